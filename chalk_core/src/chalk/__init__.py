@@ -1,0 +1,50 @@
+"""Chalk runs an AI agent in a throwaway sandbox and grades the work where it cannot reach."""
+
+import pkgutil
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# `chalk.tools` comes from a distribution of its own.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+if TYPE_CHECKING:
+    from chalk.author.attempt import Attempt, Completed
+    from chalk.author.store import ProtectedStore
+    from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
+    from chalk.author.tool import ToolBase, ToolConfigWriter
+    from chalk.host.external import open_run
+    from chalk.shared.errors import ChalkError, SubmissionError
+
+# Each name is imported on first use, so that no command or sandbox pays for the others.
+_HOMES = {
+    "author.attempt": ("Attempt", "Completed"),
+    "author.store": ("ProtectedStore",),
+    "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
+    "author.tool": ("ToolBase", "ToolConfigWriter"),
+    "host.external": ("open_run",),
+    "shared.errors": ("ChalkError", "SubmissionError"),
+}
+
+__all__ = [
+    "Attempt",
+    "ChalkError",
+    "Completed",
+    "Limits",
+    "ProtectedStore",
+    "Repo",
+    "Resources",
+    "Score",
+    "Step",
+    "SubmissionError",
+    "Task",
+    "ToolBase",
+    "ToolConfigWriter",
+    "open_run",
+]
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"chalk.{home}"), name)
+    raise AttributeError(f"module 'chalk' has no attribute {name!r}")

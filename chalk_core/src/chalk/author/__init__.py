@@ -1,0 +1,1 @@
+"""What the author of an environment writes against. Import these names from `chalk`."""

@@ -1,0 +1,109 @@
+"""A task: steps for the student, and a judge for each."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from chalk.author.attempt import Attempt
+
+
+@dataclass(frozen=True)
+class Score:
+    """A judge's verdict, with anything JSON can hold as its explanation."""
+
+    value: float
+    details: Any = None
+
+
+Verdict = float | bool | Score
+Judge = Callable[["Attempt"], Verdict | Awaitable[Verdict]]
+
+
+@dataclass(frozen=True)
+class Step:
+    instructions: str
+    judge: Judge
+    solution: str | Sequence[Mapping[str, Any]] | None = None
+    """A shell command, or a list of script entries, that earns full marks."""
+    keep_alive: bool = False
+    """Leave the student's processes running for the judge, to grade a live service."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What ends a step early. The work is graded all the same."""
+
+    seconds: float = 3600  # for each step
+    turns: int | None = None  # model calls, for each step
+    tool_calls: int | None = None  # for each step
+    tokens: int | None = None  # for the run
+    cost_usd: float | None = None  # for the run
+    setup_seconds: float = 600
+    judge_seconds: float = 600
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a sandbox needs. Whatever is None comes from the settings."""
+
+    cpus: float | None = None
+    memory_mb: int | None = None
+    disk_mb: int | None = None
+    processes: int | None = None
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Repo:
+    """A git repository to start from. Only `commit` and its ancestors enter the sandbox."""
+
+    source: str
+    commit: str = "HEAD"
+
+
+class Task:
+    """Subclass this in `src/environment/tasks/`.
+
+    A row of `instances()` overrides any attribute from `system_prompt` to `resources` by having a key of that
+    name. Each may also be a property. Paths are relative to the project.
+    """
+
+    id: ClassVar[str]
+    system_prompt: str | None = None
+    image: str | None = None
+    workdir: str | None = None
+    repo: Repo | Mapping[str, str] | None = None
+    student_data: str | None = None
+    root_data: str | None = None
+    limits: Limits | Mapping[str, Any] = Limits()
+    resources: Resources | Mapping[str, Any] = Resources()
+
+    row: Mapping[str, Any] = {}
+
+    @classmethod
+    def instances(cls) -> Iterable[Mapping[str, Any]] | None:
+        """For a dataset: JSON rows, each with an `id`. Runs on the host; a sandbox gets one row."""
+        return None
+
+    @property
+    def tools(self) -> Sequence[str]:
+        return ["bash"]
+
+    def configure_tools(self) -> None:
+        """Write configs with `ToolConfigWriter`. Runs before the tools are registered."""
+
+    def setup(self) -> None:
+        """Runs in the sandbox, as root, before the student."""
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        raise NotImplementedError(f"{type(self).__name__} defines no `steps`")
+
+
+def instantiate(task_class: type[Task], row: Mapping[str, Any]) -> Task:
+    """A task that knows its row from the start, even inside an `__init__` of its own."""
+    task = task_class.__new__(task_class)
+    task.row = row
+    task_class.__init__(task)
+    return task

@@ -1,0 +1,42 @@
+"""Tools that a task can configure."""
+
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Self, TypeVar
+from urllib.parse import quote, unquote
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Config = TypeVar("Config", bound="BaseModel")
+
+# `chalk check` runs `configure_tools` on the host, and points this away from the user's home.
+config_home: ContextVar[str] = ContextVar("config_home", default="~/.config/chalk/tool_configs")
+
+
+def _config_path(tool: str) -> Path:
+    return Path(config_home.get()).expanduser() / f"{quote(tool, safe='')}.json"
+
+
+def configured_tools() -> list[str]:
+    return sorted(unquote(path.stem) for path in _config_path("").parent.glob("*.json"))
+
+
+class ToolConfigWriter:
+    """Writes the configs that `ToolBase` tools read when they start."""
+
+    def write(self, tool: str, config: "BaseModel") -> Self:
+        path = _config_path(tool)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_text(config.model_dump_json(by_alias=True), encoding="utf-8")
+        return self
+
+
+class ToolBase(Generic[Config]):
+    """A tool with a pydantic model as its config. The class's name is the tool's name."""
+
+    config_schema: type[Config]
+
+    def __init__(self) -> None:
+        path = _config_path(type(self).__name__)
+        self.config = self.config_schema.model_validate_json(path.read_bytes() if path.exists() else "{}")

@@ -1,0 +1,26 @@
+"""What runs in the sandbox. It needs only the standard library until tools are served.
+
+A backend starts it with the runtime's command, or calls `main` in a process that it forked itself.
+"""
+
+
+def main() -> None:
+    """Serve the channel on descriptors 0 and 1 until it ends. Never returns."""
+    from chalk.proctor.lifetime import live
+
+    live()
+
+
+def preload(tools: dict[str, str] | None = None) -> None:
+    """Do the imports now, for a backend that forks many proctors from one process.
+
+    With `tools` (name to `module:attribute`), the MCP server is made ready for them too.
+    """
+    import chalk.judges
+    import chalk.proctor.lifetime
+    import chalk.subprocess  # noqa: F401
+
+    if tools is not None:
+        from chalk.proctor.mcp import rehearse
+
+        rehearse(tools)

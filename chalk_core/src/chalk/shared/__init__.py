@@ -1,0 +1,1 @@
+"""What the host and the sandbox both use. Standard library only."""

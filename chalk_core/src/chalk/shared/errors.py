@@ -1,0 +1,74 @@
+"""Every error that Chalk reports. Each message says what happened and what to do next."""
+
+import traceback
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAULT = 1
+    USAGE = 2
+    DETENTION = 3
+
+
+class ChalkError(Exception):
+    """Shown to the user as it is, with no traceback."""
+
+    exit_code = Exit.FAULT
+
+
+class UsageError(ChalkError):
+    """The user asked for something that does not exist or makes no sense."""
+
+    exit_code = Exit.USAGE
+
+
+class Fault(ChalkError):
+    """Something broke that the student could not have broken. The run gets no score."""
+
+
+class Unavailable(Fault):
+    """A backend cannot run this job here. The message gives the reason and the remedy."""
+
+
+class SandboxLost(Fault):
+    """The channel ended, or the other side broke its rules."""
+
+
+class SubmissionError(ChalkError):
+    """The student's work is missing or odd. Raised out of a judge, it scores the step 0."""
+
+
+class Stop(Exception):
+    """Ends the student's step early, as a limit does. The work is still graded."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    import difflib
+
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        hint = f"Did you mean {nearest[0]!r}?"
+    elif names:
+        hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    else:
+        hint = "There are none."
+    return UsageError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception, with its place when the user's own code raised it."""
+    if isinstance(error, ChalkError):
+        return str(error)
+    text = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        _, inside, path = frame.filename.rpartition("/environment/")
+        if inside:
+            return f"{text} (src/environment/{path}, line {frame.lineno})"
+    return text

@@ -1,0 +1,29 @@
+"""Where things are inside a sandbox, and who is who there."""
+
+from enum import StrEnum
+
+# Anyone may read these.
+PYTHON_HOME = "/.chalk/python"
+PYTHON = f"{PYTHON_HOME}/bin/python"
+BASE = "/.chalk/base"
+STUDENT_PACKAGES = "/.chalk/student"
+SCRATCH = "/.chalk/tmp"
+
+# A RAM disk that only the proctor's user may enter. SITE, DEPENDENCIES and CODE make up the root venv.
+PRIVATE = "/.chalk/root"
+SITE = f"{PRIVATE}/site"
+DEPENDENCIES = f"{PRIVATE}/dependencies"
+CODE = f"{PRIVATE}/code"
+STORE = f"{PRIVATE}/store"
+
+WORKDIR = "/workdir"
+STUDENT_VENV = f"{WORKDIR}/.venv"
+ROOT_DATA = "/root_data"
+STUDENT_ID = 1000
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Identity(StrEnum):
+    TASK = "task"  # The proctor is root; the student is STUDENT_ID.
+    TICKET = "ticket"  # Everything is one unprivileged user.
+    ROOT = "root"  # The student is root too, so tests enter only after it ends.
