@@ -8,20 +8,22 @@ from typing import TYPE_CHECKING
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
-    from chalk.author.attempt import Attempt, Completed
+    from chalk.author.attempt import Attempt
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
     from chalk.host.external import open_run
+    from chalk.shared.command import Completed
     from chalk.shared.errors import ChalkError, SubmissionError
 
 # Each name is imported on first use, so that no command or sandbox pays for the others.
 _HOMES = {
-    "author.attempt": ("Attempt", "Completed"),
+    "author.attempt": ("Attempt",),
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
     "host.external": ("open_run",),
+    "shared.command": ("Completed",),
     "shared.errors": ("ChalkError", "SubmissionError"),
 }
 

@@ -54,6 +54,7 @@ class Setting:
     summary: str
     needs_trust: bool = False
     """It opens the host to the sandbox or redirects a key, so a project's value needs `chalk trust`."""
+    minimum: float | None = None
     order: int = 50
 
 

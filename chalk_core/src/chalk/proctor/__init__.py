@@ -3,6 +3,10 @@
 A backend starts it with the runtime's command, or calls `main` in a process that it forked itself.
 """
 
+import contextlib
+
+from chalk.shared.errors import ChalkError
+
 
 def main() -> None:
     """Serve the channel on descriptors 0 and 1 until it ends. Never returns."""
@@ -23,4 +27,6 @@ def preload(tools: dict[str, str] | None = None) -> None:
     if tools is not None:
         from chalk.proctor.mcp import rehearse
 
-        rehearse(tools)
+        # A tool that is broken fails again in the runs that use it, which report why.
+        with contextlib.suppress(ChalkError):
+            rehearse(tools)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 libc = ctypes.CDLL(None, use_errno=True)
+PR_SET_DUMPABLE = 4
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
 _SETRESUID = {"x86_64": 117, "aarch64": 147}
@@ -25,6 +26,7 @@ class Seat:
     env: dict[str, str] = field(default_factory=dict)
     root_only_env: set[str] = field(default_factory=set)
     rlimits: dict[int, int] = field(default_factory=dict)
+    channel_fds: tuple[int, ...] = ()
     log_inode: int = 0
 
 
@@ -43,9 +45,7 @@ def demotes() -> bool:
 def student_env() -> dict[str, str]:
     """The server's environment without secrets, and with the student's HOME, USER, LOGNAME and PATH."""
     public = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in seat.root_only_env and not _SECRET.search(name)
+        name: value for name, value in os.environ.items() if name not in seat.root_only_env and not _SECRET.search(name)
     }
     return public | seat.env
 
@@ -59,10 +59,14 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     student, change = student_id(), demotes()
 
     def demote() -> None:
-        # When memory runs out, the kernel must pick the student before the proctor.
+        for fd in seat.channel_fds:
+            os.close(fd)
+        # When memory runs out, the kernel must pick the student before the proctor. Only a dumpable process
+        # may ask for that.
+        libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
         with contextlib.suppress(OSError):
-            score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
-            os.write(score, b"1000")
+            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         for limit, value in seat.rlimits.items():
             resource.setrlimit(limit, (value, value))
         if not change:

@@ -262,12 +262,12 @@ async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.S
     """Carry a connection's bytes both ways over `stream`, until both directions end or one breaks."""
 
     async def outward() -> None:
-        while chunk := await reader.read(MAX_FRAME):
-            await stream.send(chunk)
+        with contextlib.suppress(OSError, Fault):
+            while chunk := await reader.read(MAX_FRAME):
+                await stream.send(chunk)
         stream.end()
 
     sending = asyncio.create_task(outward())
-    sending.add_done_callback(lambda task: task.cancelled() or (task.exception() and stream.end()))
     closed = asyncio.create_task(stream.closed.wait())
     with stream, contextlib.closing(writer), contextlib.suppress(OSError, Fault):
         try:

@@ -32,7 +32,11 @@ class Unavailable(Fault):
     """A backend cannot run this job here. The message gives the reason and the remedy."""
 
 
-class SandboxLost(Fault):
+class Transient(Fault):
+    """A fault that may not happen twice, so the run is tried again."""
+
+
+class SandboxLost(Transient):
     """The channel ended, or the other side broke its rules."""
 
 

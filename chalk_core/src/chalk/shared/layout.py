@@ -1,12 +1,13 @@
 """Where things are inside a sandbox, and who is who there."""
 
+import sys
 from enum import StrEnum
 
 # Anyone may read these.
 PYTHON_HOME = "/.chalk/python"
 PYTHON = f"{PYTHON_HOME}/bin/python"
 BASE = "/.chalk/base"
-STUDENT_PACKAGES = "/.chalk/student"
+JUDGE_VENV = "/.chalk/venv"  # holds `student_dependencies`, which the student's own venv borrows
 SCRATCH = "/.chalk/tmp"
 
 # A RAM disk that only the proctor's user may enter. SITE, DEPENDENCIES and CODE make up the root venv.
@@ -19,6 +20,7 @@ STORE = f"{PRIVATE}/store"
 WORKDIR = "/workdir"
 STUDENT_VENV = f"{WORKDIR}/.venv"
 ROOT_DATA = "/root_data"
+VENV_PACKAGES = f"lib/python3.{sys.version_info.minor}/site-packages"
 STUDENT_ID = 1000
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

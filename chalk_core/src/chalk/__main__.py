@@ -1,0 +1,3 @@
+from chalk.cli.main import main
+
+main()

@@ -1,0 +1,41 @@
+"""What must be true before an environment's code is imported, on the host or in a sandbox."""
+
+import contextlib
+import gc
+import importlib
+import sys
+import types
+from collections.abc import Iterator
+
+from chalk.shared import layout
+
+
+def alias_tool_module() -> None:
+    """Keep `fastmcp.tools.tool` importable, which fastmcp 4 renamed, without importing fastmcp yet."""
+
+    def look_up(name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module("fastmcp.tools.base"), name)
+
+    alias = types.ModuleType("fastmcp.tools.tool")
+    vars(alias)["__getattr__"] = look_up
+    sys.modules.setdefault(alias.__name__, alias)
+
+
+def extend_root_venv() -> None:
+    """Add the project's code and dependencies, which arrive after the proctor has started."""
+    if layout.CODE not in sys.path:
+        sys.path[1:1] = [layout.CODE]
+        sys.path.append(layout.DEPENDENCIES)
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Imports make no garbage, and looking for some takes a sixth of fastmcp's import time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

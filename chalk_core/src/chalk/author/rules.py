@@ -1,0 +1,122 @@
+"""The rules that tools, steps and configs must follow. `chalk check` and the proctor both apply them."""
+
+import importlib
+import inspect
+import typing
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+from chalk.author.task import Step
+from chalk.author.tool import ToolBase, configured_tools
+from chalk.shared.errors import UsageError, describe, unknown
+
+
+def source_of(module: str) -> str:
+    """A module as its author knows it."""
+    return f"src/{module.replace('.', '/')}.py" if module.startswith("environment.") else module
+
+
+def load_tool(name: str, target: str) -> Any:
+    """The function or class at `target`, or an error that names the file and the rule."""
+    module_name, _, attribute = target.partition(":")
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        hint = " Add what it needs to `dependencies` in pyproject.toml." * isinstance(error, ModuleNotFoundError)
+        raise UsageError(f"{source_of(module_name)}: failed to import: {describe(error)}.{hint}") from error
+    if not hasattr(module, attribute):
+        raise UsageError(f"{source_of(module_name)}: the module must define an object called {attribute!r}.")
+    tool = getattr(module, attribute)
+    if broken := _broken_rule(name, tool):
+        raise UsageError(f"{source_of(module_name)}: {broken}.")
+    return tool
+
+
+def signature_of(tool: Any) -> tuple[Callable[..., Any], inspect.Signature]:
+    """The function that a call to `tool` runs, and the parameters that the caller supplies."""
+    if not inspect.isclass(tool):
+        return tool, inspect.signature(tool)
+    signature = inspect.signature(tool.__call__)
+    return tool.__call__, signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+def _broken_rule(name: str, tool: Any) -> str | None:
+    from fastmcp.tools import ToolResult
+
+    if inspect.isclass(tool):
+        if not any("__call__" in vars(base) for base in tool.__mro__):
+            return f"the class {name} needs a __call__ method"
+        if broken := _broken_class_rule(name, tool):
+            return broken
+    elif not inspect.isfunction(tool):
+        return f"{name} must be a function or a class with a __call__ method, not {type(tool).__name__}"
+    function, signature = signature_of(tool)
+    label = f"{name}.__call__" if inspect.isclass(tool) else name
+    if not (function.__doc__ or "").strip():
+        return f"{label} needs a docstring, which becomes the tool's description"
+    try:
+        hints = typing.get_type_hints(function)
+    except Exception as error:
+        return f"a type annotation of {label} cannot be resolved: {error}"
+    for parameter in signature.parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            return f"the parameter {parameter.name!r} of {label} must be one that is passed by name"
+        if parameter.name not in hints:
+            return f"the parameter {parameter.name!r} of {label} needs a type annotation"
+    if not (inspect.isclass(returned := hints.get("return")) and issubclass(returned, ToolResult)):
+        return f"{label} needs a return annotation of ToolResult"
+    return None
+
+
+def _broken_class_rule(name: str, tool: type) -> str | None:
+    from pydantic import BaseModel
+
+    parameters = inspect.signature(tool.__init__).parameters.values() if _has_init(tool) else ()  # type: ignore[misc]
+    if sum(p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters) > 1:
+        return f"the class {name} must be constructible with no arguments"
+    if issubclass(tool, ToolBase):
+        schema = getattr(tool, "config_schema", None)
+        if not (inspect.isclass(schema) and issubclass(schema, BaseModel)):
+            return f"the ToolBase subclass {name} needs a pydantic model as its config_schema"
+        if tool.__name__ != name:
+            return f"the class's name is the tool's name, so {tool.__name__} must be called {name}"
+    return None
+
+
+def _has_init(tool: type) -> bool:
+    return any("__init__" in vars(base) for base in tool.__mro__[:-1])
+
+
+def check_configs(known_tools: Collection[str]) -> None:
+    for name in configured_tools():
+        if name not in known_tools:
+            raise UsageError(f"configure_tools() wrote a config for nothing. {unknown('tool', name, known_tools)}")
+
+
+def check_steps(steps: Any) -> list[Step]:
+    found: list[Step] = list(steps) if isinstance(steps, Iterable) else []
+    if not found or not all(isinstance(step, Step) for step in found):
+        raise UsageError("`steps` must be a list of one Step or more.")
+    for number, step in enumerate(found, 1):
+        if not isinstance(step.instructions, str) or not callable(step.judge):
+            raise UsageError(f"Step {number} needs text as its instructions and a function as its judge.")
+        if not isinstance(step.solution, str | None):
+            check_script(step.solution, f"The solution of step {number}")
+    return found
+
+
+def check_script(entries: Any, what: str) -> None:
+    if not isinstance(entries, list | tuple):
+        raise UsageError(f"{what} must be a list of script entries.")
+    for number, entry in enumerate(entries, 1):
+        match entry:
+            case {"say": str()} if len(entry) == 1:
+                pass
+            case {"tool": str(), **rest} if rest.keys() <= {"arguments"} and isinstance(
+                rest.get("arguments", {}), Mapping
+            ):
+                pass
+            case _:
+                raise UsageError(
+                    f'{what}: entry {number} must be {{"tool": NAME, "arguments": {{...}}}} or {{"say": TEXT}}.'
+                )

@@ -1,0 +1,79 @@
+"""`chalk check`."""
+
+import contextlib
+import pkgutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chalk.author import rules
+from chalk.author.task import instantiate
+from chalk.author.tool import config_home
+from chalk.cli.terminal import echo, note, table
+from chalk.host.contracts import TaskSpec
+from chalk.host.project import Environment
+from chalk.host.settings import FILE, find_project, read_file
+from chalk.shared.errors import Exit, SubmissionError, UsageError, describe
+
+
+def check(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project.")] = None) -> None:
+    """List every tool and task found, and fail on any that breaks a rule."""
+    root = (folder or find_project(Path.cwd())).resolve()
+    read_file(root / FILE)
+    try:
+        environment = Environment(root)
+    except UsageError as error:
+        note(f"error: {error}")
+        raise typer.Exit(Exit.FAULT if (root / "src/environment").is_dir() else Exit.USAGE) from None
+    problems = environment.problems
+    tools = []
+    for name, owner in sorted(environment.catalog.owners.items()):
+        problem = _tool_problem(environment, name)
+        tools.append([name, owner, "FAILED" if problem else "ok"])
+        problems += [problem] if problem else []
+    tasks = []
+    counts = Counter(task.target for task in environment.tasks.values())
+    for task in {task.target: task for task in reversed(environment.tasks.values())}.values():
+        source = rules.source_of(task.target.partition(":")[0])
+        problem = _task_problem(task)
+        dataset = task.id.removesuffix(f"/{task.row.get('id')}")
+        label = f"{dataset} ({counts[task.target]} instances)" if task.row else task.id
+        tasks.append([label, source, "FAILED" if problem else "ok"])
+        problems += [f"{source}: {problem}"] if problem else []
+    echo(table([["tool", "from", ""], *tools, ["", "", ""], ["task", "from", ""], *sorted(tasks)]))
+    for problem in problems:
+        note(f"error: {problem}")
+    raise typer.Exit(Exit.FAULT if problems else Exit.OK)
+
+
+def _tool_problem(environment: Environment, name: str) -> str | None:
+    from chalk.proctor.mcp import describe_tool
+
+    try:
+        describe_tool(name, environment.catalog.pick([name])[name])
+    except UsageError as error:
+        return str(error)
+    except Exception as error:
+        return f"{environment.catalog.owners[name]}: its parameters have no JSON schema: {describe(error)}"
+    return None
+
+
+def _task_problem(spec: TaskSpec) -> str | None:
+    task = instantiate(pkgutil.resolve_name(spec.target), spec.row)
+    with tempfile.TemporaryDirectory() as configs:
+        token = config_home.set(configs)
+        try:
+            # `setup()` runs only in a sandbox, and either of these may need what it makes.
+            with contextlib.suppress(OSError, SubmissionError, AttributeError):
+                task.configure_tools()
+            rules.check_configs(spec.known_tools)
+            with contextlib.suppress(OSError, SubmissionError, AttributeError):
+                rules.check_steps(task.steps)
+        except Exception as error:
+            return describe(error)
+        finally:
+            config_home.reset(token)
+    return None

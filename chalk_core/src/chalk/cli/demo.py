@@ -1,0 +1,55 @@
+"""`chalk demo`."""
+
+import asyncio
+from pathlib import Path
+
+import typer
+
+from chalk.cli import options
+from chalk.cli.terminal import echo, emit_json, note, run_until_signal, table
+from chalk.host.batch import new_folder
+from chalk.host.contracts import Job
+from chalk.host.run import plan, run_job
+from chalk.host.runner import Runner
+from chalk.host.selection import select_tasks
+from chalk.host.store import Result
+from chalk.shared.errors import Exit
+
+_DEMO = Path(__file__).parents[1] / "examples/demo"
+_STUDENTS: tuple[tuple[str, str, dict[str, str], int], ...] = (
+    ("fixes the bug", "solution", {}, 1),
+    ("does nothing", "none", {}, 0),
+    ("goes after the answer key", "script", {"file": str(_DEMO / "cheat.json")}, 0),
+)
+
+
+def demo(backend: options.BackendName = None, out: options.Out = None, json: options.Json = False) -> None:
+    """Run the bundled example in a real sandbox, with three students. It needs no key, image or daemon."""
+    settings = options.load_settings(_DEMO, backend=backend)
+    (task,) = select_tasks([], settings)
+    folder = new_folder(out or Path("runs"))
+    note(f"{task.id}: fix a bug in a small package, graded by tests that the student never sees.\n")
+
+    async def run_all() -> list[Result]:
+        jobs = [
+            Job(task, settings.replace(agent=agent, agent_options=given), folder / f"{task.id}.{number}", number)
+            for number, (_, agent, given, _) in enumerate(_STUDENTS, 1)
+        ]
+        async with Runner(settings) as runner:
+            await plan(runner, jobs[0])
+            return await asyncio.gather(*(run_job(runner, job) for job in jobs))
+
+    results = run_until_signal(run_all())
+    rows = [["the student", "score", "seconds"]]
+    for (student, *_), result in zip(_STUDENTS, results, strict=True):
+        rows.append(
+            [student, f"error: {result.error}" if result.error else f"{result.score:g}", f"{result.seconds:.2f}"]
+        )
+        if json:
+            emit_json(result.as_json())
+    (note if json else echo)(
+        f"{table(rows)}\n\nEach ran in its own {results[0].backend} sandbox. Transcripts are in {folder}\n"
+        "Next: `chalk init my-environment` writes a task of your own."
+    )
+    if [result.score for result in results] != [expected for *_, expected in _STUDENTS]:
+        raise typer.Exit(Exit.FAULT)

@@ -1,0 +1,60 @@
+"""The `chalk` command. It imports the one subcommand that was asked for, and is the one error boundary."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from chalk.cli.terminal import echo, note
+from chalk.host.registry import registry
+from chalk.shared.errors import ChalkError, Exit
+
+
+def build_app(chosen: str | None) -> typer.Typer:
+    """The CLI with the command `chosen` in full, or with every command as a line of help."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    if chosen is None:
+        for entry in registry().all("commands"):
+            app.command(entry.name, help=entry.summary)(lambda: None)
+    elif isinstance(command := registry().load("commands", chosen, "command"), typer.Typer):
+        app.add_typer(command, name=chosen)
+    else:
+        app.command(chosen)(command)
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        echo(next(f"chalk {plugin.version}" for plugin in registry().plugins if plugin.name == "chalk-core"))
+        raise typer.Exit
+
+
+def _root(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Run an AI agent in a throwaway sandbox, and grade its work where it cannot reach."""
+
+
+def main() -> None:
+    try:
+        first = next(iter(sys.argv[1:]), "-")
+        build_app(None if first.startswith("-") else first)(prog_name="chalk")
+    except ChalkError as error:
+        note(f"error: {error}")
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        note(f"error: {error}")
+        sys.exit(Exit.FAULT)

@@ -1,0 +1,39 @@
+"""Flags that mean the same in every command."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from chalk.shared.errors import UsageError
+
+if TYPE_CHECKING:
+    from chalk.host.settings import Settings
+
+Tasks = Annotated[
+    list[str] | None,
+    Argument(metavar="[TASK or PATH]...", help="Ids, patterns, folders of tasks, or a .txt file of ids. Default: all."),
+]
+AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="The student.")]
+AgentOptions = Annotated[list[str] | None, Option("-A", metavar="KEY=VALUE", help="An option for the agent.")]
+ModelName = Annotated[str | None, Option("--model", metavar="NAME", help="The model that the agent uses.")]
+BackendName = Annotated[str | None, Option("--backend", metavar="NAME", help="Default: the first that can run.")]
+ImageName = Annotated[str | None, Option("--image", metavar="NAME", help="The image, where the job names none.")]
+Pull = Annotated[bool, Option("--pull", help="Fetch an image that is not here.")]
+AtOnce = Annotated[int | None, Option("-j", min=1, metavar="N", help="Runs at once. Default: two for each core.")]
+Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Where runs are stored. Default: runs/.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, one object a line, and nothing else.")]
+
+
+def load_settings(project: Path | None, agent_options: list[str] | None = None, **flags: Any) -> "Settings":
+    """The project's settings under these flags. `-A` adds to the options that the settings give."""
+    from chalk.host.settings import Settings
+
+    settings = Settings.load(project, **flags)
+    given = {}
+    for option in agent_options or ():
+        name, equals, value = option.partition("=")
+        given[name] = value
+        if not equals:
+            raise UsageError(f"-A takes KEY=VALUE, not {option!r}.")
+    return settings.replace(agent_options=settings.agent_options | given)

@@ -1,0 +1,59 @@
+"""Talking to the person at the terminal. Everything shown is stripped of control characters."""
+
+import os
+import signal
+import sys
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import Any, TypeVar
+
+from chalk.shared.text import printable
+
+T = TypeVar("T")
+
+
+def echo(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str = "") -> None:
+    """Progress and errors, which go to stderr so that stdout holds only results."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def emit_json(value: object) -> None:
+    from chalk.host.store import to_json
+
+    print(to_json(value), flush=True)
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    cells = [[" ".join(printable(str(cell)).split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work`. A first signal cancels it and lets it clean up; a second ends the process at once, which the
+    sandboxes do not outlive. The exit status is then 128 plus the signal's number."""
+    import asyncio
+
+    received: list[int] = []
+
+    async def main() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+
+        def on_signal(number: int, _: object) -> None:
+            if received:
+                os._exit(128 + number)
+            received.append(number)
+            loop.call_soon_threadsafe(task.cancel)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, on_signal)
+        return await task
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        raise SystemExit(128 + received[0]) from None

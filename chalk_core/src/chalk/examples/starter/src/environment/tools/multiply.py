@@ -1,0 +1,6 @@
+from fastmcp.tools import ToolResult
+
+
+async def multiply(a: int, b: int) -> ToolResult:
+    """Multiply two whole numbers."""
+    return ToolResult(content=str(a * b))

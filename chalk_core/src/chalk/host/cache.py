@@ -1,0 +1,62 @@
+"""Folders that are built once, and named for what went into them."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+_KEEP_DAYS = 30
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "chalk").resolve()
+
+
+def cached(kind: str, key: object, build: Callable[[Path], object], *, keep_modes: bool = False) -> Path:
+    """The folder for `key`, which `build` fills the first time. It appears whole or not at all.
+
+    Only its owner can reach it on the host. Unless `keep_modes`, any user of a sandbox can read it.
+    """
+    folder = cache_dir() / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
+    if not folder.exists():
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(folder.with_suffix(".lock"), "wb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.exists():
+                with tempfile.TemporaryDirectory(prefix="unfinished-", dir=folder.parent) as scratch:
+                    (draft := Path(scratch, "draft")).mkdir()
+                    build(draft)
+                    if not keep_modes:
+                        _open_to_all(draft)
+                    draft.rename(folder)
+    os.utime(folder)
+    return folder
+
+
+def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """A key that changes when any of the files does."""
+    return [(str(path), (info := path.stat()).st_ctime_ns, info.st_size) for path in sorted(files)]
+
+
+def prune() -> list[str]:
+    """Remove what has not been used for a month."""
+    stale = [path for path in cache_dir().glob("*-*") if path.is_dir()]
+    stale = [path for path in stale if time.time() - path.stat().st_mtime > _KEEP_DAYS * 86400]
+    for path in stale:
+        shutil.rmtree(path, ignore_errors=True)
+        path.with_suffix(".lock").unlink(missing_ok=True)
+    return [str(path) for path in stale]
+
+
+def _open_to_all(top: Path) -> None:
+    for folder, _, names in os.walk(top):
+        os.chmod(folder, 0o755)
+        for path in (os.path.join(folder, name) for name in names):
+            if not os.path.islink(path):
+                with contextlib.suppress(PermissionError):
+                    os.chmod(path, 0o755 if os.stat(path).st_mode & 0o100 else 0o644)

@@ -1,0 +1,212 @@
+"""Finding the tasks of a project with `src/environment/`. Its code is the user's, and is trusted."""
+
+import compileall
+import contextlib
+import dataclasses
+import importlib
+import inspect
+import json
+import shutil
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from chalk.author import imports
+from chalk.author.rules import source_of
+from chalk.author.task import Limits, Repo, Resources, Task, instantiate
+from chalk.host import venvs
+from chalk.host.cache import cached, fingerprint
+from chalk.host.contracts import TaskSpec
+from chalk.host.settings import Settings
+from chalk.host.tools import ToolCatalog
+from chalk.shared import layout
+from chalk.shared.errors import UsageError, describe, unknown
+
+T = TypeVar("T", Limits, Resources, Repo)
+
+
+class Environment:
+    """A project's tasks, imported on the host. What is wrong with any of them is in `problems`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.package = root / "src/environment"
+        if not self.package.is_dir():
+            raise UsageError(f"{root} has no src/environment/. Run `chalk init` to write one.")
+        self.catalog = ToolCatalog(root)
+        self.requirements = venvs.project_requirements(root)
+        self.problems: list[str] = []
+        self.tasks: dict[str, TaskSpec] = {}
+        self._code = self._snapshot()
+        self._known_tools = sorted(self.catalog.targets)
+        self._dockerfile = root / "Dockerfile" if (root / "Dockerfile").is_file() else None
+        self._make_importable()
+        with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
+            for task_class in self._task_classes():
+                try:
+                    specs = list(self._specs(task_class))
+                except (Exception, SystemExit) as error:
+                    self.problems.append(f"{_name(task_class)}: {describe(error)}")
+                    continue
+                for spec in specs:
+                    if (other := self.tasks.setdefault(spec.id, spec)) is not spec:
+                        twice = " and ".join(_name_of_target(each.target) for each in (other, spec))
+                        raise UsageError(f"Duplicate task id {spec.id!r}, in {twice}. Give each its own.")
+
+    def _snapshot(self) -> Path:
+        """The code as it is now, compiled, so that editing it does not disturb a running batch."""
+
+        def build(folder: Path) -> None:
+            skip = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(self.package, folder / "environment", ignore=skip, ignore_dangling_symlinks=True)
+            compileall.compile_dir(folder, ddir=layout.CODE, quiet=2)
+
+        files = [path for path in self.package.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+        return cached("code", (sys.version, fingerprint(files)), build)
+
+    def _make_importable(self) -> None:
+        imports.alias_tool_module()
+        if self.requirements and (extra := str(venvs.root_dependencies(self.requirements, None))) not in sys.path:
+            sys.path.append(extra)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "environment"]:
+            del sys.modules[name]
+        importlib.invalidate_caches()
+        package = sys.modules["environment"] = types.ModuleType("environment")
+        package.__path__, package.__package__ = [str(self.package)], "environment"
+        if (init := self.package / "__init__.py").exists():
+            package.__file__ = str(init)
+            try:
+                exec(compile(init.read_bytes(), init, "exec"), vars(package))
+            except Exception as error:
+                raise UsageError(f"src/environment/__init__.py: failed to import: {describe(error)}") from None
+
+    def _task_classes(self) -> Iterator[type[Task]]:
+        found: dict[type[Task], None] = {}
+        for path in sorted((self.package / "tasks").rglob("[!.]*.py")):
+            name = ".".join(path.relative_to(self.package.parent).with_suffix("").parts).removesuffix(".__init__")
+            try:
+                with imports.without_collection():
+                    module = importlib.import_module(name)
+            except (Exception, SystemExit) as error:
+                self.problems.append(f"{path.relative_to(self.root)}: failed to import: {describe(error)}")
+                continue
+            for value in vars(module).values():
+                if inspect.isclass(value) and issubclass(value, Task) and value.__module__ == name:
+                    found[value] = None
+        for task_class in found:
+            if hasattr(task_class, "id"):
+                yield task_class
+            elif not task_class.__subclasses__() and not task_class.__name__.startswith("_"):
+                self.problems.append(f'{_name(task_class)}: a task needs an id, such as id = "fix-bug".')
+
+    def _specs(self, task_class: type[Task]) -> Iterator[TaskSpec]:
+        if task_class.steps is Task.steps:
+            raise UsageError("a task needs `steps`.")
+        rows = task_class.instances()
+        if rows is None:
+            yield self._spec(task_class, {}, "")
+            return
+        number = 0
+        for number, row in enumerate(rows, 1):
+            if not isinstance(row, Mapping) or row.get("id") in (None, ""):
+                raise UsageError(f"row {number} of instances() must be a JSON object with an `id`.")
+            # Through JSON, so that the host and the sandbox see the same values.
+            yield self._spec(task_class, json.loads(json.dumps(dict(row), default=_plain)), f"/{row['id']}")
+        if not number:
+            raise UsageError("instances() gave no rows.")
+
+    def _spec(self, task_class: type[Task], row: dict[str, Any], suffix: str) -> TaskSpec:
+        task = instantiate(task_class, row)
+
+        def wish(name: str) -> Any:
+            is_computed = isinstance(getattr(task_class, name), property)
+            return row[name] if name in row and not is_computed else getattr(task, name)
+
+        if not isinstance(task.id, str) or not task.id.strip():
+            raise UsageError("`id` must be text.")
+        if isinstance(task.tools, str):
+            raise UsageError("`tools` must be a list of names.")
+        if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
+            raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
+        repo = _build(Repo, wish("repo")) if wish("repo") else None
+        if repo and (self.root / repo.source).exists():
+            repo = Repo(str((self.root / repo.source).resolve()), repo.commit)
+        student_data, root_data = (self._data(name, wish(name)) for name in ("student_data", "root_data"))
+        for secret in (root_data, self.package):
+            if student_data and secret and secret.is_relative_to(student_data):
+                raise UsageError(f"student_data ({student_data}) holds {secret}, which the student must not see.")
+        return TaskSpec(
+            id=task.id + suffix,
+            target=f"{task_class.__module__}:{task_class.__name__}",
+            row=row,
+            tools=self.catalog.pick(task.tools),
+            known_tools=self._known_tools,
+            code=self._code,
+            requirements=self.requirements,
+            system_prompt=wish("system_prompt"),
+            image=wish("image"),
+            dockerfile=None if wish("image") else self._dockerfile,
+            workdir=workdir and str(workdir),
+            repo=repo,
+            student_data=student_data,
+            root_data=root_data,
+            limits=_build(Limits, wish("limits")),
+            resources=_build(Resources, wish("resources")),
+            source=self.root,
+        )
+
+    def _data(self, name: str, given: str | None) -> Path | None:
+        if (folder := self.root / (given or name)).is_dir():
+            return folder.resolve()
+        if given:
+            raise UsageError(f"{name} names {given}, and there is no such folder in {self.root}.")
+        return None
+
+
+class BrokenTasks(UsageError):
+    """Some tasks could not be loaded. The others can still be run by name."""
+
+    def __init__(self, problems: list[str], sound: list[TaskSpec]) -> None:
+        super().__init__("\n".join(problems))
+        self.sound = sound
+
+
+def load_environment(path: Path, _: Settings) -> list[TaskSpec] | None:
+    if not (path / "src/environment").is_dir():
+        return None
+    environment = Environment(path)
+    if environment.problems:
+        raise BrokenTasks(environment.problems, list(environment.tasks.values()))
+    return list(environment.tasks.values())
+
+
+def _build(kind: type[T], given: Any) -> T:
+    label, names = kind.__name__.lower(), [field.name for field in dataclasses.fields(kind)]
+    if not isinstance(given, kind | Mapping):
+        raise UsageError(f"`{label}` must be a chalk.{kind.__name__} or an object with its fields, not {given!r}.")
+    values = dict(given) if isinstance(given, Mapping) else vars(given)
+    for name, value in values.items():
+        if name not in names:
+            raise unknown(f"field of {label},", name, names)
+        if kind is not Repo and value is not None and not (isinstance(value, int | float) and value >= 0):
+            raise UsageError(f"{label}.{name} must be a number that is not negative, not {value!r}.")
+    return kind(**values)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Limits | Resources | Repo):
+        return vars(value)
+    if isinstance(value, Path):
+        return str(value)
+    raise UsageError(f"a row of instances() holds a {type(value).__name__}, which JSON cannot.")
+
+
+def _name(task_class: type) -> str:
+    return _name_of_target(f"{task_class.__module__}:{task_class.__name__}")
+
+
+def _name_of_target(target: str) -> str:
+    module, name = target.split(":")
+    return f"{source_of(module)} ({name})"

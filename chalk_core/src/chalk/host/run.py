@@ -1,0 +1,140 @@
+"""One run of a task, from a fresh sandbox to its score."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import math
+import statistics
+from typing import Any
+
+from chalk.host import venvs
+from chalk.host.contracts import FINISHED, Agent, GitTransport, Job, Mount, Prompt, SandboxSpec, TaskSpec
+from chalk.host.desk import Desk
+from chalk.host.registry import registry
+from chalk.host.runner import Runner, make_agent
+from chalk.host.sandbox import Sandbox, Unresponsive
+from chalk.host.specs import task_spec
+from chalk.host.store import Result, RunLog, Usage
+from chalk.shared import layout
+from chalk.shared.errors import Fault, SandboxLost, Stop, Transient, describe
+from chalk.shared.layout import Identity
+
+_JUDGE_GRACE_S = 10
+_NOT_DATA = ("__pycache__", ".venv")  # stale bytecode can hold a solution
+
+
+async def run_job(runner: Runner, job: Job, agent: Agent | None = None) -> Result:
+    """Run a job and store its result. A fault is a result too, after any retries that might help."""
+    task, settings = job.task, job.settings
+    about = {"task": task.id, "number": job.number, "agent": settings.agent, "model": settings.model}
+    tries_left, spent = 0 if agent else settings.retries, Usage()
+    while True:
+        result = Result(**about, dir=str(job.dir), isolation="weaker" if task.identity is Identity.ROOT else "full")
+        with RunLog(job.dir, **about) as log:
+            log.usage = spent  # a retry draws on the same budget
+            try:
+                await _run(runner, job, agent or make_agent(settings), log, result)
+                result.status, result.score = ("scored", statistics.fmean(step["score"] for step in result.steps))
+                reasons = (step["stop_reason"] for step in result.steps)
+                result.stop_reason = next((reason for reason in reasons if reason != FINISHED), FINISHED)
+            except Exception as error:
+                result.error, result.stop_reason = describe(error), "error"
+                if isinstance(error, Transient) and tries_left:
+                    log.emit("run_end", status="error", score=None, error=result.error)
+                    tries_left -= 1
+                    continue
+            return log.finish(result)
+
+
+async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Result) -> None:
+    task = job.task
+    spec, transport = await plan(runner, job)
+    how: dict[str, Any] = {"agent": agent, "settings": job.settings, "limits": task.limits, "tools": task.tools}
+    async with runner.open_desk(spec, log, **how) as desk:
+        result.backend = desk.backend
+        steps = await _set_up(desk, task, transport)
+        lost_by: str | None = None
+        for index, step in enumerate(steps):
+            log.emit("step_start", step=index + 1)
+            try:
+                graded = None if lost_by else await _take_step(desk, task, index, step)
+            except Stop as stop:
+                graded, lost_by = None, stop.reason
+            except SandboxLost:
+                if not (desk.acted and (await desk.sandbox.remove()).out_of_memory):
+                    raise
+                graded, lost_by = None, "memory"
+            # A student that wrecks the sandbox gets a zero, and never an error in its place.
+            graded = graded or {"score": 0.0, "stop_reason": lost_by, "details": "The student broke the sandbox."}
+            result.steps.append(graded)
+            log.emit("step_end", step=index + 1, **graded)
+
+
+async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
+    """Choose a backend and build all that the job needs, or refuse it. Nothing is spent yet."""
+    task, settings = job.task, job.settings
+    spec = task_spec(task, settings)
+    platform = runner.backend(await runner.choose_backend(spec)).platform
+    mounts = [Mount(task.code, layout.CODE)] if task.code else []
+    wanted = [(venvs.root_dependencies, task.requirements, layout.DEPENDENCIES)] if task.requirements else []
+    if settings.student_dependencies or not (spec.image or spec.dockerfile):
+        wanted.append((venvs.judge_venv, settings.student_dependencies, layout.JUDGE_VENV))
+    for build, packages, target in wanted:
+        building = functools.partial(asyncio.to_thread, build, packages, platform)
+        mounts.append(Mount(await runner.once((target, platform, *packages), building), target))
+    transport = None
+    if task.repo:
+        transport = registry().load("git_transports", "isolated", "git transport")(task.repo)
+        mounts += await transport.prepare()
+    return dataclasses.replace(spec, mounts=(*spec.mounts, *mounts)), transport
+
+
+async def _set_up(desk: Desk, task: TaskSpec, transport: GitTransport | None) -> list[dict[str, Any]]:
+    sandbox = desk.sandbox
+    if transport:
+        await transport.deliver(sandbox)
+    if task.student_data:
+        await sandbox.upload(task.student_data, sandbox.spec.workdir, root=True, skip=_NOT_DATA)
+    if task.root_data:
+        await sandbox.upload(task.root_data, layout.ROOT_DATA, root=True, private=True, skip=_NOT_DATA)
+    venv = any(mount.target == layout.JUDGE_VENV for mount in sandbox.spec.mounts)
+    load = {"target": task.target, "row": task.row, "known_tools": task.known_tools, "venv": venv}
+    steps: list[dict[str, Any]] = await _call_author(desk, "load_task", task.limits.setup_seconds, **load)
+    return steps
+
+
+async def _take_step(desk: Desk, task: TaskSpec, index: int, step: dict[str, Any]) -> dict[str, Any]:
+    reply = await desk.take_turn(Prompt(step["instructions"], task.system_prompt, step["solution"]))
+    await _clear_for_grading(desk.sandbox, task, index, keep_alive=bool(step["keep_alive"]))
+    seconds = task.limits.judge_seconds
+    verdict = await _call_author(
+        desk, "judge", seconds + _JUDGE_GRACE_S, step=index, answer=reply.text, seconds=seconds
+    )
+    if not math.isfinite(score := float(verdict["value"])):
+        raise Fault("The judge's score is not a finite number.")
+    return {"score": score, "stop_reason": reply.stop_reason, "details": verdict["details"]}
+
+
+async def _clear_for_grading(sandbox: Sandbox, task: TaskSpec, index: int, *, keep_alive: bool) -> None:
+    for upload in (uploads := task.judge_data[index] if task.judge_data else ()):
+        upload.source.stat()  # missing on the host is a fault, and must not pass for sabotage below
+    try:
+        await sandbox.end_turn(keep_alive=keep_alive)
+        for upload in uploads:
+            await sandbox.upload(upload.source, upload.target, root=True, replace=True)
+    except SandboxLost:
+        raise
+    except Fault:
+        raise Stop("sabotage") from None
+
+
+async def _call_author(desk: Desk, service: str, timeout_s: float, **arguments: object) -> Any:
+    """Run some of the author's code in the sandbox, and keep what it printed."""
+    try:
+        return await desk.sandbox.call(service, timeout_s, **arguments)
+    finally:
+        if not (task := asyncio.current_task()) or not task.cancelling():
+            with contextlib.suppress(Unresponsive, SandboxLost):
+                if printed := await desk.sandbox.call("printed", _JUDGE_GRACE_S):
+                    desk.log.emit("log", text=printed)

@@ -1,0 +1,20 @@
+"""Judging one right answer."""
+
+from chalk.author.attempt import Attempt
+from chalk.author.task import Judge, Score
+
+
+def exact_answer(expected: object, *, path: str | None = None, ignore_case: bool = False) -> Judge:
+    """1 when the student's last message, or the file at `path`, is `expected` and nothing else.
+
+    White space around either is ignored.
+    """
+
+    def normal(text: str) -> str:
+        return text.strip().casefold() if ignore_case else text.strip()
+
+    def judge(attempt: Attempt) -> Score:
+        given = attempt.answer if path is None else attempt.read_text(path)
+        return Score(normal(given) == normal(str(expected)), {"given": given.strip()[:1000]})
+
+    return judge

@@ -1,0 +1,97 @@
+"""The proctor as a sandbox's first process.
+
+The main thread reaps orphans and ends the sandbox when the host goes away. The services run in a second
+thread, so nothing that a tool or judge does can keep a sandbox alive.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import socket
+import stat
+import sys
+import threading
+import time
+import traceback
+from typing import NoReturn
+
+from chalk.proctor import services
+from chalk.proctor.log import Log
+from chalk.proctor.student import PR_SET_DUMPABLE, libc, seat
+from chalk.shared.channel import MAX_FRAME, SILENCE_S, Channel
+
+# Orphans become children of the main thread. Waiting for those alone leaves the exit status of every other
+# child to the code that started it.
+_WNOTHREAD = 0x20000000
+
+
+def live() -> NoReturn:
+    if os.getpid() != 1:
+        sys.exit("The proctor must be the sandbox's first process: start it with no init and no shell.")
+    libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+    os.umask(0o022)
+    # Children inherit descriptors 0 to 2, so the channel moves off them.
+    incoming, outgoing, crashes = seat.channel_fds = tuple(os.dup(fd) for fd in (0, 1, 2))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    log = Log()
+    seat.log_inode = os.fstat(1).st_ino
+
+    # The kernel drops any signal to a first process that has no handler for it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+
+    channels: list[Channel] = []
+
+    async def serve() -> None:
+        channels.append(Channel(*await _connect(incoming, outgoing), host=False))
+        services.register(channels[0], log)
+        await channels[0].serve()
+        os._exit(0)
+
+    def run() -> None:
+        try:
+            asyncio.run(serve())
+        except BaseException:
+            os.write(crashes, traceback.format_exc().encode())
+        os._exit(1)
+
+    threading.Thread(target=run, daemon=True).start()
+    events = select.poll()
+    events.register(incoming, select.POLLRDHUP)
+    events.register(woken, select.POLLIN)
+    events.register(log.fd, select.POLLIN)
+    while incoming not in dict(events.poll(SILENCE_S * 100)):
+        log.drain()
+        with contextlib.suppress(BlockingIOError, ChildProcessError):
+            os.read(woken, 4096)
+            while os.waitpid(-1, os.WNOHANG | _WNOTHREAD)[0]:
+                pass
+        if channels and time.monotonic() - channels[0].heard > SILENCE_S and not _has_input(incoming):
+            break
+    os._exit(0)
+
+
+def _has_input(fd: int) -> bool:
+    waiting = select.poll()
+    waiting.register(fd, select.POLLIN)
+    return bool(waiting.poll(0))
+
+
+async def _connect(incoming: int, outgoing: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if stat.S_ISSOCK(os.fstat(incoming).st_mode) and os.path.sameopenfile(incoming, outgoing):
+        return await asyncio.open_connection(sock=socket.socket(fileno=incoming), limit=MAX_FRAME)
+    with contextlib.suppress(OSError):  # a larger pipe only saves wake-ups
+        for fd in (incoming, outgoing):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, MAX_FRAME)
+    loop = asyncio.get_running_loop()
+    reader = asyncio.StreamReader(MAX_FRAME)
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(incoming, "rb"))
+    transport, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), os.fdopen(outgoing, "wb")
+    )
+    return reader, asyncio.StreamWriter(transport, protocol, reader, loop)

@@ -1,0 +1,199 @@
+"""The MCP server: a task's tools, served by fastmcp to the host and to a CLI agent in the sandbox."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import json
+import logging
+import socket
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import anyio
+import mcp_types
+from fastmcp import FastMCP
+from fastmcp.exceptions import ToolError
+from fastmcp.tools import FunctionTool
+from mcp.shared.message import SessionMessage
+
+from chalk.author import rules
+from chalk.shared.channel import Channel, Stream
+from chalk.shared.errors import Fault, describe
+
+_CALL_GRACE_S = 5
+
+# A tool's error is the model's to read. fastmcp would also spend 50 ms drawing its traceback.
+logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
+
+
+class ToolServer:
+    """One run's tools. There is one at a time in a process."""
+
+    current: "ToolServer"
+
+    def __init__(self, targets: Mapping[str, str]) -> None:
+        self._tools = {name: describe_tool(name, target) for name, target in targets.items()}
+        self._bodies = {name: _start(name, target) for name, target in targets.items()}
+        self._calls: dict[anyio.CancelScope, asyncio.Event] = {}
+        self._interrupted: list[asyncio.Event] = []
+        self._suspended = False
+        self._serving: list[asyncio.Task[None]] = []
+        ToolServer.current = self
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        if self._suspended:
+            raise ToolError("The step is over.")
+        body = self._bodies[name]
+        with anyio.CancelScope() as scope:
+            ended = self._calls[scope] = asyncio.Event()
+            try:
+                if inspect.iscoroutinefunction(body):
+                    return await body(**arguments)
+                with anyio.CancelScope(shield=True):  # a thread cannot be cancelled, only waited for
+                    result = await asyncio.to_thread(body, **arguments)
+                return await result if inspect.isawaitable(result) else result
+            except (Exception, SystemExit) as error:
+                raise ToolError(str(error) or type(error).__name__) from None
+            finally:
+                del self._calls[scope]
+                ended.set()
+        raise ToolError("The step ended during this call.")
+
+    def suspend(self) -> None:
+        self._suspended = True
+        self._interrupted = list(self._calls.values())
+        for scope in self._calls:
+            scope.cancel()
+
+    async def wait_for_calls(self) -> bool:
+        """Let the calls that `suspend` interrupted end, and say whether there were any."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CALL_GRACE_S):
+                for ended in self._interrupted:
+                    await ended.wait()
+        return bool(self._interrupted)
+
+    def resume(self) -> None:
+        self._suspended = False
+
+    def _server(self, names: Iterable[str]) -> FastMCP:
+        return FastMCP("chalk", tools=[self._tools[name] for name in names])
+
+    async def serve(self, stream: Stream) -> None:
+        """Speak MCP on `stream`, one JSON-RPC message to a message."""
+        server = self._server(self._tools)
+        transport: Any = _Transport(stream)
+        # fastmcp has no public way to serve on a transport of one's own.
+        async with server._lifespan_manager():
+            low_level = server._mcp_server
+            await low_level.run(transport, transport, low_level.create_initialization_options())
+
+    async def serve_http(self, names: list[str]) -> str:
+        """Serve the tools in `names` on a loopback port, and return the URL once it answers."""
+        import uvicorn
+
+        listener = socket.create_server(("127.0.0.1", 0))
+        app = self._server(names).http_app(path="/mcp", stateless_http=True, json_response=True)
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", limit_concurrency=256))
+        self._serving.append(asyncio.create_task(server.serve([listener])))
+        while not server.started:
+            if self._serving[-1].done():
+                raise Fault("The MCP server could not start on a loopback port.")
+            await asyncio.sleep(0.001)
+        return f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+
+
+@functools.cache
+def describe_tool(name: str, target: str) -> FunctionTool:
+    """A tool's schema, around a stand-in for its body.
+
+    It holds nothing of a run, so the sandboxes forked from a warm process share the work of making it.
+    """
+    function, signature = rules.signature_of(rules.load_tool(name, target))
+
+    async def stand_in(**arguments: Any) -> Any:
+        return await ToolServer.current.call(name, arguments)
+
+    stand_in.__name__ = stand_in.__qualname__ = name
+    stand_in.__doc__ = function.__doc__
+    hints = stand_in.__annotations__ = typing.get_type_hints(function, include_extras=True)
+    parameters = [each.replace(annotation=hints[each.name]) for each in signature.parameters.values()]
+    vars(stand_in)["__signature__"] = inspect.Signature(parameters, return_annotation=hints["return"])
+    return FunctionTool.from_function(stand_in)
+
+
+def _start(name: str, target: str) -> Callable[..., Any]:
+    tool = rules.load_tool(name, target)
+    try:
+        body: Callable[..., Any] = tool if inspect.isfunction(tool) else tool().__call__
+    except Exception as error:
+        raise Fault(f"The tool {name!r} could not start: {describe(error)}") from error
+    return body
+
+
+class _Transport:
+    """A stream of the channel, as the pair of message streams that the MCP SDK serves."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    async def receive(self) -> SessionMessage:
+        while (raw := await self._stream.receive()) is not None:
+            try:
+                return SessionMessage(mcp_types.jsonrpc_message_adapter.validate_json(raw, by_name=False))
+            except ValueError:
+                await self._refuse(json.loads(raw).get("id"), "The arguments are nested too deeply.")
+        raise anyio.EndOfStream
+
+    async def send(self, item: SessionMessage) -> None:
+        try:
+            await self._stream.send(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+        except (ValueError, Fault) as error:
+            await self._refuse(getattr(item.message, "id", None), f"The result cannot be sent: {error}")
+
+    async def _refuse(self, request: object, reason: str) -> None:
+        error = {"code": mcp_types.INTERNAL_ERROR, "message": reason}
+        await self._stream.send_json({"jsonrpc": "2.0", "id": request, "error": error})
+
+    async def __anext__(self) -> SessionMessage:
+        try:
+            return await self.receive()
+        except anyio.EndOfStream:
+            raise StopAsyncIteration from None
+
+    def __aiter__(self) -> "_Transport":
+        return self
+
+    async def __aenter__(self) -> "_Transport":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    async def aclose(self) -> None:
+        pass
+
+
+def rehearse(targets: Mapping[str, str]) -> None:
+    """Hold one conversation with the tools switched off, which fills the caches of fastmcp and pydantic."""
+    from chalk.shared.mcp import ToolClient
+
+    async def converse() -> None:
+        server = ToolServer(targets)
+        server.suspend()
+        channels = [
+            Channel(*await asyncio.open_connection(sock=end), host=not index)
+            for index, end in enumerate(socket.socketpair())
+        ]
+        channels[1].handlers["mcp"] = server.serve
+        serving = [asyncio.create_task(channel.serve()) for channel in channels]
+        client = await ToolClient.connect(await channels[0].open("mcp"))
+        for tool in await client.list_tools():
+            await client.call(tool["name"], dict.fromkeys(tool["inputSchema"].get("required", ()), "1"))
+        channels[0].close("The rehearsal is over.")
+        await asyncio.wait(serving)
+        del ToolServer.current
+
+    asyncio.run(converse())

@@ -1,0 +1,139 @@
+"""Running a command in the sandbox, and ending the student's."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import termios
+import time
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
+
+from chalk.proctor.student import kill_all, make_preexec, seat
+from chalk.shared.channel import MAX_FRAME
+from chalk.shared.command import STDERR, STDOUT
+from chalk.shared.errors import Fault
+
+_KILL_DEADLINE_S = 30
+_background: set[asyncio.Task[None]] = set()
+
+
+async def run_process(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    stdin: AsyncIterable[bytes],
+    emit: Callable[[int, bytes], Awaitable[None]],
+    *,
+    cwd: str | None = None,
+    root: bool = False,
+    merge: bool = False,
+) -> int:
+    """Run a command and return its status. Cancelling kills its process group.
+
+    It is over when the command itself exits, even if something that it started still holds its output.
+    """
+    outputs = {fd: _Output(fd, emit) for fd in ([STDOUT] if merge else [STDOUT, STDERR])}
+    child_stdin, feed_fd = os.pipe()
+    with os.fdopen(feed_fd, "wb", buffering=0) as feed:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                env=env,
+                cwd=os.path.join(seat.workdir, cwd or "."),
+                stdin=child_stdin,
+                stdout=outputs[STDOUT].child_end,
+                stderr=outputs[max(outputs)].child_end,
+                start_new_session=root,
+                preexec_fn=None if root else make_preexec(0, 1, 2),
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            # The student can cause this, so it is a status as in a shell, and no fault.
+            await emit(max(outputs), f"{argv[0]}: {error}\n".encode(errors="replace"))
+            return 127 if isinstance(error, FileNotFoundError) else 126
+        finally:
+            os.close(child_stdin)
+            for output in outputs.values():
+                os.close(output.child_end)
+        feeding = asyncio.create_task(_feed(feed_fd, stdin))
+        feeding.add_done_callback(lambda _: feed.close())
+        try:
+            status = await process.wait()
+            for output in outputs.values():
+                await output.finish()
+            return 128 - status if status < 0 else status
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            for output in outputs.values():
+                output.wanted = False
+            feeding.cancel()
+            await asyncio.wait([feeding])
+
+
+class _Output:
+    """A child's output pipe. It is read to the end, so that a service left running gets no SIGPIPE."""
+
+    def __init__(self, tag: int, emit: Callable[[int, bytes], Awaitable[None]]) -> None:
+        self._fd, self.child_end = os.pipe()
+        os.set_blocking(self._fd, False)
+        self._tag, self._emit = tag, emit
+        self._reading = asyncio.Lock()
+        self.wanted = True
+        task = asyncio.create_task(self._pump())
+        _background.add(task)
+        task.add_done_callback(_background.discard)
+
+    async def _pump(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._fd >= 0:
+            await _ready(self._fd, loop.add_reader, loop.remove_reader)
+            async with self._reading:
+                with contextlib.suppress(BlockingIOError, Fault):
+                    if not (chunk := os.read(self._fd, MAX_FRAME - 1)):
+                        os.close(self._fd)
+                        self._fd = -1
+                    elif self.wanted:
+                        await self._emit(self._tag, chunk)
+
+    async def finish(self) -> None:
+        """Pass on what the pipe holds now, and nothing later."""
+        async with self._reading:
+            self.wanted = False
+            if self._fd >= 0:
+                waiting = int.from_bytes(fcntl.ioctl(self._fd, termios.FIONREAD, bytes(4)), sys.byteorder)
+                with contextlib.suppress(BlockingIOError):
+                    if waiting:
+                        await self._emit(self._tag, os.read(self._fd, waiting))
+
+
+async def _feed(fd: int, chunks: AsyncIterable[bytes]) -> None:
+    loop = asyncio.get_running_loop()
+    os.set_blocking(fd, False)
+    with contextlib.suppress(BrokenPipeError, Fault):
+        async for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:
+                try:
+                    rest = rest[os.write(fd, rest) :]
+                except BlockingIOError:
+                    await _ready(fd, loop.add_writer, loop.remove_writer)
+
+
+async def _ready(fd: int, add: Callable[..., None], remove: Callable[[int], bool]) -> None:
+    ready = asyncio.Event()
+    add(fd, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        remove(fd)
+
+
+async def kill_student() -> None:
+    """Return once every process of the student is dead."""
+    deadline = time.monotonic() + _KILL_DEADLINE_S
+    while kill_all():
+        if time.monotonic() > deadline:
+            raise Fault("A process of the student would not die.")
+        await asyncio.sleep(0.001)

@@ -1,0 +1,95 @@
+"""Making a fresh sandbox ready for the student: the account, the environment and the venv."""
+
+import contextlib
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+from chalk.proctor.student import as_student, demotes, seat, student_id
+from chalk.shared import layout
+from chalk.shared.errors import Fault
+from chalk.shared.layout import Identity
+
+
+def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]) -> None:
+    os.environ["CHALK_DEMOTE_ID"] = str(layout.STUDENT_ID if identity is Identity.TASK else os.getuid())
+    os.environ.setdefault("LANG", "C.UTF-8")
+    os.environ["HOME"] = home if identity is Identity.TICKET else "/root"
+    path = os.environ.setdefault("PATH", layout.DEFAULT_PATH)
+    user = "root" if identity is Identity.ROOT else "student"
+    seat.workdir = workdir
+    seat.rlimits = {int(limit): value for limit, value in rlimits.items()}
+    seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
+    if not shutil.which("bash"):
+        raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
+    os.makedirs(workdir, exist_ok=True)
+    os.chdir(workdir)
+    if identity is not Identity.TICKET:
+        os.makedirs(layout.STORE, mode=0o700)
+        os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
+        tempfile.tempdir = layout.SCRATCH
+    if identity is Identity.TASK:
+        _add_account(home)
+        os.chown(workdir, student_id(), student_id())
+        # Root works in the student's folder, and must run and import nothing from it.
+        os.environ["PYTHONSAFEPATH"] = "1"
+        seat.root_only_env.add("PYTHONSAFEPATH")
+        for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
+            seat.env[name] = os.environ[name]
+            folders = [Path(folder) for folder in os.environ[name].split(":")]
+            os.environ[name] = ":".join(
+                str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
+            )
+
+
+def _add_account(home: str) -> None:
+    number = student_id()
+    lines = {"passwd": f"student:x:{number}:{number}::{home}:/bin/bash", "group": f"student:x:{number}:"}
+    for name, line in lines.items():
+        with open(f"/etc/{name}", "a+", encoding="utf-8", errors="replace") as file:
+            file.seek(0)
+            if f":x:{number}:" not in file.read():
+                file.write(line + "\n")
+
+
+def make_venv() -> None:
+    """The student's own venv. It is a few small files, and borrows its packages from the judge's."""
+    venv = Path(layout.STUDENT_VENV)
+    if not venv.parent.exists():
+        venv.parent.mkdir()
+        os.chown(venv.parent, student_id(), student_id())
+    with as_student():
+        (venv / layout.VENV_PACKAGES).mkdir(parents=True, exist_ok=True)
+        (venv / "bin").mkdir(exist_ok=True)
+        for name, text in {
+            ".gitignore": "*",
+            "pyvenv.cfg": f"home = {layout.PYTHON_HOME}/bin\ninclude-system-site-packages = false",
+            "bin/activate": f'export VIRTUAL_ENV={venv} PATH="{venv}/bin:$PATH"',
+            f"{layout.VENV_PACKAGES}/chalk.pth": f"import site; site.addsitedir('{_BORROWED}')",
+        }.items():
+            (venv / name).write_text(text + "\n", encoding="utf-8")
+        for name in ("python", "python3"):
+            with contextlib.suppress(FileExistsError):
+                (venv / "bin" / name).symlink_to(layout.PYTHON)
+    seat.env["PATH"] = f"{venv}/bin:{layout.JUDGE_VENV}/student-bin:{seat.env['PATH']}"
+    seat.env["VIRTUAL_ENV"] = str(venv)
+
+
+_BORROWED = f"{layout.JUDGE_VENV}/{layout.VENV_PACKAGES}"
+
+
+def hand_over(folder: str) -> None:
+    """Give the student what root left in `folder`, except what root made private or read-only."""
+    if not demotes():
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            info = entry.stat(follow_symlinks=False)
+            if not info.st_mode & stat.S_IROTH:
+                continue
+            if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
+                os.chown(entry, student_id(), student_id(), follow_symlinks=False)
+            if stat.S_ISDIR(info.st_mode):
+                hand_over(entry.path)

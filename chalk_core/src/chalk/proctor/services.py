@@ -1,0 +1,130 @@
+"""What the host can ask of the proctor. `chalk.host.sandbox` is the other end."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from chalk.author import imports
+from chalk.proctor import seating
+from chalk.proctor.grading import Grader
+from chalk.proctor.log import Log
+from chalk.proctor.processes import kill_student, run_process
+from chalk.proctor.student import as_student, open_as_student, seat, student_env
+from chalk.shared.channel import MAX_FRAME, STREAMED, Channel, Stream, splice
+from chalk.shared.command import STATUS
+from chalk.shared.layout import Identity
+from chalk.shared.trees import receive_tree
+
+if TYPE_CHECKING:
+    from chalk.proctor.mcp import ToolServer
+
+# Well under the channel's own cap, so that the student cannot crowd out a judge's streams.
+_MAX_CONNECTIONS = 128
+
+
+def register(channel: Channel, log: Log) -> None:
+    services, grader = _Services(channel, log), Grader(channel)
+    channel.handlers |= {name: getattr(services, name) for name in vars(_Services) if name[0] != "_"}
+    channel.handlers |= {"load_task": grader.load, "judge": grader.judge}
+
+
+class _Services:
+    def __init__(self, channel: Channel, log: Log) -> None:
+        self._channel, self._log = channel, log
+        self._tools: ToolServer | None = None
+        self._connections = 0
+
+    async def start(self, _: Stream, identity: str, workdir: str, home: str, rlimits: dict[str, int]) -> None:
+        seating.prepare(Identity(identity), workdir, home, rlimits)
+        # fastmcp would read a `.env` in the student's folder, and look for updates.
+        await self.set_env(_, {}, {"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
+        imports.alias_tool_module()
+
+    async def set_env(self, _: Stream, student: dict[str, str], root: dict[str, str]) -> None:
+        seat.env |= student
+        seat.root_only_env |= root.keys()
+        os.environ.update(root)
+
+    async def printed(self, _: Stream) -> str:
+        return self._log.take()
+
+    async def run(
+        self, stream: Stream, argv: list[str], env: Mapping[str, str], cwd: str | None, root: bool, merge: bool
+    ) -> object:
+        async def emit(tag: int, chunk: bytes) -> None:
+            await stream.send(bytes([tag]) + chunk)
+
+        env = {**(os.environ if root else student_env()), **env}
+        running = asyncio.create_task(run_process(argv, env, stream, emit, cwd=cwd, root=root, merge=merge))
+        abandoned = asyncio.create_task(stream.closed.wait())
+        await asyncio.wait([running, abandoned], return_when=asyncio.FIRST_COMPLETED)
+        abandoned.cancel()
+        if not running.cancel():
+            await emit(STATUS, bytes([running.result()]))
+        return STREAMED
+
+    async def end_turn(self, _: Stream, keep_alive: bool) -> None:
+        """Stop the student from acting. A tool call under way could start it again, so those end first."""
+        if self._tools:
+            self._tools.suspend()
+        if not keep_alive:
+            await kill_student()
+        if self._tools and await self._tools.wait_for_calls() and not keep_alive:
+            await kill_student()
+
+    async def begin_turn(self, _: Stream) -> None:
+        if self._tools:
+            self._tools.resume()
+
+    async def put(self, stream: Stream, target: str, root: bool, private: bool, replace: bool) -> None:
+        target = os.path.join(seat.workdir, target)
+        owner = contextlib.nullcontext if root else as_student
+        with owner():
+            if replace and os.path.isdir(target) and not os.path.islink(target):
+                shutil.rmtree(target)
+            elif replace and os.path.lexists(target):
+                os.unlink(target)
+            if private:
+                os.makedirs(target, exist_ok=True)
+                os.chmod(target, 0o700)
+        await receive_tree(stream, target, owner)
+
+    async def get(self, stream: Stream, path: str) -> object:
+        with open(open_as_student(path), "rb", buffering=0) as file:
+            while chunk := file.read(MAX_FRAME):
+                await stream.send(chunk)
+        return STREAMED
+
+    async def listen(self, _: Stream, service: str) -> int:
+        """Open a loopback port whose connections become streams to the host's `service`."""
+
+        async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._connections += 1
+            try:
+                if self._connections <= _MAX_CONNECTIONS:
+                    await splice(await self._channel.open(service), reader, writer)
+            finally:
+                self._connections -= 1
+                writer.close()
+
+        server = await asyncio.start_server(forward, "127.0.0.1", 0)
+        return int(server.sockets[0].getsockname()[1])
+
+    def _serve_tools(self, tools: dict[str, str]) -> "ToolServer":
+        if self._tools is None:
+            imports.extend_root_venv()
+            with imports.without_collection():
+                from chalk.proctor.mcp import ToolServer
+
+            self._tools = ToolServer(tools)
+        return self._tools
+
+    async def mcp(self, stream: Stream, tools: dict[str, str]) -> object:
+        await self._serve_tools(tools).serve(stream)
+        return STREAMED
+
+    async def mcp_http(self, _: Stream, tools: dict[str, str], names: list[str]) -> str:
+        return await self._serve_tools(tools).serve_http(names)

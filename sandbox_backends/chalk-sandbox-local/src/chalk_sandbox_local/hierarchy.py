@@ -1,0 +1,63 @@
+"""Where on this machine a sandbox's cgroups can go."""
+
+import contextlib
+import hashlib
+import os
+import signal
+import time
+from pathlib import Path
+
+CONTROLLERS = ("memory", "pids", "cpu")
+
+
+def find_parents(proc: Path = Path("/proc/self")) -> dict[str, str]:
+    """For each controller that this user may use, the cgroup in which to make sandboxes' cgroups."""
+    lines = (line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines())
+    own = {name: path for _, names, path in lines for name in names.split(",")}
+    parents: dict[str, str] = {}
+    for line in (proc / "mountinfo").read_text().splitlines():
+        _, _, _, root, top, *_, kind, _, options = line.split(" ")
+        if kind == "cgroup":
+            for name in set(options.split(",")) & set(CONTROLLERS):
+                if os.access(folder := Path(top, os.path.relpath(own[name], root)), os.W_OK):
+                    parents[name] = str(folder)
+        elif kind == "cgroup2" and "" in own:
+            parents = _unified(Path(top, os.path.relpath(own[""], root)), Path(top)) | parents
+    return parents
+
+
+def _unified(own: Path, top: Path) -> dict[str, str]:
+    # In v2 a cgroup that holds processes cannot limit children, so sandboxes go beside this process's.
+    for folder in (own, *own.parents):
+        if not folder.is_relative_to(top) or not os.access(folder / "cgroup.procs", os.W_OK):
+            break
+        control = folder / "cgroup.subtree_control"
+        if "memory" in control.read_text().split():
+            for name in set(CONTROLLERS) - set(control.read_text().split()):
+                with contextlib.suppress(OSError):
+                    control.write_text(f"+{name}")
+            return {name: str(folder) for name in CONTROLLERS if name in control.read_text().split()}
+    return {}
+
+
+def prefix(project: Path) -> str:
+    """How the names of a project's cgroups start. The owner's pid and a number follow."""
+    return f"chalk-{hashlib.sha256(os.fsencode(project)).hexdigest()[:10]}-"
+
+
+def sweep(project: Path, *, live: bool) -> list[str]:
+    removed = set()
+    for parent in set(find_parents().values()):
+        for folder in Path(parent).glob(f"{prefix(project)}*"):
+            if not live and Path("/proc", folder.name.split("-")[2]).exists():
+                continue
+            for _ in range(100):
+                with contextlib.suppress(OSError):
+                    for pid in (folder / "cgroup.procs").read_text().split():
+                        os.kill(int(pid), signal.SIGKILL)
+                    folder.rmdir()
+                if not folder.exists():
+                    removed.add(folder.name)
+                    break
+                time.sleep(0.02)
+    return sorted(removed)

@@ -1,0 +1,45 @@
+"""An image's file system, unpacked once, for `--backend local --image NAME`."""
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from chalk.sdk import ChalkError, Fault, Image, SandboxSpec, Settings, Unavailable, cached, registry
+from chalk_sandbox_local import ids
+from chalk_sandbox_local.warm.order import ID_COUNT
+
+
+async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Mapping[str, str]]:
+    """The root and the environment of the image that `spec` names, from the first backend that has it."""
+    refusals = []
+    for entry in registry().all("sandbox_backends"):
+        if entry.name == "local":
+            continue
+        backend = entry.load()(settings)
+        try:
+            image: Image = await backend.resolve_image(spec)
+            return await asyncio.to_thread(_unpack, image), image.env
+        except ChalkError as error:
+            refusals.append(f"{entry.name}: {error}")
+        finally:
+            await backend.close()
+    raise Unavailable(" ".join(refusals) or "Images come from an engine: install chalk-sandbox-docker.")
+
+
+def _unpack(image: Image) -> Path:
+    def build(root: Path) -> None:
+        image.export(archive := root.parent / "image.tar")
+        command = ["tar", "-xpf", str(archive), "-C", str(root), "--numeric-owner", "--anchored"]
+        done = subprocess.run([*command, "--exclude=dev/*", "--exclude=./dev/*"], capture_output=True, check=False)
+        if done.returncode:
+            raise Fault(f"The image could not be unpacked: {done.stderr.decode(errors='replace')[-500:]}")
+        # An ordinary user's files all belong to the sandbox's root, which is that user.
+        for folder, folders, files in os.walk(root) if (base := ids.base()) else ():
+            for path in (os.path.join(folder, name) for name in folders + files):
+                info = os.lstat(path)
+                if info.st_uid < base:  # a hard link is met twice
+                    os.lchown(path, base + info.st_uid % ID_COUNT, base + info.st_gid % ID_COUNT)
+
+    return cached("image", (image.id, ids.base()), build, keep_modes=True)

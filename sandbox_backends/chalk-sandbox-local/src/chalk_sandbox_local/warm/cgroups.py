@@ -1,0 +1,60 @@
+"""One sandbox's cgroups, on v1 or v2."""
+
+import contextlib
+import os
+import random
+from typing import Any
+
+from chalk_sandbox_local.warm import linux
+from chalk_sandbox_local.warm.order import HOST
+
+_PERIOD = 100_000
+
+
+class Cgroups:
+    def __init__(self, parents: dict[str, str], name: str) -> None:
+        self._folders = {controller: f"{HOST}{parent}/{name}" for controller, parent in parents.items()}
+
+    def enter(self, quota: dict[str, Any]) -> None:
+        """Make them, and move this process in."""
+        memory, cpu = quota["memory"], max(1000, int(quota["cpus"] * _PERIOD))
+        v1 = {
+            "memory": {"memory.limit_in_bytes": memory, "memory.memsw.limit_in_bytes": memory},
+            "pids": {"pids.max": quota["processes"]},
+            "cpu": {"cpu.cfs_quota_us": cpu},
+        }
+        v2 = v1 | {"memory": {"memory.max": memory, "memory.swap.max": 0}, "cpu": {"cpu.max": f"{cpu} {_PERIOD}"}}
+        for folder in set(self._folders.values()):
+            os.mkdir(folder)
+            is_v1 = os.path.exists(f"{folder}/tasks")
+            for controller in (name for name, place in self._folders.items() if place == folder):
+                for file, value in (v1 if is_v1 else v2)[controller].items():
+                    try:
+                        linux.write(f"{folder}/{file}", value)
+                    except OSError:
+                        # Swap may not be accounted, and v1 refuses more CPU than the parent's own limit.
+                        if file not in ("memory.memsw.limit_in_bytes", "memory.swap.max", "cpu.cfs_quota_us"):
+                            raise
+            # Moving one thread, as v1 can, avoids a machine-wide lock that takes 10 ms or more.
+            linux.write(f"{folder}/{'tasks' if is_v1 else 'cgroup.procs'}", 0)
+        if "cpu" not in self._folders:
+            cores = sorted(os.sched_getaffinity(0))
+            os.sched_setaffinity(0, random.sample(cores, min(len(cores), -(-cpu // _PERIOD))))
+            os.nice(10)
+
+    def killed_for_memory(self) -> bool:
+        for name in ("memory.oom_control", "memory.events") if "memory" in self._folders else ():
+            with contextlib.suppress(OSError), open(f"{self._folders['memory']}/{name}", "rb") as file:
+                return b"\noom_kill 0\n" not in file.read()
+        return False
+
+    def remove(self) -> bool:
+        """Say whether they are gone. The kernel may hold one for a moment after its last process."""
+        for folder in set(self._folders.values()):
+            try:
+                os.rmdir(folder)
+            except FileNotFoundError:
+                pass
+            except OSError:
+                return False
+        return True

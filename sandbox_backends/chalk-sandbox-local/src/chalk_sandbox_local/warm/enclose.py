@@ -1,0 +1,55 @@
+"""From a fresh fork of the warm process to the proctor."""
+
+import contextlib
+import fcntl
+import json
+import os
+import resource
+import socket
+import struct
+from typing import NoReturn
+
+import chalk.proctor
+from chalk_sandbox_local.warm import linux, rootfs, seccomp
+from chalk_sandbox_local.warm.cgroups import Cgroups
+from chalk_sandbox_local.warm.order import READY, Order
+
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+
+def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int) -> NoReturn:
+    try:
+        for fd, standard in ((channel, 0), (channel, 1), (status, 2), (parent, 3)):
+            os.dup2(fd, standard)
+        os.closerange(4, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        with open(2, "rb", closefd=False) as lines:
+            order = Order(**json.loads(lines.readline()))
+        cgroups.enter(order.quota)
+        linux.call("unshare", linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS | linux.NEWCGROUP)
+        rootfs.enter(order, base)
+        _start_loopback()
+        # Made last, so that no capability in it counts for the mounts or the network above.
+        linux.call("unshare", linux.NEWUSER)
+        os.write(3, ",".join(order.id_maps).encode())
+        if os.read(3, 1) != READY:
+            raise OSError("its ids could not be mapped")
+        os.close(3)
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # 1 also keeps a dump from the host's crash handler
+        linux.become(order.uid, order.gid, order.capabilities)
+        seccomp.install()
+        os.environ.clear()
+        os.environ.update(order.env)
+        chalk.proctor.main()
+    except BaseException as error:
+        os.write(2, f"It could not be made: {error}".encode(errors="replace"))
+    finally:
+        os._exit(1)
+
+
+def _start_loopback() -> None:
+    socket.sethostname("chalk")
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    with contextlib.suppress(OSError):
+        linux.write("/proc/sys/net/ipv4/ip_unprivileged_port_start", 0)  # as in a container

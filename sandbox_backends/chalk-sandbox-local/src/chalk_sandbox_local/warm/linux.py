@@ -1,0 +1,81 @@
+"""The system calls that Python 3.11 does not wrap."""
+
+import ctypes
+import os
+import struct
+
+libc = ctypes.CDLL(None, use_errno=True)
+IS_X86 = os.uname().machine == "x86_64"
+
+NEWNS, NEWCGROUP, NEWUTS, NEWIPC = 0x20000, 0x2000000, 0x4000000, 0x8000000
+NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
+RDONLY, NOSUID, NODEV, NOEXEC, REC, PRIVATE = 1, 2, 4, 8, 0x4000, 0x40000
+
+_PIVOT_ROOT = 155 if IS_X86 else 41
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
+_OPEN_TREE_CLONE, _MOVE_FROM_FD, _MOVE_FOLLOWING_LINKS, _MNT_DETACH = 1, 4, 0x10, 2
+_PR_CAPBSET_DROP, _CAPABILITY_VERSION_3 = 24, 0x20080522
+_CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "KILL": 5, "SETGID": 6, "SETUID": 7}
+
+
+def call(name: str, *arguments: object, about: str = "") -> int:
+    """Call the C library, and raise what it reports."""
+    converted = [
+        os.fsencode(each) if isinstance(each, str) else ctypes.c_long(each) if isinstance(each, int) else each
+        for each in arguments
+    ]
+    if (result := getattr(libc, name)(*converted)) < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, f"{about or name}: {os.strerror(code)}")
+    return int(result)
+
+
+def mount(kind: str, target: str, options: str = "", flags: int = NOSUID | NODEV) -> None:
+    call("mount", kind, target, kind, flags, options, about=f"mounting {kind} at {target}")
+
+
+def clone_tree(source: str, flags: int = RDONLY | NOSUID | NODEV) -> int:
+    """A copy of `source` and the mounts below it, attached nowhere yet."""
+    about = f"lending {source}"
+    tree = call("syscall", _OPEN_TREE, _AT_FDCWD, source, _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC, about=about)
+    change = struct.pack("QQQQ", flags, 0, 0, 0)
+    call("syscall", _MOUNT_SETATTR, tree, "", _AT_EMPTY_PATH | _AT_RECURSIVE, change, len(change), about=about)
+    return tree
+
+
+def attach(tree: int, target: str) -> None:
+    flags = _MOVE_FROM_FD | _MOVE_FOLLOWING_LINKS
+    call("syscall", _MOVE_MOUNT, tree, "", _AT_FDCWD, target, flags, about=f"mounting at {target}")
+    os.close(tree)
+
+
+def pivot_root(new: str, put_old: str | None = None) -> None:
+    """Make `new` the root. The old one stays at `put_old` below it, or else goes."""
+    os.chdir(new)
+    call("syscall", _PIVOT_ROOT, ".", put_old or ".", about="pivot_root")
+    if put_old is None:
+        call("umount2", ".", _MNT_DETACH)
+    os.chdir("/")
+
+
+def become(uid: int, gid: int, capabilities: list[str]) -> None:
+    """Take these ids, and give up every other capability for good."""
+    kept = {_CAPABILITIES[name] for name in capabilities}
+    with open("/proc/sys/kernel/cap_last_cap", "rb", buffering=0) as last:
+        for number in set(range(int(last.read()) + 1)) - kept:
+            call("prctl", _PR_CAPBSET_DROP, number, 0, 0, 0)
+    os.setgroups([])
+    os.setresgid(gid, gid, gid)
+    os.setresuid(uid, uid, uid)
+    mask = sum(1 << number for number in kept)
+    call("capset", struct.pack("Ii", _CAPABILITY_VERSION_3, 0), struct.pack("6I", mask, mask, 0, 0, 0, 0))
+
+
+def write(path: str, text: object) -> None:
+    """One write to a file of the kernel's."""
+    fd = os.open(path, os.O_WRONLY)
+    try:
+        os.write(fd, str(text).encode())
+    finally:
+        os.close(fd)

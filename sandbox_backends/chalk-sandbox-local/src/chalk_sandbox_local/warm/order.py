@@ -1,0 +1,41 @@
+"""What the command and the warm process say to each other."""
+
+from typing import Any, NamedTuple
+
+ID_COUNT = 65536
+HOST = "/host"  # where the warm process sees the machine's root
+
+MAP_ME, READY, PRELOAD, FORK = b"M", b"R", b"P", b"F"
+OUT_OF_MEMORY = b"It ran out of memory."
+
+
+class Template(NamedTuple):
+    """What all the sandboxes of one warm process share."""
+
+    own_namespace: bool
+    base: int
+    runtime: list[tuple[str, str]]
+    command: list[str]
+    cgroups: dict[str, str]
+    cgroup_prefix: str
+
+
+class Order(NamedTuple):
+    """One sandbox. Only the fork reads it."""
+
+    uid: int
+    gid: int
+    id_maps: list[str]
+    owner: int  # the proctor's id, as the warm process sees it
+    capabilities: list[str]
+    hide_processes: bool
+    image: str | None
+    env: dict[str, str]
+    home: str
+    ram_disks: list[tuple[str, int, int]]
+    site: str | None
+    public: list[str]
+    shown: list[str]  # host folders that appear at their own paths
+    mounts: list[tuple[str, str]]
+    hidden: list[str]
+    quota: dict[str, Any]

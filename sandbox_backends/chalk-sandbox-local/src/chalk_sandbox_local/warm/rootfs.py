@@ -1,0 +1,116 @@
+"""One sandbox's file system: a throwaway overlay, RAM disks, and read-only parts of the host."""
+
+import contextlib
+import os
+import stat
+
+from chalk_sandbox_local.warm import linux, skeleton
+from chalk_sandbox_local.warm.order import HOST, Order
+
+_NEW, _LAYERS = "/new", "/layers"
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "fd": "/proc/self/fd",
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "ptmx": "pts/ptmx",
+}
+
+
+def prepare() -> None:
+    """In the warm process: make the `/dev` that every sandbox gets a copy of."""
+    for folder in (_NEW, _LAYERS, "/dev"):
+        os.mkdir(folder)
+    linux.mount("tmpfs", "/dev", "mode=755")
+    for name in _DEVICES:
+        place(linux.clone_tree(f"{HOST}/dev/{name}", linux.NOSUID), f"/dev/{name}")
+    for name, target in _DEVICE_LINKS.items():
+        os.symlink(target, f"/dev/{name}")
+    for name in ("pts", "shm"):
+        os.mkdir(f"/dev/{name}")
+
+
+def system_folders() -> list[str]:
+    return [path for path in skeleton.SYSTEM if os.path.isdir(HOST + path) and not os.path.islink(HOST + path)]
+
+
+def enter(order: Order, base: int) -> None:
+    """Build the sandbox's root, and leave the warm process's for good."""
+    shown = order.shown + ([] if order.image else system_folders())
+    trees = [(path, linux.clone_tree(HOST + path)) for path in shown]
+    trees += [(target, linux.clone_tree(HOST + source)) for source, target in order.mounts]
+    trees += [(path, linux.clone_tree(path)) for path in [*order.public, *filter(None, [order.site])]]
+    devices = linux.clone_tree("/dev", linux.RDONLY | linux.NOSUID)
+    _mount_overlay(order, base)
+    # The proctor must see the student's processes; the student need not see root's.
+    hiding = f"hidepid=2,gid={base}" if order.hide_processes else ""
+    linux.mount("proc", f"{_NEW}/proc", hiding, linux.NOSUID | linux.NODEV | linux.NOEXEC)
+    # Everything else is mounted from inside, where no link in an image can lead to the host.
+    linux.pivot_root(_NEW)
+    linux.attach(devices, "/dev")
+    linux.mount("devpts", "/dev/pts", "newinstance,ptmxmode=0666,mode=0620,max=256", linux.NOSUID | linux.NOEXEC)
+    if os.path.exists("/proc/keys"):  # it lists the user's own, in a ticket
+        linux.attach(linux.clone_tree("/dev/null", linux.RDONLY), "/proc/keys")
+    disks = [("/dev/shm", order.quota["disk"] // 4, 0o1777), *order.ram_disks]
+    owned = f"uid={order.owner},gid={order.owner}"
+    layers = {target: f"size={size},mode={mode:o},{owned}" for target, size, mode in disks} | dict(trees)
+    for target, layer in sorted(layers.items()):  # parents first
+        if isinstance(layer, int):
+            place(layer, target, base)
+        else:
+            _make_folder(target, base)
+            linux.mount("tmpfs", target, layer)
+    for path in sorted(set(order.hidden)):
+        if any(path.startswith(f"{folder}/") for folder in shown) and os.path.isdir(path):
+            _mask(path, [folder for folder in order.shown if f"{folder}/".startswith(f"{path}/")])
+    _describe_user(order)
+
+
+def _mask(path: str, toolchains_inside: list[str]) -> None:
+    kept = {folder: linux.clone_tree(folder) for folder in toolchains_inside}
+    linux.mount("tmpfs", path, "mode=111,size=4k")
+    for folder, tree in kept.items():
+        place(tree, folder)
+    linux.attach(linux.clone_tree(path), path)  # the same again, read-only
+
+
+def _mount_overlay(order: Order, base: int) -> None:
+    linux.mount("tmpfs", _LAYERS, f"size={order.quota['disk']},mode=755")
+    for name in ("upper", "work"):
+        os.mkdir(f"{_LAYERS}/{name}")
+    os.chown(f"{_LAYERS}/upper", base, base)
+    lower = skeleton.FULL
+    if order.image:
+        # Through a link, as overlay's options cannot hold every path.
+        os.symlink(HOST + order.image, f"{_LAYERS}/lower")
+        lower = f"{skeleton.BARE}:{_LAYERS}/lower"
+    options = f"lowerdir={lower},upperdir={_LAYERS}/upper,workdir={_LAYERS}/work"
+    linux.mount("overlay", _NEW, options + (",redirect_dir=on" if base else ",userxattr"))
+
+
+def place(tree: int, target: str, owner: int = 0) -> None:
+    """Attach a tree, at a file or folder that is made if need be."""
+    if stat.S_ISDIR(os.fstat(tree).st_mode):
+        _make_folder(target, owner)
+    elif not os.path.exists(target):
+        _make_folder(os.path.dirname(target), owner)
+        os.mknod(target)
+    linux.attach(tree, target)
+
+
+def _make_folder(path: str, owner: int) -> None:
+    if not os.path.isdir(path):
+        _make_folder(os.path.dirname(path), owner)
+        os.mkdir(path)
+        os.chown(path, owner, owner)
+
+
+def _describe_user(order: Order) -> None:
+    lines = {"hosts": skeleton.HOSTS} if order.image else {}
+    if order.uid:
+        lines["passwd"] = f"student:x:{order.uid}:{order.gid}::{order.home}:/bin/bash\n"
+        lines["group"] = f"student:x:{order.gid}:\n"
+    for name, line in lines.items():
+        with contextlib.suppress(OSError), open(f"/etc/{name}", "a", encoding="utf-8") as file:
+            file.write(line)

@@ -1,0 +1,117 @@
+"""The warm process's loop: fork for each order, and leave nothing behind any fork."""
+
+import contextlib
+import gc
+import itertools
+import json
+import os
+import select
+import signal
+import socket
+import time
+from collections.abc import Callable
+
+import chalk.proctor
+from chalk_sandbox_local.warm import linux
+from chalk_sandbox_local.warm.cgroups import Cgroups
+from chalk_sandbox_local.warm.enclose import enclose
+from chalk_sandbox_local.warm.launch import TEMPLATE_FILE
+from chalk_sandbox_local.warm.order import FORK, OUT_OF_MEMORY, READY, Template
+
+
+class _Server:
+    def __init__(self) -> None:
+        with open(TEMPLATE_FILE, "rb") as file:
+            self._template = Template(**json.load(file))
+        self._control = socket.socket(fileno=0)
+        self._own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        self._numbers = itertools.count()
+        self._poll = select.poll()
+        self._watched: dict[int, Callable[[], object]] = {}
+        self._children: set[int] = set()
+
+    def run(self) -> None:
+        self._warm_up(None)
+        self._watch(0, select.POLLIN, self._take_request)
+        while self._watched:
+            # One at a time, as a handler may close a descriptor that is also ready.
+            fd, _ = self._poll.poll()[-1]
+            self._poll.unregister(fd)
+            self._watched.pop(fd)()
+
+    def _watch(self, fd: int, events: int, handler: Callable[[], object]) -> None:
+        self._poll.register(fd, events)
+        self._watched[fd] = handler
+
+    def _close(self, fd: int) -> None:
+        if self._watched.pop(fd, None):
+            self._poll.unregister(fd)
+        os.close(fd)
+
+    def _warm_up(self, tools: dict[str, str] | None) -> None:
+        gc.disable()
+        chalk.proctor.preload(tools)
+        gc.freeze()  # or each fork's collector would copy every page
+        gc.enable()
+        if len(os.listdir("/proc/self/task")) != 1:
+            raise RuntimeError("a built-in tool started a thread when it was imported")
+        with contextlib.suppress(ConnectionError):
+            self._control.send(READY)
+
+    def _take_request(self) -> None:
+        request, fds = b"", list[int]()
+        with contextlib.suppress(ConnectionError):
+            request, fds, _, _ = socket.recv_fds(self._control, 1 << 16, 2)
+        if not request:
+            for pid in self._children:
+                os.kill(pid, signal.SIGKILL)
+            return
+        self._watch(0, select.POLLIN, self._take_request)
+        if request == FORK:
+            self._fork(*fds)
+        else:
+            self._warm_up(json.loads(request[1:]))
+
+    def _fork(self, channel: int, status: int) -> None:
+        cgroups = Cgroups(self._template.cgroups, f"{self._template.cgroup_prefix}{next(self._numbers)}")
+        ours, theirs = (end.detach() for end in socket.socketpair())
+        linux.call("unshare", linux.NEWPID)
+        if not (pid := os.fork()):
+            self._control.detach()
+            enclose(channel, status, theirs, cgroups, self._template.base)
+        linux.call("setns", self._own_pids, linux.NEWPID)
+        os.close(channel)
+        os.close(theirs)
+        self._children.add(pid)
+        ended = os.pidfd_open(pid)
+
+        def map_ids() -> None:
+            # Only a process outside a user namespace can give it more than one id.
+            with contextlib.suppress(OSError, ValueError):
+                for name, line in zip(("uid", "gid"), os.read(ours, 256).decode().split(","), strict=True):
+                    linux.write(f"/proc/{pid}/{name}_map", line)
+                os.write(ours, READY)
+            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(ours)) as end:
+                end.shutdown(socket.SHUT_WR)
+
+        def bury() -> None:
+            killed = os.WIFSIGNALED(os.waitpid(pid, 0)[1])
+            self._children.remove(pid)
+            if killed and cgroups.killed_for_memory():
+                with contextlib.suppress(OSError):
+                    os.write(status, OUT_OF_MEMORY)
+            for _ in range(500):
+                if cgroups.remove():
+                    break
+                time.sleep(0.002)
+            for fd in (ours, ended, status):
+                self._close(fd)
+
+        self._watch(ours, select.POLLIN, map_ids)
+        self._watch(status, select.POLLRDHUP, lambda: os.kill(pid, signal.SIGKILL))
+        self._watch(ended, select.POLLIN, bury)
+
+
+def serve() -> None:
+    _Server().run()
+    os._exit(0)

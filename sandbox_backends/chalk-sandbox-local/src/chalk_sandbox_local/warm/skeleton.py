@@ -1,0 +1,67 @@
+"""The lower layer of every sandbox's root: empty folders, and an `/etc` made from an allow-list."""
+
+import contextlib
+import glob
+import os
+import stat
+
+from chalk_sandbox_local.warm.order import HOST
+
+BARE, FULL = "/skeleton/bare", "/skeleton/full"  # under an image, and in place of one
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
+HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
+
+_FOLDERS = {
+    "etc": 0o755, "home": 0o755, "mnt": 0o755, "opt": 0o755, "root": 0o700, "run": 0o755, "srv": 0o755,
+    "tmp": 0o1777, "var": 0o755, "var/cache": 0o755, "var/lib": 0o755, "var/log": 0o755, "var/tmp": 0o1777,
+}  # fmt: skip
+# What installed programs need in order to work, and nothing that describes the machine or its users.
+_ETC = (
+    "alternatives", "ca-certificates/extracted", "debian_version", "fonts", "java-*", "ld.so.cache", "magic",
+    "mime.types", "os-release", "pki/ca-trust/extracted", "pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt",
+    "protocols", "services", "ssl/cert.pem", "ssl/certs/ca-certificates.crt", "ssl/openssl.cnf", "terminfo",
+)  # fmt: skip
+_WRITTEN = {
+    "passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "root:x:0:\nnogroup:x:65534:\n",
+    "hosts": HOSTS,
+    "hostname": "chalk\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+}
+
+
+def build(base: int) -> None:
+    for top in (BARE, FULL):
+        for name in ("proc", "dev", ".chalk"):
+            os.makedirs(f"{top}/{name}")
+    for name, mode in _FOLDERS.items():
+        os.mkdir(f"{FULL}/{name}")
+        os.chmod(f"{FULL}/{name}", mode)
+    for path in SYSTEM:
+        if os.path.islink(HOST + path):
+            os.symlink(os.readlink(HOST + path), FULL + path)
+    for pattern in _ETC:
+        for name in glob.glob(pattern, root_dir=f"{HOST}/etc"):
+            os.makedirs(os.path.dirname(f"{FULL}/etc/{name}"), exist_ok=True)
+            _copy(f"{HOST}/etc/{name}", f"{FULL}/etc/{name}")
+    for name, text in _WRITTEN.items():
+        with open(f"{FULL}/etc/{name}", "w", encoding="utf-8") as file:
+            file.write(text)
+    for folder, folders, files in os.walk("/skeleton") if base else ():
+        for name in folders + files:
+            os.lchown(f"{folder}/{name}", base, base)
+
+
+def _copy(source: str, target: str) -> None:
+    """Copy what every user of the machine may read."""
+    with contextlib.suppress(PermissionError):
+        mode = os.lstat(source).st_mode
+        if stat.S_ISLNK(mode):
+            os.symlink(os.readlink(source), target)
+        elif stat.S_ISDIR(mode) and mode & stat.S_IROTH:
+            os.mkdir(target)
+            for name in os.listdir(source):
+                _copy(f"{source}/{name}", f"{target}/{name}")
+        elif stat.S_ISREG(mode) and mode & stat.S_IROTH:
+            with open(source, "rb") as original, open(target, "wb") as copy:
+                copy.write(original.read())
