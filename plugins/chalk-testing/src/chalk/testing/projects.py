@@ -53,10 +53,13 @@ class Project:
         self.write(f"src/environment/tasks/{id.replace('-', '_')}.py", source.encode())
         return self
 
+    def command(self) -> list[str]:
+        return [str(Path(sys.executable).with_name("chalk"))]
+
     def start(self, *words: object, env: Mapping[str, str] | None = None, **how: Any) -> "subprocess.Popen[str]":
         """The CLI, running."""
         how = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | how
-        command = [str(Path(sys.executable).with_name("chalk")), *map(str, words)]
+        command = [*self.command(), *map(str, words)]
         return subprocess.Popen(command, cwd=self.root, env={**os.environ, **(env or {})}, text=True, **how)
 
     def chalk(
