@@ -16,9 +16,7 @@ from chalk.subprocess import as_student, open_as_student, student_env
 
 T = TypeVar("T")
 
-FilePath = Annotated[
-    str, Field(description="An absolute path, or one from the directory that the shell starts in.")
-]
+FilePath = Annotated[str, Field(description="An absolute path, or one from the directory that the shell starts in.")]
 
 MAX_EDIT_BYTES = 16 << 20
 # Below this, a thread would cost more than the work.

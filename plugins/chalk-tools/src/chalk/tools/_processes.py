@@ -5,9 +5,10 @@ import os
 import signal
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-# The process limit cannot be read from inside, so a group of this size is taken to be what filled it.
+# The process limit cannot be read from inside, so this many processes are taken to be what filled it.
 _FLOOD = 32
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
@@ -27,6 +28,7 @@ class _Process(NamedTuple):
     parent: int
     group: int
     session: int
+    owner: int
     born: Moment
 
 
@@ -55,8 +57,7 @@ def kill_started(shell: int, since: Moment) -> bool:
     Older jobs keep their new children, and a daemon that has left both the session and its parent lives on.
     """
     # Stopping a group is atomic, so nothing in it forks between the scan and the kill.
-    send(-shell, signal.SIGSTOP)
-    try:
+    with _paused(shell):
         children = defaultdict(list)
         table = {process.pid: process for process in _living()}
         for process in table.values():
@@ -70,32 +71,46 @@ def kill_started(shell: int, since: Moment) -> bool:
             leads = process.group == process.pid
             send(-process.pid if leads else process.pid, signal.SIGKILL)
         return bool(doomed)
-    finally:
-        send(-shell, signal.SIGCONT)
 
 
 def kill_floods(shell: int | None) -> bool:
-    """Kill each very large process group, sparing `shell` itself, and say whether there was one."""
-    found = False
-    for group, size in Counter(process.group for process in _living()).items():
-        if size < _FLOOD:
-            continue
-        if group == shell:
-            found |= kill_started(group, EVER)
-        # Only in a sandbox of our own can another group be the student's. Group 1 would mean everyone.
-        elif os.getpid() == 1 and group > 1 and _is_students(group):
-            send(-group, signal.SIGKILL)
-            found = True
-    return found
+    """Kill the processes that filled the limit, sparing `shell` itself, and say whether there were any."""
+    suspects = _suspects(shell)
+    if len(suspects) < _FLOOD:
+        return False
+    # A large group is the likely culprit. With none, the flood is spread over many, and everything goes.
+    groups = {group for group, size in Counter(each.group for each in suspects).items() if size >= _FLOOD}
+    stopped: set[int] = set()
+    # Each death would cut short one of the shell's few retries of its fork, and it exits after the last.
+    with _paused(shell) if shell else contextlib.nullcontext():
+        # Killing as we go would make room for the rest to fork again.
+        while found := {each.pid for each in suspects if each.group in groups or not groups} - stopped:
+            for pid in found:
+                send(pid, signal.SIGSTOP)
+            stopped |= found
+            suspects = _suspects(shell)
+        for pid in stopped:
+            send(pid, signal.SIGKILL)
+    return True
 
 
-def _is_students(group: int) -> bool:
-    student = int(os.environ.get("CHALK_DEMOTE_ID", os.getuid()))
-    for process in _living():
-        if process.group == group:
-            with contextlib.suppress(OSError):
-                return os.stat(f"/proc/{process.pid}").st_uid == student
-    return False
+@contextlib.contextmanager
+def _paused(group: int) -> Iterator[None]:
+    send(-group, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(-group, signal.SIGCONT)
+
+
+def _suspects(shell: int | None) -> list[_Process]:
+    # Outside a sandbox of our own, the student's uid may have processes that are none of our business.
+    student = int(os.environ.get("CHALK_DEMOTE_ID", os.getuid())) if os.getpid() == 1 else None
+    return [
+        process
+        for process in _living()
+        if process.pid not in (1, shell) and (process.session == shell or process.owner == student)
+    ]
 
 
 def _living() -> list[_Process]:
@@ -105,10 +120,11 @@ def _living() -> list[_Process]:
             with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
                 # The name comes first, and may hold anything.
                 fields = file.read(4096).rpartition(b")")[2].split()
+                owner = os.fstat(file.fileno()).st_uid
         except OSError:
             continue
         # A zombie leader can still have running threads.
         if fields and (fields[0] not in b"ZX" or fields[17] != b"1"):
             parent, group, session = map(int, fields[1:4])
-            found.append(_Process(pid, parent, group, session, Moment(int(fields[19]), pid)))
+            found.append(_Process(pid, parent, group, session, owner, Moment(int(fields[19]), pid)))
     return found

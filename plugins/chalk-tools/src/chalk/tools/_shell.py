@@ -129,6 +129,7 @@ class Shell:
                 self._idle_token = ""
             ended = await self.wait(0.02)
             if not kill_started(self.pid, self._started) and ended:
+                self._send("\\builtin jobs\n")  # Or the next call would be told of the killed ones.
                 return
             await asyncio.sleep(0.002)
         await self.kill()

@@ -44,9 +44,7 @@ class bash(ToolBase[BashConfig]):
         timeout_s: Annotated[
             float | None, Field(gt=0, description="Seconds to allow, instead of the default limit.")
         ] = None,
-        restart: Annotated[
-            bool, Field(description="First kill the shell and its jobs, and start a new one.")
-        ] = False,
+        restart: Annotated[bool, Field(description="First kill the shell and its jobs, and start a new one.")] = False,
     ) -> ToolResult:
         """Run a command in a bash shell, and return its stdout and stderr together.
 

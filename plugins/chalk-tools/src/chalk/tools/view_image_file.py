@@ -27,9 +27,7 @@ async def view_image_file(file_path: FilePath) -> ToolResult:
         raise ToolError(f"{file_path} is damaged or incomplete.")
     shape = f"{sides[0]}x{sides[1]} pixels"
     if max(sides) > MAX_IMAGE_SIDE:
-        raise ToolError(
-            f"{file_path}: {shape} is over the limit of {MAX_IMAGE_SIDE:,} a side. Scale it down."
-        )
+        raise ToolError(f"{file_path}: {shape} is over the limit of {MAX_IMAGE_SIDE:,} a side. Scale it down.")
     encoded = await off_loop(size, lambda: base64.b64encode(data).decode())
     image = ImageContent(type="image", data=encoded, mime_type=kind)
     return ToolResult(content=[image, TextContent(type="text", text=f"{file_path}: {kind}, {shape}")])

@@ -98,6 +98,4 @@ async def _chunks(fd: int, path: str) -> AsyncGenerator[bytes, None]:
         if turn % 16 == 0:
             await asyncio.sleep(0)
         chunk = os.read(fd, _CHUNK)
-    raise ToolError(
-        f"{path}: only the first {MAX_SCAN_BYTES >> 30} GiB can be viewed. Use bash for the rest."
-    )
+    raise ToolError(f"{path}: only the first {MAX_SCAN_BYTES >> 30} GiB can be viewed. Use bash for the rest.")
