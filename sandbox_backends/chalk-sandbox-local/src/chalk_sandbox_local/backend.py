@@ -156,11 +156,12 @@ class Local(Backend):
         uid, gid = ids.inside(spec.identity)
         base = ids.base()
         as_self = spec.identity is Identity.TICKET and not base
+        whole = f"0 {base} 1\n1 {base + 1} {ID_COUNT - 1}"  # a line cannot span two of the warm process's own
         path = [*(f"{folder}/bin" for folder in self._toolchains), env.get("PATH", layout.DEFAULT_PATH)]
         return Order(
             uid=uid,
             gid=gid,
-            id_maps=[f"{uid} 0 1", f"{gid} 0 1"] if as_self else [f"0 {base} {ID_COUNT}"] * 2,
+            id_maps=[f"{uid} 0 1", f"{gid} 0 1"] if as_self else [whole] * 2,
             owner=0 if as_self else base + uid,
             capabilities=[] if spec.identity is Identity.TICKET else list(CAPABILITIES),
             hide_processes=spec.identity is Identity.TASK,

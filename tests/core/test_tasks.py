@@ -1,0 +1,130 @@
+"""What the author of a task can ask for."""
+
+import json
+
+import pytest
+
+from chalk.sdk import NextStep
+from chalk.testing import events
+
+DATASET = """
+    @classmethod
+    def instances(cls):
+        for line in Path("data/rows.jsonl").read_text().splitlines():
+            yield __import__("json").loads(line)
+
+    @property
+    def steps(self):
+        judge = lambda attempt: attempt.answer == Path("/root_data/key").read_text()
+        return [Step(f"Question {self.row['id']}", judge, solution="cat *.txt")]
+"""
+
+
+def test_the_score_is_the_mean_of_the_steps_and_files_last_between_them(classroom, project):
+    project.task("""
+        system_prompt = "Be brief."
+        @property
+        def steps(self):
+            return [Step("First.", self.judge), Step("Second.", exact_answer("yes")), Step("Third.", self.judge)]
+    """)
+    student = classroom.seat(project)
+    student.bash("echo 42 > answer.txt")
+    assert student.end_step() == NextStep(2, "Second.")
+    assert "42" in student.bash("cat answer.txt")
+    student.end_step("no")
+    assert student.score() == pytest.approx(2 / 3)
+    assert student.run.messages[:2] == [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "First."},
+    ]
+
+
+def test_an_instance_gets_its_own_row_and_data_alone(project):
+    rows = [{"id": n, "student_data": f"student_data/{n}", "root_data": f"root_data/{n}"} for n in (1, 2, 3)]
+    project.write("data/rows.jsonl", "\n".join(map(json.dumps, rows)))
+    for n in (1, 2, 3):
+        project.write(f"student_data/{n}/{n}.txt", f"secret {n}")
+        project.write(f"root_data/{n}/key", f"secret {n}")
+    project.task(DATASET)
+    assert {run["task"]: run["score"] for run in project.run()} == {f"example/{n}": 1 for n in (1, 2, 3)}
+    assert [run["task"] for run in project.run("example/2")] == ["example/2"]
+
+
+def test_student_data_arrives_as_the_students_own(classroom, project):
+    project.write("student_data/bin/hello", "#!/bin/sh\necho hello").chmod(0o700)
+    project.write("student_data/__pycache__/fixed.pyc", "stale")
+    (project.root / "student_data/link").symlink_to("bin/hello")
+    student = classroom.seat(project.task())
+    assert student.bash("./link; stat -c %u . bin bin/hello; ls; echo $HOME $PWD").split() == [
+        *("hello", "1000", "1000", "1000", "bin", "link", "/workdir", "/workdir")
+    ]
+
+
+def test_what_setup_leaves_is_the_students_unless_private_or_read_only(local, project):
+    project.task("""
+        def setup(self):
+            for name, mode in (("open", 0o644), ("private", 0o600), ("fixed", 0o444)):
+                Path(name).touch(mode)
+    """)
+    assert local.seat(project).bash("stat -c %U open private fixed").split() == ["student", "root", "root"]
+
+
+def test_the_students_venv(classroom, project):
+    project.write("chalk.toml", 'student_dependencies = ["pytest"]')
+    project.write("student_data/test_it.py", "import sys\ndef test_it(): assert sys.prefix == '/workdir/.venv'")
+    student = classroom.seat(project.task())
+    assert "1 passed" in student.bash("pytest -q")
+    assert "1 passed" in student.bash("/workdir/.venv/bin/python -m pytest -q")
+    assert "No module named" in student.bash("python -c 'import fastmcp'")
+
+
+def test_each_run_has_fresh_randomness_and_state(local, project):
+    project.task("""
+        def judge(self, attempt):
+            import random
+            sys.seen = getattr(sys, "seen", 0) + 1
+            return Score(sys.seen, random.random())
+    """)
+    first, second = local.run(project), local.run(project)
+    assert (first.score, second.score) == (1, 1)
+    assert first.steps[0]["details"] != second.steps[0]["details"]
+
+
+def test_a_row_overrides_limits_and_the_working_directory(local, project):
+    project.task("""
+        @classmethod
+        def instances(cls): yield {"id": "a", "workdir": "/app/src", "limits": {"seconds": 0.3}}
+    """)
+    result = local.run(project, agent="command", agent_options={"run": "pwd; echo 42 > answer.txt; sleep 600"})
+    assert (result.score, result.stop_reason) == (1, "time_limit")
+    assert events(result, "message")[-1]["text"] == "/app/src"
+
+
+def test_a_failing_setup_is_an_error_that_names_its_line(local, project):
+    result = local.run(project.task("def setup(self): print('so far'); 1 / 0"))
+    assert result.score is None
+    assert "ZeroDivisionError" in result.error
+    assert "tasks/example.py, line" in result.error
+    assert "so far" in events(result, "log")[0]["text"]
+
+
+def test_a_script_solution_and_a_very_long_shell_one(local, project):
+    project.task("""
+        @property
+        def steps(self):
+            script = [{"tool": "write_file", "arguments": {"file_path": "a", "content": "x"}}, {"say": "42"}]
+            return [Step("", exact_answer(42), script), Step("", exact_answer(42), ":\\n" * 100_000 + "cat; echo 42")]
+    """)
+    assert local.run(project).score == 1
+
+
+def test_the_command_agent_reads_the_prompt_as_the_student(classroom, project):
+    result = classroom.run(project.task(), agent="command", agent_options={"run": "id -u; cat"})
+    assert events(result, "message")[-1]["text"] == "1000\nWrite 42 to answer.txt."
+
+
+def test_mounts_and_variables_that_the_user_passes(local, project, monkeypatch):
+    monkeypatch.setenv("FLAVOUR", "mint")
+    project.write("models/weights", "0.5")
+    student = local.seat(project.task(), mounts=["models:/models"], pass_env=["FLAVOUR"])
+    assert student.bash("cat /models/weights; echo $FLAVOUR") == "0.5mint\n"

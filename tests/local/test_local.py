@@ -1,0 +1,101 @@
+"""What is particular to the embedded backend."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import REPOSITORY
+from support.users import as_ordinary_user, ordinary
+
+from chalk.testing import Classroom, Project
+from chalk_sandbox_local import hierarchy
+
+
+def test_no_id_inside_is_the_hosts_root(local, project):
+    lines = local.seat(project.task()).bash("stat -c %u /usr/bin/env; cat /proc/self/[ug]id_map").splitlines()
+    assert lines[0] == "65534"
+    assert os.getuid() or all(line.split()[1] != "0" for line in lines[1:])
+
+
+def test_only_the_systems_folders_and_an_allow_list_of_etc_show(local, project):
+    student = local.seat(project.task())
+    assert student.bash("ls -A /home /opt /srv /mnt /run | grep -v -e : -e '^$'; echo end") == "end\n"
+    assert not {"shadow", "ssh", "machine-id", "resolv.conf", "pip.conf"} & set(student.bash("ls /etc").split())
+    assert student.bash("cut -d: -f1 /etc/passwd; hostname").split() == ["root", "nobody", "student", "chalk"]
+    assert student.bash("awk 'BEGIN { print 1 }'") == "1\n"  # through /etc/alternatives
+
+
+def test_a_toolchain_shows_and_a_project_inside_it_is_masked(tmp_path):
+    shown = Project(tmp_path / "toolchain")
+    shown.write("bin/greet", "#!/bin/sh\necho hello").chmod(0o755)
+    project = Project(shown.root / "project").task()
+    project.write("root_data/key", "secret")
+    room = Classroom(tmp_path, backend="local", toolchains=[str(shown.root), sys.prefix])
+    try:
+        student = room.seat(project)
+        assert student.bash("greet") == "hello\n"
+        assert "secret" not in student.bash(f"cat {project.root}/root_data/key")
+        assert "fastmcp" not in student.bash(f"ls {sys.prefix}/lib/*/site-packages/")
+        assert "Read-only" in student.bash(f"touch {shown.root}/x")
+    finally:
+        room.close()
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["c.unshare(0x10000000)", "c.socket(40, 1, 0)", "c.syscall(425, 1, b'0' * 120)", "c.klogctl(10, 0, 0)"],
+    ids=["user namespaces", "vsock", "io_uring", "the kernel log"],
+)
+def test_the_filter_refuses(local, project, call):
+    assert local.seat(project.task()).bash(f'python -c "import ctypes; c = ctypes.CDLL(None); print({call})"') == "-1\n"
+
+
+def test_threads_terminals_and_shared_memory_work(local, project):
+    code = "import os, multiprocessing as m; os.openpty(); print(m.Pool(2).map(abs, [-1]))"
+    assert local.seat(project.task()).bash(f"python -c '{code}'") == "[1]\n"
+
+
+def test_an_ordinary_user_runs_the_demo(project):
+    results = map(json.loads, ordinary(project).chalk("demo", "--json", "--backend", "local").stdout.splitlines())
+    assert [result["score"] for result in results] == [1, 0, 0]
+
+
+def test_the_contract_holds_for_an_ordinary_user(tmp_path):
+    suite = [f"{REPOSITORY}/tests/core/test_contracts.py::TestBackends", f"--basetemp={tmp_path}/inner"]
+    command = [*as_ordinary_user(tmp_path), sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *suite]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(command, env=env | {"TEST_BACKENDS": "local"}, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-5000:]
+
+
+def test_a_user_with_no_subordinate_ids_gets_the_remedy_and_no_run(project):
+    ordinary(project.task(), subordinate_ids=False)
+    assert "usermod --add-subuids" in project.chalk("run", "--backend", "local", status=1).stderr
+
+
+def test_cgroup_v2_uses_the_nearest_writable_ancestor_that_limits_its_children(tmp_path):
+    top = tmp_path / "cgroup"
+    for folder, enabled in (("", "cpu memory pids"), ("user", "cpu memory pids"), ("user/terminal", "")):
+        (top / folder).mkdir()
+        (top / folder / "cgroup.subtree_control").write_text(enabled)
+        (top / folder / "cgroup.procs").touch()
+    (tmp_path / "self").mkdir()
+    (tmp_path / "self/cgroup").write_text("0::/user/terminal\n")
+    (tmp_path / "self/mountinfo").write_text(f"30 23 0:26 / {top} rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n")
+    assert hierarchy.find_parents(tmp_path / "self") == dict.fromkeys(("memory", "pids", "cpu"), str(top / "user"))
+
+
+def test_cleanup_removes_a_dead_commands_cgroups_and_spares_a_live_ones(project):
+    with subprocess.Popen(["true"]) as dead:
+        pass
+    parent = Path(hierarchy.find_parents()["pids"])
+    left, live = (parent / f"{hierarchy.prefix(project.root)}{pid}-0" for pid in (dead.pid, os.getpid()))
+    left.mkdir()
+    live.mkdir()
+    project.task().chalk("cleanup")
+    assert (left.exists(), live.exists()) == (False, True)
+    project.chalk("cleanup", "--all")
+    assert not live.exists()
