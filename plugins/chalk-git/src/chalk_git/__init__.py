@@ -1,0 +1,1 @@
+"""Git transports: `isolated` for tasks, and `shared` for tickets."""

@@ -1,0 +1,103 @@
+"""Taking a bundle from a sandbox. Its objects wait in quarantine until every check has passed."""
+
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from chalk.sdk import ChalkError
+from chalk_git.git import Git, GitError
+from chalk_git.repository import Repository
+
+MAX_BUNDLE = 512 << 20
+_MAX_HEADER = 1 << 16
+_MAX_LISTING = 16 << 20  # a few small trees can name billions of files
+_HEADER = re.compile(
+    rb"# v[23] git bundle\n(?:@object-format=\w+\n)?-(?P<base>[0-9a-f]+)(?: .*)?\n(?P<tip>[0-9a-f]{40,64}) HEAD\n\n"
+)
+_COMMIT = re.compile(
+    r"tree \w+\nparent (?P<parent>\w+)\nauthor (?P<author>.*>) \d+ \S+\ncommitter (?P=author) \d+ \S+\n\n"
+    r"(?P<message>(?s:.*))"
+)
+
+
+class Refused(ChalkError):
+    """What came out of the sandbox is not what was asked for. The repository is unchanged."""
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    old: str | None
+    """The blob's id before, or None for a new file."""
+    new: str | None
+    mode: str
+
+
+@dataclass(frozen=True)
+class Work:
+    """A commit from a sandbox that the repository now holds. No branch points at it yet."""
+
+    commit: str
+    changes: list[Change]
+
+
+def receive(repository: Repository, bundle: Path, base: str, message: str) -> Work:
+    """Take a bundle that holds one commit on top of `base`, by the user and with `message`."""
+    with (
+        open(bundle, "rb", buffering=0) as file,
+        tempfile.TemporaryDirectory(prefix="tmp_objdir-chalk-", dir=repository.objects) as quarantine,
+    ):
+        tip = _read_header(file, base)
+        Path(quarantine, "info").mkdir()
+        Path(quarantine, "info/alternates").write_text("..\n", encoding="ascii")
+        git = Git(repository.root, GIT_OBJECT_DIRECTORY=quarantine, GIT_ALLOC_LIMIT=str(2 * MAX_BUNDLE))
+        try:
+            git.read("unpack-objects", "-q", "--strict", stdin=file)
+            commit = _COMMIT.fullmatch(git.read("cat-file", "commit", tip).decode(errors="replace"))
+        except GitError as error:
+            raise Refused(f"The bundle is malformed. {error}") from None
+        if not commit or commit["parent"] != base:
+            raise Refused(f"The bundle is not one commit on top of {base[:12]}.")
+        if (commit["author"], commit["message"].strip()) != ("{} <{}>".format(*repository.author), message.strip()):
+            raise Refused("The bundle's commit has another author or message than Chalk gave it.")
+        work = Work(tip, changes_between(git, base, tip))
+        _admit(Path(quarantine), repository.objects)
+    return work
+
+
+def changes_between(git: Git, old: str, new: str) -> list[Change]:
+    listing = ("diff-tree", "-rz", "--no-renames", "--ignore-submodules=none", old, new)
+    with git.start(*listing, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        if len(output := process.stdout.read(_MAX_LISTING)) == _MAX_LISTING:
+            process.kill()
+    if process.returncode:
+        raise Refused("The commit changes too many files, or its trees cannot be read.")
+    fields = os.fsdecode(output).split("\0")[:-1]
+    changes = []
+    for about, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, before, after, status = about.split()
+        changes.append(Change(path, None if status == "A" else before, None if status == "D" else after, mode))
+    return changes
+
+
+def _read_header(file: IO[bytes], base: str) -> str:
+    """The bundle's commit. The file is left at the start of its pack."""
+    if not (header := _HEADER.match(file.read(_MAX_HEADER))) or header["base"].decode() != base:
+        raise Refused(f"The bundle is malformed, or does not descend from {base[:12]}.")
+    file.seek(header.end())
+    return header["tip"].decode()
+
+
+def _admit(quarantine: Path, objects: Path) -> None:
+    for folder in quarantine.glob("[0-9a-f][0-9a-f]"):
+        try:
+            folder.rename(objects / folder.name)
+        except OSError:  # it exists
+            for loose in folder.iterdir():
+                if not (target := objects / folder.name / loose.name).exists():
+                    loose.rename(target)

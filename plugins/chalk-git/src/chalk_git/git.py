@@ -1,0 +1,70 @@
+"""The host's git, run so that it starts no hook and no background work."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+from chalk.sdk import ChalkError, UsageError
+
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "submodule.recurse": "false",
+}
+# Set when Chalk is called from a hook or an alias, where they would point every command at that repository.
+_LOCATORS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX")
+
+
+class GitError(ChalkError):
+    """A git command failed on the host."""
+
+
+def without_hooks(env: Mapping[str, str]) -> dict[str, str]:
+    """`env`, so that any git under it runs no hook. Unlike `-c`, this reaches a git that another program starts."""
+    first = int(env.get("GIT_CONFIG_COUNT") or 0)
+    quiet = {name: value for name, value in env.items() if name not in _LOCATORS}
+    for number, (key, value) in enumerate(_CONFIG.items(), first):
+        quiet |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return quiet | {"GIT_CONFIG_COUNT": str(first + len(_CONFIG)), "GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+class Git:
+    """Runs git in one folder. Every method blocks."""
+
+    def __init__(self, folder: Path, **env: str) -> None:
+        self.folder = folder
+        self._env = without_hooks(os.environ) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **env}
+
+    def start(self, *words: str | Path, **how: Any) -> "subprocess.Popen[bytes]":
+        how = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | how
+        try:
+            # In a session of its own, git finishes what it began even if Chalk is interrupted or killed.
+            return subprocess.Popen(["git", "-C", self.folder, *words], env=self._env, start_new_session=True, **how)
+        except FileNotFoundError:
+            raise UsageError("git is not on this machine's PATH. Install git 2.31 or newer.") from None
+
+    def read(self, *words: str | Path, input: bytes = b"", **files: IO[bytes]) -> bytes:
+        """The command's output. `files` may replace `stdin` and `stdout`."""
+        with self.start(*words, **files) as process:
+            output, errors = process.communicate(None if "stdin" in files else input)
+        if process.returncode:
+            raise GitError(f"git {words[0]} failed in {self.folder}: {errors.decode(errors='replace').strip()[-2000:]}")
+        return output or b""
+
+    def __call__(self, *words: str | Path, input: bytes = b"") -> str:
+        return os.fsdecode(self.read(*words, input=input)).removesuffix("\n")
+
+    def ask(self, *words: str | Path) -> str | None:
+        """The command's output, or None if it fails."""
+        try:
+            return self(*words)
+        except GitError:
+            return None
+
+    def resolve(self, name: str) -> str | None:
+        """The id of the commit that `name` means."""
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")

@@ -1,0 +1,93 @@
+"""The user's repository, and the only ways in which Chalk changes it."""
+
+import functools
+import os
+import tempfile
+from pathlib import Path
+
+from chalk.sdk import ChalkError, UsageError
+from chalk_git.git import Git, GitError
+
+
+class BranchMoved(ChalkError):
+    """The branch is no longer where the work began."""
+
+
+class CheckoutInUse(ChalkError):
+    """The branch is checked out, with changes of the user's in the way."""
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        try:
+            places = Git(folder)("rev-parse", "--path-format=absolute", "--git-common-dir", "--show-toplevel")
+        except GitError as error:
+            raise UsageError(f"Run this in a checkout of a git repository. {error}") from None
+        self.common, self.root = map(Path, places.split("\n"))
+        self.objects = self.common / "objects"
+        self.git = Git(self.root)
+
+    @functools.cached_property
+    def author(self) -> tuple[str, str]:
+        """The user's name and email address."""
+        if not (ident := self.git.ask("var", "GIT_AUTHOR_IDENT")):
+            raise UsageError("Chalk commits as you. Set user.name and user.email with `git config`.")
+        name, _, rest = ident.partition(" <")
+        return name, rest.partition(">")[0]
+
+    def current_branch(self) -> str:
+        """Empty when HEAD is detached."""
+        return self.git("branch", "--show-current")
+
+    def locate(self, branch: str) -> tuple[str | None, Path | None]:
+        """A branch's commit, and the worktree in which it is checked out."""
+        ref = f"refs/heads/{branch}"
+        for line in self.git("for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", ref).split("\n"):
+            if line.startswith(f"{ref} "):  # the pattern also matches what is below it
+                _, commit, worktree = line.split(" ", 2)
+                return commit, Path(worktree) if worktree and os.path.isdir(worktree) else None
+        return None, None
+
+    def blob(self, name: str) -> bytes:
+        return self.git.read("cat-file", "blob", name)
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.git.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def create_branch(self, branch: str, commit: str) -> None:
+        """Fails if the branch exists."""
+        self.git("update-ref", "-m", "chalk: created", f"refs/heads/{branch}", commit, "")
+
+    def commit_file(self, parent: str, path: str, content: bytes, message: str, *, tree_of: str | None = None) -> str:
+        """A new commit in which one file differs from `parent`, or from `tree_of`. No branch or checkout changes."""
+        blob = self.git("hash-object", "-w", "--stdin", input=content)
+        with tempfile.TemporaryDirectory() as scratch:
+            git = Git(self.root, GIT_INDEX_FILE=f"{scratch}/index")
+            git("read-tree", tree_of or parent)
+            git("update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
+            return git("commit-tree", git("write-tree"), "-p", parent, input=message.encode())
+
+    def fast_forward(self, branch: str, old: str, new: str) -> None:
+        """Move `branch` from `old` to its descendant `new`, and with it any clean checkout of the branch."""
+        tip, worktree = self.locate(branch)
+        moved = BranchMoved(f"{branch} moved while Chalk worked on it.")
+        if tip != old:
+            raise moved
+        if not worktree:
+            if self.git.ask("update-ref", "-m", "chalk: fast-forward", f"refs/heads/{branch}", new, old) is None:
+                raise moved
+            return
+        if uncommitted(worktree):
+            raise CheckoutInUse(f"{branch} is checked out in {worktree}, which has uncommitted changes.")
+        # By default git overwrites ignored files, such as the user's `.env`. The rest undoes the user's options.
+        only = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--no-verify-signatures")
+        try:
+            Git(worktree)("merge", "--quiet", *only, new)
+        except GitError as error:
+            raise CheckoutInUse(f"The checkout of {branch} cannot take the commit. {error}") from None
+
+
+def uncommitted(worktree: Path) -> list[str]:
+    """The tracked files that differ from the worktree's HEAD."""
+    entries = Git(worktree)("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    return [entry[3:] for entry in entries.split("\0")[:-1]]

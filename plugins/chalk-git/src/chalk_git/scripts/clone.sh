@@ -1,0 +1,9 @@
+# bash 5.2 syntax
+# clone.sh BRANCH AUTHOR EMAIL: clones the branch into /work/repo, committing as the user.
+set -euo pipefail
+
+# The store may belong to another user, and git takes this setting from no repository's own config.
+export GIT_CONFIG_GLOBAL=/chalk/gitconfig
+printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
+git clone --quiet --shared --template= --branch "$1" \
+  --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git /work/repo

@@ -1,0 +1,131 @@
+"""For tickets: the sandbox borrows the host's objects, and commits come back in a bundle."""
+
+import asyncio
+import functools
+import os
+import shutil
+import stat
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+from chalk import Repo
+from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageError, cache_dir
+from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
+from chalk_git.git import without_hooks
+from chalk_git.repository import Repository
+from chalk_git.stores import copy_objects, files_of, write_store
+
+SOURCE, BUNDLE = "/src.git", "/chalk/out.bundle"
+SCRIPTS = Path(__file__).with_name("scripts")
+_SCRIPT_S = 600
+_OLDEST_BASH = (5, 2)
+# Any bash can run this, so it goes before the scripts do.
+_CHECK = """
+echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
+for program; do command -v "$program" >/dev/null || echo "$program"; done
+"""
+
+
+class Shared(GitTransport):
+    """Clones `repo.commit` to `/work/repo` as `branch`, in a sandbox from `ticket_spec`.
+
+    Where the objects cannot be lent as they are, or with `lend=False`, the one commit's are copied instead.
+    """
+
+    def __init__(
+        self, repo: Repo, branch: str = "main", *, repository: Repository | None = None, lend: bool = True
+    ) -> None:
+        super().__init__(repo)
+        self.repository = repository or Repository(Path(repo.source))
+        self._branch, self._lend = branch, lend
+        self.base = ""
+        """The commit that the next one goes on top of. The caller moves it on when it keeps a commit."""
+        self.files: dict[str, str] = {}
+        """The paths that were cloned, with their blobs' ids."""
+
+    async def prepare(self) -> Sequence[Mount]:
+        return await asyncio.to_thread(self._write_source)
+
+    def _write_source(self) -> list[Mount]:
+        repository = self.repository
+        if not (commit := repository.git.resolve(self.repo.commit)):
+            raise UsageError(f"{repository.root} has no commit {self.repo.commit!r}.")
+        self.base, self.files = commit, files_of(repository.git, commit)
+        cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        store = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
+        weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
+        write_store(store, self._branch, commit)
+        mounts = [Mount(store, SOURCE)]
+        if self._lend and _can_lend(repository):
+            mounts.append(Mount(repository.objects, f"{SOURCE}/objects"))
+        else:
+            copy_objects(repository.git, commit, store, shallow=[commit])
+        for path in (store, *store.rglob("*")):
+            path.chmod(0o755 if path.is_dir() else 0o644)
+        return mounts
+
+    async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = ()) -> None:
+        """`programs` are what the caller needs in the image, beside what the scripts do."""
+        check = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
+        major, minor, *missing = (await sandbox.run(check, timeout_s=_SCRIPT_S)).stdout.split()
+        if (int(major), int(minor)) < _OLDEST_BASH:
+            raise Fault(f"The sandbox has bash {major}.{minor}, and tickets need 5.2 or newer. Choose a newer --image.")
+        if missing:
+            raise Fault(f"The sandbox has no {' or '.join(missing)} on its PATH. Install that, or choose an --image.")
+        await self._script(sandbox, "clone.sh", self._branch, *self.repository.author)
+
+    async def collect(self, sandbox: Sandbox, message: str, bundle: Path) -> Work:
+        """Commit the tree on top of `base`, and bring the commit to the host by way of the file `bundle`."""
+        try:
+            await self._script(sandbox, "commit.sh", message, "--allow-empty")
+            await self._script(sandbox, "export.sh", self.base)
+            with open(bundle, "wb") as file:
+                async for chunk in sandbox.read_chunks(BUNDLE, max_bytes=MAX_BUNDLE):
+                    file.write(chunk)
+        except SandboxLost:
+            raise
+        except Fault as error:
+            raise Refused(str(error)) from None
+        return await asyncio.to_thread(receive, self.repository, bundle, self.base, message)
+
+    async def reset(self, sandbox: Sandbox, commit: str | None = None) -> None:
+        """Put the tree back to `commit`, or to `base`. Ignored files stay."""
+        await self._script(sandbox, "reset.sh", base=commit)
+
+    async def _script(self, sandbox: Sandbox, script: str, *arguments: str, base: str | None = None) -> None:
+        name, email = self.repository.author
+        env = without_hooks({"BASE": base or self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig"})
+        for role in ("AUTHOR", "COMMITTER"):
+            env |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
+        command = ["bash", "-c", _source_of(script), script, *arguments]
+        ran = await sandbox.run(command, env=env, cwd="/work", merge=True, timeout_s=_SCRIPT_S, max_output=4000)
+        if not ran.ok:
+            raise Fault(f"{script} failed in the sandbox, with status {ran.returncode}. {ran.stdout.strip()}")
+
+
+@functools.cache
+def _source_of(script: str) -> str:
+    return (SCRIPTS / script).read_text(encoding="utf-8")
+
+
+def _can_lend(repository: Repository) -> bool:
+    """Whether the object store is whole by itself, and the sandbox's user may read all of it."""
+    objects = repository.objects
+    borrows = (objects / "info/alternates").exists() or any(objects.glob("pack/*.promisor"))
+    if borrows or (repository.common / "shallow").exists():
+        return False
+    return os.getuid() != 0 or _is_public(str(objects))  # root's sandboxes run as another user
+
+
+def _is_public(folder: str) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return os.stat(folder).st_mode & 0o005 == 0o005 and all(
+                _is_public(entry.path) if entry.is_dir() else entry.stat().st_mode & stat.S_IROTH
+                for entry in entries
+                if not entry.name.startswith("tmp_")
+            )
+    except FileNotFoundError:  # git is repacking
+        return False
