@@ -4,16 +4,16 @@ import compileall
 import functools
 import importlib.util
 import os
-import re
+import platform
 import shutil
 import site
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import importlib_metadata
 
+from chalk.host import venvs
 from chalk.host.cache import cached, fingerprint
 from chalk.host.contracts import Mount
 from chalk.shared import layout
@@ -21,15 +21,6 @@ from chalk.shared.errors import Unavailable
 
 _PACKAGE = Path(__file__).parents[1]
 _BASE = ("__init__.py", "subprocess.py", "author", "judges", "proctor", "shared")
-_NOT_LENT = shutil.ignore_patterns(
-    "site-packages", "dist-packages", "sitecustomize.py", "test", "idlelib", "tkinter", "turtledemo",
-    "_tkinter*", "config-3*", "*.opt-?.pyc", "EXTERNALLY-MANAGED",
-)  # fmt: skip
-# Wheels may link these without bringing them, and they must match the C library that is lent.
-_WHEEL_LIBRARIES = (
-    "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libm.so.6", "libdl.so.2", "librt.so.1",
-    "libpthread.so.0", "libutil.so.1", "libresolv.so.2",
-)  # fmt: skip
 
 LENT_PYTHON = (
     f"{layout.PYTHON_HOME}/libs/loader",
@@ -38,6 +29,11 @@ LENT_PYTHON = (
     f"{layout.PYTHON_HOME}/bin/interpreter",
 )
 """Starts the lent interpreter, whatever C library the image has."""
+
+GATHER = Path(__file__).with_name("gather.py")
+"""A script that copies the Python that runs it into the folder named first. `GATHER_ARGUMENTS` follow."""
+# The launcher passes on its own name, so that the interpreter finds its venv.
+GATHER_ARGUMENTS = (" ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"'),)
 
 
 def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:
@@ -54,7 +50,20 @@ def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:
 def lend(*, root_venv: bool) -> tuple[Mount, ...]:
     """The runtime, as read-only mounts from this machine. The first call may take a second."""
     public = (Mount(interpreter(), layout.PYTHON_HOME), Mount(base(), layout.BASE))
-    return public + (_root_venv() if root_venv else ())
+    return public + (_numbered(_root_venv()) if root_venv else ())
+
+
+def portable(python: Path, target: str | None, project: Path | None) -> tuple[Mount, ...]:
+    """The runtime around a gathered `python`, for a sandbox that cannot borrow this whole environment.
+
+    With `project` it has a root venv of only what that needs, installed for `target` as uv names it.
+    """
+    public = (Mount(python, layout.PYTHON_HOME), Mount(base(), layout.BASE))
+    if project is None:
+        return public
+    from_index, own = venvs.split_by_origin(project)
+    editable = [(path, name) for path, name in _root_venv() if path not in _sites()]
+    return public + _numbered([(venvs.root_dependencies(from_index, target), ""), *editable, *own])
 
 
 def base() -> Path:
@@ -70,52 +79,33 @@ def base() -> Path:
     return cached("base", (sys.version, fingerprint(files)), build)
 
 
+def can_lend() -> bool:
+    """Whether this machine's interpreter would run in a sandbox. The loader's `--argv0` came with glibc 2.33."""
+    library, version = platform.libc_ver() if sys.platform == "linux" else ("", "")
+    return library == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 33]
+
+
 def interpreter() -> Path:
     """This interpreter and its standard library, with the loader and every library that they link."""
-    executable = Path(sys.executable).resolve()
-    stdlib = Path(os.__file__).parent
+    if not can_lend():
+        raise Unavailable("It needs Linux with glibc 2.33 or newer, to lend this Python. Use --backend docker.")
 
     def build(folder: Path) -> None:
-        copy = folder / stdlib.relative_to(stdlib.parents[1])
-        shutil.copytree(stdlib, copy, ignore=_NOT_LENT, ignore_dangling_symlinks=True)
-        (copy / "lib-dynload").mkdir(exist_ok=True)
-        if not Path(importlib.util.cache_from_source(str(copy / "asyncio/tasks.py"))).exists():
-            compileall.compile_dir(copy, quiet=2)
-        for name in ("bin", "libs"):
-            (folder / name).mkdir()
-        shutil.copy(executable, folder / "bin/interpreter")
-        extensions = Path(sysconfig.get_config_var("DESTSHARED") or stdlib / "lib-dynload").glob("*.so")
-        lent = [path for path in {*extensions, *stdlib.glob("lib-dynload/*.so")} if "_tkinter" not in path.name]
-        for name, path in _libraries([executable, *lent]).items():
-            shutil.copy(path, folder / "libs" / name)
-        _write_launcher(folder / "bin/python")
-        (folder / "bin/python3").symlink_to("python")
+        from chalk.host.gather import gather
 
-    return cached("python", fingerprint([executable, stdlib, Path(__file__)]), build)
+        gather(folder, *GATHER_ARGUMENTS)
+
+    sources = [Path(sys.executable).resolve(), Path(os.__file__).parent, GATHER]
+    return cached("python", (fingerprint(sources), GATHER_ARGUMENTS), build)
 
 
-def _write_launcher(path: Path) -> None:
-    """A script that starts the lent interpreter under the script's own name, so that it finds its venv."""
-    command = " ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"')
-    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
-    path.chmod(0o755)
-
-
-def _libraries(programs: list[Path]) -> dict[str, Path]:
-    listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
-    linked = re.findall(r"^\s+(?:(\S+) => )?(/.*?) \(0x", listing, re.MULTILINE)
-    found = {Path(name or path).name: Path(path) for name, path in linked}
-    loader = next((path for name, path in found.items() if name.startswith("ld-")), None)
-    if loader is None or b"--argv0" not in loader.read_bytes():
-        raise Unavailable("Chalk lends its Python to the sandbox, which needs glibc 2.33 or newer on this machine.")
-    system = found.get("libc.so.6", loader).parent
-    extra = {name: system / name for name in _WHEEL_LIBRARIES if (system / name).exists()}
-    return extra | found | {"loader": loader}
+def _sites() -> list[Path]:
+    return [Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages()) if each in sys.path]
 
 
 def site_folders() -> list[Path]:
     """Where this environment's packages are, the source folders of editable installs included."""
-    sites = [Path(each) for each in (*site.getsitepackages(), site.getusersitepackages()) if each in sys.path]
+    sites = _sites()
     listed = {
         os.path.abspath(folder / line.strip())
         for folder in sites
@@ -123,12 +113,13 @@ def site_folders() -> list[Path]:
         for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     }
     listed |= {os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each}
-    folders = [Path(each) for each in dict.fromkeys(sys.path) if Path(each) in sites or each in listed]
+    folders = [Path(each) for each in dict.fromkeys(sys.path) if Path(each).resolve() in sites or each in listed]
     return [folder.resolve() for folder in folders if folder.is_dir()]
 
 
 @functools.cache
-def _root_venv() -> tuple[Mount, ...]:
+def _root_venv() -> list[tuple[Path, str]]:
+    """Each source, and its name in a folder on the path, or no name if it is such a folder itself."""
     shared: list[tuple[Path, str]] = []
     for folder in site_folders():
         if any((folder / mark).exists() for mark in ("pyproject.toml", "setup.py", ".git")):
@@ -145,6 +136,10 @@ def _root_venv() -> tuple[Mount, ...]:
             if not any(path.is_relative_to(source) for source, _ in shared):
                 shared.append((path, path.name))
     _compile([source for source, _ in shared])
+    return shared
+
+
+def _numbered(shared: list[tuple[Path, str]]) -> tuple[Mount, ...]:
     return tuple(Mount(path, f"{layout.SITE}/{n:03}/{name}".rstrip("/")) for n, (path, name) in enumerate(shared))
 
 

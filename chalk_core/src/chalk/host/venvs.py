@@ -3,15 +3,20 @@
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import importlib_metadata
 
 from chalk.host.cache import cached, fingerprint
+from chalk.host.registry import registry
 from chalk.host.settings import read_toml
 from chalk.shared import layout
 from chalk.shared.errors import Fault, UsageError
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
 
 # The judge's Python is started with -P, so that nothing in the student's folder shadows a library. This puts
 # that folder back, last, so that the student's own modules still import.
@@ -45,7 +50,9 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
         if requirements:
             install(requirements, packages, platform)
         (packages / "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
-        (venv / "pyvenv.cfg").write_text(f"home = {layout.PYTHON_HOME}/bin\n", encoding="utf-8")
+        # With the system's packages would come the user's, and so a `usercustomize` that the student planted.
+        config = f"home = {layout.PYTHON_HOME}/bin\ninclude-system-site-packages = false\n"
+        (venv / "pyvenv.cfg").write_text(config, encoding="utf-8")
         (venv / "bin/interpreter").symlink_to(layout.PYTHON)
         programs = {"bin/python": f'#!/bin/sh\nexec {layout.JUDGE_VENV}/bin/interpreter -P "$@"\n'.encode()}
         programs["bin/python3"] = programs["bin/python"]
@@ -62,25 +69,27 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
     return cached("venv", (sorted(requirements), platform, sys.version, fingerprint([Path(__file__)])), build)
 
 
-def project_requirements(project: Path) -> list[str]:
-    """The `dependencies` of the project's pyproject.toml, but for Chalk itself."""
+def _declared(project: Path) -> Iterator[tuple[str, "Requirement"]]:
+    """The `dependencies` of the project's pyproject.toml, by name, but for Chalk itself."""
     file = project / "pyproject.toml"
-    if not (lines := read_toml(file).get("project", {}).get("dependencies", [])):
-        return []
-    from packaging.requirements import Requirement
+    for line in read_toml(file).get("project", {}).get("dependencies", []):
+        from packaging.requirements import Requirement
 
-    try:
-        requirements = [Requirement(line) for line in lines]
-    except (ValueError, TypeError) as error:
-        raise UsageError(f"In {file}: a dependency cannot be read: {error}") from None
-    needed = []
-    for requirement in requirements:
-        if requirement.marker and not requirement.marker.evaluate():
-            continue
+        try:
+            requirement = Requirement(line)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"In {file}: a dependency cannot be read: {error}") from None
         name = requirement.name.lower().replace("_", "-")
         # A package of that name on an index is a stranger's.
-        if name == "chalk" or (name.startswith("chalk-") and not requirement.url):
-            continue
+        is_chalk = name == "chalk" or (name.startswith("chalk-") and not requirement.url)
+        if not is_chalk and (not requirement.marker or requirement.marker.evaluate()):
+            yield name, requirement
+
+
+def project_requirements(project: Path) -> list[str]:
+    """Those of the project's dependencies that Chalk's environment lacks."""
+    file, needed = project / "pyproject.toml", []
+    for name, requirement in _declared(project):
         installed = _installed_version(name)
         if installed and not requirement.specifier.contains(installed, prereleases=True):
             raise UsageError(
@@ -90,6 +99,35 @@ def project_requirements(project: Path) -> list[str]:
         if not installed or requirement.extras:
             needed.append(str(requirement))
     return needed
+
+
+def split_by_origin(project: Path) -> tuple[list[str], list[tuple[Path, str]]]:
+    """What a root venv needs of Chalk's environment: requirements that an index has, and the top-level files
+    and folders, with their names, of the packages that came from anywhere else."""
+    from packaging.requirements import Requirement
+
+    plugins = [plugin for plugin in registry().plugins if plugin.offers.keys() & {"tool_providers", "task_loaders"}]
+    waiting = [Requirement(plugin.name) for plugin in plugins]
+    waiting += [requirement for name, requirement in _declared(project) if _installed_version(name)]
+    from_index, own, seen = set(), set(), set()
+    while waiting:
+        if (requirement := waiting.pop()) in seen:
+            continue
+        seen.add(requirement)
+        found = next(iter(importlib_metadata.distributions(name=requirement.name)), None)
+        if not found or not _is_local(found):
+            from_index.add(f"{requirement.name}[{','.join(sorted(requirement.extras))}]{requirement.specifier}")
+            continue
+        tops = {file.parts[0] for file in found.files or () if file.suffix != ".pth"} - {"..", "__pycache__"}
+        own |= {(Path(str(found.locate_file(top))), top) for top in tops}
+        for each in map(Requirement, found.requires or ()):
+            if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in {"", *requirement.extras}):
+                waiting.append(each)
+    return sorted(from_index), sorted(own)
+
+
+def _is_local(distribution: importlib_metadata.Distribution) -> bool:
+    return "+" in distribution.version or distribution.read_text("direct_url.json") is not None
 
 
 def root_dependencies(requirements: Sequence[str], platform: str | None) -> Path:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import stat
 import tempfile
@@ -24,6 +25,10 @@ def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]
     seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
     if not shutil.which("bash"):
         raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # 1 also keeps a dump from the host's crash handler
+    with contextlib.suppress(FileNotFoundError):  # a RAM disk takes the mode of a folder that the image has there
+        os.chmod(layout.PRIVATE, 0o700)
     os.makedirs(workdir, exist_ok=True)
     os.chdir(workdir)
     if identity is not Identity.TICKET:

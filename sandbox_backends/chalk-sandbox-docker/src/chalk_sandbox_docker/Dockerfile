@@ -1,0 +1,15 @@
+ARG BASE
+FROM ${BASE}
+USER root
+
+COPY certificates/ /usr/local/share/ca-certificates/chalk/
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        ca-certificates gcc git jq libc6-dev make procps python-is-python3 python3 python3-pip python3-venv ripgrep \
+    && update-ca-certificates \
+    && rm -rf /var/lib/apt/lists/*
+
+# Node, pip, requests and uv would each use a list of authorities of their own.
+ENV NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
+    REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
+    SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt

@@ -1,0 +1,212 @@
+"""The backend: one container for each sandbox, with the proctor as its first process."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+import time
+from collections.abc import Sequence
+
+from chalk.sdk import (
+    Backend,
+    Box,
+    ChalkError,
+    Ending,
+    Fault,
+    Image,
+    SandboxSpec,
+    Settings,
+    Unavailable,
+    UsageError,
+    layout,
+    ticket_spec,
+)
+from chalk_sandbox_docker import container, images
+from chalk_sandbox_docker.attach import Attachment
+from chalk_sandbox_docker.engine import Engine
+from chalk_sandbox_docker.furnish import Furnisher
+from chalk_sandbox_docker.janitor import Janitor, is_abandoned
+
+_DISK_CHECK_S = 2
+_RLIMIT_DATA, _RLIMIT_NPROC = 2, 6  # as Linux numbers them, which this machine need not be
+_FALLBACKS = {
+    "Memory": "memory: no cgroup, so each process of the student is limited (RLIMIT_DATA), and not their sum",
+    "PidsLimit": "pids: no cgroup, so the student's processes are limited (RLIMIT_NPROC)",
+    "CpuQuota": "cpu: no cgroup, so no limit",
+}
+
+
+class Docker(Backend):
+    gpus = True
+    engine_type = Engine
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._engine: Engine | None = None
+        self._janitor: Janitor | None = None
+        self._connecting = asyncio.Lock()
+        self._images: dict[object, str] = {}
+        self._boxes: dict[str, _Container] = {}
+        self._watching: asyncio.Task[None] | None = None
+
+    def locate(self) -> tuple[str | None, Sequence[int]]:
+        """The engine's address, if not Docker's usual one, and descriptors that keep it running. It may block."""
+        return None, ()
+
+    async def connect(self) -> Engine:
+        async with self._connecting:
+            if self._engine is None:
+                self._location = await asyncio.to_thread(self.locate)
+                engine = await asyncio.to_thread(self.engine_type, self._location[0])
+                await engine.call(lambda: engine.info)
+                self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
+                self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
+                self._engine, self.platform = engine, self._furnisher.platform
+        return self._engine
+
+    async def prepare(self, spec: SandboxSpec) -> None:
+        engine = await self.connect()
+        self._check(engine, spec)
+        image = await engine.call(images.resolve, engine, spec, self.settings)
+        self._images[spec.image, spec.dockerfile] = image["Id"]
+        await engine.call(self._furnisher.runtime, spec.root_venv, spec.project)
+
+    def _check(self, engine: Engine, spec: SandboxSpec) -> None:
+        info, quota, chosen = engine.info, spec.quota, self.settings.oci_runtime
+        # The defaults are ceilings, which an engine in a small virtual machine need not reach.
+        if quota.cpus > info["NCPU"] and quota.cpus != min(self.settings.cpus, os.cpu_count() or 1):
+            raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}.")
+        if quota.memory - quota.disk > max(info["MemTotal"], self.settings.memory_mb << 20):
+            raise Unavailable(f"The job needs more memory than {engine.name}'s {info['MemTotal'] >> 20} MiB.")
+        if chosen and chosen not in info["Runtimes"]:
+            known = ", ".join(sorted(info["Runtimes"]))
+            raise UsageError(
+                f"{engine.name} has no OCI runtime {chosen!r}. Register it there, or choose from: {known}."
+            )
+
+    async def start(self, spec: SandboxSpec) -> Box:
+        engine = await self.connect()
+        if (spec.image, spec.dockerfile) not in self._images:
+            await self.prepare(spec)
+        self._janitor = self._janitor or Janitor(engine, *self._location)
+        image, mounts = await engine.call(self._furnisher.furnish, spec, self._images[spec.image, spec.dockerfile])
+        if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
+            spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
+        config = container.configure(spec, image, mounts, owner=self._janitor.owner, limits=engine.limits)
+        if self.settings.oci_runtime:
+            config["HostConfig"]["Runtime"] = self.settings.oci_runtime
+        engine.adapt(config, spec)
+        box = _Container(engine, spec, self._boxes)
+        # A request cannot be taken back, so a cancelled start lets it finish and then removes what it made.
+        launching = asyncio.create_task(box.launch(config, self._janitor))
+        try:
+            await asyncio.shield(launching)
+        except BaseException:
+            await asyncio.shield(_undo(launching, box))
+            raise
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._watch_disks(engine, self._janitor.owner))
+        return box
+
+    async def _watch_disks(self, engine: Engine, owner: str) -> None:
+        """End each sandbox that writes too much outside its RAM disks. Few storage drivers have quotas."""
+        took = 0.0
+        while self._boxes:
+            await asyncio.sleep(max(_DISK_CHECK_S, 10 * took))
+            started = time.monotonic()
+            with contextlib.suppress(ChalkError):
+                for listed in await engine.call(engine.containers, container.OWNER, owner, size=True):
+                    if box := self._boxes.get(listed["Names"][0].lstrip("/")):
+                        box.check_disk(listed.get("SizeRw", 0))
+            took = time.monotonic() - started
+
+    async def resolve_image(self, spec: SandboxSpec) -> Image:
+        engine = await self.connect()
+        return images.describe(engine, await engine.call(images.resolve, engine, spec, self.settings))
+
+    async def probe(self) -> list[str]:
+        engine = await self.connect()
+        spec = ticket_spec("doctor", self.settings)
+        self._check(engine, spec)
+        image = spec.image or images.DEFAULT
+        if not (found := await engine.call(engine.find_image, image)) and spec.image:
+            raise images.missing(engine, image)
+        filtered = any("seccomp" in each and "unconfined" not in each for each in engine.info["SecurityOptions"] or ())
+        return [
+            f"{engine.name} {engine.info['ServerVersion']}{', rootless,' * engine.is_rootless} at {engine.address}",
+            f"the image {image} is " + ("here" if found else "not built yet: the first run builds it"),
+            f"Chalk's runtime is {f'built for {self.platform}' if self.platform else 'lent from this machine'}, and "
+            + ("mounted" if self.host_mounts else "added to the image"),
+            *(fact for limit, fact in _FALLBACKS.items() if limit not in engine.limits),
+            *([] if filtered else ["the engine applies no seccomp filter: turn its default profile on"]),
+        ]
+
+    async def cleanup(self, *, live: bool) -> list[str]:
+        engine = await self.connect()
+        found = await engine.call(engine.containers, container.PROJECT, str(self.settings.project))
+        found = [each for each in found if live or is_abandoned(each)]
+        await asyncio.gather(*(engine.call(engine.remove, each["Id"]) for each in found))
+        return sorted(each["Names"][0].lstrip("/") for each in found)
+
+    async def close(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+        if self._janitor:
+            await asyncio.to_thread(self._janitor.dismiss, sweep=bool(self._boxes))
+        if self._engine:
+            self._engine.close()
+        self._engine = self._janitor = self._watching = None
+
+
+class _Container(Box):
+    def __init__(self, engine: Engine, spec: SandboxSpec, living: dict[str, "_Container"]) -> None:
+        self._engine, self._quota, self._living = engine, spec.quota, living
+        self._name = container.name_for(spec)
+        self._streams: Attachment | None = None
+        self._overfull = False
+        fallbacks = {"Memory": (_RLIMIT_DATA, spec.quota.memory), "PidsLimit": (_RLIMIT_NPROC, spec.quota.processes)}
+        self.student_rlimits = dict(limit for name, limit in fallbacks.items() if name not in engine.limits)
+
+    async def launch(self, config: dict[str, object], janitor: Janitor) -> None:
+        engine = self._engine
+        self._living[self._name] = self
+        try:
+            with janitor.creating():
+                await engine.call(engine.api.create_container_from_config, config, self._name)
+        except Fault as error:
+            if "source path does not exist" in str(error):
+                raise Fault(
+                    f"{error}. If the engine cannot see this machine's files, set host_mounts = false."
+                ) from None
+            raise
+        with engine.translating():
+            self._streams = await Attachment.open(engine, self._name)
+        self.reader, self.writer = self._streams.reader, self._streams.writer
+        await engine.call(engine.api.start, self._name)
+
+    def check_disk(self, written: int) -> None:
+        if written > self._quota.disk and self._streams:
+            self._overfull = True
+            self.writer.transport.abort()
+
+    async def remove(self) -> Ending:
+        engine, streams = self._engine, self._streams
+        out_of_memory = False
+        if streams:
+            self.writer.transport.abort()
+        # With the engine gone there is nothing more to learn or do, and the janitor tries once more at the end.
+        with contextlib.suppress(ChalkError):
+            if streams and streams.hung_up:
+                out_of_memory = await engine.call(engine.ran_out_of_memory, self._name)
+        with contextlib.suppress(ChalkError):
+            await engine.call(engine.remove, self._name)
+            self._living.pop(self._name, None)
+        if self._overfull:  # like memory, it is a limit that the student ran into
+            return Ending(True, f"It wrote more than {self._quota.disk >> 20} MiB outside its RAM disks.")
+        said = streams.errors.decode(errors="replace") if streams else ""
+        return Ending(out_of_memory, "It ran out of memory." if out_of_memory else said)
+
+
+async def _undo(launching: asyncio.Task[None], box: Box) -> None:
+    await asyncio.gather(launching, return_exceptions=True)
+    await box.remove()

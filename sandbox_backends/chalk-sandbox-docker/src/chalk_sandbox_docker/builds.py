@@ -1,0 +1,72 @@
+"""Building images. Everything here blocks."""
+
+import collections
+import fcntl
+import hashlib
+import io
+import os
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from chalk.sdk import Fault, cache_dir
+from chalk_sandbox_docker.engine import Engine
+
+Fill = Callable[[tarfile.TarFile], object]
+"""Writes a build's context, its `Dockerfile` included."""
+
+_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
+
+
+def tag_for(kind: str, key: object) -> str:
+    return f"chalk-{kind}:{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
+
+
+def add_text(archive: tarfile.TarFile, name: str, text: str) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size = len(data := text.encode(errors="surrogateescape"))
+    archive.addfile(entry, io.BytesIO(data))
+
+
+def once(engine: Engine, tag: str, make: Callable[[], object]) -> dict[str, Any]:
+    """The image `tag`, which `make` builds if the engine lacks it. Of many who ask at once, one builds."""
+    if image := engine.find_image(tag):
+        return image
+    cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(cache_dir() / f"{tag_for('lock', (engine.name, tag))}.lock", "wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not engine.find_image(tag):
+            make()
+    return dict(engine.api.inspect_image(tag))
+
+
+def build(
+    engine: Engine,
+    tag: str,
+    fill: Fill,
+    *,
+    about: str,
+    network: str | None,
+    arguments: Mapping[str, str] = {},
+    show: Callable[[str], object] = lambda _: None,
+    **options: object,
+) -> None:
+    # Engines pass these to a build's commands, and keep them out of the image.
+    proxies = {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
+    printed: collections.deque[str] = collections.deque(maxlen=20)
+    with tempfile.TemporaryFile() as context:
+        with tarfile.open(fileobj=context, mode="w") as archive:
+            fill(archive)
+        context.seek(0)
+        options |= {"tag": tag, "network_mode": network, "buildargs": {**proxies, **arguments}}
+        for event in engine.api.build(
+            fileobj=context, custom_context=True, rm=True, forcerm=True, decode=True, **options
+        ):
+            if error := event.get("error") or event.get("errorDetail", {}).get("message"):
+                raise Fault("\n".join([f"{engine.name} could not build {about}: {error.strip()}", *printed]))
+            if line := event.get("stream", "").rstrip():
+                printed.append(line[-500:])
+                show(line)
+            if engine.is_closed:  # dropping the connection cancels the build
+                raise Fault(f"The build of {about} was interrupted.")

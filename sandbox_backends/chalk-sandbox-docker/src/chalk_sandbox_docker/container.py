@@ -1,0 +1,87 @@
+"""What a sandbox's container is made of, in the terms of Docker's API."""
+
+import os
+import re
+import secrets
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from chalk.sdk import CAPABILITIES, Identity, Mount, SandboxSpec, layout, runtime
+
+PROJECT = "chalk.project"  # two repositories can share the name in `chalk.repo`
+OWNER = "chalk.owner"
+CPU_PERIOD = 100_000
+
+
+def name_for(spec: SandboxSpec) -> str:
+    words = (re.sub(r"[^A-Za-z0-9_.-]+", "-", word)[:60] for word in (spec.project.name, spec.label))
+    return "-".join(["chalk-sandbox", *words, secrets.token_hex(4)])
+
+
+def user_of(identity: Identity) -> tuple[int, int]:
+    """The proctor's uid and gid."""
+    if identity is not Identity.TICKET:
+        return 0, 0
+    return (os.getuid(), os.getgid()) if os.getuid() else (layout.STUDENT_ID, layout.STUDENT_ID)
+
+
+def configure(
+    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, owner: str, limits: Collection[str]
+) -> dict[str, Any]:
+    """The request that creates the container. It holds no variable: those travel over the channel."""
+    uid, gid = user_of(spec.identity)
+    quota = spec.quota
+    wanted = {
+        "Memory": quota.memory,
+        "MemorySwap": quota.memory,
+        "PidsLimit": quota.processes,
+        "CpuQuota": round(quota.cpus * CPU_PERIOD),
+    }
+    return {
+        "Image": image,
+        "Entrypoint": [*runtime.LENT_PYTHON, *runtime.python_arguments()],
+        "Cmd": [],
+        "Healthcheck": {"Test": ["NONE"]},
+        "User": f"{uid}:{gid}",
+        "Hostname": "chalk",
+        "WorkingDir": "/",  # the engine would make any other as root, and a RAM disk there would take its mode
+        "Labels": {
+            "chalk.repo": spec.project.name,
+            "chalk.ticket": spec.label,
+            PROJECT: str(spec.project),
+            OWNER: owner,
+        },
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        # This skips the engine's network set-up, half of a start, which is also what writes /etc/hosts.
+        "NetworkDisabled": any(mount.target == "/etc/hosts" for mount in mounts),
+        "HostConfig": {
+            "AutoRemove": True,
+            "Init": False,
+            "LogConfig": {"Type": "none"},
+            "NetworkMode": "none",
+            "IpcMode": "private",
+            "CapDrop": ["ALL"],
+            "CapAdd": [] if spec.identity is Identity.TICKET else list(CAPABILITIES),
+            # Under SELinux the mounts could be read only by relabelling the user's own files.
+            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if mounts else [])],
+            "ShmSize": quota.disk // 4,
+            "Tmpfs": {
+                disk.target: f"rw,exec,nosuid,nodev,mode={disk.mode:o},size={disk.size},uid={uid},gid={gid}"
+                for disk in spec.ram_disks
+            },
+            "Mounts": [_bind(mount) for mount in mounts],
+            "DeviceRequests": [{"Count": quota.gpus, "Capabilities": [["gpu"]]}] if quota.gpus else [],
+            **({"CpuPeriod": CPU_PERIOD} if "CpuQuota" in limits else {}),
+            **{key: value for key, value in wanted.items() if key in limits},
+        },
+    }
+
+
+def _bind(mount: Mount) -> dict[str, Any]:
+    return {
+        "Type": "bind",
+        "Source": os.path.realpath(mount.source),
+        "Target": mount.target,
+        "ReadOnly": True,
+        "BindOptions": {"NonRecursive": True},  # a mount below the source would stay writable
+    }

@@ -1,0 +1,144 @@
+"""A container engine, through the `docker` package. Methods block unless they are async."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+import docker
+import urllib3
+from docker.context import ContextAPI
+from docker.errors import APIError, DockerException, NotFound
+
+from chalk.sdk import Fault, SandboxSpec, Transient, Unavailable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_TIMEOUT_S = 300  # an engine that is starting a hundred containers is slow to answer
+_CALLS_AT_ONCE = 256
+SETTLE_S = 15
+
+
+class Engine:
+    name = "Docker"
+    remedy = "Start Docker, or point DOCKER_HOST at it. If its socket refuses you, join the group that owns it."
+
+    def __init__(self, address: str | None = None) -> None:
+        """Connect to `address`, by default to the engine that the `docker` command would use."""
+        try:
+            how = {"base_url": address} if address else docker.utils.kwargs_from_env()
+            how = how if "base_url" in how else ContextAPI.kwargs_from_context() | how
+            if not (address := how.get("base_url")):
+                raise Unavailable("The current Docker context does not exist. See `docker context ls`.")
+            if address.startswith("ssh://"):
+                raise Unavailable(
+                    f"{address} is reached over SSH. Forward its socket (ssh -NL /tmp/docker.sock:/var/run/docker.sock "
+                    "HOST), then set DOCKER_HOST=unix:///tmp/docker.sock and CHALK_HOST_MOUNTS=false."
+                )
+            self.address: str = docker.utils.parse_host(address, tls=bool(how.get("tls"))).removeprefix("http+")
+            self.api: Any = docker.APIClient(**how, timeout=_TIMEOUT_S)
+        except (DockerException, OSError) as error:
+            raise Unavailable(f"{self.name} does not answer at {address}: {_root_of(error)}. {self.remedy}") from None
+        # Otherwise every call searches the variables for a proxy, which must not see the engine's traffic anyway.
+        self.api.trust_env = False
+        self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "engine")
+        self.is_closed = False
+
+    async def call(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run blocking calls to the engine off the loop."""
+
+        def run() -> T:
+            with self.translating():
+                return work(*args, **kwargs)
+
+        return await asyncio.wrap_future(self._threads.submit(run))
+
+    @contextlib.contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except APIError as error:
+            raise Fault(f"{self.name} refused: {error.explanation or error}") from None
+        except (DockerException, OSError, urllib3.exceptions.HTTPError) as error:
+            raise Transient(f"A call to {self.name} failed: {_root_of(error)}") from None
+
+    @functools.cached_property
+    def info(self) -> Mapping[str, Any]:
+        return dict(self.api.info())
+
+    @property
+    def is_rootless(self) -> bool:
+        return "name=rootless" in (self.info.get("SecurityOptions") or ())
+
+    @property
+    def limits(self) -> set[str]:
+        """The keys of `HostConfig` that this engine can enforce."""
+        needs = {
+            "Memory": "MemoryLimit",
+            "MemorySwap": "SwapLimit",
+            "PidsLimit": "PidsLimit",
+            "CpuQuota": "CpuCfsQuota",
+        }
+        return {key for key, feature in needs.items() if self.info.get(feature)}
+
+    def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
+        """Change a container's configuration where this engine differs from Docker."""
+
+    def find_image(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(self.api.inspect_image(name))
+        except NotFound:
+            return None
+
+    def containers(self, label: str, value: str, *, size: bool = False) -> list[dict[str, Any]]:
+        found = self.api.containers(all=True, size=size, filters={"label": label})
+        return [each for each in found if each["Labels"].get(label) == value]
+
+    @contextlib.contextmanager
+    def unstarted(self, image: str) -> Iterator[str]:
+        """A container that only gives access to an image's files."""
+        config = {"Image": image, "Entrypoint": ["true"], "HostConfig": {"NetworkMode": "none"}}
+        container = self.api.create_container_from_config(config)["Id"]
+        try:
+            yield container
+        finally:
+            self.remove(container)
+
+    def ran_out_of_memory(self, container: str) -> bool:
+        """Whether that is why a container is ending. It removes itself, so only the engine's events can tell."""
+        until = int(time.time()) + SETTLE_S
+        seen = set()
+        with contextlib.closing(self.api.events(1, until, {"container": container}, decode=True)) as events:
+            for event in events:
+                seen.add(event["Action"])
+                if event["Action"] == "die" and event["Actor"]["Attributes"].get("exitCode") != "137":
+                    return False
+                if event["Action"] == "destroy":
+                    break
+        return "oom" in seen and "kill" not in seen
+
+    def remove(self, container: str) -> None:
+        """Return once the container is gone."""
+        with contextlib.suppress(NotFound):
+            try:
+                self.api.remove_container(container, v=True, force=True)
+            except APIError as error:
+                if error.status_code != 409:  # it is removing itself
+                    raise
+                self.api.wait(container, timeout=_TIMEOUT_S, condition="removed")
+
+    def close(self) -> None:
+        self.is_closed = True
+        self._threads.shutdown(wait=False)
+        self.api.close()
+
+
+def _root_of(error: BaseException) -> str:
+    """The HTTP libraries wrap a socket's error several times over."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error)

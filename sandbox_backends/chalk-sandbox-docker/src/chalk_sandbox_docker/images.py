@@ -1,0 +1,97 @@
+"""Which image a job runs in: a named one, the default, or one built from a Dockerfile. Everything here blocks."""
+
+import contextlib
+import functools
+import glob
+import os
+import re
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from chalk.cli import note
+from chalk.sdk import Image, SandboxSpec, Settings, Unavailable
+from chalk_sandbox_docker import builds
+from chalk_sandbox_docker.context import Context
+from chalk_sandbox_docker.engine import Engine
+
+DEFAULT = "chalk-sandbox:local"
+
+_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_ADDED_AUTHORITIES = ("/usr/local/share/ca-certificates/**", "/etc/pki/ca-trust/source/anchors/*")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
+
+
+def resolve(engine: Engine, spec: SandboxSpec, settings: Settings) -> dict[str, Any]:
+    """The engine's description of the image for `spec`."""
+    if spec.dockerfile and not spec.image:
+        return _from_dockerfile(engine, Context(spec.dockerfile, spec), settings)
+    if spec.image in (None, DEFAULT):
+        return _default(engine, settings)
+    assert spec.image
+    if not settings.pull:
+        if image := engine.find_image(spec.image):
+            return image
+        raise missing(engine, spec.image)
+    return builds.once(engine, spec.image, functools.partial(_pull, engine, spec.image))
+
+
+def missing(engine: Engine, name: str) -> Unavailable:
+    return Unavailable(f"{engine.name} has no image {name}. Build it, or pass --pull to fetch it.")
+
+
+def _pull(engine: Engine, name: str) -> None:
+    note(f"Fetching {name}.")
+    for event in engine.api.pull(name, stream=True, decode=True):
+        if error := "it was interrupted" if engine.is_closed else event.get("error"):
+            raise Unavailable(f"{engine.name} could not fetch {name}: {error}")
+
+
+def _default(engine: Engine, settings: Settings) -> dict[str, Any]:
+    return builds.once(engine, DEFAULT, functools.partial(build_default, engine, settings))
+
+
+def build_default(
+    engine: Engine, settings: Settings, *, show: Callable[[str], object] = lambda _: None, **options: Any
+) -> None:
+    def fill(archive: tarfile.TarFile) -> None:
+        archive.add(Path(__file__).with_name("Dockerfile"), "Dockerfile")
+        builds.add_text(archive, "certificates/README", "The authorities that the building machine trusted.\n")
+        for number, certificate in enumerate(host_authorities()):
+            builds.add_text(archive, f"certificates/{number}.crt", certificate + "\n")
+
+    note(f"Building {DEFAULT} on {settings.base_image}, which takes a minute or two.")
+    options |= {"network": settings.build_network, "arguments": {"BASE": settings.base_image}}
+    builds.build(engine, DEFAULT, fill, about=DEFAULT, show=show, **options)
+
+
+def host_authorities() -> list[str]:
+    """The certificates that this machine was told to trust. Any key that shares a file with one stays behind."""
+    files = [os.environ.get(name, "") for name in _BUNDLE_VARIABLES]
+    files += [file for pattern in _ADDED_AUTHORITIES for file in glob.glob(pattern, recursive=True)]
+    found = set()
+    for file in set(files):
+        with contextlib.suppress(OSError):
+            found.update(_CERTIFICATE.findall(Path(file).read_text(encoding="ascii", errors="replace")))
+    return sorted(found)
+
+
+def _from_dockerfile(engine: Engine, context: Context, settings: Settings) -> dict[str, Any]:
+    def make() -> None:
+        note(f"Building {context.dockerfile}.")
+        builds.build(engine, tag, context.fill, about=str(context.dockerfile), network=settings.build_network)
+
+    bases = [_default(engine, settings) if name == DEFAULT else engine.find_image(name) for name in context.bases]
+    tag = builds.tag_for("environment", (context.digest(), [base and base["Id"] for base in bases]))
+    return builds.once(engine, tag, make)
+
+
+def describe(engine: Engine, image: dict[str, Any]) -> Image:
+    def export(file: Path) -> None:
+        with engine.translating(), engine.unstarted(image["Id"]) as container, open(file, "wb") as archive:
+            archive.writelines(engine.api.export(container))
+
+    config = image.get("Config") or {}
+    env = dict(line.partition("=")[::2] for line in config.get("Env") or ())
+    return Image(image["Id"].removeprefix("sha256:"), env, export)
