@@ -20,7 +20,7 @@ from chalk.shared import layout
 from chalk.shared.errors import Unavailable
 
 _PACKAGE = Path(__file__).parents[1]
-_BASE = ("__init__.py", "subprocess.py", "author", "judges", "proctor", "shared")
+_BASE = ("__init__.py", "subprocess.py", "author", "proctor", "shared")
 
 LENT_PYTHON = (
     f"{layout.PYTHON_HOME}/libs/loader",
