@@ -17,7 +17,7 @@ class TestBackends(BackendContract):
 class TestBuiltInTools(ToolPackContract):
     pack = "builtin"
     prepare = f"echo {PIXEL} | base64 -d > pixel.png"
-    examples = {  # noqa: RUF012
+    examples = {
         "bash": {"command": "true"},
         "write_file": {"file_path": "notes/a.txt", "content": "one\n"},
         "replace_in_file": {"file_path": "notes/a.txt", "old": "one", "new": "two"},

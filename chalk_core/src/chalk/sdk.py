@@ -3,7 +3,7 @@
 
 from chalk.agents.scripted import play
 from chalk.host import runtime, trust, venvs
-from chalk.host.batch import BATCH, Batch, execute_here, folder_name, new_folder
+from chalk.host.batch import BATCH, Batch, check_all, execute_here, folder_name, new_folder
 from chalk.host.cache import cache_dir, cached, fingerprint
 from chalk.host.contracts import (
     CAPABILITIES,
@@ -27,8 +27,10 @@ from chalk.host.contracts import (
     TaskSpec,
     Upload,
 )
+from chalk.host.course import Course
 from chalk.host.desk import Desk
 from chalk.host.external import NextStep, OpenRun
+from chalk.host.project import BrokenTasks
 from chalk.host.registry import registry
 from chalk.host.run import plan, run_job
 from chalk.host.runner import Runner, make_agent
@@ -36,7 +38,7 @@ from chalk.host.sandbox import Process, Sandbox
 from chalk.host.selection import project_for, select_tasks
 from chalk.host.settings import Settings, find_project, parse_size, read_toml
 from chalk.host.specs import task_spec, ticket_spec
-from chalk.host.store import EVENTS, FORMAT, RESULT, Result, RunLog, Usage, read_events, to_json, write_json
+from chalk.host.store import EVENTS, FORMAT, RESULT, Result, RunLog, Usage, read_events, set_aside, to_json, write_json
 from chalk.host.summary import Tally
 from chalk.host.tools import ToolCatalog, builtin_tools
 from chalk.shared import layout
@@ -58,83 +60,13 @@ from chalk.shared.mcp import ToolOutput
 from chalk.shared.text import Excerpt, printable
 
 __all__ = [
-    "BATCH",
-    "CAPABILITIES",
-    "EVENTS",
-    "FINISHED",
-    "FORMAT",
-    "RESULT",
-    "STREAMED",
-    "Agent",
-    "Backend",
-    "Batch",
-    "Box",
-    "ChalkError",
-    "Desk",
-    "Ending",
-    "Excerpt",
-    "Executor",
-    "Exit",
-    "Fault",
-    "GitTransport",
-    "Identity",
-    "Image",
-    "Job",
-    "Mount",
-    "NextStep",
-    "OpenRun",
-    "Process",
-    "Prompt",
-    "Quota",
-    "RamDisk",
-    "Reply",
-    "Result",
-    "RunLog",
-    "Runner",
-    "Sandbox",
-    "SandboxLost",
-    "SandboxSpec",
-    "Service",
-    "Settings",
-    "Stop",
-    "Stream",
-    "Tally",
-    "TaskLoader",
-    "TaskSpec",
-    "ToolCatalog",
-    "ToolOutput",
-    "Transient",
-    "Unavailable",
-    "Upload",
-    "Usage",
-    "UsageError",
-    "builtin_tools",
-    "cache_dir",
-    "cached",
-    "describe",
-    "execute_here",
-    "find_project",
-    "fingerprint",
-    "folder_name",
-    "layout",
-    "make_agent",
-    "new_folder",
-    "parse_size",
-    "plan",
-    "play",
-    "printable",
-    "project_for",
-    "read_events",
-    "read_toml",
-    "registry",
-    "run_job",
-    "runtime",
-    "select_tasks",
-    "task_spec",
-    "ticket_spec",
-    "to_json",
-    "trust",
-    "unknown",
-    "venvs",
-    "write_json",
+    "Agent", "BATCH", "Backend", "Batch", "Box", "BrokenTasks", "CAPABILITIES", "ChalkError", "Course", "Desk",
+    "EVENTS", "Ending", "Excerpt", "Executor", "Exit", "FINISHED", "FORMAT", "Fault", "GitTransport", "Identity",
+    "Image", "Job", "Mount", "NextStep", "OpenRun", "Process", "Prompt", "Quota", "RESULT", "RamDisk", "Reply",
+    "Result", "RunLog", "Runner", "STREAMED", "Sandbox", "SandboxLost", "SandboxSpec", "Service", "Settings", "Stop",
+    "Stream", "Tally", "TaskLoader", "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload",
+    "Usage", "UsageError", "builtin_tools", "cache_dir", "cached", "check_all", "describe", "execute_here",
+    "find_project", "fingerprint", "folder_name", "layout", "make_agent", "new_folder", "parse_size", "plan", "play",
+    "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime", "select_tasks",
+    "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from chalk.author.task import Limits, Repo, Resources
+from chalk.host.course import Course
 from chalk.shared import layout
 from chalk.shared.errors import Unavailable, unknown
 from chalk.shared.layout import Identity
@@ -231,6 +232,8 @@ class TaskSpec:
     resources: Resources = field(default_factory=Resources)
     source: Path | None = None
     """The folder that it was loaded from, which the student must not see."""
+    course: Course = field(default_factory=Course)
+    """The host's part in the steps, for a format with rules of its own."""
 
 
 @dataclass(frozen=True)

@@ -77,17 +77,14 @@ class Result:
 
 
 class RunLog:
-    """Writes one run's folder. An earlier try in the same folder is kept as `events.N.jsonl`."""
+    """Writes one run's folder."""
 
     def __init__(self, folder: Path, **about: object) -> None:
         self.dir = folder
         self.usage = Usage()
         self._started = time.monotonic()
         folder.mkdir(parents=True, exist_ok=True)
-        if (folder / EVENTS).exists():
-            (folder / RESULT).unlink(missing_ok=True)
-            free = next(path for n in itertools.count(1) if not (path := folder / f"events.{n}.jsonl").exists())
-            (folder / EVENTS).rename(free)
+        set_aside(folder)
         self._file = open(folder / EVENTS, "ab")  # noqa: SIM115
         self.emit("run_start", format=FORMAT, **about)
 
@@ -115,6 +112,14 @@ class RunLog:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+
+
+def set_aside(folder: Path) -> None:
+    """Make room for another try in a run's folder, keeping the last one's events as `events.N.jsonl`."""
+    if (folder / EVENTS).exists():
+        (folder / RESULT).unlink(missing_ok=True)
+        free = next(path for n in itertools.count(1) if not (path := folder / f"events.{n}.jsonl").exists())
+        (folder / EVENTS).rename(free)
 
 
 def to_json(value: object) -> str:

@@ -4,6 +4,7 @@ A backend starts it with the runtime's command, or calls `main` in a process tha
 """
 
 import contextlib
+import importlib
 
 from chalk.shared.errors import ChalkError
 
@@ -20,12 +21,14 @@ def preload(tools: dict[str, str] | None = None) -> None:
 
     With `tools` (name to `module:attribute`), the MCP server is made ready for them too.
     """
-    import chalk.judges
     import chalk.proctor.lifetime
     import chalk.subprocess  # noqa: F401
 
     if tools is not None:
         from chalk.proctor.mcp import rehearse
+
+        with contextlib.suppress(ImportError):
+            importlib.import_module("chalk.judges")
 
         # A tool that is broken fails again in the runs that use it, which report why.
         with contextlib.suppress(ChalkError):
