@@ -1,0 +1,86 @@
+"""A browser, a running `chalk view`, and stored runs of sizes that real sandboxes would take too long to make."""
+
+import contextlib
+import random
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+from chalk.sdk import BATCH, FORMAT, Result, RunLog, folder_name, write_json
+
+OFFLINE = [
+    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+    "--disable-component-update", "--disable-sync",
+]  # fmt: skip
+
+
+@contextlib.contextmanager
+def chromium():
+    program = shutil.which("chromium")
+    assert program, "these tests need `chromium` on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@contextlib.contextmanager
+def viewing(project, *words, **how):
+    """The address of `chalk view`, run in `project`."""
+    with project.start("view", *(words or ["--no-open"]), **how) as process:
+        try:
+            url = process.stdout.readline().strip()
+            assert url, process.stderr.read()
+            yield url
+        finally:
+            process.terminate()
+
+
+def store_run(batch, task, number=1, events=(), **result):
+    folder = batch / folder_name(task, number)
+    about = {"task": task, "number": number, "agent": "builtin", "model": "scripted"}
+    ending = {"status": "error", "stop_reason": "error"} if result.get("error") else {"status": "scored"}
+    with RunLog(folder, **about) as log:
+        for event in events:
+            log.emit(**event)
+        log.finish(Result(**about, dir=str(folder), **{"stop_reason": "finished"} | ending | result))
+    return folder
+
+
+def call(tool, text="", id="1", result=(), **arguments):
+    """The two events of a tool call."""
+    return [
+        {"type": "tool_call", "id": id, "tool": tool, "arguments": arguments},
+        {
+            "type": "tool_result",
+            "id": id,
+            "tool": tool,
+            "text": text,
+            "is_error": False,
+            "seconds": 0.01,
+            **dict(result),
+        },
+    ]
+
+
+def spend(dollars):
+    return {"type": "model_call", "model": "scripted", "input_tokens": 900, "output_tokens": 100, "cost_usd": dollars}
+
+
+def store_batch(batch, tasks, runs):
+    """One run in a hundred is an error."""
+    chance = random.Random(0)
+    ids = [f"sums/{index}" for index in range(tasks)]
+    for index, (task, number) in enumerate((task, number) for task in ids for number in range(1, runs + 1)):
+        ending = {"error": "The model API is down."} if index % 100 == 99 else {"score": chance.choice([0, 0.5, 1, 1])}
+        store_run(batch, task, number, [spend(chance.lognormvariate(-3, 0.8)), *call("bash", command="ls")], **ending)
+    write_json(batch / BATCH, {"format": FORMAT, "tasks": ids, "runs": runs, "time": batch.stat().st_mtime})
+
+
+SHAPES = {"one output": 1, "long outputs": 2_000, "short outputs": 100_000}
+
+
+def store_long_run(batch, size, calls):
+    """A transcript of at least `size` bytes, in which only the last call's output ends with `needle`."""
+    line = "tests/test_sums.py::test_adds_up PASSED <ok> [100%]\n"
+    text = line * ((size // calls - 190) // len(line) + 1)
+    events = (call("bash", text + "needle" * (n == calls), str(n), command=f"step {n}") for n in range(1, calls + 1))
+    return store_run(batch, "long", events=(event for pair in events for event in pair), score=1)

@@ -1,0 +1,135 @@
+"""The summary, the lists and their filters, in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+from view.stage import spend, store_batch, store_run, viewing
+
+from chalk.sdk import RunLog
+
+
+@pytest.fixture
+def mixed(batch):
+    store_run(batch, "easy", 1, [spend(0.5)], score=1)
+    store_run(batch, "easy", 2, [spend(0.25)], score=0.5, stop_reason="time_limit")
+    store_run(batch, "hard", 1, [spend(2)], score=0)
+    store_run(batch, "hard", 2, error="The judge raised KeyError.")
+
+
+def tile(page, label):
+    return page.locator(".tile", has=page.get_by_text(label, exact=True)).locator("dd")
+
+
+def names(page):
+    return page.locator("tbody td:first-child")
+
+
+def test_the_page_agrees_with_chalk_run(project, page):
+    project.task().task("def judge(self, attempt): return 0.25", id="part")
+    project.task("def judge(self, attempt): raise KeyError('oops')", id="broken")
+    project.chalk("run", "example", "--backend", "local", "--agent", "none")
+    printed = project.chalk("run", "--backend", "local", "-n", 2, status=1).stdout
+    _, scored, errors, mean, error, once, twice, cost = re.search("^all .*", printed, re.M)[0].split()
+    with viewing(project) as url:
+        page.goto(url)
+        expect(tile(page, "Mean score")).to_have_text(f"{mean}± {error} std err")
+        expect(tile(page, "pass@1")).to_have_text(f"{once}pass@2: {twice}")
+        for label, figure in {"Scored": scored, "Errors": errors, "Cost": cost}.items():
+            expect(tile(page, label).locator("strong")).to_have_text(figure)
+        page.get_by_role("link", name="broken #1").click()
+        expect(page.locator(".verdict.error")).to_contain_text("KeyError: 'oops'")
+        page.get_by_role("link", name="Batches").click()
+        expect(page.locator("tbody tr")).to_contain_text([re.compile("solution.*0.625"), re.compile("none.*0.000")])
+    expect(page.get_by_role("status")).to_contain_text("Is it still running?")
+
+
+def test_an_error_is_not_a_zero(mixed, visit_either, page):
+    visit_either()
+    expect(tile(page, "Mean score")).to_contain_text("0.375")
+    expect(tile(page, "Errors")).to_contain_text("1")
+    expect(page.locator("tbody .badge")).to_have_text(["1", "0.5", "0", "error"])
+    expect(page.locator("figcaption")).to_contain_text(["score", "cost", "time"])
+    expect(page.locator(".scores .column:enabled")).to_have_count(3)
+    page.get_by_role("link", name="Tasks").click()
+    expect(page.locator("tbody td:nth-child(2)")).to_have_text(["0.750", "0.000"])
+    page.get_by_role("link", name="hard").click()
+    expect(names(page)).to_have_text(["hard #1", "hard #2"])
+
+
+def test_sorting_leaves_errors_last_and_survives_a_reload(mixed, visit, page):
+    visit()
+    page.get_by_role("button", name="Score").click()
+    expect(names(page)).to_have_text(["hard #1", "easy #2", "easy #1", "hard #2"])
+    page.keyboard.press("Enter")
+    page.reload()
+    expect(names(page)).to_have_text(["easy #1", "easy #2", "hard #1", "hard #2"])
+
+
+def test_filters(mixed, visit, page):
+    visit()
+    page.get_by_placeholder("Filter").press_sequentially("EASY limit")
+    expect(names(page)).to_have_text(["easy #2"])
+    page.get_by_placeholder("Filter").clear()
+    page.get_by_role("button", name="error").click()
+    expect(names(page)).to_have_text(["hard #2"])
+    page.get_by_role("button", name="error").click()
+    page.get_by_role("button", name="1 run from $2.00").click()
+    expect(names(page)).to_have_text(["hard #1"])
+
+
+def test_keys_step_through_the_filtered_runs(mixed, visit, page):
+    visit("sort=-cost_usd")
+    page.get_by_role("link", name="hard #1").click()
+    expect(page.locator("#run h2")).to_have_text("0hard#1")
+    page.keyboard.press("j")
+    expect(page.locator("#run h2")).to_have_text("1easy#1")
+    page.keyboard.press("Escape")
+    expect(page.locator("#run")).to_be_hidden()
+
+
+def test_a_near_miss_is_not_rounded_to_a_pass(batch, visit, page):
+    store_run(batch, "near", score=0.9999)
+    visit()
+    expect(page.locator("tbody .partial")).to_have_text("0.9999")
+
+
+def test_a_batch_grows_as_it_runs(mixed, batch, visit, page):
+    visit()
+    expect(names(page)).to_have_count(4)
+    with RunLog(batch / "later.1", task="later", number=1):
+        expect(page.locator("tbody .badge").last).to_have_text("unfinished")
+        expect(tile(page, "Errors").locator("strong")).to_have_text("1")
+    store_run(batch, "later", score=1)
+    expect(tile(page, "Mean score")).to_contain_text("0.583")
+
+
+@pytest.mark.parametrize("stored", ["", "[]", "{}", '{"task": "a", "score": "high"}', '{"task": "a", "format": 99}'])
+def test_a_damaged_result_hides_no_other(mixed, batch, visit, page, stored):
+    (batch / "hard.1/result.json").write_text(stored)
+    visit()
+    expect(page.locator("tbody .badge")).to_have_text(["1", "0.5", "error", "error"])
+    expect(page.locator("tbody")).to_contain_text("newer Chalk" if "99" in stored else "result.json is damaged")
+
+
+def test_five_thousand_runs(batch, visit, page):
+    store_batch(batch, 1000, 5)
+    visit()
+    expect(tile(page, "Scored")).to_contain_text("4,950")
+    expect(names(page)).to_have_count(100)
+    for plot, runs in zip(page.locator("figure").all(), (4950, 5000, 5000), strict=True):
+        titles = plot.locator(".column").evaluate_all("bars => bars.map(bar => bar.title)")
+        assert sum(int(title.split()[0].replace(",", "")) for title in titles) == runs
+    page.get_by_role("button", name="Last page").click()
+    expect(page.locator(".pager")).to_contain_text("4,901–5,000 of 5,000")  # noqa: RUF001
+    page.get_by_placeholder("Filter").fill("sums/999")
+    expect(names(page)).to_have_count(5)
+
+
+def test_a_phone_needs_no_sideways_scrolling(mixed, visit, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    too_wide = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+    for place, shown in {"": "tbody", "run=easy.1": ".minor"}.items():
+        visit(place)
+        expect(page.locator(shown)).to_be_visible()
+        assert page.locator("html, #main, #run, .scroller, .reading").evaluate_all(too_wide) == 0
