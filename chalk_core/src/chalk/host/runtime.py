@@ -47,6 +47,13 @@ def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:
     return ["-I", "-S", "-B", "-X", "utf8", "-c", code]
 
 
+def user_for(identity: layout.Identity) -> tuple[int, int]:
+    """The uid and gid that the proctor runs as."""
+    if identity is not layout.Identity.TICKET:
+        return 0, 0
+    return (os.getuid(), os.getgid()) if os.getuid() else (layout.STUDENT_ID, layout.STUDENT_ID)
+
+
 def lend(*, root_venv: bool) -> tuple[Mount, ...]:
     """The runtime, as read-only mounts from this machine. The first call may take a second."""
     public = (Mount(interpreter(), layout.PYTHON_HOME), Mount(base(), layout.BASE))

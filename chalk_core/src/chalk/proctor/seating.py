@@ -1,6 +1,7 @@
 """Making a fresh sandbox ready for the student: the account, the environment and the venv."""
 
 import contextlib
+import json
 import os
 import resource
 import shutil
@@ -20,9 +21,13 @@ def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]
     os.environ["HOME"] = home if identity is Identity.TICKET else "/root"
     path = os.environ.setdefault("PATH", layout.DEFAULT_PATH)
     user = "root" if identity is Identity.ROOT else "student"
-    seat.workdir = workdir
+    image = json.loads(os.environ.get("CHALK_IMAGE_CONFIG", "{}"))
+    seat.root_only_env.add("CHALK_IMAGE_CONFIG")
+    seat.workdir = workdir = (image.get("WorkingDir") or "/") if workdir == "." else workdir
     seat.rlimits = {int(limit): value for limit, value in rlimits.items()}
     seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
+    if identity is Identity.ROOT:  # an imported task relies on its image's variables, those named like secrets too
+        seat.env |= dict(line.partition("=")[::2] for line in image.get("Env") or ()) | {"PATH": path}
     if not shutil.which("bash"):
         raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
     with contextlib.suppress(ValueError):

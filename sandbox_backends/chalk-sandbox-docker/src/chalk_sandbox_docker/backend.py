@@ -6,6 +6,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from chalk.sdk import (
     Backend,
@@ -43,9 +44,8 @@ class Docker(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._engine: Engine | None = None
-        self._janitor: Janitor | None = None
         self._connecting = asyncio.Lock()
-        self._images: dict[object, str] = {}
+        self._images: dict[object, dict[str, Any]] = {}
         self._boxes: dict[str, _Container] = {}
         self._watching: asyncio.Task[None] | None = None
 
@@ -56,9 +56,11 @@ class Docker(Backend):
     async def connect(self) -> Engine:
         async with self._connecting:
             if self._engine is None:
-                self._location = await asyncio.to_thread(self.locate)
-                engine = await asyncio.to_thread(self.engine_type, self._location[0])
+                address, lifelines = await asyncio.to_thread(self.locate)
+                engine = await asyncio.to_thread(self.engine_type, address)
                 await engine.call(lambda: engine.info)
+                self._janitor = Janitor(engine, address, lifelines)
+                engine.labels = {container.PROJECT: str(self.settings.project), container.OWNER: self._janitor.owner}
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
                 self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
                 self._engine, self.platform = engine, self._furnisher.platform
@@ -67,8 +69,7 @@ class Docker(Backend):
     async def prepare(self, spec: SandboxSpec) -> None:
         engine = await self.connect()
         self._check(engine, spec)
-        image = await engine.call(images.resolve, engine, spec, self.settings)
-        self._images[spec.image, spec.dockerfile] = image["Id"]
+        self._images[spec.image, spec.dockerfile] = await engine.call(images.resolve, engine, spec, self.settings)
         await engine.call(self._furnisher.runtime, spec.root_venv, spec.project)
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:
@@ -86,13 +87,12 @@ class Docker(Backend):
 
     async def start(self, spec: SandboxSpec) -> Box:
         engine = await self.connect()
-        if (spec.image, spec.dockerfile) not in self._images:
-            await self.prepare(spec)
-        self._janitor = self._janitor or Janitor(engine, *self._location)
-        image, mounts = await engine.call(self._furnisher.furnish, spec, self._images[spec.image, spec.dockerfile])
+        original = self._images[spec.image, spec.dockerfile]
+        image, mounts = await engine.call(self._furnisher.furnish, spec, original["Id"])
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
-        config = container.configure(spec, image, mounts, owner=self._janitor.owner, limits=engine.limits)
+        config = container.configure(spec, image, mounts, labels=engine.labels, limits=engine.limits)
+        config["Env"] = [images.config_variable(original)]
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime
         engine.adapt(config, spec)
@@ -151,11 +151,10 @@ class Docker(Backend):
     async def close(self) -> None:
         if self._watching:
             self._watching.cancel()
-        if self._janitor:
+        if engine := self._engine:
+            self._engine = self._watching = None
+            engine.close()
             await asyncio.to_thread(self._janitor.dismiss, sweep=bool(self._boxes))
-        if self._engine:
-            self._engine.close()
-        self._engine = self._janitor = self._watching = None
 
 
 class _Container(Box):

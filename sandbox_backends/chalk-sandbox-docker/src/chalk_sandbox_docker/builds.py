@@ -16,7 +16,7 @@ from chalk_sandbox_docker.engine import Engine
 Fill = Callable[[tarfile.TarFile], object]
 """Writes a build's context, its `Dockerfile` included."""
 
-_PROXIES = ("http_proxy", "https_proxy", "no_proxy", "all_proxy")
+PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 
 
 def tag_for(kind: str, key: object) -> str:
@@ -53,7 +53,7 @@ def build(
     **options: object,
 ) -> None:
     # Engines pass these to a build's commands, and keep them out of the image.
-    proxies = {name: value for name, value in os.environ.items() if name.lower() in _PROXIES}
+    proxies = {name: value for name, value in os.environ.items() if name.lower() in PROXIES}
     printed: collections.deque[str] = collections.deque(maxlen=20)
     with tempfile.TemporaryFile() as context:
         with tarfile.open(fileobj=context, mode="w") as archive:

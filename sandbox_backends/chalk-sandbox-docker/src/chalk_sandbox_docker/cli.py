@@ -29,7 +29,8 @@ def build(
         refusals = []
         async with Runner(settings) as runner:
             for name in [settings.backend] if settings.backend in engines else engines:
-                assert isinstance(chosen := runner.backend(name), Docker)
+                chosen = runner.backend(name)
+                assert isinstance(chosen, Docker)
                 try:
                     engine = await chosen.connect()
                 except Unavailable as error:

@@ -3,10 +3,10 @@
 import os
 import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from chalk.sdk import CAPABILITIES, Identity, Mount, SandboxSpec, layout, runtime
+from chalk.sdk import CAPABILITIES, Identity, Mount, SandboxSpec, runtime
 
 PROJECT = "chalk.project"  # two repositories can share the name in `chalk.repo`
 OWNER = "chalk.owner"
@@ -18,18 +18,11 @@ def name_for(spec: SandboxSpec) -> str:
     return "-".join(["chalk-sandbox", *words, secrets.token_hex(4)])
 
 
-def user_of(identity: Identity) -> tuple[int, int]:
-    """The proctor's uid and gid."""
-    if identity is not Identity.TICKET:
-        return 0, 0
-    return (os.getuid(), os.getgid()) if os.getuid() else (layout.STUDENT_ID, layout.STUDENT_ID)
-
-
 def configure(
-    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, owner: str, limits: Collection[str]
+    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, labels: Mapping[str, str], limits: Collection[str]
 ) -> dict[str, Any]:
-    """The request that creates the container. It holds no variable: those travel over the channel."""
-    uid, gid = user_of(spec.identity)
+    """The request that creates the container. It holds no variable of the host: those travel over the channel."""
+    uid, gid = runtime.user_for(spec.identity)
     quota = spec.quota
     wanted = {
         "Memory": quota.memory,
@@ -45,12 +38,7 @@ def configure(
         "User": f"{uid}:{gid}",
         "Hostname": "chalk",
         "WorkingDir": "/",  # the engine would make any other as root, and a RAM disk there would take its mode
-        "Labels": {
-            "chalk.repo": spec.project.name,
-            "chalk.ticket": spec.label,
-            PROJECT: str(spec.project),
-            OWNER: owner,
-        },
+        "Labels": {**labels, PROJECT: str(spec.project), "chalk.repo": spec.project.name, "chalk.ticket": spec.label},
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         # This skips the engine's network set-up, half of a start, which is also what writes /etc/hosts.
         "NetworkDisabled": any(mount.target == "/etc/hosts" for mount in mounts),
@@ -59,6 +47,7 @@ def configure(
             "Init": False,
             "LogConfig": {"Type": "none"},
             "NetworkMode": "none",
+            "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
             "IpcMode": "private",
             "CapDrop": ["ALL"],
             "CapAdd": [] if spec.identity is Identity.TICKET else list(CAPABILITIES),

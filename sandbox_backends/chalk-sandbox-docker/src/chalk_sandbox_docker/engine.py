@@ -12,15 +12,25 @@ import docker
 import urllib3
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
+from docker.transport import UnixHTTPAdapter
+from docker.utils import kwargs_from_env, parse_host
 
 from chalk.sdk import Fault, SandboxSpec, Transient, Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_GREETING_S = 20
 _TIMEOUT_S = 300  # an engine that is starting a hundred containers is slow to answer
 _CALLS_AT_ONCE = 256
 SETTLE_S = 15
+
+
+class _OnePool(UnixHTTPAdapter):
+    """The package keeps a pool for each of the last 25 URLs, and closes an older one that a thread is about to use."""
+
+    def get_connection(self, url: Any, proxies: Any = None) -> Any:
+        return super().get_connection("http+docker://localhost")
 
 
 class Engine:
@@ -30,7 +40,7 @@ class Engine:
     def __init__(self, address: str | None = None) -> None:
         """Connect to `address`, by default to the engine that the `docker` command would use."""
         try:
-            how = {"base_url": address} if address else docker.utils.kwargs_from_env()
+            how: dict[str, Any] = {"base_url": address} if address else kwargs_from_env()
             how = how if "base_url" in how else ContextAPI.kwargs_from_context() | how
             if not (address := how.get("base_url")):
                 raise Unavailable("The current Docker context does not exist. See `docker context ls`.")
@@ -39,12 +49,17 @@ class Engine:
                     f"{address} is reached over SSH. Forward its socket (ssh -NL /tmp/docker.sock:/var/run/docker.sock "
                     "HOST), then set DOCKER_HOST=unix:///tmp/docker.sock and CHALK_HOST_MOUNTS=false."
                 )
-            self.address: str = docker.utils.parse_host(address, tls=bool(how.get("tls"))).removeprefix("http+")
-            self.api: Any = docker.APIClient(**how, timeout=_TIMEOUT_S)
+            self.address: str = parse_host(address, tls=bool(how.get("tls"))).removeprefix("http+")
+            self.api: Any = docker.APIClient(**how, timeout=_GREETING_S)
         except (DockerException, OSError) as error:
             raise Unavailable(f"{self.name} does not answer at {address}: {_root_of(error)}. {self.remedy}") from None
         # Otherwise every call searches the variables for a proxy, which must not see the engine's traffic anyway.
         self.api.trust_env = False
+        self.api.timeout = _TIMEOUT_S
+        if self.address.startswith("unix://"):
+            self.api.mount("http+docker://", _OnePool(f"http+{self.address}", _TIMEOUT_S, max_pool_size=_CALLS_AT_ONCE))
+        self.labels: dict[str, str] = {}
+        """For every container that is made here."""
         self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "engine")
         self.is_closed = False
 
@@ -101,7 +116,7 @@ class Engine:
     @contextlib.contextmanager
     def unstarted(self, image: str) -> Iterator[str]:
         """A container that only gives access to an image's files."""
-        config = {"Image": image, "Entrypoint": ["true"], "HostConfig": {"NetworkMode": "none"}}
+        config = {"Image": image, "Entrypoint": ["true"], "Labels": self.labels, "HostConfig": {"NetworkMode": "none"}}
         container = self.api.create_container_from_config(config)["Id"]
         try:
             yield container

@@ -18,7 +18,6 @@ from pathlib import Path
 from chalk.cli import note
 from chalk.sdk import Identity, Mount, SandboxSpec, Settings, cache_dir, cached, fingerprint, layout, runtime
 from chalk_sandbox_docker import builds
-from chalk_sandbox_docker.container import user_of
 from chalk_sandbox_docker.context import as_roots
 from chalk_sandbox_docker.engine import Engine
 
@@ -27,19 +26,24 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
 
 
+def platform_for(engine: Engine, settings: Settings) -> str | None:
+    """What the runtime must be built for, as uv names it, or None if this machine's can be lent."""
+    machine = _MACHINES.get(engine.info["Architecture"], engine.info["Architecture"])
+    lends = runtime.can_lend() and machine == platform.machine() and not settings.build_runtime
+    return None if lends else f"{machine}-manylinux_2_36"  # the C library of PYTHON_IMAGE
+
+
 class Furnisher:
     def __init__(self, engine: Engine, settings: Settings, *, host_mounts: bool) -> None:
         self._engine, self._host_mounts = engine, host_mounts
-        machine = _MACHINES.get(engine.info["Architecture"], engine.info["Architecture"])
-        lends = runtime.can_lend() and machine == platform.machine() and not settings.build_runtime
-        self.platform = None if lends else f"{machine}-manylinux_2_36"  # the C library of PYTHON_IMAGE
+        self.platform = platform_for(engine, settings)
         self.runtime = functools.cache(self._runtime)
         self._derive = functools.cache(self._derive_anew)
 
     def furnish(self, spec: SandboxSpec, image: str) -> tuple[str, Sequence[Mount]]:
         """The image to start and what to mount in it."""
         mounts = self.runtime(spec.root_venv, spec.project)
-        user = user_of(spec.identity)
+        user = runtime.user_for(spec.identity)
         if not self._host_mounts:
             image = self._derive(image, user, spec.home, mounts, _landing_places(spec))
             return image, ()
@@ -88,8 +92,8 @@ class Furnisher:
             steps.append("ADD runtime.tar /")
         if uid:
             script = (
-                f'grep -q "^[^:]*:[^:]*:{uid}:" /etc/passwd || echo "student:x:{uid}:{gid}::$0:/bin/bash" >>/etc/passwd;'
-                f'grep -q "^[^:]*:[^:]*:{gid}:" /etc/group || echo student:x:{gid}: >>/etc/group;'
+                f'grep -q :x:{uid}: /etc/passwd || echo "student:x:{uid}:{gid}::$0:/bin/bash" >>/etc/passwd;'
+                f"grep -q :x:{gid}: /etc/group || echo student:x:{gid}: >>/etc/group;"
                 f'for folder; do mkdir -p "$folder" && chown {uid}:{gid} "$folder" || exit; done'
             )
             steps.append(f"RUN {json.dumps(['/bin/sh', '-c', script, home, *owned], ensure_ascii=False)}")
@@ -105,7 +109,7 @@ class Furnisher:
         files = [path for each in sources for path in (each, *each.rglob("*")) if path.is_file()]
         key = (steps, baked, fingerprint(path for path in files if path.suffix != ".pyc"))
         tag = builds.tag_for("runtime", key)
-        make = functools.partial(builds.build, self._engine, tag, fill, about="on the image", network="none")
+        make = functools.partial(builds.build, self._engine, tag, fill, about="Chalk's layer", network="none")
         return str(builds.once(self._engine, tag, make)["Id"])
 
 

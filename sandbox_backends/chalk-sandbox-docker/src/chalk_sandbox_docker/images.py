@@ -3,18 +3,20 @@
 import contextlib
 import functools
 import glob
+import json
 import os
 import re
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from chalk.cli import note
-from chalk.sdk import Image, SandboxSpec, Settings, Unavailable
+from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, registry
 from chalk_sandbox_docker import builds
-from chalk_sandbox_docker.context import Context
+from chalk_sandbox_docker.context import Context, as_roots
 from chalk_sandbox_docker.engine import Engine
+from chalk_sandbox_docker.furnish import platform_for
 
 DEFAULT = "chalk-sandbox:local"
 
@@ -56,7 +58,11 @@ def build_default(
     engine: Engine, settings: Settings, *, show: Callable[[str], object] = lambda _: None, **options: Any
 ) -> None:
     def fill(archive: tarfile.TarFile) -> None:
-        archive.add(Path(__file__).with_name("Dockerfile"), "Dockerfile")
+        recipe = Path(__file__).with_name("Dockerfile").read_text(encoding="utf-8")
+        for number, file in enumerate(_agents_files(platform_for(engine, settings))):
+            archive.add(file.source.resolve(), f"agents/{number}", filter=as_roots)
+            recipe += f"COPY {json.dumps([f'agents/{number}', file.target])}\n"
+        builds.add_text(archive, "Dockerfile", recipe)
         builds.add_text(archive, "certificates/README", "The authorities that the building machine trusted.\n")
         for number, certificate in enumerate(host_authorities()):
             builds.add_text(archive, f"certificates/{number}.crt", certificate + "\n")
@@ -64,6 +70,16 @@ def build_default(
     note(f"Building {DEFAULT} on {settings.base_image}, which takes a minute or two.")
     options |= {"network": settings.build_network, "arguments": {"BASE": settings.base_image}}
     builds.build(engine, DEFAULT, fill, about=DEFAULT, show=show, **options)
+
+
+def _agents_files(platform: str | None) -> Iterator[Mount]:
+    """The programs that installed agents want in the default image. Runs do not depend on them: agents mount theirs."""
+    for entry in registry().all("agent_adapters"):
+        try:
+            agent = registry().load("agent_adapters", entry.name, "agent")
+            yield from agent.image_files(platform) if hasattr(agent, "image_files") else ()
+        except ChalkError as error:
+            note(f"The image goes without {entry.name}. {error}")
 
 
 def host_authorities() -> list[str]:
@@ -92,6 +108,12 @@ def describe(engine: Engine, image: dict[str, Any]) -> Image:
         with engine.translating(), engine.unstarted(image["Id"]) as container, open(file, "wb") as archive:
             archive.writelines(engine.api.export(container))
 
+    lines = [*((image.get("Config") or {}).get("Env") or ()), config_variable(image)]
+    return Image(image["Id"].removeprefix("sha256:"), dict(line.partition("=")[::2] for line in lines), export)
+
+
+def config_variable(image: dict[str, Any]) -> str:
+    """Tells the proctor how the image would have started, which an imported task goes by."""
     config = image.get("Config") or {}
-    env = dict(line.partition("=")[::2] for line in config.get("Env") or ())
-    return Image(image["Id"].removeprefix("sha256:"), env, export)
+    facts = {key: config.get(key) for key in ("User", "WorkingDir", "Entrypoint", "Env")}
+    return f"CHALK_IMAGE_CONFIG={json.dumps(facts)}"

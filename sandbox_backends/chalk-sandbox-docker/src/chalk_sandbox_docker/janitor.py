@@ -70,7 +70,7 @@ def is_abandoned(container: Mapping[str, Any]) -> bool:
         os.kill(int(pid), 0)
     except ProcessLookupError:
         # A command in another pid namespace may still be attached to a running one.
-        return host == socket.gethostname() and container["State"] != "running"
+        return bool(host == socket.gethostname() and container["State"] != "running")
     except PermissionError:
         pass
     return False

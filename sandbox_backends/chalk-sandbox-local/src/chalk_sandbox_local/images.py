@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from chalk.sdk import ChalkError, Fault, Image, SandboxSpec, Settings, Unavailable, cached, registry
+from chalk.sdk import Fault, Image, Runner, SandboxSpec, Settings, Unavailable, cached, registry
 from chalk_sandbox_local import ids
 from chalk_sandbox_local.warm.order import ID_COUNT
 
@@ -17,14 +17,12 @@ async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Mapping
     for entry in registry().all("sandbox_backends"):
         if entry.name == "local":
             continue
-        backend = entry.load()(settings)
         try:
-            image: Image = await backend.resolve_image(spec)
-            return await asyncio.to_thread(_unpack, image), image.env
-        except ChalkError as error:
+            async with Runner(settings) as runner:
+                image = await runner.backend(entry.name).resolve_image(spec)
+                return await asyncio.to_thread(_unpack, image), image.env
+        except Unavailable as error:
             refusals.append(f"{entry.name}: {error}")
-        finally:
-            await backend.close()
     raise Unavailable(" ".join(refusals) or "Images come from an engine: install chalk-sandbox-docker.")
 
 

@@ -9,6 +9,7 @@ from docker.errors import NotFound
 
 from chalk.sdk import Identity, SandboxSpec
 from chalk_sandbox_docker.backend import Docker
+from chalk_sandbox_docker.builds import PROXIES
 from chalk_sandbox_docker.engine import SETTLE_S, Engine
 from chalk_sandbox_podman import service
 
@@ -22,6 +23,8 @@ class PodmanEngine(Engine):
         # Only the container itself records an OOM kill, so it stays until Chalk or the janitor removes it.
         host["AutoRemove"] = False
         config["StopTimeout"] = 0
+        # It passes on the service's proxy settings, which can hold a password.
+        config["Env"] += [f"{name}=" for each in PROXIES for name in (each, each.upper())]
         # It spells a RAM disk's owner as U, and would fill the disk with what the image has there.
         host["Tmpfs"] = {path: f"{text.partition(',uid=')[0]},U,notmpcopyup" for path, text in host["Tmpfs"].items()}
         if host.pop("DeviceRequests"):
