@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from support import REPOSITORY
 from support.users import as_ordinary_user, ordinary
 
@@ -42,20 +41,6 @@ def test_a_toolchain_shows_and_a_project_inside_it_is_masked(tmp_path):
         assert "Read-only" in student.bash(f"touch {shown.root}/x")
     finally:
         room.close()
-
-
-@pytest.mark.parametrize(
-    "call",
-    ["c.unshare(0x10000000)", "c.socket(40, 1, 0)", "c.syscall(425, 1, b'0' * 120)", "c.klogctl(10, 0, 0)"],
-    ids=["user namespaces", "vsock", "io_uring", "the kernel log"],
-)
-def test_the_filter_refuses(local, project, call):
-    assert local.seat(project.task()).bash(f'python -c "import ctypes; c = ctypes.CDLL(None); print({call})"') == "-1\n"
-
-
-def test_threads_terminals_and_shared_memory_work(local, project):
-    code = "import os, multiprocessing as m; os.openpty(); print(m.Pool(2).map(abs, [-1]))"
-    assert local.seat(project.task()).bash(f"python -c '{code}'") == "[1]\n"
 
 
 def test_an_ordinary_user_runs_the_demo(project):

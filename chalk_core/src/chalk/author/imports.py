@@ -39,3 +39,15 @@ def without_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextlib.contextmanager
+def building_models_late() -> Iterator[None]:
+    """MCP's libraries define hundreds of pydantic models, of which a run uses a dozen. Build each at first use."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True
+    try:
+        yield
+    finally:
+        del BaseModel.model_config["defer_build"]

@@ -18,7 +18,7 @@ import time
 import traceback
 from typing import NoReturn
 
-from chalk.proctor import services
+from chalk.proctor import seccomp, services
 from chalk.proctor.log import Log
 from chalk.proctor.student import PR_SET_DUMPABLE, libc, seat
 from chalk.shared.channel import MAX_FRAME, SILENCE_S, Channel
@@ -32,6 +32,7 @@ def live() -> NoReturn:
     if os.getpid() != 1:
         sys.exit("The proctor must be the sandbox's first process: start it with no init and no shell.")
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+    seccomp.install()
     os.umask(0o022)
     # Children inherit descriptors 0 to 2, so the channel moves off them.
     incoming, outgoing, crashes = seat.channel_fds = tuple(os.dup(fd) for fd in (0, 1, 2))

@@ -6,21 +6,24 @@ import functools
 import inspect
 import json
 import logging
+import os
 import socket
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import anyio
-import mcp_types
-from fastmcp import FastMCP
-from fastmcp.exceptions import ToolError
-from fastmcp.tools import FunctionTool
-from mcp.shared.message import SessionMessage
-
-from chalk.author import rules
+from chalk.author import imports, rules
 from chalk.shared.channel import Channel, Stream
 from chalk.shared.errors import Fault, describe
+
+os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # type checks of fastmcp's own calls, which take 70 ms to set up
+with imports.building_models_late():
+    import anyio
+    import mcp_types
+    from fastmcp import FastMCP
+    from fastmcp.exceptions import ToolError
+    from fastmcp.tools import FunctionTool
+    from mcp.shared.message import SessionMessage
 
 _CALL_GRACE_S = 5
 

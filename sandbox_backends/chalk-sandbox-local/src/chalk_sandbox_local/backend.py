@@ -153,7 +153,7 @@ class Local(Backend):
 
     def _order(self, spec: SandboxSpec) -> Order:
         root, env = self._images.get((spec.image, spec.dockerfile), (None, {}))
-        uid, gid = ids.inside(spec.identity)
+        uid, gid = runtime.user_for(spec.identity)
         base = ids.base()
         as_self = spec.identity is Identity.TICKET and not base
         whole = f"0 {base} 1\n1 {base + 1} {ID_COUNT - 1}"  # a line cannot span two of the warm process's own

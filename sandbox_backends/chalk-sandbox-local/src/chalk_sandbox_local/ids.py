@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from chalk.sdk import Identity, Unavailable, layout
+from chalk.sdk import Unavailable
 from chalk_sandbox_local.warm.order import ID_COUNT
 
 # Above the ranges that useradd, LDAP and systemd hand out, and below 2**31, which some programs misread.
@@ -21,13 +21,6 @@ def is_host_root() -> bool:
 def base() -> int:
     """The id of a sandbox's root, as the warm process sees it. For an ordinary user, 0 is that user."""
     return _ROOTS_BASE if is_host_root() else 0
-
-
-def inside(identity: Identity) -> tuple[int, int]:
-    """The proctor's uid and gid."""
-    if identity is not Identity.TICKET:
-        return 0, 0
-    return (os.getuid(), os.getgid()) if os.getuid() else (layout.STUDENT_ID, layout.STUDENT_ID)
 
 
 def map_ranges(pid: int) -> None:

@@ -10,7 +10,7 @@ import struct
 from typing import NoReturn
 
 import chalk.proctor
-from chalk_sandbox_local.warm import linux, rootfs, seccomp
+from chalk_sandbox_local.warm import linux, rootfs
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.order import READY, Order
 
@@ -34,10 +34,7 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
         if os.read(3, 1) != READY:
             raise OSError("its ids could not be mapped")
         os.close(3)
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # 1 also keeps a dump from the host's crash handler
         linux.become(order.uid, order.gid, order.capabilities)
-        seccomp.install()
         os.environ.clear()
         os.environ.update(order.env)
         chalk.proctor.main()

@@ -1,12 +1,15 @@
-"""The system call filter. It shuts the parts of the kernel that namespaces do not divide or that an
+"""The system call filter, on every backend. It shuts the parts of the kernel that namespaces do not divide or that an
 unprivileged process could use to get privileges back."""
 
 import ctypes
 import errno
+import os
 import socket
 import struct
 
-from chalk_sandbox_local.warm import linux
+from chalk.proctor.student import libc
+
+_IS_X86 = os.uname().machine == "x86_64"
 
 # Each call's number on x86-64 and on Arm64.
 _REFUSED = {
@@ -18,12 +21,12 @@ _REFUSED = {
     "swapoff": (168, 225), "swapon": (167, 224), "syslog": (103, 116), "umount2": (166, 39),
     "unshare": (272, 97), "userfaultfd": (323, 282),
 }  # fmt: skip
-_CLONE, _SOCKET, _ARCHITECTURE = (56, 41, 0xC000003E) if linux.IS_X86 else (220, 198, 0xC00000B7)
+_CLONE, _SOCKET, _ARCHITECTURE = (56, 41, 0xC000003E) if _IS_X86 else (220, 198, 0xC00000B7)
 # io_uring, the new mount calls and clone3, whose flags a filter cannot read. Programs do without them.
 _ABSENT = (*range(425, 434), 435, 442, 443)
 _FIRST_UNKNOWN = 457
 _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)  # AF_VSOCK has no namespaces
-_NAMESPACES = linux.NEWNS | linux.NEWCGROUP | linux.NEWUTS | linux.NEWIPC | linux.NEWUSER | linux.NEWPID | linux.NEWNET
+_NAMESPACES = 0x7E020000  # every CLONE_NEW flag
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCH, _FIRST_ARGUMENT = 0, 4, 16
@@ -39,7 +42,7 @@ def _assemble() -> bytes:
         (_LOAD, _NUMBER, "", ""),
         (_IF_AT_LEAST, _FIRST_UNKNOWN, "absent", ""),
         *((_IF_EQUAL, number, "absent", "") for number in _ABSENT),
-        *((_IF_EQUAL, numbers[not linux.IS_X86], "refuse", "") for numbers in _REFUSED.values()),
+        *((_IF_EQUAL, numbers[not _IS_X86], "refuse", "") for numbers in _REFUSED.values()),
         (_IF_EQUAL, _CLONE, "", "socket"),
         (_LOAD, _FIRST_ARGUMENT, "", ""),
         (_IF_ANY_BIT, _NAMESPACES, "refuse", "allow"),
@@ -67,6 +70,11 @@ _PROGRAM = ctypes.create_string_buffer(_CODE := _assemble())
 
 
 def install() -> None:
-    linux.call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    """Call this before any other thread starts."""
     program = struct.pack("HP", len(_CODE) // 8, ctypes.addressof(_PROGRAM))
-    linux.call("prctl", _PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0, about="seccomp")
+    libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    if libc.prctl(_PR_SET_SECCOMP, _FILTER_MODE, program, 0, 0):
+        # An emulator of another CPU takes no filter, and then the engine's own has to do.
+        with open("/proc/self/status", "rb") as status:
+            if b"\nSeccomp:\t2\n" not in status.read():
+                raise OSError(ctypes.get_errno(), "This kernel has no seccomp filters")
