@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import fcntl
+import functools
 import hashlib
+import itertools
 import json
 import os
 import re
 import secrets
 import time
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +21,7 @@ from chalk.host.run import plan, run_job
 from chalk.host.runner import Runner, make_agent
 from chalk.host.settings import Settings
 from chalk.host.store import FORMAT, Result, write_json
-from chalk.shared.errors import Fault, UsageError
+from chalk.shared.errors import ChalkError, Fault, UsageError
 
 BATCH = "batch.json"
 _HOPELESS_AFTER = 10
@@ -43,18 +45,24 @@ def folder_name(task_id: str, number: int) -> str:
 
 
 class Batch:
-    """`runs` runs of each task, in one folder, which is locked while the batch is entered."""
+    """`runs` runs of each task, in one folder, which is locked while the batch is entered.
+
+    Iterating gives the jobs that have no score yet. With no `runs`, a resumed batch keeps its own number.
+    """
 
     def __init__(
-        self, tasks: Sequence[TaskSpec], settings: Settings, out: Path, runs: int = 1, *, resume: bool = False
+        self, tasks: Sequence[TaskSpec], settings: Settings, out: Path, runs: int | None = None, *, resume: bool = False
     ) -> None:
         make_agent(settings)
-        self.tasks, self.settings, self.runs = tasks, settings, runs
+        self.tasks, self.settings = tasks, settings
         self._execute = registry().load("executors", settings.executor, "executor")
         student = {"agent": settings.agent, "agent_options": settings.agent_options, "model": settings.model}
         ids = [task.id for task in tasks]
-        self.dir = _latest(out, student, ids) if resume else new_folder(out)
-        self._about = {"format": FORMAT, **student, "tasks": ids, "runs": runs, "time": time.time()}
+        self._made_out = not out.exists()
+        self.dir, before = _latest(out, student, ids) if resume else (new_folder(out), {})
+        self.runs: int = runs or before.get("runs", 1)
+        most = max(self.runs, before.get("runs", 1))
+        self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
         self._resume = resume
 
     def __enter__(self) -> Self:
@@ -68,6 +76,13 @@ class Batch:
         return self
 
     def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            # A batch with no run in it would hide the one before it from --resume.
+            if not self._resume and all(path.name == BATCH for path in self.dir.iterdir()):
+                (self.dir / BATCH).unlink()
+                self.dir.rmdir()
+                if self._made_out:
+                    self.dir.parent.rmdir()
         os.close(self._lock)
 
     def _jobs(self) -> Iterator[tuple[Job, Result | None]]:
@@ -75,54 +90,79 @@ class Batch:
         for number in range(1, self.runs + 1):
             for task in self.tasks:
                 folder = self.dir / folder_name(task.id, number)
-                stored = Result.read(folder) if self._resume else None
-                yield (
-                    Job(task, self.settings, folder, number),
-                    stored if stored and stored.score is not None else None,
-                )
+                yield Job(task, self.settings, folder, number), Result.read(folder) if self._resume else None
+
+    def __iter__(self) -> Iterator[Job]:
+        return (job for job, stored in self._jobs() if not stored or stored.score is None)
 
     def already_scored(self) -> Iterator[Result]:
-        return (stored for _, stored in self._jobs() if stored)
+        return (stored for _, stored in self._jobs() if stored and stored.score is not None)
 
     async def run(self, at_once: int | None = None) -> AsyncGenerator[Result, None]:
         """Run what is not scored yet. Raises `Fault` early if every run fails in the same way."""
-        failures: list[str] | None = None if self._resume else []
-        jobs = (job for job, stored in self._jobs() if not stored)
-        async with contextlib.aclosing(self._execute(jobs, self.settings, at_once)) as results:
+        # The first to start count, as failures finish sooner than sound runs. Those that failed before do not,
+        # or a few broken tasks would stop every resume.
+        untried = (str(job.dir) for job, stored in self._jobs() if not stored)
+        first = list(itertools.islice(untried, _HOPELESS_AFTER + 1))
+        watched = set(first[:-1]) if len(first) > _HOPELESS_AFTER else set()
+        failure: str | None = None
+        async with contextlib.aclosing(self._execute(self, self.settings, at_once)) as results:
             async for result in results:
                 yield result
-                if failures is None:
-                    continue
-                failures.append(re.sub(r"[0-9a-f]{8,}|\d+", "", (result.error or "").replace(result.task, "")))
-                if result.error is None or failures[-1] != failures[0]:
-                    failures = None
-                elif len(failures) == _HOPELESS_AFTER < len(self.tasks) * self.runs:
-                    raise Fault(
-                        f"Stopped early, as the first {_HOPELESS_AFTER} runs all failed in one way: {result.error}\n"
-                        "Fix that, then run the same command with --resume."
-                    )
+                if result.error is None:
+                    watched.clear()
+                elif result.dir in watched:
+                    watched.remove(result.dir)
+                    way = re.sub(r"[0-9a-f]{8,}|\d+", "", result.error.replace(result.task, ""))
+                    if way != (failure := failure or way):
+                        watched.clear()
+                    elif not watched:
+                        raise Fault(
+                            f"Stopped early, as the first {_HOPELESS_AFTER} runs all failed in one way: "
+                            f"{result.error}\nFix that, then run the same command with --resume."
+                        )
 
 
-def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> Path:
-    for file in sorted([*out.glob(BATCH), *out.glob(f"*/{BATCH}")], key=lambda path: -path.stat().st_mtime_ns):
-        stored = json.loads(file.read_bytes())
-        if all(stored.get(name) == value for name, value in student.items()) and set(stored["tasks"]) <= set(ids):
-            return file.parent.resolve()
-    raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
+def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, dict[str, Any]]:
+    """The newest batch by this student of these very tasks, or failing that, of some of them."""
+    found = []
+    for file in (*out.glob(BATCH), *out.glob(f"*/{BATCH}")):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            stored = json.loads(file.read_bytes())
+            if all(stored[name] == value for name, value in student.items()) and set(stored["tasks"]) <= set(ids):
+                found.append((len(stored["tasks"]) == len(ids), file.stat().st_mtime_ns, file.parent.resolve(), stored))
+    if not found:
+        raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
+    return max(found)[2:]
+
+
+async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object]]) -> Iterable[Job]:
+    """Check one job of each task before anything is spent, and raise the refusals together. Returns the jobs."""
+    jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
+    waiting = iter({job.task.id: job for job in jobs}.values())
+    refusals: list[ChalkError] = []
+
+    async def work() -> None:
+        while len(refusals) < _HOPELESS_AFTER and (job := next(waiting, None)):
+            try:
+                await check(job)
+            except ChalkError as error:
+                refusals.append(error)
+
+    await asyncio.gather(*(work() for _ in range(os.cpu_count() or 1)))
+    if refusals:
+        kind = UsageError if isinstance(refusals[0], UsageError) else Fault
+        raise kind("\n".join(dict.fromkeys(map(str, refusals))))
+    return jobs
 
 
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
     running: set[asyncio.Task[Result]] = set()
-    waiting = iter(jobs)
     async with Runner(settings) as runner:
+        waiting = iter(await check_all(jobs, functools.partial(plan, runner)))
         try:
-            first = True
             while True:
                 while len(running) < (at_once or 2 * (os.cpu_count() or 1)) and (job := next(waiting, None)):
-                    if first:
-                        # With no backend to run on, one error serves better than one for each run.
-                        await plan(runner, job)
-                        first = False
                     running.add(asyncio.create_task(run_job(runner, job)))
                 if not running:
                     return

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import os
 from collections.abc import AsyncIterator, Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from chalk.host.batch import folder_name, new_folder
-from chalk.host.contracts import Agent, Job, Prompt, Reply, TaskSpec
+from chalk.host.contracts import FINISHED, Agent, Job, Prompt, Reply, TaskSpec
 from chalk.host.desk import Desk
 from chalk.host.run import run_job
 from chalk.host.runner import Runner
@@ -61,9 +62,11 @@ class OpenRun:
         """As MCP describes them: `name`, `description`, `inputSchema`."""
         self.result: Result | None = None
         self._turn: _Turn | None = None
+        self._ending = asyncio.Lock()
         self._steps = itertools.count(1)
         self._turns: asyncio.Queue[_Turn | None] = asyncio.Queue()
-        self._running = asyncio.create_task(run_job(runner, job, External(job.settings, self._turns)))
+        self._wanted = asyncio.Event()
+        self._running = asyncio.create_task(run_job(runner, job, External(job.settings, self._turns), self._wait))
         self._running.add_done_callback(lambda _: self._turns.put_nowait(None))
 
     @classmethod
@@ -99,17 +102,27 @@ class OpenRun:
                 self._turn.reply.cancel()
         return ToolOutput.of_text("The step is over.", is_error=True)
 
-    async def end_step(self, answer: str = "") -> NextStep | Result:
+    async def end_step(self, answer: str = "", *, stop_reason: str = FINISHED) -> NextStep | Result:
         """Have the step graded, and get the next one or, after the last, the result."""
-        if self._turn and not self.stopped:
-            self._turn.desk.say(answer)
-            self._turn.reply.set_result(Reply(answer))
-            self.messages.append({"role": "assistant", "content": answer})
-        return self.result or await self._advance()
+        async with self._ending:
+            if self._turn and not self.stopped:
+                self._turn.reply.set_result(Reply(answer, stop_reason))
+                if answer:
+                    self._turn.desk.say(answer)
+                    self.messages.append({"role": "assistant", "content": answer})
+            return self.result or await self._advance()
+
+    async def _wait(self) -> None:
+        """Hold a step, and so its clock, until the caller asks for it."""
+        await self._wanted.wait()
+        self._wanted.clear()
 
     async def _advance(self) -> NextStep | Result:
-        self._turn = turn = await self._turns.get()
+        self._wanted.set()
+        self._turn = turn = None if self._running.done() else await self._turns.get()
         if turn is None:
+            if self._running.cancelled():
+                raise UsageError("The run is closed.")
             self.result = self._running.result()
             return self.result
         if turn.prompt.system and not self.messages:
@@ -125,11 +138,15 @@ class _Shared:
     def __init__(self, settings: Settings, source: str | None, out: Path) -> None:
         self.settings = settings
         self.runner = Runner(settings)
-        self.dir = new_folder(out)
+        self._out = out
         self.numbers = itertools.count(1)
         self._source = [source] if source else []
         self._tasks: dict[str, TaskSpec] | None = None
         self._keeper = asyncio.create_task(self._keep())
+
+    @functools.cached_property
+    def dir(self) -> Path:
+        return new_folder(self._out)
 
     def task(self, name: str) -> TaskSpec:
         if self._tasks is None:

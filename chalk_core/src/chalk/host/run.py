@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-import statistics
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from chalk.host import venvs
@@ -22,10 +22,14 @@ from chalk.shared.layout import Identity
 
 _JUDGE_GRACE_S = 10
 _NOT_DATA = ("__pycache__", ".venv")  # stale bytecode can hold a solution
+_Gate = Callable[[], Awaitable[object]]
 
 
-async def run_job(runner: Runner, job: Job, agent: Agent | None = None) -> Result:
-    """Run a job and store its result. A fault is a result too, after any retries that might help."""
+async def run_job(runner: Runner, job: Job, agent: Agent | None = None, gate: _Gate | None = None) -> Result:
+    """Run a job and store its result. A fault is a result too, after any retries that might help.
+
+    Each step waits for `gate` before its clock starts.
+    """
     task, settings = job.task, job.settings
     about = {"task": task.id, "number": job.number, "agent": settings.agent, "model": settings.model}
     tries_left, spent = 0 if agent else settings.retries, Usage()
@@ -34,8 +38,8 @@ async def run_job(runner: Runner, job: Job, agent: Agent | None = None) -> Resul
         with RunLog(job.dir, **about) as log:
             log.usage = spent  # a retry draws on the same budget
             try:
-                await _run(runner, job, agent or make_agent(settings), log, result)
-                result.status, result.score = ("scored", statistics.fmean(step["score"] for step in result.steps))
+                await _run(runner, job, agent or make_agent(settings), log, result, gate)
+                result.status, result.score = "scored", task.course.score(result.steps)
                 reasons = (step["stop_reason"] for step in result.steps)
                 result.stop_reason = next((reason for reason in reasons if reason != FINISHED), FINISHED)
             except Exception as error:
@@ -47,20 +51,23 @@ async def run_job(runner: Runner, job: Job, agent: Agent | None = None) -> Resul
             return log.finish(result)
 
 
-async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Result) -> None:
+async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Result, gate: _Gate | None) -> None:
     task = job.task
     spec, transport = await plan(runner, job)
-    how: dict[str, Any] = {"agent": agent, "settings": job.settings, "limits": task.limits, "tools": task.tools}
-    async with runner.open_desk(spec, log, **how) as desk:
+    how: dict[str, Any] = {"agent": agent, "limits": task.limits, "tools": task.tools}
+    async with runner.open_desk(spec, log, settings=task.course.narrow(job.settings), **how) as desk:
         result.backend = desk.backend
         steps = await _set_up(desk, task, transport)
         lost_by: str | None = None
         for index, step in enumerate(steps):
+            if gate and not lost_by:
+                await gate()
             log.emit("step_start", step=index + 1)
             try:
                 graded = None if lost_by else await _take_step(desk, task, index, step)
             except Stop as stop:
                 graded, lost_by = None, stop.reason
+                log.emit("log", text=str(stop.__cause__ or stop))
             except SandboxLost:
                 if not (desk.acted and (await desk.sandbox.remove()).out_of_memory):
                     raise
@@ -69,6 +76,8 @@ async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Resu
             graded = graded or {"score": 0.0, "stop_reason": lost_by, "details": "The student broke the sandbox."}
             result.steps.append(graded)
             log.emit("step_end", step=index + 1, **graded)
+            if task.course.is_over(result.steps):
+                return
 
 
 async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
@@ -105,12 +114,15 @@ async def _set_up(desk: Desk, task: TaskSpec, transport: GitTransport | None) ->
 
 
 async def _take_step(desk: Desk, task: TaskSpec, index: int, step: dict[str, Any]) -> dict[str, Any]:
+    with _blame_student(desk.acted):
+        await task.course.before_turn(desk, index)
     reply = await desk.take_turn(Prompt(step["instructions"], task.system_prompt, step["solution"]))
     await _clear_for_grading(desk.sandbox, task, index, keep_alive=bool(step["keep_alive"]))
     seconds = task.limits.judge_seconds
-    verdict = await _call_author(
-        desk, "judge", seconds + _JUDGE_GRACE_S, step=index, answer=reply.text, seconds=seconds
-    )
+    with _blame_student(task.identity is Identity.ROOT):  # root can reach whatever the judge stands on
+        verdict = await _call_author(
+            desk, "judge", seconds + _JUDGE_GRACE_S, step=index, answer=reply.text, seconds=seconds
+        )
     if not math.isfinite(score := float(verdict["value"])):
         raise Fault("The judge's score is not a finite number.")
     return {"score": score, "stop_reason": reply.stop_reason, "details": verdict["details"]}
@@ -119,14 +131,22 @@ async def _take_step(desk: Desk, task: TaskSpec, index: int, step: dict[str, Any
 async def _clear_for_grading(sandbox: Sandbox, task: TaskSpec, index: int, *, keep_alive: bool) -> None:
     for upload in (uploads := task.judge_data[index] if task.judge_data else ()):
         upload.source.stat()  # missing on the host is a fault, and must not pass for sabotage below
-    try:
+    with _blame_student():
         await sandbox.end_turn(keep_alive=keep_alive)
-        for upload in uploads:
-            await sandbox.upload(upload.source, upload.target, root=True, replace=True)
-    except SandboxLost:
-        raise
-    except Fault:
-        raise Stop("sabotage") from None
+        for n, upload in enumerate(uploads):
+            is_first = all(earlier.target != upload.target for earlier in uploads[:n])
+            await sandbox.upload(upload.source, upload.target, root=True, replace=is_first)
+
+
+@contextlib.contextmanager
+def _blame_student(could_cause: bool = True) -> Iterator[None]:
+    """A fault that the student could cause must not spare it a zero."""
+    try:
+        yield
+    except Fault as fault:
+        if isinstance(fault, SandboxLost) or not could_cause:
+            raise
+        raise Stop("sabotage") from fault
 
 
 async def _call_author(desk: Desk, service: str, timeout_s: float, **arguments: object) -> Any:

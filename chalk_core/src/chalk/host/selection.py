@@ -20,7 +20,8 @@ def project_for(words: Sequence[str]) -> Path:
 def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     """Each word is a task's id, a dataset's id, a pattern, a folder of tasks, or a file with an id on each line.
 
-    Ids choose among the folders named, or else in the project. With no ids, all tasks are chosen.
+    Ids choose among the folders named, or else in the project. With no ids, all tasks are chosen. A word that
+    starts with `!` leaves its tasks out.
     """
     pool: list[TaskSpec] = []
     broken: list[str] = []
@@ -31,7 +32,7 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
             try:
                 tasks = registry().load("task_loaders", entry.name, "task loader")(path.resolve(), settings)
             except BrokenTasks as error:
-                broken.append(str(error))
+                broken.extend(str(error).splitlines())
                 tasks = error.sound
             if tasks is not None:
                 pool.extend(tasks)
@@ -46,6 +47,13 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     if not pool and not broken and not add(settings.project):
         wanted = f"No task is at {names[0]!r}, and {settings.project}" if names else str(settings.project)
         raise UsageError(f"{wanted} has no src/environment/. Run `chalk init` to write one.{registry().broken_note()}")
+    for name in (name[1:] for name in names if name.startswith("!")):
+        known = [*(task.id for task in pool), *(line.partition(": ")[0] for line in broken)]
+        if not (out := {id for id in known if name == id or _means(name, id)}):
+            raise unknown("task", name, known)
+        pool = [task for task in pool if task.id not in out]
+        broken = [line for line in broken if line.partition(": ")[0] not in out]
+    names = [name for name in names if not name.startswith("!")]
     if broken and not names:
         raise UsageError("\n".join(broken))
     if not pool and not broken:
