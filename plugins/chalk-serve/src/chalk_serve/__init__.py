@@ -1,0 +1,1 @@
+"""`chalk serve`: one sandboxed run as an MCP server."""
