@@ -182,8 +182,8 @@ class Sandbox:
         """Stop the tools, and unless `keep_alive`, return only once every process of the student is dead."""
         await self.call("end_turn", _END_TURN_S, keep_alive=keep_alive)
 
-    async def listen(self, accept: Callable[[socket.socket], Awaitable[object]]) -> int:
-        """Open a port on the sandbox's loopback, which anything in there can reach, and return it.
+    async def listen(self, accept: Callable[[socket.socket], Awaitable[object]], *, port: int = 0) -> int:
+        """Open a port on the sandbox's loopback, which anything in there can reach, and return it. 0 is any free one.
 
         Each connection is handed to `accept` as a socket, which it must close.
         """
@@ -196,7 +196,7 @@ class Sandbox:
 
         service = f"port-{next(self._listeners)}"
         self.channel.handlers[service] = forward
-        return int(str(await self.call("listen", _START_S, service=service)))
+        return int(str(await self.call("listen", _START_S, service=service, port=port)))
 
 
 class Unresponsive(Fault):

@@ -98,7 +98,7 @@ class _Services:
                 await stream.send(chunk)
         return STREAMED
 
-    async def listen(self, _: Stream, service: str) -> int:
+    async def listen(self, _: Stream, service: str, port: int) -> int:
         """Open a loopback port whose connections become streams to the host's `service`."""
 
         async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -110,7 +110,7 @@ class _Services:
                 self._connections -= 1
                 writer.close()
 
-        server = await asyncio.start_server(forward, "127.0.0.1", 0)
+        server = await asyncio.start_server(forward, "127.0.0.1", port)
         return int(server.sockets[0].getsockname()[1])
 
     def _serve_tools(self, tools: dict[str, str]) -> "ToolServer":
