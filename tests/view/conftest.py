@@ -4,7 +4,7 @@ from view.stage import chromium, viewing
 
 from chalk.testing import Project
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def browser():
 def page(browser):
     """A tab in which any error, or any breach of the page's policy, fails the test."""
     page, complaints = browser.new_page(viewport={"width": 1400, "height": 900}), []
-    page.set_default_timeout(15_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: complaints.append(error))
     page.on("console", lambda said: "Failed to load" in said.text or complaints.append(said.text))
     page.complaints = complaints

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ from chalk.sdk import BATCH, EVENTS, RESULT, Result, UsageError, read_events
 
 Json = dict[str, Any]
 UNFINISHED = "unfinished"
-_INDEXES = {"batch": BATCH, "audit": "audit.json", "ticket": "ticket.json"}
+_INDEXES = {"batch": BATCH, "audit": "audit.json", "ticket": "tickets.json"}
 _DEEPEST = 4
 _STUDENTS_FILES = "io"  # a ticket's sandbox chooses what is in it
 
 
 def is_plain(file: Path) -> bool:
-    return file.is_file() and not file.is_symlink()
+    try:
+        return stat.S_ISREG(file.lstat().st_mode)
+    except OSError:
+        return False
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -57,10 +61,6 @@ def read_index(folder: Path) -> tuple[str, Json]:
     """What made a folder of runs, and what it wrote beside them."""
     for kind, name in _INDEXES.items():
         if stored := _read_object(folder / name):
-            # A shared page should not give away where the runs were stored.
-            for task in stored.get("tasks", ()) if kind == "audit" else ():
-                for finding in (*task["findings"], *task["cautions"]):
-                    finding.pop("transcript", None)
             return kind, stored
     return "batch", {}
 

@@ -99,9 +99,15 @@ class Library:
 
     def _about(self, batch: str, folder: Path) -> Json:
         kind, stored = read_index(folder)
-        planned = len(stored.get("tasks", ())) * stored.get("runs", 0) if kind == "batch" else 0
-        time = stored.get("time") or folder.stat().st_mtime
-        return {"id": batch, "kind": kind, "time": time, "planned": planned, "options": stored.get("agent_options")}
+        about = {"id": batch, "kind": kind, "time": stored.get("time") or folder.stat().st_mtime}
+        if kind == "batch":
+            about["planned"] = len(stored.get("tasks", ())) * stored.get("runs", 0)
+            about["options"] = stored.get("agent_options")
+        elif kind == "audit":
+            about["outcome"] = f"{sum(task['sound'] for task in stored['tasks'])} of {len(stored['tasks'])} sound"
+        else:
+            about["outcome"] = ", ".join(dict.fromkeys(ticket["outcome"] for ticket in stored["tickets"]))
+        return about
 
     def _results(self, batch: str) -> dict[str, Result]:
         return {id: self._result(folder) for id, folder in self._find_runs(batch).items()}

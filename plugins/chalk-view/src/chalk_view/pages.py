@@ -16,7 +16,7 @@ from chalk_view.library import Library
 _SOURCES = files("chalk_view") / "page"
 _MODULES = (
     "dom", "format", "source", "place", "table", "plots", "text", "diff", "events", "transcript", "summary", "lists",
-    "findings", "batch", "batches", "main",
+    "findings", "tickets", "batch", "batches", "main",
 )  # fmt: skip
 _STYLES = ("base", "batch", "transcript")
 

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
 
-from chalk.sdk import ChalkError, UsageError, to_json
+from chalk.sdk import UsageError, describe, to_json
 from chalk_view.library import Library, NotFound
 from chalk_view.pages import opening
 
@@ -56,8 +56,10 @@ class _Handler(BaseHTTPRequestHandler):
             document = self._look_up(name, dict(parse_qsl(query)))
         except NotFound as error:
             return self._send(HTTPStatus.NOT_FOUND, "text/plain", str(error))
-        except (ChalkError, OSError) as error:
-            return self._send(HTTPStatus.INTERNAL_SERVER_ERROR, "text/plain", str(error))
+        except Exception as error:
+            return self._send(
+                HTTPStatus.INTERNAL_SERVER_ERROR, "text/plain", f"Cannot read the runs. {describe(error)}"
+            )
         return self._send(HTTPStatus.OK, "application/json", to_json(document))
 
     def _look_up(self, name: str, query: dict[str, str]) -> object:

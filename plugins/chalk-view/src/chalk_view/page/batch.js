@@ -5,20 +5,27 @@ import { count, date, outcome } from "./format.js";
 import { candidates, chosenRuns, drawRuns, drawTasks } from "./lists.js";
 import { adjust, here, linkTo } from "./place.js";
 import { watch } from "./source.js";
-import { OUTCOMES, drawSummary, drawTicketSummary } from "./summary.js";
+import { OUTCOMES, drawSummary } from "./summary.js";
 import { ROWS } from "./table.js";
+import { drawTickets } from "./tickets.js";
 
-const SUMMARIES = { batch: drawSummary, audit: drawAuditSummary, ticket: drawTicketSummary };
+const SUMMARIES = { batch: drawSummary, audit: drawAuditSummary, ticket: drawTickets };
 
 export const titleOf = ({ families }) => families.slice(0, 3).join(", ") + (families.length > 3 ? ", …" : "");
 
 function heading({ about, summary, runs }) {
   const all = (name) => [...new Set(runs.map((run) => run[name]))].filter(Boolean).join(", ");
-  return h("header.title",
+  const named = about.kind === "audit" ? ["backend"] : ["agent", "model", "backend"];
+  return h(
+    "header.title",
     h("h1", about.kind !== "batch" && h("span.quiet", `${about.kind} `), titleOf(summary) || "No runs yet"),
-    h("p.facts", (about.kind === "audit" ? ["backend"] : ["agent", "model", "backend"]).map((name) => fact(name, all(name))),
+    h(
+      "p.facts",
+      named.map((name) => fact(name, all(name))),
       Object.entries(about.options ?? {}).map(([name, value]) => fact(name, String(value))),
-      h("span", date(about.time))));
+      h("span", date(about.time)),
+    ),
+  );
 }
 
 function runFilters(batch) {
@@ -52,9 +59,17 @@ export function showBatch(main, id, signal) {
     const { tab, q = "", run } = here();
     const open = views.has(tab) ? tab : [...views.keys()][0];
     fill(top, heading(batch), SUMMARIES[kind](batch));
-    fill(tabs, [...views].map(([name, [label, size]]) =>
-      h(name === open ? "a.chosen" : "a", props({ href: linkTo({ batch: id, tab: name, run }) }),
-        label, size != null && h("span.quiet", count(size)))));
+    fill(
+      tabs,
+      [...views].map(([name, [label, size]]) =>
+        h(
+          name === open ? "a.chosen" : "a",
+          props({ href: linkTo({ batch: id, tab: name, run }) }),
+          label,
+          size != null && h("span.quiet", count(size)),
+        ),
+      ),
+    );
     if (search.value !== q) search.value = q;
     toolbar.hidden = open === "findings";
     fill(filters, open === "runs" && runFilters(batch));

@@ -9,8 +9,16 @@ import { sorted, table } from "./table.js";
 
 const BATCH_COLUMNS = [
   column("time", "Started", date, "word"),
-  { ...column("title", "Tasks", String, "name"), cell: (row) => [row.kind !== "batch" && h("span.quiet", `${row.kind} `), row.title] },
-  { name: "student", label: "Student", kind: "reason", value: (row) => (row.kind === "audit" ? null : row.students?.map(student).join(", ")) },
+  {
+    ...column("title", "Tasks", String, "name"),
+    cell: (row) => [row.kind !== "batch" && h("span.quiet", `${row.kind} `), row.title],
+  },
+  {
+    name: "student",
+    label: "Student",
+    kind: "reason",
+    value: (row) => (row.kind === "audit" ? null : row.students?.map(student).join(", ")),
+  },
   ...MEAN_COLUMNS,
 ];
 
@@ -24,9 +32,16 @@ export function showBatches(main, signal) {
     // A mean over an audit's cheats, or over the stages of a ticket, says nothing.
     for (const row of rows) if (row.kind !== "batch") row.mean = row.standard_error = null;
     if (shown === (shown = JSON.stringify([rows, location.hash]))) return;
-    fill(main, h("header.title", h("h1", "Batches")), h("section.card", rows.length
-      ? table(sorted(rows, BATCH_COLUMNS), BATCH_COLUMNS, ({ id }) => linkTo({ batch: id }))
-      : h("p.empty", "No runs yet. They appear here as chalk run makes them.")));
+    fill(
+      main,
+      h("header.title", h("h1", "Batches")),
+      h(
+        "section.card",
+        rows.length
+          ? table(sorted(rows, BATCH_COLUMNS), BATCH_COLUMNS, ({ id }) => linkTo({ batch: id }))
+          : h("p.empty", "No runs yet. They appear here as chalk run makes them."),
+      ),
+    );
   }
 
   repeat(async () => {

@@ -22,7 +22,7 @@ export function compare(before, after) {
     }
   }
   const marked = [];
-  for (let i = 0, j = 0; i < a.length || j < b.length; ) {
+  for (let i = 0, j = 0; i < a.length || j < b.length;) {
     if (a[i] === b[j]) {
       marked.push(` ${a[i++]}`);
       j++;
@@ -36,7 +36,8 @@ export function compare(before, after) {
 }
 
 function kindOfLine(line) {
-  if (/^(@@|diff --git |index \w+\.\.|\*\*\* |--- (a\/|\/dev\/null)|\+\+\+ (b\/|\/dev\/null))/.test(line)) return "hunk";
+  if (/^(@@|diff --git |index \w+\.\.|\*\*\* |--- (a\/|\/dev\/null)|\+\+\+ (b\/|\/dev\/null))/.test(line))
+    return "hunk";
   return line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "kept";
 }
 

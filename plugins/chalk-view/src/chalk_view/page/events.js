@@ -4,6 +4,12 @@ import { asText, badge, h } from "./dom.js";
 import { count, dollars, duration, outcome, scoreBadge, words } from "./format.js";
 import { block, content, fields, folded, isRecord } from "./text.js";
 
+const EDITS = [
+  ["old", "new"],
+  ["old_string", "new_string"],
+];
+const MOST_BLOCKS = 100;
+
 const brief = (value) => asText(value ?? "").slice(0, 200);
 const without = (event, ...names) =>
   Object.fromEntries(Object.entries(event).filter(([name]) => !["type", "time", ...names].includes(name)));
@@ -15,8 +21,13 @@ function message(event, clock) {
   if (event.role === "system") return folded(".event.minor", "System prompt", () => said);
   const [kind, label] = event.role === "assistant" ? ["student", "Student"] : ["prompt", "Prompt"];
   const { reasoning, ...more } = without(event, "role", "text");
-  return h(`.event.${kind}`, head(clock, h("b", reasoning && !event.text ? "Reasoning" : label)),
-    reasoning ? block(".prose.reasoning", reasoning) : null, event.text ? said : null, fields(more));
+  return h(
+    `.event.${kind}`,
+    head(clock, h("b", reasoning && !event.text ? "Reasoning" : label)),
+    reasoning ? block(".prose.reasoning", reasoning) : null,
+    event.text ? said : null,
+    fields(more),
+  );
 }
 
 /** Arguments are known by their shape, so that a CLI agent's own tools look like Chalk's. */
@@ -28,59 +39,106 @@ function request(given) {
     if (name) delete rest[name];
     return name && given[name];
   };
-  const [path, command] = [take("file_path", "path"), take("command", "cmd")];
+  const path = (given.file_path ?? given.path)?.length <= 200 ? take("file_path", "path") : null;
+  const command = take("command", "cmd");
   const body = [command !== undefined && (isDiff(command) ? diff(command) : block(".command", command))];
-  if (["old" in rest && "new" in rest, "old_string" in rest && "new_string" in rest].includes(true)) {
-    body.push(diff(compare(take("old", "old_string"), take("new", "new_string"))));
+  const edit = EDITS.find((names) => names.every((name) => typeof rest[name] === "string"));
+  if (edit) {
+    body.push(diff(compare(take(edit[0]), take(edit[1]))));
   } else if (path && typeof rest.content === "string") {
     body.push(diff(compare("", take("content"))));
   }
   const inline = JSON.stringify(rest).length < 100;
-  const small = inline && Object.entries(rest).map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(" ");
+  const small =
+    inline &&
+    Object.entries(rest)
+      .map(([name, value]) => `${name}=${JSON.stringify(value)}`)
+      .join(" ");
   return { path, small, body: [body, !inline && fields(rest)] };
 }
 
 function answer(result) {
-  const shown = Array.isArray(result.content) ? result.content.slice(0, 100).map(content) : [];
-  return h(".answer", shown.length ? shown : result.text ? output(result.text) : h("p.aside", "No output"));
+  const parts = Array.isArray(result.content) ? result.content : [];
+  if (!parts.length) return h(".answer", result.text ? output(result.text) : h("p.aside", "No output"));
+  // `text` is what the model saw, and some agents pass it the first block alone.
+  const first = parts[0]?.text ?? `[${parts[0]?.type}]`;
+  const rest = () => [
+    parts.slice(1, MOST_BLOCKS).map(content),
+    parts.length > MOST_BLOCKS && fields(parts.slice(MOST_BLOCKS)),
+  ];
+  return h(
+    ".answer",
+    content(parts[0]),
+    parts.length > 1 &&
+      (result.text === first ? folded(".minor", "More, which the model was not shown", rest) : rest()),
+  );
 }
 
 function tool(event, clock, result) {
   const { path, small, body } = request(event.arguments);
-  return h(result?.is_error ? ".event.tool.refused" : ".event.tool",
-    head(clock, h("b", brief(event.tool)), path && h("code", brief(path)), small && h("code.quiet", small),
-      result?.is_error && badge("failed", "error"), h("span.took", result ? duration(result.seconds) : "no result")),
-    body, result && answer(result));
+  return h(
+    result?.is_error ? ".event.tool.refused" : ".event.tool",
+    head(
+      clock,
+      h("b", brief(event.tool)),
+      h("code", path, small && h("span.quiet", ` ${small}`)),
+      result?.is_error && badge("failed", "error"),
+      h("span.took", result ? duration(result.seconds) : "no result"),
+    ),
+    body,
+    result && answer(result),
+  );
 }
 
-function modelCall(event) {
-  const facts = [
-    brief(event.model) || "Model call",
+/** One quiet line, which unfolds to all of the event's fields. */
+const minor = (event, mark, ...facts) =>
+  folded(".event.minor", [mark, facts.filter(Boolean).map(brief).join("  ·  ")], () => fields(without(event)));
+
+const notTheStudents = ({ route }) => ["judge", "probe"].includes(route) && route;
+
+const modelCall = (event) =>
+  minor(
+    event,
+    null,
+    notTheStudents(event),
+    event.model || "Model call",
     `${count(event.input_tokens)} in, ${count(event.output_tokens)} out`,
-    event.cost_note === "unknown price" ? "unknown price" : dollars(event.cost_usd),
+    event.cost_usd != null && dollars(event.cost_usd),
+    event.cost_note,
     duration(event.seconds),
-  ];
-  const failure = event.error ?? (event.status >= 400 ? event.status : null);
-  return folded(".event.minor", [facts.join("  ·  "), failure && badge("error", brief(failure))], () => fields(without(event)));
-}
+  );
+
+const runEnd = (event, clock) =>
+  event.error
+    ? h(
+        ".event.verdict.error",
+        head(clock, h("b", "Error"), h("span.quiet", "no score")),
+        block(".output", event.error),
+      )
+    : h(".rule", `Ended at ${clock}`);
 
 const verdict = (event, clock) =>
-  h(`.event.verdict.${outcome(event)}`,
+  h(
+    `.event.verdict.${outcome(event)}`,
     head(clock, h("b", "Judge"), scoreBadge(event), h("span.quiet", `step ${event.step}, ${words(event.stop_reason)}`)),
-    fields(event.details));
+    fields(event.details),
+  );
 
-const DRAWERS = new Map(Object.entries({
-  message,
-  tool_call: tool,
-  tool_result: (event, clock) => tool({ tool: event.tool }, clock, event),
-  model_call: modelCall,
-  step_start: (event) => h(".rule", `Step ${event.step}`),
-  step_end: verdict,
-  log: (event, clock) => h(".event.other", head(clock, h("b", "Log")), block(".output", event.text)),
-  run_end: (event, clock) =>
-    event.error ? h(".event.verdict.error", head(clock, h("b", "Error"), h("span.quiet", "no score")), block(".output", event.error))
-      : h(".rule", `Ended at ${clock}`),
-}));
+const DRAWERS = new Map(
+  Object.entries({
+    message,
+    tool_call: tool,
+    tool_result: (event, clock) => tool({ tool: event.tool }, clock, event),
+    model_call: modelCall,
+    model_error: (event) => minor(event, badge("error", "model error"), notTheStudents(event), event.text),
+    network: (event) =>
+      minor(event, event.allowed ? "Network  ·  " : badge("failed", "refused"), `${event.host}:${event.port}`),
+    step_start: (event) => h(".rule", `Step ${event.step}`),
+    step_end: verdict,
+    log: (event, clock) => h(".event.other", head(clock, h("b", "Log")), block(".output", event.text)),
+    run_end: runEnd,
+  }),
+);
 
 const plainly = (event, clock) => h(".event.other", head(clock, h("b", brief(event.type))), fields(without(event)));
 
@@ -88,7 +146,8 @@ const plainly = (event, clock) => h(".event.other", head(clock, h("b", brief(eve
 export function drawEvent({ event, result }, started) {
   const seconds = event.time - started;
   const clock = Number.isFinite(seconds)
-    ? `${Math.floor(seconds / 60)}:${(Math.floor((seconds % 60) * 10) / 10).toFixed(1).padStart(4, "0")}` : "";
+    ? `${Math.floor(seconds / 60)}:${(Math.floor((seconds % 60) * 10) / 10).toFixed(1).padStart(4, "0")}`
+    : "";
   try {
     return (DRAWERS.get(event.type) ?? plainly)(event, clock, result);
   } catch {

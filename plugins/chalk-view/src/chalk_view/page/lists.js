@@ -6,11 +6,16 @@ import { inBar, meanBar } from "./plots.js";
 import { sorted, table } from "./table.js";
 
 /** A column that shows and sorts by one field. */
-export const column = (name, label, write, kind = "number") =>
-  ({ name, label, kind, value: (row) => row[name], cell: (row) => write(row[name]) });
+export const column = (name, label, write, kind = "number") => ({
+  name,
+  label,
+  kind,
+  value: (row) => row[name],
+  cell: (row) => write(row[name]),
+});
 
 export const MEAN_COLUMNS = [
-  { ...column("mean", "Mean"), cell: (row) => [meanBar(row), figure(row.mean)] },
+  { ...column("mean", "Mean"), cell: (row) => row.outcome ?? [meanBar(row), figure(row.mean)] },
   column("standard_error", "Std err", figure, "number.spare"),
   column("scored", "Scored", count),
   column("errors", "Errors", (errors) => (errors ? badge("error", count(errors)) : count(errors))),
@@ -40,22 +45,42 @@ function withWords(rows, textOf) {
 /** The runs that pass every filter but the one on outcomes, whose buttons count them. */
 export function candidates({ runs }) {
   const { bar, task } = here();
-  const textOf = (run) => [run.task, run.id, student(run), run.stop_reason, words(run.stop_reason), run.error].join(" ");
+  const textOf = (run) =>
+    [run.task, run.id, student(run), run.stop_reason, words(run.stop_reason), run.error].join(" ");
   return withWords(bar ? runs.filter(inBar(bar)) : runs, textOf).filter((run) => !task || run.task === task);
 }
 
 export function chosenRuns(batch) {
   const { show } = here();
-  return sorted(candidates(batch).filter((run) => !show || outcome(run) === show), runColumns(batch));
+  return sorted(
+    candidates(batch).filter((run) => !show || outcome(run) === show),
+    runColumns(batch),
+  );
 }
 
 export function drawRuns(batch) {
   const { run: current } = here();
-  return table(chosenRuns(batch), runColumns(batch), (run) => linkToRun(run.id), (run) => run.id === current);
+  return table(
+    chosenRuns(batch),
+    runColumns(batch),
+    (run) => linkToRun(run.id),
+    (run) => run.id === current,
+  );
 }
 
 export function drawTasks({ about, tasks, summary }) {
-  const columns = [column("task", "Task", String, "name"), ...MEAN_COLUMNS, column("pass_at_k", `pass@${summary.k}`, figure)];
+  const columns = [
+    column("task", "Task", String, "name"),
+    ...MEAN_COLUMNS,
+    column("pass_at_k", `pass@${summary.k}`, figure),
+  ];
   const link = ({ task }) => linkTo({ batch: about.id, task });
-  return table(sorted(withWords(tasks, ({ task }) => task), columns), columns, link);
+  return table(
+    sorted(
+      withWords(tasks, ({ task }) => task),
+      columns,
+    ),
+    columns,
+    link,
+  );
 }

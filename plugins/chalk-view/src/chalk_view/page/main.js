@@ -24,14 +24,17 @@ function route() {
   const { batch = "", run, file } = here();
   const reading = Boolean(batch && run);
   document.title = visible([run, batch, "Chalk"].filter(Boolean).join(" · "));
-  fill(byId("trail"),
+  fill(
+    byId("trail"),
     h("a", props({ href: "#all=1" }), "Batches"),
     batch && h("a", props({ href: linkTo({ batch }) }), batch),
-    !live && h("span.quiet", "saved copy"));
+    !live && h("span.quiet", "saved copy"),
+  );
   byId("run").hidden = !reading;
   left.open(batch, (signal) => (batch ? showBatch(byId("main"), batch, signal) : showBatches(byId("main"), signal)));
   right.open(JSON.stringify([batch, run, file]), (signal) =>
-    reading ? showRun(byId("run"), { batch, run, file }, stepBy, signal) : void fill(byId("run")));
+    reading ? showRun(byId("run"), { batch, run, file }, stepBy, signal) : void fill(byId("run")),
+  );
 }
 
 addEventListener("hashchange", route);

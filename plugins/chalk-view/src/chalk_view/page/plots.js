@@ -4,7 +4,7 @@ import { compact, outcome, plural } from "./format.js";
 import { adjust, here } from "./place.js";
 
 const STACK = ["error", "failed", "partial", "passed"];
-const LOG_STEPS = [1, 1.5, 2, 3, 5, 7];
+const LOG_STEPS = [1, 1.5, 2.2, 3.2, 4.6, 6.8]; // evenly spaced, so that no bar is tall for being wide
 const tidy = (number) => Number(number.toPrecision(12));
 
 /** Edges of about `bars` equal bins from zero, each with whether it gets a label. */
@@ -18,10 +18,14 @@ function evenEdges(low, high, bars) {
 
 function logEdges(low, high) {
   const [first, last] = [low, high].map((value) => Math.floor(Math.log10(value)));
-  const labelled = last - first > 2 ? [1] : [1, 3];
+  const labelled = last - first > 1 ? [1] : [1, 3.2];
   const edges = Array.from({ length: last - first + 3 }, (_, n) =>
-    LOG_STEPS.map((step) => [tidy(step * 10 ** (first + n - 1)), labelled.includes(step)])).flat();
-  return edges.slice(edges.findLastIndex(([edge]) => edge <= low), edges.findIndex(([edge]) => edge > high) + 1);
+    LOG_STEPS.map((step) => [tidy(step * 10 ** (first + n - 1)), labelled.includes(step)]),
+  ).flat();
+  return edges.slice(
+    edges.findLastIndex(([edge]) => edge <= low),
+    edges.findIndex(([edge]) => edge > high) + 1,
+  );
 }
 
 /** Whether a run is in the bar that the address names, as `field:from:to`. */
@@ -52,20 +56,29 @@ export function histogram(title, runs, field, write) {
     const title = `${plural(outcomes.length, "run")} from ${write(from)} to under ${write(to)}`;
     const onclick = () => adjust({ bar: chosen ? null : bar, tab: null });
     const parts = STACK.map((kind) => [kind, outcomes.filter((each) => each === kind).length / tallest]);
-    return h("button.column",
+    return h(
+      "button.column",
       props({ title, ariaLabel: title, ariaPressed: String(chosen), onclick, disabled: !outcomes.length }),
       parts.map(([kind, share]) => share > 0 && h(`i.${kind}`, props({ style: { height: percent(share) } }))),
-      tick && h("span.tick", tick));
+      tick && h("span.tick", tick),
+    );
   };
-  return h(scores ? "figure.card.scores" : "figure.card",
+  return h(
+    scores ? "figure.card.scores" : "figure.card",
     h("figcaption", title, log && h("span.quiet", " (log scale)")),
-    h(".plot", h(".scale", h("span", compact(tallest)), h("span", 0)), h(".columns", bins.map(column))));
+    h(".plot", h(".scale", h("span", compact(tallest)), h("span", 0)), h(".columns", bins.map(column))),
+  );
 }
 
 /** A mean between 0 and 1, with a whisker of one standard error each way. */
 export function meanBar({ mean, standard_error: error }) {
   const whisker = error && { left: percent(mean - error), right: percent(1 - mean - error) };
-  return typeof mean === "number" && h("span.meter",
-    h("i.passed", props({ style: { width: percent(mean) } })),
-    whisker ? h("b", props({ style: whisker })) : null);
+  return (
+    typeof mean === "number" &&
+    h(
+      "span.meter",
+      h("i.passed", props({ style: { width: percent(mean) } })),
+      whisker ? h("b", props({ style: whisker })) : null,
+    )
+  );
 }

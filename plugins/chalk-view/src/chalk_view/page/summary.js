@@ -2,45 +2,53 @@
 import { h, percent, props } from "./dom.js";
 import { compact, count, dollars, duration, figure, outcome, plural, score } from "./format.js";
 import { histogram } from "./plots.js";
-import { block } from "./text.js";
 
 export const OUTCOMES = ["passed", "partial", "failed", "error", "unfinished"];
 
-export const tile = (label, value, ...below) => h(".tile", h("dt", label), h("dd", h("strong", value), h("small", below)));
-
-const costTile = (summary) => tile("Cost", dollars(summary.cost_usd), summary.cost_note ?? `${compact(summary.tokens)} tokens`);
+export const tile = (label, value, ...below) =>
+  h(".tile", h("dt", label), h("dd", h("strong", value), h("small", below)));
 
 function tiles({ summary, about, runs }) {
   const ended = summary.scored + summary.errors;
   const planned = Math.max(about.planned, runs.length);
   const share = (kind) => percent(runs.filter((run) => outcome(run) === kind).length / planned);
-  return h(".card",
-    h("dl.tiles",
-      tile("Mean score", figure(summary.mean), summary.standard_error != null && `± ${figure(summary.standard_error)} std err`),
+  return h(
+    ".card",
+    h(
+      "dl.tiles",
+      tile(
+        "Mean score",
+        figure(summary.mean),
+        summary.standard_error != null && `± ${figure(summary.standard_error)} std err`,
+      ),
       tile("pass@1", figure(summary.pass_at_1), summary.k > 1 && `pass@${summary.k}: ${figure(summary.pass_at_k)}`),
-      tile("Scored", count(summary.scored), ended < planned ? `of ${count(planned)} runs` : plural(summary.tasks, "task")),
+      tile(
+        "Scored",
+        count(summary.scored),
+        ended < planned ? `of ${count(planned)} runs` : plural(summary.tasks, "task"),
+      ),
       tile("Errors", count(summary.errors), summary.errors > 0 && "not in the mean"),
-      costTile(summary),
-      tile("Median time", duration(summary.median_seconds))),
-    h(".progress", OUTCOMES.map((kind) => h(`i.${kind}`, props({ title: kind, style: { width: share(kind) } })))));
+      tile("Cost", dollars(summary.cost_usd), summary.cost_note ?? `${compact(summary.tokens)} tokens`),
+      tile("Median time", duration(summary.median_seconds)),
+    ),
+    h(
+      ".progress",
+      OUTCOMES.map((kind) => h(`i.${kind}`, props({ title: kind, style: { width: share(kind) } }))),
+    ),
+  );
 }
 
 export function drawSummary(batch) {
   const { runs } = batch;
-  const spending = histogram("Runs by cost", runs, "cost_usd", dollars) ?? histogram("Runs by tokens", runs, "tokens", compact);
+  const spending =
+    histogram("Runs by cost", runs, "cost_usd", dollars) ?? histogram("Runs by tokens", runs, "tokens", compact);
   return [
     tiles(batch),
-    h(".plots",
+    h(
+      ".plots",
       histogram("Runs by score", runs, "score", score),
       spending,
-      histogram("Runs by time", runs, "seconds", duration)),
+      histogram("Runs by time", runs, "seconds", duration),
+    ),
   ];
 }
-
-export const drawTicketSummary = ({ index, summary, runs }) =>
-  h(".card", h("dl.tiles",
-    tile("Outcome", index.outcome ?? "not ended", index.branch),
-    tile("Loops", count(index.loops), plural(runs.length, "run")),
-    costTile(summary),
-    tile("Time", duration(runs.reduce((sum, run) => sum + (run.seconds ?? 0), 0)))),
-    index.reason ? block(".prose.why", index.reason) : null);

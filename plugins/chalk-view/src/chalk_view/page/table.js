@@ -12,10 +12,12 @@ export function sorted(rows, columns) {
   const column = columns.find(({ name }) => name === sort.replace(/^-/, ""));
   if (!column) return rows;
   const sign = sort.startsWith("-") ? -1 : 1;
-  const keyed = rows.map((row) => [column.value(row), row]).sort(([a], [b]) => {
-    if (a == null || b == null) return (a == null) - (b == null);
-    return sign * (typeof a === "number" ? a - b : naturally(a, b));
-  });
+  const keyed = rows
+    .map((row) => [column.value(row), row])
+    .sort(([a], [b]) => {
+      if (a == null || b == null) return (a == null) - (b == null);
+      return sign * (typeof a === "number" ? a - b : naturally(a, b));
+    });
   return keyed.map(([, row]) => row);
 }
 
@@ -23,9 +25,17 @@ export function pager(page, size, total, turnTo) {
   const last = Math.ceil(total / size) - 1;
   const turn = (label, name, to) =>
     button(label, () => turnTo(to), { ariaLabel: `${name} page`, disabled: to === page || to < 0 || to > last });
-  return last > 0 && h(".pager",
-    h("span", `${count(page * size + 1)}–${count(Math.min(total, (page + 1) * size))} of ${count(total)}`),
-    turn("«", "First", 0), turn("‹", "Previous", page - 1), turn("›", "Next", page + 1), turn("»", "Last", last));
+  return (
+    last > 0 &&
+    h(
+      ".pager",
+      h("span", `${count(page * size + 1)}–${count(Math.min(total, (page + 1) * size))} of ${count(total)}`),
+      turn("«", "First", 0),
+      turn("‹", "Previous", page - 1),
+      turn("›", "Next", page + 1),
+      turn("»", "Last", last),
+    )
+  );
 }
 
 /** The rows of the page that the address names, and its pager. */
@@ -41,7 +51,8 @@ export function table(rows, columns, link, isCurrent = () => false) {
   const line = (row) => {
     const href = link(row);
     const cells = columns.map(({ value, cell = value, kind = "word" }, index) =>
-      h(`td.${kind}`, index ? cell(row) : h("a", props({ href }), cell(row))));
+      h(`td.${kind}`, index ? cell(row) : h("a", props({ href }), cell(row))),
+    );
     const onclick = (event) => event.target.closest("a") || (location.hash = href);
     return h(isCurrent(row) ? "tr.current" : "tr", props({ onclick }), cells);
   };
@@ -52,5 +63,9 @@ export function table(rows, columns, link, isCurrent = () => false) {
 function columnHead({ name, label, kind = "word" }) {
   const { sort } = here();
   const ariaSort = sort === name ? "ascending" : sort === `-${name}` ? "descending" : "none";
-  return h(`th.${kind}`, props({ ariaSort }), button(label, () => adjust({ sort: sort === name ? `-${name}` : name })));
+  return h(
+    `th.${kind}`,
+    props({ ariaSort }),
+    button(label, () => adjust({ sort: sort === name ? `-${name}` : name })),
+  );
 }

@@ -10,7 +10,8 @@ const MOST_AT_ONCE = 200_000;
 let sought = null;
 
 /** From now on, mark this text wherever it is drawn. Returns its pattern, or null for no text. */
-export const seek = (text) => (sought = text ? new RegExp(`(${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null);
+export const seek = (text) =>
+  (sought = text ? new RegExp(`(${text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null);
 
 const wrapping = (text, pattern, selector, others = String) =>
   text.split(pattern).map((part, index) => (index % 2 ? h(selector, part) : others(part)));
@@ -39,10 +40,13 @@ export function block(selector, value, draw = literal) {
     body.append(h("", draw(text.slice(shown, end).replace(/\n$/, ""))));
     shown = end;
     const left = text.length - shown;
-    fill(foot, left > 0 && [
-      button(`Show more (${compact(left)} characters left)`, () => reveal(MOST_AT_ONCE)),
-      hiddenMatch(text, shown),
-    ]);
+    fill(
+      foot,
+      left > 0 && [
+        button(`Show more (${compact(left)} characters left)`, () => reveal(MOST_AT_ONCE)),
+        hiddenMatch(text, shown),
+      ],
+    );
   };
   const head = text.slice(0, CHARACTERS).split("\n", LINES).join("\n");
   reveal(text.length - head.length < 200 ? text.length : head.length);
@@ -56,8 +60,13 @@ export function fields(value) {
   if (value == null) return null;
   if (!isRecord(value) || Object.keys(value).length > 50) return block(".output", value);
   const entries = Object.entries(value).filter(([, each]) => each != null);
-  return entries.length > 0 &&
-    h("dl.fields", entries.map(([name, each]) => [h("dt", name.slice(0, 200)), block("dd", each)]));
+  return (
+    entries.length > 0 &&
+    h(
+      "dl.fields",
+      entries.map(([name, each]) => [h("dt", name.slice(0, 200)), block("dd", each)]),
+    )
+  );
 }
 
 /** A section that is drawn when it is first opened. */

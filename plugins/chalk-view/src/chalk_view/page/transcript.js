@@ -24,7 +24,10 @@ class Story {
   #waiting = new Map();
 
   add(lines) {
-    for (const event of lines.split("\n").filter((line) => line.trim()).map(parseEvent)) {
+    for (const event of lines
+      .split("\n")
+      .filter((line) => line.trim())
+      .map(parseEvent)) {
       this.started ??= event.time;
       this.latest = event.time ?? this.latest;
       const call = event.type === "tool_result" && this.#waiting.get(event.id);
@@ -41,10 +44,11 @@ class Story {
 
 /** Whether any text in `value` matches. */
 function mentions(value, pattern) {
-  for (const pending = [value]; pending.length; ) {
+  for (const pending = [value]; pending.length;) {
     const each = pending.pop();
     if (typeof each === "string" && pattern.test(each)) return true;
-    if (each && typeof each === "object" && each.type !== "image") for (const part of Object.values(each)) pending.push(part);
+    if (!each || typeof each !== "object") continue;
+    for (const name in each) if (!(name === "data" && each.mimeType)) pending.push(each[name]); // not an image's bytes
   }
   return false;
 }
@@ -52,15 +56,27 @@ function mentions(value, pattern) {
 function describeRun({ run, tries }, file) {
   const last = file === LAST_TRY; // the result is the last try's alone
   const tryLink = (name, index) =>
-    h(name === file ? "a.chosen" : "a", props({ href: linkTo({ ...here(), file: name }) }), `try ${tries.length - index}`);
+    h(
+      name === file ? "a.chosen" : "a",
+      props({ href: linkTo({ ...here(), file: name }) }),
+      `try ${tries.length - index}`,
+    );
   const cost = dollars(run.cost_usd) + (run.cost_note ? ` (${run.cost_note})` : "");
   return [
-    h("h2", last ? scoreBadge(run) : badge("unfinished", "retried"), h("span.name", run.task), h("span.quiet", `#${run.number}`)),
-    h("p.facts", fact("student", student(run)),
+    h(
+      "h2",
+      last ? scoreBadge(run) : badge("unfinished", "retried"),
+      h("span.name", run.task),
+      h("span.quiet", `#${run.number}`),
+    ),
+    h(
+      "p.facts",
+      fact("student", student(run)),
       last && [fact("stop reason", words(run.stop_reason)), fact("time", run.seconds && duration(run.seconds))],
       last && run.tokens > 0 && [fact("tokens", compact(run.tokens)), fact("cost", cost)],
       run.isolation === "weaker" && badge("partial", "weaker isolation: the student was root"),
-      tries.length > 1 && h("span.tries", tries.map(tryLink).reverse())),
+      tries.length > 1 && h("span.tries", tries.map(tryLink).reverse()),
+    ),
   ];
 }
 
@@ -113,7 +129,7 @@ export function showRun(pane, { batch, run, file = LAST_TRY }, step, signal) {
 
   async function catchUp() {
     const following = offset > 0 && atEnd();
-    for (let more = true; more && !signal.aborted; ) {
+    for (let more = true; more && !signal.aborted;) {
       const part = await ask("run", { batch, run, file, offset }, signal);
       if (offset && part.beginning !== beginning) {
         [story, offset] = [new Story(), 0];
@@ -127,12 +143,21 @@ export function showRun(pane, { batch, run, file = LAST_TRY }, step, signal) {
     }
   }
 
-  fill(pane,
-    h("header", title, h(".actions",
-      button("↑", () => step(-1), { title: "Previous run (k)", ariaLabel: "Previous run" }),
-      button("↓", () => step(1), { title: "Next run (j)", ariaLabel: "Next run" }),
-      button("✕", () => (location.hash = linkToRun(null)), { title: "Close (Esc)", ariaLabel: "Close" }))),
+  fill(
+    pane,
+    h(
+      "header",
+      title,
+      h(
+        ".actions",
+        button("↑", () => step(-1), { title: "Previous run (k)", ariaLabel: "Previous run" }),
+        button("↓", () => step(1), { title: "Next run (j)", ariaLabel: "Next run" }),
+        button("✕", () => (location.hash = linkToRun(null)), { title: "Close (Esc)", ariaLabel: "Close" }),
+      ),
+    ),
     h(".toolbar", searchBox("Search this transcript", "", search), turner, button("End", toEnd)),
-    scroller);
+    scroller,
+  );
+  scroller.focus();
   repeat(catchUp, signal);
 }
