@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from chalk.proctor.processes import run_process
 from chalk.proctor.student import open_as_student, seat, student_env, student_id
@@ -24,6 +24,10 @@ MAX_SUBMISSION = 16 << 20
 
 class Attempt:
     """One step's work. Files are read and commands are run with the student's rights, never root's."""
+
+    root_data: ClassVar = Path(layout.ROOT_DATA)
+    venv: ClassVar = Path(layout.JUDGE_VENV)
+    """A venv with `student_dependencies` that the student cannot change. It leads the PATH of `run`."""
 
     def __init__(self, answer: str, channel: Channel, deadline: float) -> None:
         self.answer = answer

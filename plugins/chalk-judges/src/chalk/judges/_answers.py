@@ -1,17 +1,19 @@
 """Judging one right answer."""
 
-from chalk.author.attempt import Attempt
-from chalk.author.task import Judge, Score
+from collections.abc import Callable
+
+from chalk import Attempt, Score
 
 
-def exact_answer(expected: object, *, path: str | None = None, ignore_case: bool = False) -> Judge:
+def exact_answer(expected: object, *, path: str | None = None, ignore_case: bool = False) -> Callable[[Attempt], Score]:
     """1 when the student's last message, or the file at `path`, is `expected` and nothing else.
 
     White space around either is ignored.
     """
 
     def normal(text: str) -> str:
-        return text.strip().casefold() if ignore_case else text.strip()
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+        return text.casefold() if ignore_case else text
 
     def judge(attempt: Attempt) -> Score:
         given = attempt.answer if path is None else attempt.read_text(path)
