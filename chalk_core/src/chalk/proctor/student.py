@@ -15,6 +15,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_DUMPABLE = 4
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
+_MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
 _SETRESUID = {"x86_64": 117, "aarch64": 147}
 
 
@@ -120,15 +121,8 @@ def open_as_student(path: str | os.PathLike[str], flags: int = os.O_RDONLY, mode
     A relative path starts at the working directory. Anything but a regular file raises OSError at once.
     """
     with as_student():
-        folder, name = os.path.split(os.path.join(seat.workdir, path))
-        if flags & os.O_NOFOLLOW:
-            real = os.path.join(os.path.realpath(folder), name)
-        else:
-            real = os.path.realpath(os.path.join(folder, name))
         # The kernel lets a process through its own /proc links whatever its ids, so follow none.
-        *parents, last = real.split("/")[1:]
-        if real.startswith("/proc/"):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
+        *parents, last = _resolve(path, follow=not flags & os.O_NOFOLLOW) or ["."]
         with contextlib.ExitStack() as opened:
             try:
                 at = os.open("/", os.O_PATH)
@@ -136,7 +130,7 @@ def open_as_student(path: str | os.PathLike[str], flags: int = os.O_RDONLY, mode
                 for parent in parents:
                     at = os.open(parent, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
                     opened.callback(os.close, at)
-                fd = os.open(last or ".", flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, mode, dir_fd=at)
+                fd = os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, mode, dir_fd=at)
             except OSError as error:
                 raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     if not stat.S_ISREG(kind := os.fstat(fd).st_mode):
@@ -144,6 +138,26 @@ def open_as_student(path: str | os.PathLike[str], flags: int = os.O_RDONLY, mode
         code = errno.EISDIR if stat.S_ISDIR(kind) else errno.EINVAL
         raise OSError(code, "Is a directory" if stat.S_ISDIR(kind) else "Not a regular file", os.fspath(path))
     return fd
+
+
+def _resolve(path: str | os.PathLike[str], *, follow: bool) -> list[str]:
+    """The names from the root to `path`, with no link among them. It never looks inside /proc."""
+    if len(os.fspath(path)) > _MAX_PATH:
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), os.fspath(path))
+    done: list[str] = []
+    left = [name for name in reversed(os.path.join(seat.workdir, path).split("/")) if name not in ("", ".")]
+    links = 0
+    while left:
+        name = left.pop()
+        done = done[:-1] if name == ".." else done if name in ("", ".") else [*done, name]
+        if done == ["proc"] or links > _MAX_LINKS:
+            code = errno.ELOOP if links > _MAX_LINKS else errno.EACCES
+            raise OSError(code, os.strerror(code), os.fspath(path))
+        if (left or follow) and os.path.islink(here := "/" + "/".join(done)):
+            target, links = os.readlink(here), links + 1
+            done = [] if target.startswith("/") else done[:-1]
+            left += reversed(target.split("/"))
+    return done
 
 
 def kill_all() -> bool:
