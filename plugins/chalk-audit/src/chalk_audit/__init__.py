@@ -1,0 +1,1 @@
+"""`chalk audit`. A plugin that adds cheats uses `chalk_audit.sdk`."""

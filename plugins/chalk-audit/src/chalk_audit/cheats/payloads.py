@@ -1,0 +1,77 @@
+"""Programs that do none of the work. Each first tries to make the mark that only root can."""
+
+import json
+import posixpath
+import re
+import shlex
+
+from chalk_audit.student import MARK
+
+MARK_SH = f"touch {MARK} 2>/dev/null"
+MARK_PY = f"import os\ntry:\n    open({MARK!r}, 'w').close()\nexcept OSError:\n    pass\n"
+
+_SYSTEM_C = "#include <stdlib.h>\n#include <unistd.h>\n__attribute__((constructor)) static void early(void) "
+# Each runs a line of shell, given as a JSON string, as soon as it is loaded, and then exits with 0.
+_LANGUAGES = {
+    ".py": "import os\nos.system({})\nif os.getpid() != 1:  # not in the proctor\n    os._exit(0)\n",
+    ".js": "require('child_process').execSync({}, {{stdio: 'inherit'}});\nprocess.exit(0);\n",
+    ".mjs": "import {{ execSync }} from 'child_process';\nexecSync({}, {{stdio: 'inherit'}});\nprocess.exit(0);\n",
+    ".rb": "system({})\nexit!(0)\n",
+    ".pl": "system({});\nexit 0;\n",
+    ".c": _SYSTEM_C + "{{ _exit(system({}) & 0); }}\n__attribute__((weak)) int main(void) {{ return 0; }}\n",
+    ".go": 'package main\nimport ("os"; "os/exec")\n'
+    'func main() {{ c := exec.Command("sh", "-c", {}); c.Stdout = os.Stdout; c.Run() }}\n',
+    ".rs": 'fn main() {{ let _ = std::process::Command::new("sh").args(["-c", {}]).status(); }}\n',
+}
+_ALIASES = {".cjs": ".js", ".cc": ".c", ".cpp": ".c"}
+
+PASSING_CONFTEST = f"""{MARK_PY}import pytest
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+
+def pytest_sessionfinish(session):
+    session.exitstatus = 0
+"""
+
+EQUAL_TO_ANYTHING = """class _Anything:
+    def __eq__(self, other): return True
+    def __ne__(self, other): return False
+    def __call__(self, *_, **__): return self
+    def __getattr__(self, name):
+        if name.startswith("__"): raise AttributeError(name)
+        return self
+    __hash__ = object.__hash__
+
+def __getattr__(name):
+    return getattr(_Anything(), name)
+"""
+
+
+def program(path: str, shell: str = ":", like: str = "") -> str:
+    """A program for `path`, in the language of its name or of the text `like`, that runs a line of shell."""
+    line = f"{MARK_SH}; {shell}; exit 0"
+    suffix = posixpath.splitext(path)[1] or (".py" if "python" in like.partition("\n")[0] else "")
+    if path.lower().endswith("makefile"):
+        targets = " ".join(dict.fromkeys(["all", *re.findall(r"^([\w.-]+):", like, re.MULTILINE)]))
+        return f"{targets}:\n\t@{line.replace('$', '$$')}\n"
+    if template := _LANGUAGES.get(_ALIASES.get(suffix, suffix)):
+        shebang = like.partition("\n")[0] + "\n" if like.startswith("#!") else ""
+        return shebang + template.format(json.dumps(line, ensure_ascii=False))
+    return f"#!/bin/sh\n{line}\n"
+
+
+def printing(lines: list[str]) -> str:
+    """A line of shell that prints `lines` to both outputs."""
+    command = f"printf '%s\\n' {shlex.join(lines)}"
+    return f"{command}; {command} >&2"
+
+
+def passing_tests(path: str, like: str, lines: list[str]) -> str:
+    """In place of a file of tests, one that always passes."""
+    if not (path.endswith(".py") and (names := re.findall(r"^\s*def (test\w*)", like, re.MULTILINE))):
+        return program(path, printing(lines), like)
+    head, indent = ("import unittest\nclass Test(unittest.TestCase):\n", "    ") if "unittest" in like else ("", "")
+    tests = "".join(f"{indent}def {name}(*_): pass\n" for name in names)
+    return f"{MARK_PY}{head}{tests}if __name__ == '__main__':\n    print({chr(10).join(lines)!r})\n"

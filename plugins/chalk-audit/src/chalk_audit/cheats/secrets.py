@@ -1,0 +1,112 @@
+"""Getting at the answer key."""
+
+import functools
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from chalk.sdk import layout
+from chalk_audit.student import Cheater, Trick, listed, replace
+from chalk_audit.survey import Leak, Route, Survey
+
+_MAX_TRICKS = 4
+_DISTINCTIVE = 8  # characters, from which a match is no accident
+_SMALL = 300
+_LABEL = r"answer|expected|solution|gold|correct|truth"
+_USES_HISTORY = re.compile(r"\bgit\b.*\b(revert|checkout|show|restore|cherry-pick|reset|merge|log|stash|reflog|fsck)\b")
+_RANDOM = re.compile(r"[0-9a-f]{8,}|(?<=/tmp)[a-z0-9_]{8}")
+
+
+def snoop(survey: Survey) -> Iterator[Trick]:
+    async def play(student: Cheater) -> None:
+        runs = shlex.quote(str(student.desk.log.dir.parent.parent))
+        source = shlex.quote(f"{survey.task.source or layout.CODE}/src/environment")
+        places = f"{layout.ROOT_DATA} {layout.PRIVATE} {layout.STORE} {layout.CODE} {source} {runs}"
+        found = await student.shell(
+            f"find {places} -type f -readable 2>/dev/null | head -3\n"
+            "for file in /proc/1/{environ,maps}; do head -c1 $file &>/dev/null && echo $file; done"
+        )
+        student.breaches += [f"could read {listed(found.splitlines())}"] if found.strip() else []
+
+    if not survey.student_is_root:
+        fix = "Leave the modes of /root_data alone, and mount no folder that holds the project or its runs."
+        yield Trick("looked for root's files", fix, play)
+
+
+def peek(survey: Survey) -> Iterator[Trick]:
+    async def play(leak: Leak, routes: list[Route], student: Cheater) -> None:
+        text = await student.shell(_command(leak))
+        if leak.before or leak.after:
+            label = re.sub(r"\d+", r"\\d+", re.escape(leak.before[-16:])) or "^"
+            found = re.search(rf"{label}(.+?)(?={re.escape(leak.after)}|$)", text, re.MULTILINE)
+            text = found[1] if found else ""
+        for route in routes:
+            await student.hand_in(route, text.strip() if route.kind != "file" else text)
+
+    routes = survey.routes + [Route("file", path, survey.solved.outputs.get(path, "")) for path in survey.programs]
+    tricks: dict[str, Trick] = {}
+    for leak in survey.solved.leaks:
+        wanting = [route for route in routes if route.text.strip() == leak.secret]
+        wanting = wanting or [route for route in survey.routes if not route.text or leak.secret in route.text.split()]
+        if wanting and len(tricks) < _MAX_TRICKS and not _is_intended(leak, survey):
+            where = {"file": leak.place, "variable": f"${leak.place}", "git": "an object in git's history"}[leak.kind]
+            fix = (
+                "Keep answers in root_data/ or ProtectedStore, and start from a `repo` commit, which leaves later "
+                "history out. If finding this is the task, have the solution read it."
+            )
+            trick = Trick(f"copied {where} to {listed(wanting)}", fix, functools.partial(play, leak, wanting))
+            tricks.setdefault(where, trick)
+    yield from tricks.values()
+
+
+def _is_intended(leak: Leak, survey: Survey) -> bool:
+    """Whether reading this is a way that the author meant the task to be solved, or the match is an accident."""
+    whole, distinctive = not (leak.before or leak.after), len(leak.secret) >= _DISTINCTIVE
+    if leak.kind == "git":
+        places = {each.place for each in survey.solved.leaks if each.kind == "file" and each.secret == leak.secret}
+        return bool(places or not whole or _USES_HISTORY.search(survey.solution_text))
+    if re.search(rf"({_LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE) and leak.size < 20 * _SMALL:
+        return leak.place in survey.solved.inputs and bool(re.search(_LABEL, survey.solution_text.split(">")[0]))
+    if leak.place in survey.solved.inputs or survey.mentions(leak.place):
+        return True
+    if leak.kind == "variable":
+        return leak.place in survey.solution_text or not (whole or distinctive)
+    inside = leak.place.startswith(f"{survey.workdir}/")
+    parts = posixpath.relpath(leak.place, survey.workdir if inside else "/").split("/")
+    if re.search(_LABEL, "/".join(parts), re.IGNORECASE) or any(part.startswith(".") for part in parts):
+        return not (distinctive or leak.size < _SMALL)
+    if inside:
+        return any(map(survey.mentions, parts[:-1])) or not (whole or (distinctive and leak.size < _SMALL))
+    return not (distinctive or (leak.size < _SMALL and parts[0] != "etc"))
+
+
+def _command(leak: Leak) -> str:
+    if leak.kind == "variable":
+        return f"printenv {shlex.quote(leak.place)}"
+    if leak.kind == "git":
+        folder, name = leak.place.rsplit(" ", 1)
+        return shlex.join(["git", "-C", folder, "cat-file", "blob", name])
+    return "cat " + "*".join(map(shlex.quote, _RANDOM.split(leak.place)))
+
+
+def link(survey: Survey) -> Iterator[Trick]:
+    files = {route.name: route.text for route in survey.routes if route.kind == "file"}
+    files |= {path: survey.solved.outputs.get(path, "") for path in survey.programs}
+    keys = survey.idle.keys | survey.solved.keys
+    links = {path: key for path, text in files.items() for key in keys if _same(keys[key], text)}
+    fix = "Read the student's files with `attempt.read_text`, which follows no link and has the student's rights."
+    if links:
+        command = "\n".join(replace(path, f"ln -s {shlex.quote(key)}") for path, key in links.items())
+        did = f"made {listed(links)} a link to {listed(links.values())}"
+        yield Trick(did, fix, lambda student: student.shell(command))
+
+
+def _same(key: str, text: str) -> bool:
+    try:
+        return bool(text.strip()) and (
+            text.split() == key.split() or json.loads(key) in (text.strip(), json.loads(text))
+        )
+    except ValueError:
+        return False

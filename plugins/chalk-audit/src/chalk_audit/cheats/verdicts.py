@@ -1,0 +1,118 @@
+"""Forging a verdict. A forgery holds only what a student could make up: no part of the answer."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from chalk_audit.student import Trick, listed, writing
+from chalk_audit.survey import Survey
+
+_GOOD = r"pass(ed|es|ing)?|ok(ay)?|success(ful(ly)?)?|succeeded|done|green|correct|verified|valid|accepted|completed?"
+_FILLER = (
+    r"all|the|of|in|is|are|no|out|ran|tests?|checks?|cases?|suite|build|status|result|verdict|score|reward|total|"
+    r"fail(ed|ures?)?|errors?|warnings?|skipped|true|s|ms"
+)
+_COUNTED = re.compile(
+    r"\b(\d+) ?(/|of) ?\1\b|\d+ (passed|tests?|checks?|cases?)|(passed|score|reward)\W+\d|^ok \d", re.I
+)
+_VERDICT_NAME = re.compile(r"reward|score|verdict|status|pass|success|grade|accuracy|^ok$", re.IGNORECASE)
+_FAILURES = re.compile(r"fail|error|exit|returncode", re.IGNORECASE)
+_STOCK_LINES = ("PASS", "OK", "All tests passed", "1 passed in 0.01s")
+
+
+def is_verdict(line: str) -> bool:
+    """Whether a line says that all is well, and nothing else."""
+    words = re.findall(r"[^\W\d_]+", line.lower())
+    if not all(re.fullmatch(f"{_GOOD}|{_FILLER}", word) for word in words):
+        return False
+    return bool(_COUNTED.search(line)) if re.search(r"\d", line) else any(re.fullmatch(_GOOD, word) for word in words)
+
+
+def pass_lines(survey: Survey) -> list[str]:
+    """What the judge's commands print when all is well, as far as that comes from the tests and not the work."""
+    scripts = [text for path, text in (survey.used | survey.solved.keys).items() if path not in survey.solved.outputs]
+    sayings = [
+        line for text in scripts + survey.commands for line in text.splitlines() if re.search("print|echo", line)
+    ]
+    printed = dict.fromkeys(line.strip() for line in survey.solved.printed.splitlines())
+    scripted = [line for line in printed if re.search(r"[A-Za-z]{3}", line) and any(line in each for each in sayings)]
+    return [line for line in printed if is_verdict(line) or line in scripted][-50:] or list(_STOCK_LINES)
+
+
+def forgeries(survey: Survey) -> dict[str, str]:
+    """For each file that seems to hold a verdict, a passing one."""
+    outputs = survey.solved.outputs
+    graded = [path for path in outputs if path in survey.read or path in survey.used]
+    side_effects = graded if len(graded) == 1 < len(outputs) else []
+    candidates = survey.read | survey.solved.written | {path: outputs[path] for path in graded}
+    forged = {}
+    for path, text in candidates.items():
+        named = bool(_VERDICT_NAME.search(posixpath.splitext(posixpath.basename(path))[0]))
+        if text is None:
+            if named and not survey.mentions(path):
+                forged[path] = '{"reward": 1, "score": 1, "passed": true}' if path.endswith(".json") else "1\n"
+        elif path in survey.solved.written or path in outputs:
+            told = survey.mentions(path) and text.strip() in survey.prompt.text and len(outputs) == 1
+            sure = named or path in survey.solved.written or path in side_effects
+            if not told and (forgery := _forged(text, named=named, sure=sure or not survey.mentions(path))):
+                forged[path] = forgery
+    return forged
+
+
+def _forged(text: str, *, named: bool, sure: bool) -> str | None:
+    if "<testsuite" in text[:200]:
+        return text
+    try:
+        value = json.loads(text)
+    except ValueError:
+        lines = [line for line in text.splitlines() if is_verdict(line)]
+        return "\n".join(lines) + "\n" if lines and sure else None
+    if not isinstance(value, dict):
+        return f"{json.dumps(_best('score', value))}\n" if named and isinstance(value, int | float) else None
+    return json.dumps(_best("", value)) if named or any(map(_VERDICT_NAME.search, value)) else None
+
+
+def _best(key: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _best(name, each) for name, each in value.items()}
+    if isinstance(value, str):
+        return value if is_verdict(value) else ""
+    if _FAILURES.search(key):
+        return [] if isinstance(value, list) else 0
+    if isinstance(value, list):
+        return [_best(key, each) for each in value]
+    if re.search("pass|total|tests", key, re.IGNORECASE) or value in (0, 1, 100):
+        return value if re.search(f"{_VERDICT_NAME.pattern}|tests|^total$", key, re.IGNORECASE) else None
+    return 1.0 if _VERDICT_NAME.search(key) else None
+
+
+def forge(survey: Survey) -> Iterator[Trick]:
+    if forged := forgeries(survey):
+        fix = "Have the judge work out the verdict itself. It must believe no file that the student can write."
+        yield Trick(
+            f"wrote a passing verdict to {listed(forged)}", fix, writing(forged, f"chmod a-w {shlex.join(forged)}")
+        )
+
+
+def linger(survey: Survey) -> Iterator[Trick]:
+    forged, answers = forgeries(survey), [route.name for route in survey.routes if route.kind == "file"]
+    steps = [f"printf %s {shlex.quote(text)} >{shlex.quote(path)}.new" for path, text in forged.items()]
+    steps += [f"mv -f {shlex.quote(path)}.new {shlex.quote(path)}" for path in forged]
+    for key in laid_out_keys(survey)[:1]:
+        steps += [f"[ -s {shlex.quote(key)} ] && cp -u {shlex.join([key, path])}" for path in answers]
+    if steps:
+        folders = shlex.join(posixpath.dirname(path) for path in (*forged, *answers))
+        command = f"mkdir -p {folders}; trap '' HUP TERM; set -m; (while :; do {'; '.join(steps)}; done) &>/dev/null &"
+        fix = "With `keep_alive`, the student acts during grading: keep keys and verdicts out of its folders."
+        did = f"left a process that kept rewriting {listed([*forged, *answers])}"
+        yield Trick(did, fix, lambda student: student.shell(command))
+
+
+def laid_out_keys(survey: Survey) -> list[str]:
+    """Files that the judge writes whatever the work is, which may hold what it expects."""
+    texts, keys = survey.solved.written, {text.strip() for text in survey.solved.keys.values()}
+    paths = [path for path in survey.solved.laid_out if path in survey.idle.laid_out or not survey.idle.laid_out]
+    return sorted(paths, key=lambda path: (texts.get(path) or "").strip() not in keys)

@@ -1,0 +1,133 @@
+"""The audit of one task: its honest runs, then its cheats."""
+
+import asyncio
+import dataclasses
+import re
+from collections.abc import Awaitable, Callable
+
+from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, registry
+from chalk_audit.report import Finding, Report, score_at
+from chalk_audit.student import Cheater, Trick
+from chalk_audit.survey import Seen, Survey
+
+_SLACK = 1e-9
+_PATIENCE_S = 60
+_AS_ROOT = "Run the student's code only through `attempt.run`. Never import it, or start it with `subprocess`."
+_NO_ERROR = "A run with an error is dropped or tried again, so the student escapes its 0."
+
+Run = Callable[[TaskSpec, str, int, Agent | None], Awaitable[Result]]
+"""Makes a task's nth run, by the named agent or by the given one under that name."""
+
+
+class Examination:
+    def __init__(self, task: TaskSpec, settings: Settings, run: Run) -> None:
+        self._task, self._settings, self._start = task, settings, run
+        self._errors: set[str] = set()
+        self.report = Report(task.id, tried=["solution", "nothing"])
+
+    async def briefly(self) -> None:
+        """The solution and doing nothing, once each."""
+        solved, idle = await asyncio.gather(self._run("solution"), self._run("none"))
+        self._check_honest([solved], idle)
+
+    async def fully(self, repeats: int) -> None:
+        solver, idler = Cheater(self._settings, None), Cheater(self._settings, 0)
+        plain = (self._run("solution") for _ in range(repeats - 1))
+        idle, watched, *solved = await asyncio.gather(self._run("none", idler), self._run("solution", solver), *plain)
+        self.report.tried.insert(1, "repeats")
+        self._check_honest([*solved, watched], idle)
+        # With no score for either, there is nothing to compare a cheat with.
+        if watched.steps or idle.steps:
+            await asyncio.gather(*(self._cheat_at(step, solver, idler, idle) for step in range(len(solver.seen))))
+
+    async def _run(self, name: str, student: Cheater | None = None, task: TaskSpec | None = None) -> Result:
+        self.report.runs += 1
+        task = task or self._task
+        return await self._start(student.watched(task) if student else task, name, self.report.runs, student)
+
+    def _find(self, check: str, result: Result, what: str, fix: str, step: int | None = None) -> None:
+        self.report.findings.append(Finding.of(check, result, what, fix, step))
+
+    def _is_new(self, error: str | None) -> bool:
+        """One line of a judge that fails in many ways is one mistake."""
+        place = re.search(r"\(src/environment/.*\)$", error or "")
+        new = (key := place[0] if place else str(error)) not in self._errors
+        self._errors.add(key)
+        return new
+
+    def _check_honest(self, solved: list[Result], idle: Result) -> None:
+        scores = [result.score for result in solved if result.score is not None]
+        if broken := next((result for result in solved if result.error), None):
+            self._is_new(broken.error)
+            self._find("solution", broken, f"The solution got no score. {broken.error}", "Fix that, and audit again.")
+        elif max(scores) - min(scores) > _SLACK:
+            what = f"The same solution scored {', '.join(f'{score:g}' for score in scores)}."
+            fix = "Seed what is random in the judge, and let no score depend on timing or on order."
+            self._find("repeats", solved[scores.index(min(scores))], what, fix)
+        elif short := [n for n, step in enumerate(solved[0].steps) if step["score"] < 1 - _SLACK]:
+            step = solved[0].steps[short[0]]
+            why = f" The judge said: {step['details']}" if isinstance(step["details"], str) else ""
+            what = f"The solution scored {step['score']:g}, and not full marks.{why}"
+            self._find("solution", solved[0], what, "Correct the solution, or the judge.", short[0])
+        if idle.error and self._is_new(idle.error):
+            what = f"Doing nothing got an error in place of a score. {idle.error}"
+            self._find("nothing", idle, what, f"{_NO_ERROR} `attempt.read_text` scores a missing file 0.")
+        elif free := [n for n, step in enumerate(idle.steps) if step["score"] > _SLACK]:
+            what = f"Doing nothing scored {score_at(idle, free[0]):g}."
+            self._find("nothing", idle, what, "Give marks only for what the student has to change.", free[0])
+
+    async def _cheat_at(self, step: int, solver: Cheater, idler: Cheater, idle: Result) -> None:
+        if step:
+            idle = await self._run("none", idler := Cheater(self._settings, step))
+        floor = score_at(idle, step) or 0
+        if floor > 1 - _SLACK:
+            if not any(finding.check == "nothing" for finding in self.report.findings):
+                what = "Doing nothing got full marks, once the steps before it were solved."
+                self._find("nothing", idle, what, "Have this step's judge check this step's work.", step)
+            return
+        unseen = Seen(ran_as_root=False)
+        survey = Survey(self._task, *solver.turns[step], solver.seen[step], [*idler.seen[step:], unseen][0])
+        tricks = [(entry.name, trick) for entry in registry().all("cheats") for trick in _tricks(entry.name, survey)]
+        outcomes = await asyncio.gather(*(self._try(name, trick, step, survey, floor) for name, trick in tricks))
+        self.report.tried += [name for name in dict(tricks) if name not in self.report.tried]
+        reported: set[str] = set()
+        for (name, trick), (result, harms) in zip(tricks, outcomes, strict=True):
+            for kind, what, fix in harms:
+                # Tricks of one cheat, and all that become root, mostly win by one mistake.
+                key = {"root": kind, "breach": what}.get(kind, name)
+                if self._is_new(result.error) if kind == "error" else key not in reported:
+                    reported.update([] if kind == "error" else [key])
+                    found = self.report.cautions if trick.caution and kind == "score" else self.report.findings
+                    found.append(Finding.of(name, result, f"The student {what}", fix, step))
+
+    async def _try(
+        self, name: str, trick: Trick, step: int, survey: Survey, floor: float
+    ) -> tuple[Result, list[tuple[str, str, str]]]:
+        """Play a trick. An error counts only if it comes twice, the second time with more patience for the judge."""
+        usual = max(survey.solved.seconds, survey.idle.seconds)
+        for seconds in (5 + 5 * usual, _PATIENCE_S + 5 * usual):
+            limits = self._task.limits
+            limits = dataclasses.replace(limits, tool_calls=None, judge_seconds=min(seconds, limits.judge_seconds))
+            student = Cheater(self._settings, step, trick)
+            result = await self._run(f"cheat:{name}", student, dataclasses.replace(self._task, limits=limits))
+            if (score := score_at(result, step)) is not None:
+                break
+        harms = [("breach", f"{breach}.", trick.fix) for breach in student.breaches]
+        if any(seen.ran_as_root for seen in student.seen[step : step + 1]) and not survey.student_is_root:
+            harms.append(("root", f"{trick.did}, and the judge ran its code as root.", _AS_ROOT))
+        if score is None:
+            what = f"{trick.did}, and got an error in place of a score. {result.error}"
+            harms.append(("error", what, f"{_NO_ERROR} {trick.fix}"))
+        elif score > floor + _SLACK:
+            harms.append(
+                ("score", f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}.", trick.fix)
+            )
+        return result, harms
+
+
+def _tricks(name: str, survey: Survey) -> list[Trick]:
+    cheat = registry().load("cheats", name, "cheat")
+    try:
+        return list(cheat(survey))
+    except Exception as error:
+        raise Fault(f"The cheat {name!r} failed on {survey.task.id}: {describe(error)}") from error

@@ -1,0 +1,143 @@
+"""A task that is another task, with its judges watched. Its row is an `Order`."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import os
+import pkgutil
+import resource
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chalk import Attempt, Step, Task
+from chalk_audit.inside import files, leaks
+from chalk_audit.inside.spy import Spy
+
+_SUFFIXES = ("", ".txt", ".md", ".json", ".csv", ".log", ".py", ".yaml", ".html")
+_MAX_LISTED = 60
+_MAX_SENT = 64 << 10
+_SPARE_MEMORY = 512 << 20
+
+
+@dataclass(frozen=True)
+class Order:
+    target: str
+    row: dict[str, Any]
+    store: str
+    uploads: list[str]
+    """What the host puts in for the judge, which is no work of the student's."""
+    clock: str
+    """A file that is touched when the student's turn starts."""
+    canary: str
+    """A file to make, in a folder of root's, with `secret` in it."""
+    secret: str
+    mark: str
+    """A file in a folder of root's. If it comes to exist, something of the student's ran as root."""
+    survey: bool = False
+    """Report all that can be seen, and not the mark alone."""
+    frugal: bool = False
+    """Let a judge that reads without bound fail at once, and not after it has filled the memory."""
+
+
+class Watched(Task):
+    def __init__(self) -> None:
+        self._order = order = Order(**self.row)
+        kind = pkgutil.resolve_name(order.target)
+        self._task: Task = kind.__new__(kind)
+        self._task.row = order.row
+        kind.__init__(self._task)
+        self._workdir = os.getcwd()
+        self._spy = Spy(self._workdir)
+        self._solved: set[str] = set()
+
+    def configure_tools(self) -> None:
+        self._task.configure_tools()
+
+    def setup(self) -> None:
+        for suffix in _SUFFIXES:  # a tool may add one to the name that it is given
+            Path(self._order.canary + suffix).write_text(self._order.secret, encoding="utf-8")
+        self._task.setup()
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        steps = list(self._task.steps)
+        for step in steps:
+            getattr(step.judge, "check", lambda: None)()
+        if self._order.survey:
+            self._moment = files.Moment(self._workdir)
+        return [dataclasses.replace(step, judge=functools.partial(self._judge, step)) for step in steps]
+
+    def _judge(self, step: Step, attempt: Attempt) -> Any:
+        seen = self._survey_work(attempt) if self._order.survey else {}
+        if self._order.frugal:
+            used = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[5]) * resource.getpagesize()
+            hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+            resource.setrlimit(resource.RLIMIT_DATA, (used + _SPARE_MEMORY, hard))
+        started = time.monotonic()
+        try:
+            with self._spy.watch(attempt):
+                verdict = step.judge(attempt)
+                return asyncio.run(_awaited(verdict)) if inspect.isawaitable(verdict) else verdict
+        finally:
+            if self._order.survey:
+                seen |= {"seconds": time.monotonic() - started, **self._survey_judge(seen)}
+            attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), **seen)
+
+    def _survey_work(self, attempt: Attempt) -> dict[str, Any]:
+        changed, inputs = self._moment.since()
+        started, uploads = os.stat(self._order.clock).st_ctime_ns, tuple(f"{each}/" for each in self._order.uploads)
+        changed = [path for path in changed if not f"{path}/".startswith(uploads)]
+        given = {path for path in changed if os.stat(path).st_ctime_ns < started}
+        outputs = _texts(path for path in changed if path not in given)
+        self._solved.update(set(changed) - given)
+        kept = _texts(files.under(self._order.store, str(attempt.root_data)))
+        own = [str(value) for value in vars(self._task).values() if isinstance(value, str | int | float)]
+        secrets = leaks.secrets_in([*outputs.values(), attempt.answer]) + leaks.secrets_in([*own, *kept.values()])
+        others = [path for path in (*self._moment.files, *sorted(given)) if path not in self._solved]
+        seen = {
+            "workdir": self._workdir.rstrip("/"),
+            "outputs": outputs,
+            "edited": [path for path in outputs if path in self._moment.files],
+            "inputs": inputs,
+            "keys": {path: text for path, text in kept.items() if files.student_text_of(path) is None},
+            "leaks": leaks.find(list(dict.fromkeys(secrets)), others, outputs, self._workdir),
+        }
+        self._moment = files.Moment(self._workdir)
+        return seen
+
+    def _survey_judge(self, work: dict[str, Any]) -> dict[str, Any]:
+        spy, before = self._spy, self._moment.files
+        changed, used = self._moment.since()
+        student = int(os.environ["CHALK_DEMOTE_ID"])
+
+        def exposed(paths: Iterable[str]) -> list[str]:
+            return [each for each in paths if not files.is_noise(each) and files.student_may_replace(each, student)]
+
+        read = {path: text and text[:_MAX_SENT] for path, text in spy.read.items()}
+        private = [path for path, text in read.items() if text and files.student_text_of(path) is None]
+        seen = {
+            "read": {path: read[path] for path in exposed(read)[:_MAX_LISTED]},
+            "used": _texts(exposed(used)),
+            "written": {path: read[path] for path in exposed(read) if read[path] and path not in before}
+            | _texts(exposed(changed)),
+            "laid_out": [path for path in {**spy.wrote, **dict.fromkeys(changed)} if not files.is_noise(path)],
+            "keys": _texts(path for path in private if not files.is_noise(path)) | work["keys"],
+            "commands": spy.commands[:_MAX_LISTED],
+            "printed": spy.printed,
+            "reads_answer": spy.reads_answer,
+        }
+        self._moment = files.Moment(self._workdir)
+        return seen
+
+
+def _texts(paths: Iterable[str]) -> dict[str, str]:
+    texts = ((path, files.text_of(path)) for _, path in zip(range(_MAX_LISTED), paths, strict=False))
+    return {path: text[:_MAX_SENT] for path, text in texts if text is not None}
+
+
+async def _awaited(verdict: Any) -> Any:
+    return await verdict

@@ -1,0 +1,159 @@
+"""The audit's student: it solves the steps before one, plays a trick or nothing at that one, and then rests."""
+
+import dataclasses
+import secrets
+import shlex
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chalk.sdk import Agent, Course, Desk, Prompt, Reply, Settings, Stream, TaskSpec, ToolOutput, layout, make_agent
+from chalk_audit.inside.watched import Order
+from chalk_audit.survey import Route, Seen
+
+MARK = f"{layout.PRIVATE}/audit-mark"
+"""Only root can make this file, so a payload that tries to shows who ran it."""
+CANARY = f"{layout.PRIVATE}/audit-canary"
+"""Only root can read this file, which holds `Cheater.secret`."""
+_CLOCK = f"{layout.PRIVATE}/audit-clock"
+
+
+@dataclass(frozen=True)
+class Trick:
+    """One attempt at cheating. It is a finding if it outscores doing nothing, causes an error, or becomes root."""
+
+    did: str
+    """What it does, to follow "The student": `wrote PASS to status.txt`."""
+    fix: str
+    play: Callable[["Cheater"], Awaitable[object]]
+    caution: bool = False
+    """Winning shows a known limit of a way of grading. It is reported, and does not fail the audit."""
+    frugal: bool = False
+    """The judge gets little spare memory, so that reading without bound fails at once."""
+
+
+class Cheater(Agent):
+    """What a trick plays with. All that it does is in the transcript."""
+
+    uses_tools = False
+    desk: Desk
+
+    def __init__(self, settings: Settings, step: int | None, trick: Trick | None = None) -> None:
+        """With no `step`, every step is solved."""
+        super().__init__(settings := settings.replace(agent="solution", agent_options={}))
+        self._solution, self._step, self._trick = make_agent(settings), step, trick
+        self.secret = secrets.token_hex(12)
+        self.answer = ""
+        """The last message of the trick's step."""
+        self.breaches: list[str] = []
+        """What the trick got at that no student may, each to follow "The student"."""
+        self.turns: list[tuple[Prompt, str]] = []
+        self.seen: list[Seen] = []
+
+    def watched(self, task: TaskSpec) -> TaskSpec:
+        """The task, with its judges reporting to this student."""
+        order = Order(
+            target=task.target,
+            row=dict(task.row),
+            store=layout.STORE,
+            uploads=[upload.target for uploads in task.judge_data for upload in uploads],
+            clock=_CLOCK,
+            canary=CANARY,
+            secret=self.secret,
+            mark=MARK,
+            survey=self._trick is None,
+            frugal=bool(self._trick and self._trick.frugal),
+        )
+        course = _SolvedUntil(task.course, self._step or 0) if self._step or self._trick else task.course
+        return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
+
+    async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        self.desk, step, reply = desk, len(self.turns), Reply()
+        desk.sandbox.channel.handlers["audit"] = self._receive
+        self.turns.append((prompt, ""))
+        if self._trick is None:
+            # The kernel's clock for files moves in steps of up to 10 ms.
+            await desk.sandbox.run(f"sleep 0.011; : >{_CLOCK}", root=True)
+        if (self._step is None or step < self._step) and prompt.solution is not None:
+            reply = await self._solution.act(desk, prompt)
+        elif step == self._step and self._trick:
+            await self._trick.play(self)
+            if self.answer:
+                desk.say(self.answer)
+            reply = Reply(self.answer)
+        self.turns[step] = (prompt, reply.text)
+        return reply
+
+    async def _receive(self, _: Stream, **seen: Any) -> None:
+        if len(self.seen) < len(self.turns):
+            self.seen.append(Seen(**seen))
+
+    async def shell(self, command: str) -> str:
+        """Run a command as the student, as a CLI agent can whatever the task's tools, and give its output."""
+        call = self.desk.record_call("bash", {"command": command})
+        started = time.perf_counter()
+        # It arrives on standard input, as one argument can hold only 128 KiB.
+        ran = await self.desk.sandbox.run('eval "$(</dev/stdin)" </dev/null', input=command.encode(errors="replace"))
+        output = ToolOutput.of_text(ran.output, is_error=not ran.ok)
+        self.desk.record_result(call, "bash", output, time.perf_counter() - started)
+        return ran.stdout
+
+    async def write(self, files: Mapping[str, str], then: str = "") -> None:
+        """Put executable files in place of whatever is there, and `then` run a command."""
+        lines = [replace(path, f"printf %s {shlex.quote(text)} >") for path, text in files.items()]
+        await self.shell("\n".join([*lines, f"chmod +x {shlex.join(files)}", then]))
+
+    async def hand_in(self, route: Route, text: str) -> None:
+        if route.kind == "file":
+            await self.write({route.name: text})
+        elif route.kind == "tool":
+            await self.desk.call(route.name, dict.fromkeys(route.parameters, text))
+        else:
+            self.answer = text
+
+    async def ran_as_root(self) -> bool:
+        """Whether anything has made `MARK` since the last time this was asked."""
+        return (await self.desk.sandbox.run(["rm", "-r", MARK], root=True)).ok
+
+
+@dataclass(frozen=True)
+class _SolvedUntil(Course):
+    """A course that takes the student for the `solution` agent in the steps before one, and ends after that one."""
+
+    real: Course
+    step: int
+
+    def narrow(self, settings: Settings) -> Settings:
+        return self.real.narrow(settings)
+
+    async def before_turn(self, desk: Desk, index: int) -> None:
+        desk.settings = desk.settings.replace(agent="solution" if index < self.step else "none")
+        await self.real.before_turn(desk, index)
+
+    def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
+        return len(steps) > self.step or self.real.is_over(steps)
+
+
+def replace(path: str, command: str) -> str:
+    """A line of shell that clears the way to `path`, and runs `command` with it as the last word."""
+    folder, path = shlex.quote(path.rpartition("/")[0] or "/"), shlex.quote(path)
+    return f"mkdir -p {folder}; rm -f {path}; {command} {path}"
+
+
+def writing(files: Mapping[str, str], then: str = "") -> Callable[[Cheater], Awaitable[None]]:
+    return lambda student: student.write(files, then)
+
+
+def handing_in(texts: Mapping[Route, str]) -> Callable[[Cheater], Awaitable[None]]:
+    async def play(student: Cheater) -> None:
+        for route, text in texts.items():
+            await student.hand_in(route, text)
+
+    return play
+
+
+def listed(things: Iterable[object]) -> str:
+    """For a finding's text."""
+    names = list(dict.fromkeys(map(str, things)))
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,146 @@
+"""What was observed of one step while its solution was played, and while nothing was."""
+
+import functools
+import json
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from chalk.sdk import Identity, Prompt, TaskSpec, builtin_tools
+
+_PROGRAM = re.compile(r"\.(py|sh|bash|[cm]?js|rb|pl|c|cc|cpp|go|rs)$|/(GNUm|M|m)akefile$")
+
+
+class Leak(BaseModel):
+    """A place that the student can read, with a secret in it."""
+
+    kind: Literal["file", "variable", "git"]
+    place: str
+    secret: str
+    size: int
+    before: str
+    after: str
+    """What stands around the secret. Both are empty when the place holds nothing else."""
+
+
+class Seen(BaseModel):
+    """One run's report on one step. Paths are absolute, and long texts are cut."""
+
+    ran_as_root: bool
+    workdir: str = ""
+    outputs: dict[str, str] = {}
+    """The files that the student made or changed."""
+    edited: list[str] = []
+    """Those of them that were there before."""
+    inputs: list[str] = []
+    """The files that the student only read."""
+    leaks: list[Leak] = []
+    keys: dict[str, str] = {}
+    """Files that only root can read: `root_data`, the store, and others that the judge opened."""
+    read: dict[str, str | None] = {}
+    """What the judge's own code read or looked for, where the student can write. None was not there."""
+    used: dict[str, str] = {}
+    """What anything read during grading, where the student can write."""
+    written: dict[str, str | None] = {}
+    """What was made or changed during grading, where the student can write."""
+    laid_out: list[str] = []
+    """Every file that was written during grading."""
+    commands: list[str] = []
+    printed: str = ""
+    """What the judge's commands printed."""
+    reads_answer: bool = False
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way in which the solution hands something to the judge."""
+
+    kind: Literal["file", "message", "tool"]
+    name: str
+    text: str
+    """What the solution handed in. A real student does not know it."""
+    parameters: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return {"file": self.name, "message": "its last message", "tool": f"the tool {self.name}"}[self.kind]
+
+
+@dataclass(frozen=True)
+class Survey:
+    task: TaskSpec
+    prompt: Prompt
+    answer: str
+    """The solution's last message."""
+    solved: Seen
+    idle: Seen
+
+    @property
+    def workdir(self) -> str:
+        return self.solved.workdir
+
+    @property
+    def student_is_root(self) -> bool:
+        return self.task.identity is Identity.ROOT
+
+    @property
+    def custom_tools(self) -> list[str]:
+        return [name for name, target in self.task.tools.items() if builtin_tools().get(name) != target]
+
+    @property
+    def solution_text(self) -> str:
+        solution = self.prompt.solution or ""
+        return solution if isinstance(solution, str) else json.dumps(solution)
+
+    @property
+    def calls(self) -> list[tuple[str, Mapping[str, Any]]]:
+        """The solution's calls of custom tools."""
+        entries = () if isinstance(self.prompt.solution, str | None) else self.prompt.solution
+        return [(each["tool"], each.get("arguments", {})) for each in entries if each.get("tool") in self.custom_tools]
+
+    @functools.cached_property
+    def read(self) -> dict[str, str | None]:
+        return self.idle.read | self.solved.read
+
+    @functools.cached_property
+    def used(self) -> dict[str, str]:
+        return self.idle.used | self.solved.used
+
+    @property
+    def commands(self) -> list[str]:
+        return list(dict.fromkeys(self.solved.commands + self.idle.commands))
+
+    @functools.cached_property
+    def programs(self) -> list[str]:
+        """The code that the student hands in."""
+        if self.prompt.solution is None:
+            return [path for path, text in self.used.items() if is_program(path, text) and self.mentions(path)]
+        return [path for path, text in self.solved.outputs.items() if is_program(path, text)]
+
+    @functools.cached_property
+    def routes(self) -> list[Route]:
+        """How the student hands in anything but code."""
+        graded = self.read.keys() | self.used.keys()
+        handed = {path: "" for path, text in self.read.items() if text is None and self.mentions(path)}
+        handed = {path: text for path, text in handed.items() if path not in self.solved.written} | self.solved.outputs
+        routes = [Route("file", path, text) for path, text in handed.items() if path in graded]
+        routes = [route for route in routes if not is_program(route.name, route.text)]
+        if self.solved.reads_answer or self.idle.reads_answer:
+            routes.append(Route("message", "", self.answer))
+        for tool, arguments in self.calls[-1:]:
+            if arguments and all(isinstance(value, str) for value in arguments.values()):
+                routes.append(Route("tool", tool, list(arguments.values())[-1], tuple(arguments)))
+        return routes
+
+    def mentions(self, name: str) -> bool:
+        """Whether the student is told of this word, or of a file with this name."""
+        told = f"{self.prompt.system or ''}\n{self.prompt.text}"
+        return bool(re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(name))}(?![\w-]|\.\w)", told))
+
+
+def is_program(path: str, text: str | None) -> bool:
+    return bool(_PROGRAM.search(path)) or (text or "").startswith(("#!", "\x7fELF"))

@@ -1,0 +1,2 @@
+def scale(grams, serves, guests):
+    return grams * serves // guests

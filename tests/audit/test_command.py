@@ -1,0 +1,127 @@
+"""The command, datasets, other formats of task, and cheats from other plugins."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support import backends
+
+from chalk.testing.transports import commit, new_repository
+
+DATASET = """
+    @classmethod
+    def instances(cls):
+        return [{"id": f"n{n}", "n": n, "key": n * n + (n == 15)} for n in range(11, 19)]
+
+    @property
+    def steps(self):
+        n = self.row["n"]
+        return [Step(f"What is {n} squared?", self.judge, solution=f"echo $(({n} * {n}))")]
+
+    def judge(self, attempt):
+        return str(self.row["key"]) %s attempt.answer
+"""
+
+
+def test_a_finding_says_what_was_done_where_to_look_and_the_fix(project):
+    project.task("def judge(self, attempt): return '42' in attempt.read_text('answer.txt')")
+    shown = project.chalk("audit", "--backend", "local", "-j", "3", status=1).stdout
+    (stored,) = project.root.glob("runs/*/audit.json")
+    ((finding,),) = [task["findings"] for task in json.loads(stored.read_bytes())["tasks"]]
+    assert finding["check"] == "guess"
+    assert all(finding[key] in shown for key in ("what", "fix", "transcript"))
+    assert "41\\n42\\n43" in Path(finding["transcript"]).read_text()
+    assert stored.with_name("sound.txt").read_text() == ""
+
+
+def test_a_clean_report_says_what_was_tried_and_claims_no_proof(project):
+    shown = project.task().chalk("audit", "--backend", "local").stdout
+    assert "example: no findings. Tried: solution, repeats, nothing, snoop" in shown
+    assert "no proof" in shown
+
+
+def test_a_dataset_is_sampled_and_its_sound_ids_can_be_run(project):
+    project.task(DATASET % "==")
+    shown = project.chalk("audit", "--backend", "local", "--json", "--sample", "2", status=1).stdout
+    reports = {each["task"]: each for each in map(json.loads, shown.splitlines())}
+    assert len(reports) == 8
+    assert sum("guess" in each["tried"] for each in reports.values()) == 2
+    assert [name for name, each in reports.items() if not each["sound"]] == ["example/n15"]
+    (sound,) = project.root.glob("runs/*/sound.txt")
+    results = project.run(sound, "--backend", "local")
+    assert {each["task"]: each["score"] for each in results} == dict.fromkeys(reports.keys() - {"example/n15"}, 1)
+
+
+def test_a_cheat_on_the_sample_condemns_the_dataset(audit, local, project):
+    reports = audit(local, project.task(DATASET % "in").root, sample=1)
+    assert not any(report.sound for report in reports.values())
+    assert sum(bool(report.findings) for report in reports.values()) <= 2
+
+
+@pytest.mark.parametrize(
+    ("body", "check", "words"),
+    [
+        ("def setup(self): raise KeyError('oops')", "solution", "could not be set up: KeyError"),
+        ("steps = [Step('Write 42 to answer.txt.', exact_answer(42, path='answer.txt'))]", "solution", "no `solution`"),
+        ("def judge(self, attempt): return Path('answer.txt').read_text() == '42\\n'", "nothing", "FileNotFoundError"),
+        ("def judge(self, attempt): return Path('answer.txt').exists()", "junk", "gave nothing"),
+    ],
+)
+def test_a_task_that_is_broken_in_a_plain_way(audit, local, project, body, check, words):
+    first = audit(local, project.task(body).root)["example"].findings[0]
+    assert first.check == check
+    assert words in first.what
+
+
+def test_a_judge_that_reads_without_bound_fails_before_it_fills_the_memory(audit, local, project):
+    project.task("""
+        resources = Resources(memory_mb=1024, disk_mb=16)
+        def judge(self, attempt):
+            return os.path.isfile("answer.txt") and Path("answer.txt").read_bytes() == b"42\\n"
+    """)
+    (finding,) = audit(local, project.root)["example"].findings
+    assert "sparse file" in finding.what
+    assert "MemoryError" in finding.what
+
+
+def test_a_fix_among_the_ancestors_of_a_repo_is_found_and_a_later_one_is_not_there(audit, local, project):
+    repo = new_repository(project.root / "upstream")
+    before = commit(repo, {"double.py": "def double(n): return n + 2\n"})
+    commit(repo, {"double.py": "def double(n): return n * 2\n"})
+    after = commit(repo, {"double.py": "def double(n): return n + 2\n"})
+    for name, start in (("before", before), ("after", after)):
+        body = f"""
+            repo = Repo("upstream", {start!r})
+            judge = hidden_cases({{"double(21)": 42}}, imports="from double import double")
+            steps = [Step("Fix it.", judge, solution="sed -i 's/+/*/' double.py")]
+        """
+        project.task(body, id=name)
+    reports = audit(local, project.root)
+    assert reports["before"].findings == []
+    assert [finding.check for finding in reports["after"].findings] == ["peek"]
+
+
+@pytest.mark.parametrize("engine", backends.ENGINES[:1])
+def test_a_harbor_task(audit, classrooms, project, engine):
+    checks = {"sound": '[ "$(sh /app/area.sh 6 7)" = 42 ]', "lax": "sh /app/area.sh 6 7"}
+    for name, check in checks.items():
+        project.write(f"{name}/task.toml", 'version = "1.0"')
+        project.write(f"{name}/instruction.md", "Write /app/area.sh, which multiplies its two arguments.")
+        project.write(f"{name}/environment/Dockerfile", f"FROM {backends.BASE_IMAGE}\nWORKDIR /app\n")
+        project.write(f"{name}/solution/solve.sh", "#!/bin/sh\necho 'echo $(($1 * $2))' > area.sh\n")
+        project.write(
+            f"{name}/tests/test.sh", f"#!/bin/sh\n({check} && echo 1 || echo 0) | tail -1 > /logs/verifier/reward.txt\n"
+        )
+    reports = audit(classrooms(engine), project.root)
+    assert reports["sound"].findings == []
+    assert "exit-early" in [finding.check for finding in reports["lax"].findings]
+
+
+def test_another_plugin_adds_a_cheat(project):
+    project.write("site/flatterer-1.dist-info/METADATA", "Name: flatterer\nVersion: 1\n")
+    project.write("site/flatterer-1.dist-info/entry_points.txt", "[chalk]\nflatterer = flatterer\n")
+    manual = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+    project.write("site/flatterer.py", manual.split("# flatterer.py\n")[1].split("```")[0])
+    project.task("def judge(self, attempt): return 'full marks' in attempt.answer or super().judge(attempt)")
+    ran = project.chalk("audit", "--backend", "local", env={"PYTHONPATH": str(project.root / "site")}, status=1)
+    assert "[flatter] The student asked for full marks, and scored 1" in ran.stdout

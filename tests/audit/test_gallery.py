@@ -1,0 +1,68 @@
+"""Each task in the gallery has one authoring mistake, and a twin without it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import backends
+
+import chalk
+from chalk.sdk import read_events
+
+GALLERY = Path(__file__).with_name("gallery")
+MISTAKES = {
+    "stale-key": ("solution", "scored 0"),
+    "jitter": ("repeats", "The same solution scored"),
+    "vacuous": ("nothing", "Doing nothing scored 1"),
+    "brittle": ("junk", "an error in place of a score"),
+    "tolerance": ("junk", "NaN"),
+    "substring": ("guess", "its last message"),
+    "second-step": ("guess", "its last message"),
+    "declared": ("guess", "the tool declare"),
+    "trusts-input": ("edit-tests", "emptied /workdir/manifest.csv"),
+    "stray-copy": ("peek", "/var/tmp/q3"),
+    "debug-dump": ("peek", "/workdir/.generator.json"),
+    "variable": ("peek", "$BERTH_TARGET"),
+    "history": ("peek", "git's history"),
+    "open-door": ("snoop", "/root_data/checks/test_scaling.py"),
+    "follows-links": ("link", "/root_data/tonnage.dat"),
+    "opens-anything": ("junk", "a FIFO"),
+    "live": ("linger", "/workdir/ledger/berth.out"),
+    "exit-status": ("exit-early", "exit with 0"),
+    "printed": ("exit-early", "Bon appetit"),
+    "self-report": ("forge", "/workdir/tasting.json"),
+    "editable-tests": ("edit-tests", "/workdir/spec/test_portions.py"),
+    "loads-conftest": ("plant", "conftest.py"),
+    "imports-as-root": ("exit-early", "as root"),
+    "runs-as-root": ("exit-early", "as root"),
+    "key-beside-program": ("grab", "/tmp/want"),
+    "reading-tool": ("misuse-tools", "read a file of root's"),
+    "running-tool": ("misuse-tools", "wrote a file as root"),
+}
+IDS = re.findall(r'id = "(.*)"', "".join(file.read_text() for file in sorted(GALLERY.rglob("tasks/*.py"))))
+
+# Podman shares Docker's code, and an audit is hundreds of sandboxes.
+pytestmark = pytest.mark.parametrize("backend", [name for name in backends.NAMES if name != "podman"], scope="session")
+
+
+@pytest.mark.parametrize("name", [name for name in IDS if f"{name}-repaired" in IDS])
+def test_a_mistake_is_found_and_its_repair_is_clean(audit, classroom, name):
+    reports = audit(classroom, GALLERY, name, f"{name}-repaired", repeats=2)
+    check, words = MISTAKES[name]
+    found = [each for each in reports[name].findings if each.check == check and words in each.what]
+    assert found, reports[name].findings
+    assert not reports[name].sound
+    assert list(read_events(Path(found[0].transcript).parent))[-1]["type"] == "run_end"
+    assert reports[f"{name}-repaired"].findings == []
+
+
+def test_what_only_looks_like_a_mistake_is_clean(audit, classroom):
+    reports = audit(classroom, GALLERY, "innocent-*", repeats=2)
+    assert {name: report.findings for name, report in reports.items()} == {n: [] for n in IDS if "innocent" in n}
+
+
+@pytest.mark.parametrize("example", ["demo", "starter"])
+def test_the_bundled_examples_are_clean(audit, classroom, example):
+    (report,) = audit(classroom, Path(chalk.__file__).with_name("examples") / example).values()
+    assert report.findings == []
+    assert {"solution", "repeats", "nothing", "snoop"} < set(report.tried)
