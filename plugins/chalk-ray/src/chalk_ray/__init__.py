@@ -1,0 +1,1 @@
+"""Spreads Chalk's runs over a Ray cluster."""

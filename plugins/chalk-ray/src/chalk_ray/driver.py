@@ -1,0 +1,151 @@
+"""The executor. Ray places each run, and runs it again elsewhere if its node is lost."""
+
+import asyncio
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import AsyncGenerator, Iterable
+from typing import Any
+
+import ray
+
+from chalk.cli import note
+from chalk.sdk import (
+    EVENTS,
+    RESULT,
+    Job,
+    Result,
+    RunLog,
+    Settings,
+    TaskSpec,
+    Unavailable,
+    check_all,
+    set_aside,
+    write_json,
+)
+from chalk_ray import worker
+from chalk_ray.parcels import Packer, Shipment
+
+_NODE = "ray.io/node-id"
+_DEFAULT_CPUS = 0.5  # two runs for each core, as on one machine
+_NODE_LOSSES = 5
+
+
+async def execute(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
+    _connect()
+    running: set[asyncio.Task[Result]] = set()
+    try:
+        cluster = _Cluster(settings)
+        waiting = iter(await check_all(jobs, cluster.check))
+        while True:
+            # More than can run, so that no worker idles and an autoscaler sees the demand.
+            room = at_once or 2 * int(ray.cluster_resources().get("CPU", 1) / _DEFAULT_CPUS)
+            while len(running) < room and (job := next(waiting, None)):
+                running.add(asyncio.create_task(cluster.run(job)))
+            if not running:
+                return
+            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for finished in done:
+                yield finished.result()
+    finally:
+        for unfinished in running:
+            unfinished.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        ray.shutdown()  # Ray ends a driver's workers with it, and the sandboxes end with those
+
+
+def _connect() -> None:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        # "auto" never starts a cluster, which would open ports that run anyone's code.
+        ray.init(os.environ.get("RAY_ADDRESS") or "auto", logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise Unavailable(f"No Ray cluster answers. Run `ray start --head`, or set RAY_ADDRESS. ({error})") from None
+
+
+def _wants(task: TaskSpec) -> dict[str, float]:
+    cpus, resources = task.resources.cpus or _DEFAULT_CPUS, task.resources
+    # Above one, Ray takes only whole numbers.
+    return {
+        "CPU": cpus if cpus < 1 else -(-cpus // 1),
+        "GPU": resources.gpus,
+        "memory": (resources.memory_mb or 0) << 20,
+    }
+
+
+class _Cluster:
+    def __init__(self, settings: Settings) -> None:
+        # Sent as an argument: Ray would show a `runtime_env` in its dashboard and logs.
+        self._env = {name: os.environ[name] for name in (*settings.ray_env, *settings.pass_env) if name in os.environ}
+        self._packer = Packer()
+        self._nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        self._refusals: dict[object, asyncio.Future[list[str | None]]] = {}
+        self._unfit: dict[str, list[str]] = {}
+        self._told: set[str] = set()
+        self._check = ray.remote(num_cpus=_DEFAULT_CPUS, max_retries=0)(worker.check)
+        self._run = ray.remote(max_retries=_NODE_LOSSES)(worker.run)
+
+    async def check(self, job: Job) -> None:
+        """Have every node that is large enough prepare for the job. Those that cannot are kept from it."""
+        task, wants = job.task, _wants(job.task)
+        nodes = [node for node in self._nodes if all(node["Resources"].get(k, 0) >= n for k, n in wants.items())]
+        if not nodes:
+            asked = ", ".join(f"{name}={amount:.12g}" for name, amount in wants.items() if amount)
+            raise Unavailable(f"No node of the Ray cluster has what {task.id} asks for: {asked}. Add one.")
+        shipment = self._packer.pack(job)
+        needs = (task.identity, task.image, task.dockerfile, task.resources, task.repo, *task.requirements)
+        if needs not in self._refusals:
+            self._refusals[needs] = asyncio.gather(*(self._ask(node["NodeID"], shipment) for node in nodes))
+        refused = [(node, why) for node, why in zip(nodes, await self._refusals[needs], strict=True) if why]
+        reasons = {node["NodeID"]: f"{node['NodeName']} ({node['NodeID'][:8]}): {why}" for node, why in refused}
+        if len(refused) == len(nodes):
+            hint = "A node needs Chalk, its plugins and the model's key, which the setting `ray_env` can send."
+            raise Unavailable("\n".join(["No node of the Ray cluster can run this.", *reasons.values(), hint]))
+        for id in reasons.keys() - self._told:
+            note(f"Leaving out the node {reasons[id]}")
+        self._told.update(reasons)
+        self._unfit[task.id] = list(reasons)
+
+    async def _ask(self, node: str, shipment: Shipment) -> str | None:
+        try:
+            # Unlike a label, this fails at once if the node is gone.
+            there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+            refusal: str | None = await self._check.options(scheduling_strategy=there).remote(shipment, self._env)
+        except ray.exceptions.RayError as error:
+            return _last_line(error)
+        return refusal
+
+    async def run(self, job: Job) -> Result:
+        wants, unfit = _wants(job.task), self._unfit[job.task.id]
+        how: dict[str, Any] = {"num_cpus": wants["CPU"], "num_gpus": wants["GPU"], "memory": wants["memory"] or None}
+        if unfit:
+            how["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}
+        try:
+            result, files = await self._run.options(**how).remote(self._packer.pack(job), self._env)
+        except ray.exceptions.RayError as error:
+            settings = job.settings
+            about = {"task": job.task.id, "number": job.number, "agent": settings.agent, "model": settings.model}
+            with RunLog(job.dir, **about) as log:
+                said = f"Ray could not finish the run: {_last_line(error)}"
+                return log.finish(Result(**about, dir=str(job.dir), stop_reason="error", error=said))
+        return _store(job, result, files)
+
+
+def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
+    """Write a worker's files, the result last, so that a folder with a result is whole."""
+    tries = sorted((name for name in files if re.fullmatch(r"events\.\d+\.jsonl", name)), key=lambda n: (len(n), n))
+    job.dir.mkdir(parents=True, exist_ok=True)
+    for name in (*tries, EVENTS):
+        set_aside(job.dir)
+        (job.dir / EVENTS).write_bytes(files.pop(name))
+    for name in files.keys() - {RESULT}:
+        (job.dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (job.dir / name).write_bytes(files[name])
+    result = dataclasses.replace(result, dir=str(job.dir))
+    write_json(job.dir / RESULT, result.as_json())
+    return result
+
+
+def _last_line(error: Exception) -> str:
+    return str(error).strip().rpartition("\n")[2]

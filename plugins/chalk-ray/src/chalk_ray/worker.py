@@ -1,0 +1,47 @@
+"""What Ray runs on a node. Ray reuses its worker processes, and each keeps one warm runner."""
+
+import asyncio
+import functools
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from chalk.sdk import ChalkError, Result, Runner, Settings, make_agent, plan, run_job
+from chalk_ray.parcels import Shipment
+
+_runners: list[Runner] = []
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    return asyncio.new_event_loop()
+
+
+def _runner(settings: Settings) -> Runner:
+    # A worker serves one driver, and so one batch.
+    if not _runners:
+        _runners.append(Runner(settings))
+    return _runners[0]
+
+
+def check(shipment: Shipment, env: Mapping[str, str]) -> str | None:
+    """Why this node cannot run the job, if it cannot."""
+    os.environ.update(env)
+    try:
+        job = shipment.unpack(Path())
+        make_agent(job.settings)
+        _loop().run_until_complete(plan(_runner(job.settings), job))
+    except ChalkError as error:
+        return str(error)
+    return None
+
+
+def run(shipment: Shipment, env: Mapping[str, str]) -> tuple[Result, dict[str, bytes]]:
+    """A run's result, and the files of its folder."""
+    os.environ.update(env)
+    with tempfile.TemporaryDirectory(prefix="chalk-") as scratch:
+        job = shipment.unpack(Path(scratch, "batch/run"))
+        result = _loop().run_until_complete(run_job(_runner(job.settings), job))
+        files = (path for path in job.dir.rglob("*") if path.is_file())
+        return result, {str(path.relative_to(job.dir)): path.read_bytes() for path in files}

@@ -1,0 +1,116 @@
+import json
+import signal
+import subprocess
+import sys
+
+import psutil
+
+from chalk.testing import Project, events, wait_until
+
+RAY = ("--executor", "ray")
+DATASET = """
+instances = classmethod(lambda cls: [{"id": n} for n in range(12)])
+
+def judge(self, attempt):
+    assert Path("/root_data/key.txt").read_text() == attempt.read_text("given.txt") + attempt.read_text("answer.txt")
+    return Score(self.row["id"] / 11, attempt.answer)
+"""
+WHERE = "run=echo 42 > answer.txt; sleep 0.5; echo $NODE_NAME"
+
+
+def scores(results):
+    return sorted((result["task"], result["number"], result["score"]) for result in results)
+
+
+def stored(project, out="runs"):
+    return [json.loads(path.read_bytes()) for path in project.root.glob(f"{out}/*/*/result.json")]
+
+
+def test_two_nodes_score_as_one_machine_though_one_is_killed(cluster, project):
+    project.task(DATASET)
+    project.write("student_data/given.txt", "the answer: ")
+    project.write("root_data/key.txt", "the answer: 42\n")
+    for name in (".env", "src/environment/.env", "runs/old/secret.txt"):
+        project.write(name, "KEY=made-up")
+    words, env = ("-n", 3, "--agent", "command", "-A", WHERE), {"CHALK_PASS_ENV": "NODE_NAME"}
+    alone = project.run(*words, "-j", 8, "--out", "alone")
+
+    def nodes():
+        return [result["steps"][0]["details"] for result in stored(project)]
+
+    second = cluster.add_node(NODE_NAME="second")
+    with project.start("run", "--json", *RAY, *words, env=env) as process:
+        wait_until(lambda: process.poll() is not None or nodes().count("second") >= 3, 200)
+        cluster.kill(second)
+        assert len(nodes()) < 30
+        stdout, stderr = process.communicate()
+    assert process.returncode == 0, stderr
+    results = [json.loads(line) for line in stdout.splitlines()]
+    assert scores(results) == scores(stored(project)) == scores(alone) and len(alone) == 36
+    assert set(nodes()) == {"head", "second"}
+    assert all(len(events(result, "run_end")) == 1 for result in results)
+    shipped = {path.name for path in cluster.folder.glob("cache*/chalk/ray-*/**/*")}
+    assert "key.txt" in shipped and not {".env", "secret.txt"} & shipped
+
+
+def test_a_script_and_a_repository_travel(project):
+    project.task("repo = {'source': 'origin'}")
+    project.write("origin/part.txt", "42")
+    script = "git init -q && git add . && git -c user.name=a -c user.email=a@a commit -qm one"
+    subprocess.run(script, shell=True, cwd=project.root / "origin", check=True)
+    project.write("script.json", '[{"tool": "bash", "arguments": {"command": "cp part.txt answer.txt"}}]')
+    (result,) = project.run(*RAY, "--agent", "script", "-A", "file=script.json")
+    assert result["score"] == 1
+
+
+def test_a_node_that_cannot_run_the_backend_is_left_out(cluster, project):
+    broken = cluster.add_node(XDG_CACHE_HOME="/dev/null")
+    try:
+        done = project.task().chalk("run", *RAY, "-n", 8)
+    finally:
+        cluster.kill(broken)
+    assert "Leaving out the node" in done.stderr
+    assert [result["score"] for result in stored(project)] == [1] * 8
+
+
+def test_refusals_come_before_any_run(project):
+    project.task("resources = {'cpus': 2}", id="large").task("student_data = 'data'", id="secret").task()
+    project.write("data/.env", "KEY=made-up")
+    with project.start("run", *RAY) as process:
+        said = process.communicate()[1]
+    assert "what large asks for: CPU=2" in said and "data/.env" in said
+    assert process.returncode and not (project.root / "runs").exists()
+
+
+def test_an_interrupt_leaves_no_sandbox(project):
+    def sleepers():
+        return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "777"]]
+
+    with project.task().start("run", *RAY, "--agent", "command", "-A", "run=sleep 777") as process:
+        wait_until(sleepers, 200)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    assert process.returncode == 130 and "Traceback" not in said
+    wait_until(lambda: not sleepers())
+
+
+def test_open_run_in_an_actor(cluster, project):
+    shared = Project(cluster.folder / "on every node").task()
+    program = project.write(
+        "train.py",
+        f"""
+        import asyncio, ray, chalk
+
+        @ray.remote
+        class Trainer:
+            async def rollout(self, answer):
+                async with chalk.open_run("example", project={str(shared.root)!r}, backend="local") as run:
+                    await run.call("bash", {{"command": f"echo {{answer}} > answer.txt"}})
+                    return (await run.end_step()).score
+
+        trainer = Trainer.remote()
+        print(ray.get([trainer.rollout.remote(answer) for answer in (41, 42, 43)]))
+        """,
+    )
+    done = subprocess.run([*project.inside, sys.executable, program], capture_output=True, text=True)
+    assert "[0.0, 1.0, 0.0]" in done.stdout, done.stderr
