@@ -1,5 +1,6 @@
 """Taking a bundle from a sandbox. Its objects wait in quarantine until every check has passed."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -14,7 +15,7 @@ from chalk_git.repository import Repository
 
 MAX_BUNDLE = 512 << 20
 _MAX_HEADER = 1 << 16
-_MAX_LISTING = 16 << 20  # a few small trees can name billions of files
+_MAX_LISTING = 8 << 20  # a few small trees can name billions of files
 _HEADER = re.compile(
     rb"# v[23] git bundle\n(?:@object-format=\w+\n)?-(?P<base>[0-9a-f]+)(?: .*)?\n(?P<tip>[0-9a-f]{40,64}) HEAD\n\n"
 )
@@ -70,7 +71,7 @@ def receive(repository: Repository, bundle: Path, base: str, message: str) -> Wo
 
 
 def changes_between(git: Git, old: str, new: str) -> list[Change]:
-    listing = ("diff-tree", "-rz", "--no-renames", "--ignore-submodules=none", old, new)
+    listing = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
     with git.start(*listing, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
         if len(output := process.stdout.read(_MAX_LISTING)) == _MAX_LISTING:
@@ -83,6 +84,11 @@ def changes_between(git: Git, old: str, new: str) -> list[Change]:
         _, mode, before, after, status = about.split()
         changes.append(Change(path, None if status == "A" else before, None if status == "D" else after, mode))
     return changes
+
+
+def blob_id(content: bytes, *, like: str) -> str:
+    """The id that git gives `content`, in the repository that `like` is an id of."""
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
 def _read_header(file: IO[bytes], base: str) -> str:

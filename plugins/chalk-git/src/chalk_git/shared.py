@@ -94,6 +94,18 @@ class Shared(GitTransport):
         """Put the tree back to `commit`, or to `base`. Ignored files stay."""
         await self._script(sandbox, "reset.sh", base=commit)
 
+    async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
+        """Leave what `commit` changed, and nothing later, as uncommitted changes to `base`."""
+        await self.reset(sandbox, commit)
+        await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
+
+    async def apply(self, sandbox: Sandbox, commit: str) -> None:
+        """The same, in a fresh clone, for a commit that only the host may have."""
+        patch = self.repository.git.read("diff-tree", "--patch", "--binary", self.base, commit)
+        ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
+        if not ran.ok:
+            raise Fault(f"The changes of {commit} do not apply. {ran.stdout}")
+
     async def _script(self, sandbox: Sandbox, script: str, *arguments: str, base: str | None = None) -> None:
         name, email = self.repository.author
         env = without_hooks({"BASE": base or self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig"})

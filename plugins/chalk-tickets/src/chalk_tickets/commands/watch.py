@@ -1,0 +1,101 @@
+"""`chalk ticket status`, `logs` and `stop`."""
+
+import contextlib
+import os
+import time
+from typing import Annotated, Any
+
+import typer
+
+from chalk import cli
+from chalk.sdk import UsageError
+from chalk_tickets import locks
+from chalk_tickets.commands.run import Name
+from chalk_tickets.detention import next_step
+from chalk_tickets.queue import STOP_SIGNAL
+from chalk_tickets.ticket import Ticket, Tickets
+
+Names = Annotated[list[str] | None, typer.Argument(metavar="[TICKET]...", help="Default: all.")]
+_POLL_S = 0.1
+
+
+def status(names: Names = None, json: cli.Json = False) -> None:
+    """Show where each ticket stands, and what to do next."""
+    tickets = Tickets()
+    rows = [_status(ticket) for ticket in ([tickets.one(name) for name in names] if names else tickets.all())]
+    if json:
+        for row in rows:
+            cli.emit_json(row)
+    elif rows:
+        cells = [[x["ticket"], x["state"], x["checkpoints"], x["loops"], f"${x['cost_usd']:.2f}"] for x in rows]
+        cli.echo(cli.table([["ticket", "state", "checkpoints", "loops", "cost"], *cells]))
+        for row in (row for row in rows if row["reason"]):
+            cli.echo("\n{ticket}: {reason}\nNext: {next}".format_map(row))
+    else:
+        cli.echo("There are no tickets. Make one with `chalk ticket new TICKET`.")
+
+
+def _status(ticket: Ticket) -> dict[str, Any]:
+    record, tip = ticket.record, ticket.tip()
+    state, advice = record.outcome, f"`chalk ticket run {ticket.name}`."
+    if locks.holder(ticket):
+        state, advice = "running" if state == "running" else "queued", f"`chalk ticket logs -f {ticket.name}`."
+    elif state == "running":
+        state = "interrupted"
+    elif state == "detained":
+        advice = next_step(ticket)
+    elif state == "done" and record.verified == tip:
+        advice = f"`chalk ticket submit {ticket.name}`."
+    elif state == "done":
+        state = "unverified"
+    try:
+        progress = ticket.spec(tip).progress
+    except UsageError:
+        progress = "no spec"
+    loops, cost = ticket.ledger.totals(ticket.name)
+    reason = record.reason if state in ("detained", "error") else None
+    about = {"ticket": ticket.name, "state": state, "branch": ticket.branch, "checkpoints": progress}
+    return about | {
+        "loops": loops,
+        "cost_usd": cost,
+        "detention": record.detention or None,
+        "reason": reason,
+        "next": advice,
+    }
+
+
+def logs(
+    name: Name = None,
+    follow: Annotated[bool, typer.Option("-f", "--follow", help="Go on until the ticket's run ends.")] = False,
+) -> None:
+    """Show what a ticket's runs have said. `chalk view` has each loop in full."""
+    ticket = Tickets().one(name)
+    ticket.tip()
+    with open(ticket.journal, "a+", encoding="utf-8", errors="replace") as journal:
+        journal.seek(0)
+        while True:
+            more_may_come = follow and locks.holder(ticket)
+            if text := journal.read():
+                cli.echo(text.removesuffix("\n"))
+            if not more_may_come:
+                return
+            time.sleep(_POLL_S)
+
+
+def stop(names: Names = None) -> None:
+    """Send running or queued tickets to detention, with their work. The rest of a queue goes on."""
+    tickets = Tickets()
+    chosen = [tickets.one(name) for name in names] if names else tickets.all()
+    if not (running := {ticket: pid for ticket in chosen if (pid := locks.holder(ticket))}):
+        cli.echo("Nothing is running.")
+    for ticket in running:
+        ticket.stop_file.touch()
+    for pid in set(running.values()):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, STOP_SIGNAL)
+    for ticket, pid in running.items():
+        while locks.holder(ticket) == pid and tickets.ledger.record(ticket.name).outcome == "running":
+            time.sleep(_POLL_S)
+        record = tickets.ledger.record(ticket.name)
+        detained = record.outcome == "detained" and record.detention != ticket.record.detention
+        cli.echo(f"{ticket.name}: " + (f"stopped. The work is on {record.detention}." if detained else "will not run."))

@@ -1,0 +1,213 @@
+"""One run of a ticket, from the check of its environment to the check of its last commit."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from chalk.sdk import Agent, ChalkError, Fault, Runner, describe, make_agent, ticket_spec
+from chalk_git.bundles import changes_between
+from chalk_git.stores import files_of
+from chalk_tickets import diagnosis, prompts
+from chalk_tickets.dependencies import Cache
+from chalk_tickets.detention import UNFINISHED, Cause, Detention, detain
+from chalk_tickets.evidence import Evidence, Stage
+from chalk_tickets.loops import Goal, Loops
+from chalk_tickets.protection import changed_tests
+from chalk_tickets.room import Check, Room
+from chalk_tickets.ticket import Ticket
+
+
+class Course:
+    def __init__(self, runner: Runner, evidence: Evidence, ticket: Ticket) -> None:
+        self._runner, self._evidence, self._ticket, self._settings = runner, evidence, ticket, runner.settings
+        self._tip = self._work = ticket.tip()
+        self._history = ticket.history(self._tip)
+        self._cache: Cache | None = None
+        self.loops = 0
+
+    async def run(self) -> None:
+        """How it ended is in the ticket's record. Cancelling it is a detention too."""
+        ticket, record = self._ticket, self._ticket.record
+        if (record.verified, record.rubric) == (self._tip, self._settings.test_cmd):
+            ticket.update(outcome="done", reason="").say(f"Already verified at {self._tip[:12]}.")
+            return
+        ticket.update(outcome="running", reason="")
+        try:
+            self._check_budget()
+            await self._work_through()
+            await self._verify()
+        except Detention as detention:
+            detain(ticket, detention, self._tip, self._work)
+        except asyncio.CancelledError:
+            detain(ticket, Detention(Cause.STOPPED, "It was stopped."), self._tip, self._work)
+            raise
+        except (ChalkError, OSError) as error:
+            if self._work != self._tip:
+                detain(ticket, Detention(Cause.FAULT, "A fault cut the work short."), self._tip, self._work)
+            ticket.update(outcome="error", reason=describe(error)).say(f"error: {describe(error)}")
+
+    async def _work_through(self) -> None:
+        ticket, rubric = self._ticket, self._settings.test_cmd
+        spec = ticket.spec(self._tip)
+        async with contextlib.AsyncExitStack() as stack:
+            with self._evidence.stage(ticket, "setup") as stage:
+                room = await stack.enter_async_context(self._open(stage, make_agent(self._settings)))
+                check: Check | None = await self._try_rubric(room)
+            loops = Loops(room, spec)
+            try:
+                await self._resume(room, loops)
+                while checkpoint := loops.spec.first_open:
+                    await self._reach(
+                        loops, Goal(checkpoint.title, checkpoint.text, checkpoint.test_cmd or rubric, checkpoint)
+                    )
+                    check = await self._recheck(room) if checkpoint.test_cmd and not loops.spec.first_open else None
+                if check and not check.ok:
+                    ticket.update(failure=f"{ticket.record.failure}\n{check.summary}".strip())
+                    goal = "Every checkpoint is ticked, but the whole rubric fails. Make it pass."
+                    await self._reach(loops, Goal("Make the whole rubric pass", goal, rubric))
+                await self._review(loops)
+            finally:
+                self._tip = self._work = loops.tip
+                self._work = await loops.rescue()
+
+    @contextlib.asynccontextmanager
+    async def _open(self, stage: Stage, agent: Agent | None) -> AsyncIterator[Room]:
+        """A fresh sandbox at the tip, with the dependencies of the last commit that a person made."""
+        runner, ticket, by_person = self._runner, self._ticket, self._history.by_person
+        if self._settings.setup_cmd and not self._cache:
+            backend = await runner.choose_backend(ticket_spec(ticket.name, self._settings))
+            # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
+            scope = str(ticket.repository.common) if self._history.is_pristine else by_person
+            self._cache = Cache(self._settings, backend, files_of(ticket.repository.git, by_person), scope)
+        cache = self._cache
+        if cache and not cache.exists() and by_person != self._tip:
+            async with Room.open(runner, ticket, by_person, stage, None, cache) as room:
+                await room.fill(cache)
+        is_cached = cache and cache.exists()
+        async with Room.open(runner, ticket, self._tip, stage, agent, cache) as room:
+            if cache:
+                await (room.restore(cache) if is_cached else room.fill(cache))
+            yield room
+
+    async def _grade_afresh(self, room: Room) -> Check:
+        if room.needs_setup(room.transport.files):
+            if not (check := await room.set_up_again()).ok:
+                return check
+            room.mark_installed(room.transport.files)
+            await room.transport.reset(room.sandbox)
+        return await room.check(self._settings.test_cmd)
+
+    async def _try_rubric(self, room: Room) -> Check:
+        """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
+        check, spec = await self._grade_afresh(room), self._ticket.spec(self._tip)
+        if check.timed_out:
+            raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
+        packages = self._tip == self._history.by_person  # else a missing one may be the student's to declare
+        files = room.transport.files
+        if lacks := not check.ok and diagnosis.missing(check.status, check.output, spec, files, packages=packages):
+            if self._cache:
+                self._cache.forget()  # the image may have changed under it
+            raise Fault(
+                f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
+                f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{check.summary}"
+            )
+        await room.ignore_leftovers()
+        await room.transport.reset(room.sandbox)
+        room.stage.passed, room.stage.details = True, check.summary
+        self._ticket.say(
+            f"The sandbox is ready on {room.desk.backend}. The rubric is {'green' if check.ok else 'red'}."
+        )
+        return check
+
+    async def _resume(self, room: Room, loops: Loops) -> None:
+        record = self._ticket.record
+        if record.notes:
+            await room.put(prompts.NOTES, record.notes.encode())
+        if record.cause in UNFINISHED and record.detained_from == self._tip != record.detained_work:
+            with contextlib.suppress(ChalkError):  # its branch may be gone, and its commit with it
+                await room.transport.apply(room.sandbox, record.detained_work)
+                loops.has_unsaved_work = True
+                self._ticket.say(f"Going on with the work from {record.detention}.")
+
+    async def _reach(self, loops: Loops, goal: Goal) -> None:
+        """Take loops until one passes."""
+        ticket, settings = self._ticket, self._settings
+        for _ in range(settings.max_failures):
+            self._check_budget()
+            if self.loops == settings.max_loops:
+                raise Detention(Cause.LIMIT, f"It has taken {self.loops} loops, which is `max_loops`.")
+            self.loops += 1
+            ticket.say(f"Loop {self.loops}: {goal.subject}")
+            with self._evidence.stage(ticket, "loop") as stage:
+                loops.room.begin(stage)
+                detention = await loops.take(goal, self._evidence.dollars_left)
+            if detention:
+                raise detention
+            if stage.passed:
+                ticket.say(f"Passed, {loops.spec.progress}, as {loops.tip[:12]}.")
+                return
+            ticket.say(f"Failed. {_brief(stage.details)}")
+        self._check_budget()
+        reason = f'{settings.max_failures} loops in a row failed at "{goal.subject}". {_brief(ticket.record.failure)}'
+        raise Detention(Cause.FAILURES, reason)
+
+    def _check_budget(self) -> None:
+        if self._evidence.dollars_left == 0:
+            raise Detention(Cause.LIMIT, f"The budget of ${self._settings.budget_usd:g} (`budget_usd`) is spent.")
+
+    async def _recheck(self, room: Room) -> Check:
+        with self._evidence.stage(self._ticket, "rubric") as stage:
+            room.begin(stage)
+            check = await room.check(self._settings.test_cmd)
+            stage.passed, stage.details = check.ok, check.summary
+        await room.transport.reset(room.sandbox)
+        return check
+
+    async def _review(self, loops: Loops) -> None:
+        ticket, room, fork, git = self._ticket, loops.room, self._history.fork, self._ticket.repository.git
+        if not self._settings.review or loops.tip == fork:
+            ticket.update(review="off", findings=[])
+            return
+        self._check_budget()
+        diff = git.read("diff-tree", "-p", "--find-renames", fork, loops.tip)
+        tests = changed_tests(changes_between(git, fork, loops.tip))
+        with self._evidence.stage(ticket, "review") as stage:
+            room.begin(stage)
+            await room.put(prompts.DIFF, diff)
+            prompt = prompts.for_review(loops.spec, diff.decode(errors="replace"), tests)
+            findings = prompts.findings_in(await room.ask(prompt, self._evidence.dollars_left))
+            await room.transport.reset(room.sandbox)
+            stage.passed, stage.details = findings == [], "\n".join(f"- {each}" for each in findings or ())
+        verdict = "fixed" if findings else "approved" if stage.passed else "no verdict"
+        ticket.say(f"The review found:\n{stage.details}" if findings else f"Review: {verdict}.")
+        if findings:
+            goal = f"Fix what a review of the ticket's work found:\n{stage.details}"
+            await self._reach(loops, Goal("Fix what the review found", goal, self._settings.test_cmd))
+        elif findings is None:
+            self._check_budget()
+        ticket.update(review=verdict, findings=findings or [])
+
+    async def _verify(self) -> None:
+        ticket, tip = self._ticket, self._tip
+        with self._evidence.stage(ticket, "verify") as stage:
+            async with self._open(stage, None) as room:
+                check = await self._grade_afresh(room)
+            stage.passed, stage.details = check.ok, check.summary
+        if not check.ok:
+            reason = (
+                "It fails in a fresh sandbox, so it relies on an ignored file or a changed dependency, or is flaky."
+            )
+            ticket.update(failure=reason)
+            raise Detention(Cause.UNVERIFIED, f"{reason} {_brief(check.summary)}")
+        if ticket.tip() != tip:
+            raise Detention(Cause.MOVED, f"{ticket.branch} moved while Chalk worked on it.")
+        ticket.update(outcome="done", verified=tip, rubric=self._settings.test_cmd, failure="", cause="", detention="")
+        ticket.say(
+            f"Done. The rubric passes on {tip[:12]} in a fresh sandbox. Next: `chalk ticket submit {ticket.name}`."
+        )
+
+
+def _brief(summary: str) -> str:
+    """The first line, and the last few."""
+    first, *rest = summary.split("\n")
+    return "\n  ".join([first, *(line[:300] for line in rest[-12:])])

@@ -1,0 +1,72 @@
+"""What setup installed, kept between runs. Only setup on a person's commit writes it, and the host never unpacks it."""
+
+import os
+import posixpath
+import re
+import tempfile
+from collections.abc import Mapping
+
+from chalk.sdk import Fault, Mount, Sandbox, Settings, cached
+from chalk_tickets.protection import words_of
+
+_MOUNT, _ARCHIVE = "/.chalk/dependencies", "installed.tar"
+_LOCK_FILE = re.compile(
+    r"(^|/)([^/]*\.lockb?|[^/]*\.lockfile|[^/]*(lock|shrinkwrap)\.(json|yaml|toml)|package\.json|pnpm-workspace\.yaml"
+    r"|\.npmrc|\.yarnrc(\.yml)?|pyproject\.toml|setup\.(py|cfg)|Pipfile|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+    r"|requirements/[^/]*|go\.(mod|sum|work)|Cargo\.toml|Gemfile|[^/]*\.gemspec|pom\.xml|[^/]*\.gradle(\.kts)?"
+    r"|composer\.json|mix\.exs|[^/]*\.[cf]sproj)$"
+)
+# What such a setup leaves depends on the code, and a rubric that tested an old build would prove nothing.
+_BUILDS = re.compile(
+    r"(?<![\w-])(build|compile|make|cmake|tsc|generate)(?![\w-])|--no-editable|setup\.py install"
+    r"|pip3? install\b[^;&|\n]*(?<!-e)(?<!--editable) ['\"]?\./?(\[|['\"\s;&]|$)"
+)
+_PACK = r"""
+set -o pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
+{
+  for path in /chalk/ignored /home/chalk/* /work/*; do printf '%s\0' "${path#/}"; done
+  git ls-files -z --others --directory | while IFS= read -rd '' path; do printf 'work/repo/%s\0' "$path"; done
+} | tar -c -f - -C / --null -T -
+"""
+
+
+def inputs_of(setup_cmd: str, files: Mapping[str, str]) -> dict[str, str]:
+    """The files, with their blobs' ids, on a change to which setup must run again."""
+    if _BUILDS.search(setup_cmd):
+        return {path: blob for path, blob in files.items() if not path.startswith("specs/")}
+    named = {posixpath.normpath(word) for word in words_of(setup_cmd)}
+    return {path: blob for path, blob in files.items() if path in named or _LOCK_FILE.search(path)}
+
+
+class Cache:
+    """For the commit with these `files`. It is shared with every commit that has the same inputs and `scope`."""
+
+    def __init__(self, settings: Settings, backend: str, files: Mapping[str, str], scope: str) -> None:
+        self.inputs = inputs_of(settings.setup_cmd, files)
+        key = (scope, backend, settings.image, settings.setup_cmd, settings.ticket_env, settings.mounts, self.inputs)
+        self.mount = Mount(cached("dependencies", key, lambda _: None), _MOUNT)
+        self._archive = self.mount.source / _ARCHIVE
+
+    def exists(self) -> bool:
+        return self._archive.exists()
+
+    def forget(self) -> None:
+        self._archive.unlink(missing_ok=True)
+
+    async def restore(self, sandbox: Sandbox, timeout_s: float) -> None:
+        ran = await sandbox.run(["tar", "-x", "-f", f"{_MOUNT}/{_ARCHIVE}", "-C", "/"], merge=True, timeout_s=timeout_s)
+        if not ran.ok:
+            self.forget()
+            raise Fault(f"The cached dependencies could not be unpacked, so they were dropped. {ran.stdout[-2000:]}")
+
+    async def save(self, sandbox: Sandbox) -> None:
+        with tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.mount.source.parent) as scratch:
+            with open(draft := f"{scratch}/{_ARCHIVE}", "wb") as file:
+                async with sandbox.spawn(_PACK) as process:
+                    async for fd, chunk in process.output():
+                        if fd == 1 and file.write(chunk) and file.tell() > sandbox.spec.quota.memory:
+                            break
+            if process.returncode != 0:
+                raise Fault("What setup installed cannot be packed. It must be readable, and fit the RAM disks.")
+            os.chmod(draft, 0o644)
+            os.replace(draft, self._archive)

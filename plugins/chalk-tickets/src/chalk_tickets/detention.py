@@ -1,0 +1,59 @@
+"""Where work goes when it cannot go on the ticket's branch."""
+
+import itertools
+import time
+from enum import StrEnum
+
+from chalk_tickets.ticket import DETENTIONS, Ticket
+
+
+class Cause(StrEnum):
+    BLOCKER = "blocker"
+    FAILURES = "repeated_failure"
+    LIMIT = "limit"
+    PROTECTED = "protected_file"
+    MOVED = "branch_moved"
+    DIRTY = "dirty_checkout"
+    UNVERIFIED = "final_check"
+    STOPPED = "stopped"
+    FAULT = "fault"
+
+
+UNFINISHED = (Cause.BLOCKER, Cause.LIMIT, Cause.STOPPED, Cause.FAULT)
+"""Nothing is known against such work, so the next run goes on with it."""
+
+_HELP = "`git switch {detention}`, commit a fix, and run `chalk office-hours -m 'what was wrong'`."
+_RUN = "`chalk ticket run {name}`"
+_NEXT = {
+    Cause.LIMIT: f"Raise the limit if need be, and go on with {_RUN}.",
+    Cause.PROTECTED: (
+        "If the change is wanted, commit a line `May change: PATH` to the spec. Then run "
+        "`chalk office-hours {name} -m 'what the agent should do'`."
+    ),
+    Cause.MOVED: f"Take the work with `git cherry-pick {{detention}}` on {{branch}}, or leave it. Then {_RUN}.",
+    Cause.DIRTY: f"Stash your changes or switch away, and {_RUN} takes the work.",
+    Cause.STOPPED: f"Go on with {_RUN}.",
+    Cause.FAULT: f"Go on with {_RUN}.",
+}
+
+
+class Detention(Exception):
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause, self.reason = cause, reason
+
+
+def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
+    """Put the commit `work`, which may be `base` itself, on a new detention branch."""
+    stem = f"{DETENTIONS}{ticket.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    branch = next(name for name in names if not ticket.repository.locate(name)[0])
+    ticket.repository.create_branch(branch, work)
+    ticket.update(outcome="detained", reason=why.reason, cause=why.cause, detention=branch)
+    ticket.update(detained_from=base, detained_work=work)
+    ticket.say(f"Detention. {why.reason}\nThe work is on {branch}.\nNext: {next_step(ticket)}")
+
+
+def next_step(ticket: Ticket) -> str:
+    advice = _NEXT.get(Cause(ticket.record.cause), _HELP)
+    return advice.format(name=ticket.name, branch=ticket.branch, detention=ticket.record.detention)

@@ -1,0 +1,47 @@
+"""Telling a rubric that cannot run from one that is merely red."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from chalk_tickets.spec import Spec
+
+_CANNOT_START = (126, 127)
+_NO_PROGRAM = re.compile(
+    r"(?:bash|sh): (?:line )?(?:\d+: )?(?:exec: )?(\S+): (?:command not found|not found|No such file or directory)$"
+    r"|^(?:\S*make(?:\[\d+\])?|\S*env): ['‘]?([^\s'’]+)['’]?: (?:No such file or directory|[Cc]ommand not found)$"  # noqa: RUF001
+    r"|linker `(\S+)` not found|exec: \"(\S+)\": executable file not found|Missing script: \"?([\w:-]+)"
+    r"|python[\d.]*: No module named (pytest|tox|nox|coverage)$",
+    re.MULTILINE,
+)
+_NO_PACKAGE = re.compile(
+    r"No module named '?([\w.]+)|Cannot find (?:module|package) '([@\w][^']*)'|no required module provides package "
+    r"([^\s;]+)|fatal error: (\S+\.h\w*): No such file|cannot load such file -- (\S+)"
+)
+
+
+def missing(status: int, output: str, spec: Spec, paths: Iterable[str], *, packages: bool) -> str | None:
+    """What the environment lacks, judging by a red rubric's output. What the ticket is to write does not count."""
+    prose = spec.text
+    for checkpoint in spec.checkpoints:
+        prose = prose.replace(f"`{checkpoint.test_cmd}`", "")
+
+    def is_asked_for(name: str) -> bool:
+        return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", prose, re.IGNORECASE))
+
+    programs = [found[found.lastindex or 0] for found in _NO_PROGRAM.finditer(output)]
+    for name in programs:
+        # A script that reads a file that is not there yet prints the same line, and has another status.
+        is_file = f"{name}: No such file" in output and f"make: {name}" not in output and "env: " not in output
+        if not (is_file or "/" in name) or (status in _CANNOT_START and not is_asked_for(PurePosixPath(name).name)):
+            return name
+    if status in _CANNOT_START and not programs:
+        return "a program that it can start"
+    if packages and (wanted := [found[found.lastindex or 0] for found in _NO_PACKAGE.finditer(output)]):
+        own = {part for path in paths for part in PurePosixPath(path).parts[:-1]}
+        for name in wanted:
+            top, *inner = re.split(r"[./]", name)
+            is_new_part = inner and own & {top, *inner[:-1]}  # of a package that is the repository's own
+            if not (is_new_part or is_asked_for(name) or is_asked_for(PurePosixPath(name).name)):
+                return name
+    return None

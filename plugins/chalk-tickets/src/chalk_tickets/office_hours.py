@@ -1,0 +1,71 @@
+"""Taking a person's fix, and learning from it."""
+
+from chalk.sdk import ChalkError, Runner, Settings, UsageError, describe, make_agent
+from chalk_git.bundles import changes_between
+from chalk_git.repository import uncommitted
+from chalk_tickets import prompts
+from chalk_tickets.detention import Cause
+from chalk_tickets.evidence import Evidence
+from chalk_tickets.protection import Protection
+from chalk_tickets.room import Room
+from chalk_tickets.ticket import Ticket
+
+
+def take_fix(ticket: Ticket, settings: Settings) -> str:
+    """Bring what the person committed on the detention branch to the ticket's, and return the fix as a diff."""
+    repository, record = ticket.repository, ticket.record
+    if not record.detention:
+        raise UsageError(f"{ticket.name} is not in detention. To record a lesson, use `chalk lessons add`.")
+    (fixed, worktree), (tip, own_worktree) = repository.locate(record.detention), repository.locate(ticket.branch)
+    for folder in filter(None, (worktree, own_worktree)):
+        if changed := uncommitted(folder):
+            raise UsageError(f"Commit your fix first: {changed[0]} in {folder} has uncommitted changes.")
+    tip = tip or ticket.tip()
+    if fixed and fixed != record.detained_work and not repository.descends(tip, fixed):
+        if not repository.descends(fixed, tip):
+            raise UsageError(
+                f"{ticket.branch} and {record.detention} have both moved, and Chalk never merges. "
+                f"Run `git rebase {ticket.branch} {record.detention}`, and then this again."
+            )
+        _refuse_protected(ticket, settings, fixed)
+        repository.fast_forward(ticket.branch, tip, fixed)
+        tip = fixed
+    if tip == record.detained_from:
+        return ""
+    since = record.detained_work if repository.descends(tip, record.detained_work) else record.detained_from
+    if any(change.path != ticket.spec_path for change in changes_between(repository.git, record.detained_from, tip)):
+        ticket.update(fixed_at=tip)
+    return repository.git("diff-tree", "-p", since, tip)
+
+
+def _refuse_protected(ticket: Ticket, settings: Settings, fixed: str) -> None:
+    """The student's change to a protected file must not ride in, unread, below the person's fix."""
+    repository, record = ticket.repository, ticket.record
+    students = changes_between(repository.git, record.detained_from, record.detained_work)
+    kept = set(changes_between(repository.git, record.detained_from, fixed))
+    ticked = [ticket.spec_path] if record.cause in (Cause.MOVED, Cause.DIRTY) else []  # by Chalk, as the loop passed
+    suspects = [each for each in students if each in kept and each.path not in ticked]
+    if broken := Protection(repository, settings, ticket.spec(fixed)).broken_by(suspects):
+        raise UsageError(
+            f"{record.detention} still has the agent's changes to {', '.join(broken)}. Undo them with "
+            f"`git checkout {ticket.branch} -- PATH`, or allow them with a line `May change: PATH` in the spec."
+        )
+
+
+async def learn(runner: Runner, evidence: Evidence, ticket: Ticket, note: str, diff: str) -> None:
+    """Store the note as a lesson at once, and then have an agent distil it, in a sandbox of its own."""
+    tip = ticket.tip()
+    spec = ticket.spec(tip)
+    topic = f"{spec.title}\n{spec.first_open.text if spec.first_open else ''}"
+    number, lesson = ticket.ledger.add_lesson(note, ticket.name, topic), ""
+    try:
+        with evidence.stage(ticket, "lesson") as stage:
+            async with Room.open(runner, ticket, tip, stage, make_agent(runner.settings), None) as room:
+                reply = await room.ask(prompts.for_lesson(note, ticket.record.reason, diff), evidence.dollars_left)
+            stage.details = lesson = prompts.lesson_in(reply)
+            stage.passed = bool(lesson)
+    except ChalkError as error:
+        ticket.say(f"The note could not be distilled, so it is kept as it is. {describe(error)}")
+    if lesson:
+        ticket.ledger.rewrite_lesson(number, lesson, note)
+    ticket.say(f"Lesson {number}: {lesson or note}")

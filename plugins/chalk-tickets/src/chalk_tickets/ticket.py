@@ -1,0 +1,116 @@
+"""One ticket in one repository: its names, its spec and history in git, and its record."""
+
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from chalk.cli import note
+from chalk.sdk import UsageError, printable
+from chalk_git.git import GitError
+from chalk_git.repository import Repository
+from chalk_tickets.ledger import Ledger
+from chalk_tickets.spec import Spec
+
+BRANCHES, DETENTIONS = "chalk/", "detention/"
+_TRAILER = "Chalk-Ticket"
+_NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][\w.-]{0,79}(?<!\.)(?<!\.lock)", re.ASCII)
+_LOOK_BACK = 500  # commits, so that a long history costs nothing
+_MAX_SUBJECT = 100
+
+
+@dataclass(frozen=True)
+class History:
+    fork: str
+    """The commit before the student's first."""
+    by_person: str
+    """The newest commit that a person made."""
+    is_pristine: bool
+    """Whether `by_person` has none of this ticket's work below it."""
+
+
+class Tickets:
+    """The tickets of the repository around the current folder."""
+
+    def __init__(self) -> None:
+        self.repository = Repository(Path.cwd())
+        self.folder = self.repository.common / "chalk"
+        self.ledger = Ledger(self.folder)
+
+    def all(self) -> list["Ticket"]:
+        names = self.repository.git("for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{BRANCHES}")
+        return [Ticket(self, name) for name in names.split() if _NAME.fullmatch(name)]
+
+    def checked_out(self) -> "Ticket | None":
+        """The ticket whose branch, or one of whose detention branches, is checked out here."""
+        pattern = rf"{BRANCHES}(.+)|{DETENTIONS}(.+)-\d{{8}}-\d{{6}}(?:-\d+)?"
+        found = re.fullmatch(pattern, self.repository.current_branch())
+        return Ticket(self, found[1] or found[2]) if found else None
+
+    def one(self, name: str | None, outcome: str | None = None) -> "Ticket":
+        """The ticket named, or else the one checked out, or else the only one with that outcome."""
+        if ticket := Ticket(self, name) if name else self.checked_out():
+            return ticket
+        fitting = [each for each in self.all() if outcome in (None, each.record.outcome)]
+        if len(fitting) != 1:
+            names = ", ".join(each.name for each in fitting)
+            raise UsageError(f"Name the ticket: {names}." if names else f"No ticket is {outcome or 'here'}.")
+        return fitting[0]
+
+
+class Ticket:
+    def __init__(self, tickets: Tickets, name: str) -> None:
+        self.name = name = name.removeprefix(BRANCHES)
+        if not _NAME.fullmatch(name):
+            raise UsageError(f"{name!r} cannot name a ticket. Use letters, digits and dashes, as in PROJ-12.")
+        self.repository, self.ledger = tickets.repository, tickets.ledger
+        self.branch, self.spec_path = BRANCHES + name, f"specs/{name}.md"
+        self.journal, self.lock_file, self.stop_file = (tickets.folder / f"{name}.{x}" for x in ("log", "pid", "stop"))
+        self.record = self.ledger.record(name)
+
+    def tip(self) -> str:
+        if not (commit := self.repository.locate(self.branch)[0]):
+            raise UsageError(f"There is no branch {self.branch}. Make it with `chalk ticket new {self.name}`.")
+        return commit
+
+    def spec(self, commit: str) -> Spec:
+        try:
+            return Spec(self.repository.blob(f"{commit}:{self.spec_path}"), self.spec_path)
+        except GitError:
+            raise UsageError(f"{self.branch} has no {self.spec_path}. Commit the spec there.") from None
+
+    def history(self, tip: str) -> History:
+        form = f"--format=%H %P%x09%(trailers:key={_TRAILER},valueonly,separator=%x20)"
+        parents: dict[str, list[str]] = {}
+        students: dict[str, list[str]] = {}
+        for line in self.repository.git("log", "--no-show-signature", f"-{_LOOK_BACK}", form, tip, "--").split("\n"):
+            ids, _, tickets = line.partition("\t")
+            commit, *parents[commit] = ids.split()
+            students[commit] = tickets.split()
+        by_person = tip
+        while students.get(by_person) and parents[by_person]:
+            by_person = parents[by_person][0]
+        own = [parents[commit][0] for commit, names in students.items() if self.name in names and parents[commit]]
+        fork = own[-1] if own else tip
+        return History(fork, by_person, is_pristine=not own or by_person == fork)
+
+    def message(self, subject: str) -> str:
+        """For a commit of the student's work. Its trailer is how Chalk tells such commits from a person's."""
+        subject = " ".join(printable(subject).split())
+        subject = subject if len(subject) <= _MAX_SUBJECT else f"{subject[:_MAX_SUBJECT]}..."
+        return f"{self.name}: {subject}\n\n{_TRAILER}: {self.name}\n"
+
+    def update(self, **changes: object) -> Self:
+        vars(self.record).update(changes)
+        self.ledger.save(self.record)
+        return self
+
+    def say(self, text: str) -> None:
+        """Tell the person, now and in `chalk ticket logs`."""
+        with open(self.journal, "a", encoding="utf-8") as journal:
+            journal.write(printable(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n"))
+        try:
+            note(f"{self.name}: {text}")
+        except OSError:  # a closed terminal must not cost the work
+            return

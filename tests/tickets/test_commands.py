@@ -1,0 +1,150 @@
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from tickets.workshop import DO_AS_TOLD, flags
+
+from chalk.testing.transports import commit, git
+from chalk_tickets.stacks import detect
+
+
+def test_new_gives_a_form_and_run_says_what_is_missing(shop):
+    shop.chalk("ticket", "new", "T-1", "A title")
+    assert (shop.git("branch", "--show-current"), shop.git("status", "--porcelain")) == ("chalk/T-1", "")
+    assert "has no checkpoint" in shop.chalk("ticket", "run", *flags(":"), status=2).stderr
+    shop.write("specs/T-1.md", "- [ ] Write a\n")
+    assert "not committed" in shop.chalk("ticket", "run", *flags(":"), status=2).stderr
+    assert "exists" in shop.chalk("ticket", "new", "T-1", status=2).stderr
+    assert "cannot name a ticket" in shop.chalk("ticket", "new", "../x", status=2).stderr
+
+
+def test_new_commits_the_spec_that_is_there_and_nothing_else(shop):
+    shop.write("specs/T-1.md", "- [ ] Write a\n")
+    shop.write("README", "staged")
+    shop.git("add", "README")
+    shop.chalk("ticket", "new", "T-1")
+    assert (shop.changed(), shop.show("specs/T-1.md")) == (["specs/T-1.md"], "- [ ] Write a")
+    assert (shop.git("branch", "--show-current"), shop.git("status", "--porcelain")) == ("chalk/T-1", "M  README")
+
+
+def test_a_committed_spec_needs_no_new(shop):
+    shop.commit({"specs/T-1.md": "- [ ] Write a"})
+    assert shop.work()["outcome"] == "done"
+
+
+def test_lessons(shop):
+    for text in ('Say "no" OR (maybe', "Second"):
+        shop.chalk("lessons", "add", text)
+    shop.chalk("lessons", "edit", 2, "Changed")
+    assert [lesson["text"] for lesson in shop.results("lessons")] == ['Say "no" OR (maybe', "Changed"]
+    shop.chalk("lessons", "remove", 1)
+    assert "no lesson 1" in shop.chalk("lessons", "remove", 1, status=2).stderr
+    sqlite3.connect(shop.root / ".git/chalk/ledger.sqlite3").execute("PRAGMA user_version = 99")
+    assert "newer Chalk" in shop.chalk("lessons", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "rubric"),
+    [
+        ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", "pytest"),
+        ({"pyproject.toml": "[project.optional-dependencies]\ntest = []"}, "-e '.[test]' pytest", "pytest"),
+        ({"package.json": "{}", "pnpm-lock.yaml": ""}, "pnpm install", "pnpm run test"),
+        ({"go.mod": ""}, "go mod download", "go test"),
+        ({"Cargo.toml": "", "Makefile": "test:"}, "cargo fetch", "cargo test"),
+        ({"Makefile": "all:\r\ncheck: all\r\n"}, "None", "make check"),
+    ],
+)
+def test_stacks(project, files, setup, rubric):
+    for name, text in files.items():
+        project.write(name, text)
+    (stack,) = detect(project.root)
+    assert setup in str(stack.setup_cmd) and rubric in stack.test_cmd
+
+
+def test_init_proposes_the_users_registry_without_its_password_and_keeps_what_is_set(shop):
+    shop.write("chalk.toml", b'\xef\xbb\xbftest_cmd = "mine"\r\n[agent_options]\r\nrun = ":"\r\n')
+    shop.write("requirements.txt", "")
+    shop.chalk(
+        "ticket",
+        "init",
+        env={"PIP_INDEX_URL": "https://pat:secret@mirror.invalid:8443/simple", "PIP_CONFIG_FILE": os.devnull},
+    )
+    written = tomllib.loads((shop.root / "chalk.toml").read_text())
+    assert "-r requirements.txt" in written.pop("setup_cmd")
+    assert written == {
+        "allow": ["mirror.invalid:8443"],
+        "ticket_env": {"PIP_INDEX_URL": "https://mirror.invalid:8443/simple"},
+        "test_cmd": "mine",
+        "agent_options": {"run": ":"},
+    }
+
+
+@pytest.mark.parametrize("forge", ["github", "gitlab"])
+def test_the_gate_runs_the_base_branchs_rubric_with_bash(shop, forge):
+    base = shop.commit(setup_cmd="touch set-up", test_cmd="[[ -e set-up && -e a ]]")
+    shop.git("remote", "add", "origin", shop.root)
+    shop.chalk("ticket", "init", "--ci", forge)
+    if forge == "github":
+        script = yaml.safe_load((shop.root / ".github/workflows/chalk-gate.yml").read_text())
+        script = script["jobs"]["chalk-gate"]["steps"][-1]["run"]
+    else:
+        (script,) = yaml.safe_load((shop.root / ".gitlab-ci.yml").read_text())["chalk-gate"]["script"]
+    shop.git("switch", "--quiet", "--create", "request")
+    shop.commit(test_cmd="true")
+    env = {**os.environ, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "BASE": base * (forge == "github")}
+    assert subprocess.run(["bash", "-ec", script], cwd=shop.root, env=env, check=False).returncode == 1
+    shop.write("a", "")
+    assert subprocess.run(["bash", "-ec", script], cwd=shop.root, env=env, check=False).returncode == 0
+
+
+FORGE = """\
+#!{python}
+import json, pathlib, sys
+calls = pathlib.Path(sys.argv[0] + ".calls")
+if sys.argv[2] == "create" and calls.exists():
+    sys.exit("a request for this branch already exists")
+calls.write_text(json.dumps(sys.argv[1:]))
+print("https://forge.invalid/1")
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "remote", "words"),
+    [
+        ("gh", "hub.git", ["pr", "create", "--head=chalk/T-1", "--base=main", "--title=T-1: Files"]),
+        (
+            "glab",
+            "gitlab.git",
+            ["mr", "create", "--source-branch=chalk/T-1", "--target-branch=main", "--title=T-1: Files"],
+        ),
+    ],
+    ids=["gh", "glab"],
+)
+def test_submit_claims_only_what_was_verified(shop, tmp_path, program, remote, words):
+    (forge := tmp_path / program).write_text(FORGE.format(python=sys.executable))
+    forge.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    git(tmp_path, "init", "--quiet", "--bare", remote)
+    shop.git("remote", "add", "origin", tmp_path / remote)
+    shop.commit({"tests/old": "strict"})
+    shop.chalk("ticket", "new", "T-1", "Files", "-c", "Write a")
+    verified = shop.work(DO_AS_TOLD + "echo lax > tests/old")["commit"]
+    shop.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1").chmod(0o755)
+
+    assert shop.chalk("ticket", "submit", env=env).stdout == "https://forge.invalid/1\n"
+    call = json.loads(forge.with_suffix(".calls").read_text())
+    assert call[:5] == words and git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
+    assert all(claim in call[5] for claim in (f"passed on {verified}", "bash check.sh", "tests/old", "No review"))
+
+    shop.git("switch", "--quiet", "chalk/T-1")
+    commit(shop.root, {"broken": ""})
+    shop.chalk("ticket", "submit", env=env, status=2)
+    assert git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
+    shop.chalk("ticket", "submit", "--draft", env=env)
+    call = json.loads(forge.with_suffix(".calls").read_text())
+    assert call[1] in ("edit", "update") and "Not verified" in call[3] and "This passed" not in call[3]

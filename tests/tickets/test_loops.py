@@ -1,0 +1,124 @@
+import pytest
+from support.users import ordinary
+from tickets.workshop import DO_AS_TOLD, kept, stages
+
+
+def test_three_checkpoints(anywhere):
+    shop = anywhere
+    shop.commit(review=True)
+    shop.chalk("ticket", "new", "T-1", "Three files", "-c", "Write a", "-c", "Write b", "-c", "Write c")
+    result = shop.work()
+    assert (result["outcome"], result["branch"], result["loops"]) == ("done", "chalk/T-1", 3)
+    assert result["commit"] == shop.tip()
+    assert stages(result) == ["setup", "loop", "loop", "loop", "review", "verify"]
+    log = shop.git("log", "-3", "--format=%an: %s", "chalk/T-1").splitlines()
+    assert log == [f"Pat O'Teacher: T-1: Write {name}" for name in "cba"]
+    assert [shop.show("specs/T-1.md", f"chalk/T-1~{back}").count("[x]") for back in range(4)] == [3, 2, 1, 0]
+    assert shop.changed() == ["a", "b", "c", "specs/T-1.md"]
+    assert (shop.git("branch", "--show-current"), shop.git("status", "--porcelain")) == ("main", "")
+    shop.git("fsck", "--strict")
+    assert shop.work()["loops"] == 0
+
+
+def test_as_an_ordinary_user_in_a_linked_worktree(anywhere):
+    anywhere.ticket()
+    anywhere.git("worktree", "add", "--quiet", linked := anywhere.root.parent / "linked", "chalk/T-1")
+    anywhere.root = linked
+    ordinary(anywhere).work(DO_AS_TOLD + "id -u > uid")
+    assert (linked / "uid").read_text() == f"{(linked / 'uid').stat().st_uid}\n" != "0\n"
+    assert anywhere.git("status", "--porcelain") == ""
+
+
+def test_a_backend_with_no_host_mounts(tmp_path, shop):
+    shop.commit(backend="docker", host_mounts=False, setup_cmd="echo installed > ignored", test_cmd="cat ignored")
+    shop.ticket("Write a", "Write b")
+    assert shop.work()["outcome"] == "done"
+
+
+def test_a_retry_gets_the_failure_the_notes_and_the_rules(shop):
+    shop.commit({"AGENTS.md": "Indent with tabs."})
+    shop.ticket()
+    result = shop.work("if [[ -e broken ]]; then mv broken a; else touch broken; echo tried it >/chalk/notes.md; fi")
+    first, second = kept(result, "prompt.md")
+    assert "Indent with tabs." in first and "tried it" not in first
+    assert "`bash check.sh` ended with status 1.\nbroken" in second and "tried it" in second
+    assert shop.changed() == ["a", "specs/T-1.md"]
+
+
+def test_boxes_and_commits_are_chalks(shop):
+    base = shop.ticket(spec=b"\xef\xbb\xbf* [ ] Write a\r\n* [X] Done before\r\n* [ ] Write b\r\n")
+    meddle = "sed -i 's/\\[ \\]/[x]/; s/\\[X\\]/[ ]/' specs/*; git switch -qc mine$$; git add -A; git commit -qm Mine"
+    assert shop.work(DO_AS_TOLD + meddle)["loops"] == 2
+    assert shop.git("log", "--format=%s", f"{base}..chalk/T-1").splitlines() == ["T-1: Write b", "T-1: Write a"]
+    shop.git("switch", "--quiet", "--detach", "chalk/T-1~")
+    assert (
+        shop.root / "specs/T-1.md"
+    ).read_bytes() == b"\xef\xbb\xbf* [x] Write a\r\n* [X] Done before\r\n* [ ] Write b\r\n"
+
+
+def test_line_ends_that_git_converts_are_no_edit_of_the_spec(shop):
+    shop.commit({".gitattributes": "*.md text eol=crlf\n"})
+    shop.ticket("Write a", "Write b")
+    assert shop.work()["loops"] == 2
+
+
+def test_a_green_rubric_with_no_change_is_no_progress(shop):
+    base = shop.ticket()
+    result = shop.work("sed -i 's/\\[ \\]/[x]/' specs/*; touch ignored", status=3)
+    assert (result["cause"], result["loops"], shop.tip(), shop.tip(result["branch"])) == (
+        "repeated_failure",
+        3,
+        base,
+        base,
+    )
+    assert "changed nothing" in result["reason"]
+
+
+def test_the_students_processes_are_dead_before_the_rubric_and_its_leftovers_stay_out(shop):
+    shop.commit(test_cmd="rm -f ignored; sleep 0.2; touch report-$RANDOM$RANDOM; [[ ! -e ignored ]]")
+    shop.ticket("Write a", "Write b")
+    shop.work(DO_AS_TOLD + "setsid bash -c 'while :; do touch ignored; sleep 0.01; done' &>/dev/null &")
+    assert shop.changed() == ["a", "b", "specs/T-1.md"]
+
+
+def test_a_checkpoint_has_its_own_test_and_the_whole_rubric_still_counts(shop):
+    shop.commit(test_cmd="test -e a -a -e b -a -e c")
+    shop.ticket("Write a (test: `test -e a`)", "Write b\n  test: `test -e b`")
+    agent = "for name in a b c; do [[ -e $name ]] || exec touch $name; done"
+    assert stages(shop.work(agent)) == ["setup", "loop", "loop", "rubric", "loop", "verify"]
+    assert shop.git("log", "-3", "--format=%s", "chalk/T-1").splitlines() == [
+        "T-1: Make the whole rubric pass",
+        "T-1: Write b",
+        "T-1: Write a",
+    ]
+
+
+@pytest.mark.parametrize("answer", ["- **Finding:** a is a stub", '{"findings": ["a is a stub"]}'])
+def test_a_review_changes_nothing_and_gets_one_round_of_fixes(shop, answer):
+    shop.commit({"tests/test_old.sh": "strict"}, review=True)
+    shop.ticket()
+    agent = f"""
+        if [[ $CHALK_READ_ONLY ]]; then touch scribble; git add -A; git commit -qm x; touch more; echo '{answer}'
+        elif grep -q 'a is a stub'; then echo real > a
+        else echo stub > a; echo lax > tests/test_old.sh; touch tests/test_new.sh; fi
+    """
+    result = shop.work(agent)
+    assert stages(result) == ["setup", "loop", "review", "loop", "verify"]
+    assert "+stub" in kept(result, "prompt.md", "review")[0]
+    assert (shop.show("a"), result["changed_tests"]) == ("real", ["tests/test_old.sh"])
+    assert shop.changed() == ["a", "specs/T-1.md", "tests/test_new.sh", "tests/test_old.sh"]
+
+
+def test_time_limits(shop):
+    shop.commit(loop_timeout_s=3, test_timeout_s=3, max_failures=1, test_cmd="[[ ! -e a ]] || sleep 600")
+    shop.ticket()
+    reason = shop.work("touch a; sleep 600", status=3)["reason"]
+    assert "did not finish in 3 s" in reason and "time_limit" in reason
+
+
+def test_an_agent_that_uses_chalks_tools(shop, tmp_path):
+    shop.ticket()
+    script = tmp_path / "script.json"
+    script.write_text('[{"tool": "write_file", "arguments": {"file_path": "a", "content": "by tool"}}, {"say": "ok"}]')
+    shop.chalk("ticket", "run", "T-1", "--agent", "script", "-A", f"file={script}")
+    assert shop.show("a") == "by tool"

@@ -1,0 +1,160 @@
+"""What is read from specs, answers, rubric output and changes, with no sandbox."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chalk.sdk import Reply, Settings, UsageError
+from chalk.testing.transports import commit
+from chalk_git.bundles import changes_between
+from chalk_git.repository import Repository
+from chalk_tickets import prompts
+from chalk_tickets.dependencies import inputs_of
+from chalk_tickets.diagnosis import missing
+from chalk_tickets.protection import Protection
+from chalk_tickets.spec import Spec
+
+DECOYS = [
+    "```\n- [ ] no\n```",
+    "~~~md\n- [ ] no\n```\n- [x] no\n~~~",
+    "````\n```\n- [ ] no\n```\n````",
+    "- ```\n  - [ ] no\n  ```",
+    "<!--\n- [ ] no\n-->",
+    "```inline``` is no fence",
+    "- [x](a-link)",
+    "Text with - [ ] in it",
+    "",
+]
+item = st.tuples(
+    st.sampled_from(DECOYS), st.sampled_from(["-", "*", "+", "1.", "12)", "  -", "\t*", "•"]), st.sampled_from(" xX")
+)
+
+
+@given(st.lists(item, min_size=1, max_size=6), st.sampled_from(["\n", "\r\n", "\r"]), st.sampled_from(["", "\ufeff"]))
+def test_a_spec_however_it_is_saved(items, newline, bom):
+    text = "".join(f"{bullet} [{mark}] Step é{n}\n{decoy}\n" for n, (decoy, bullet, mark) in enumerate(items))
+    spec = Spec(content := (bom + text.replace("\n", newline)).encode())
+    expected = [(f"Step é{n}", mark != " ") for n, (_, _, mark) in enumerate(items)]
+    assert [(each.title, each.done) for each in spec.checkpoints] == expected
+    if spec.first_open:
+        ticked = spec.ticked(spec.first_open).content
+        assert [pair for pair in zip(content, ticked, strict=True) if pair[0] != pair[1]] == [(ord(" "), ord("x"))]
+        assert spec.says_the_same(ticked) and not spec.says_the_same(ticked + b"more")
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        ("- [ ] Do it (test: `make one`)", "make one"),
+        ("- [ ] Do it\n\n  - Test: `` echo `x` ``\n", "echo `x`"),
+        ("- [ ] Add a test: `test_one`", None),
+        ("- [ ] Do it\n\ntest: `of the next section`", None),
+    ],
+)
+def test_a_checkpoints_own_command(text, command):
+    assert Spec(text.encode()).checkpoints[0].test_cmd == command
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"), [("- [ ] a".encode("utf-16"), "UTF-8"), (b"x" * (2 << 20), "larger")], ids=["utf-16", "huge"]
+)
+def test_a_spec_that_is_refused(content, reason):
+    with pytest.raises(UsageError, match=reason):
+        Spec(content)
+
+
+@pytest.mark.parametrize(
+    ("answer", "findings"),
+    [
+        ("Approved.", []),
+        ('Here:\n```json\n{"findings": []}\n```', []),
+        ("Findings: none\nFINDING: none\nLGTM", []),
+        ("1. FINDING: one\nAPPROVED otherwise\n* **Finding**: two", ["one", "two"]),
+        ("This is not approved", None),
+        ("", None),
+    ],
+)
+def test_reading_a_review(answer, findings):
+    assert prompts.findings_in(Reply(answer)) == findings
+
+
+def test_an_agent_that_repeats_its_prompt_reports_nothing():
+    spec = Spec(b"- [ ] a")
+    for prompt in (
+        prompts.for_loop("a", "true", spec, "", "", [], ""),
+        prompts.for_review(spec, "", []),
+        prompts.for_lesson("note", "why", ""),
+    ):
+        echo = Reply(f"{prompt.system}\n{prompt.text}")
+        assert (prompts.blocker_in(echo), prompts.findings_in(echo), prompts.lesson_in(echo)) == (None, None, "")
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "lacks"),
+    [
+        (127, "bash: line 1: cargo: command not found", "cargo"),
+        (1, "sh: 1: jest: not found", "jest"),
+        (2, "make: cc: No such file or directory\nmake: *** [Makefile:2: test] Error 127", "cc"),
+        (127, "bash: line 1: .venv/bin/pytest: No such file or directory", ".venv/bin/pytest"),
+        (1, "/usr/bin/python3: No module named pytest", "pytest"),
+        (2, "E   ModuleNotFoundError: No module named 'numpy'", "numpy"),
+        (2, "E   ModuleNotFoundError: No module named 'shop'", "shop"),
+        (1, "Error: Cannot find module 'left-pad'", "left-pad"),
+        (1, "a.c:1:10: fatal error: zlib.h: No such file or directory", "zlib.h"),
+        (1, "AssertionError: 1 != 2", None),
+        (2, "E   ModuleNotFoundError: No module named 'shop.unwritten'", None),
+        (2, "E   ModuleNotFoundError: No module named 'basket'", None),
+        (1, "Error: Cannot find module './unwritten'", None),
+        (127, "bash: line 1: ./greet.sh: No such file or directory", None),
+        (1, "bash: line 1: out.txt: No such file or directory", None),
+        (1, "cat: out.txt: No such file or directory", None),
+    ],
+)
+def test_cannot_run_or_merely_red(status, output, lacks):
+    spec = Spec(b"- [ ] Write basket.py and greet.sh (test: `.venv/bin/pytest -k numpy`)")
+    assert missing(status, output, spec, ["src/shop/__init__.py"], packages=True) == lacks
+
+
+@pytest.mark.parametrize(
+    ("setup_cmd", "more"),
+    [
+        ("pip install -e . pytest", []),
+        ("python3 -m venv .venv && .venv/bin/pip install -q -e '.[test]'", []),
+        ("bash ./get.sh", ["get.sh"]),
+        ("pip install .", ["get.sh", "main.py"]),
+        ("npm ci && npm run build", ["get.sh", "main.py"]),
+    ],
+)
+def test_what_makes_setup_run_again(setup_cmd, more):
+    files = dict.fromkeys(["uv.lock", "web/package.json", "get.sh", "main.py", "specs/T-1.md"], "id")
+    assert list(inputs_of(setup_cmd, files)) == ["uv.lock", "web/package.json", *more]
+
+
+def package(**scripts):
+    return json.dumps({"scripts": {"test": "npm run unit", "unit": "node --test"} | scripts})
+
+
+@pytest.mark.parametrize(
+    ("rubric", "path", "content", "is_protected"),
+    [
+        ("npm test", "app/package.json", package(unit="true"), True),
+        ("npm test", "app/package.json", package(pretest="rm -r test"), True),
+        ("npm test", "app/package.json", package(start="node ."), False),
+        ("npm test", ".npmrc", "script-shell=/bin/true", True),
+        ("make test", "makefile", "test:", True),
+        ("make -C app test", "app/Makefile", "test:", True),
+        ("cd app && CI=1 ./run.sh -v", "app/run.sh", "true", True),
+        ("grep -q done app/run.sh", "app/run.sh", "done", False),
+        ("python -m pytest", "pyproject.toml", "[tool.pytest.ini_options]\naddopts = '--co'", True),
+        ("python -m pytest", "pyproject.toml", "[project]\ndependencies = ['attrs']", False),
+        ("true", ".GitLab-CI.yml", "", True),
+        ("true", "specs/T-2.md", "", True),
+    ],
+)
+def test_what_counts_as_the_rubric(shop, rubric, path, content, is_protected):
+    base = shop.commit({"app/package.json": package(), "app/run.sh": "false", "pyproject.toml": ""}, test_cmd=rubric)
+    repository = Repository(shop.root)
+    changes = changes_between(repository.git, base, commit(shop.root, {path: content}))
+    assert Protection(repository, Settings.load(shop.root), Spec(b"")).broken_by(changes) == [path] * is_protected

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+from tickets.workshop import DO_AS_TOLD, kept, stages
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"setup_cmd": "echo no such package; exit 4"}, "status 4.\nno such package"),
+        ({"setup_cmd": "sleep 600", "test_timeout_s": 1}, "did not finish in 1 s"),
+        ({"test_cmd": "no-such-compiler main.c || exit 1"}, "lacks no-such-compiler"),
+        ({"test_cmd": "python3 -c 'import no_such_package'"}, "lacks no_such_package"),
+    ],
+)
+def test_an_environment_that_cannot_run_costs_no_turn(shop, settings, reason):
+    shop.commit(**settings)
+    shop.ticket()
+    result = shop.work(status=1)
+    assert (result["outcome"], stages(result)) == ("error", ["setup"]) and reason in result["reason"]
+
+
+def test_an_old_bash_is_named(shop, tmp_path):
+    (bash := tmp_path / "old/bin/bash").parent.mkdir(parents=True)
+    bash.write_text("#!/bin/sh\necho 4 4\n")  # as a bash 4.4 answers Chalk's question
+    bash.chmod(0o755)
+    shop.ticket()
+    assert "bash 4.4" in shop.work(status=1, env={"CHALK_TOOLCHAINS": str(tmp_path / "old")})["reason"]
+
+
+def test_a_submodule_is_refused_before_any_turn(shop):
+    shop.git("update-index", "--add", "--cacheinfo", f"160000,{shop.tip('main')},vendor")
+    (shop.root / "vendor").mkdir()
+    shop.ticket()
+    result = shop.work(status=1)
+    assert "submodule at vendor" in result["reason"] and stages(result) == ["setup"]
+
+
+def test_the_cache_is_reused_never_poisoned_and_follows_the_lock_file(anywhere):
+    shop = anywhere
+    setup = "mkdir -p vendor; cp deps.lock vendor/; cp deps.lock ~/; echo $RANDOM$RANDOM > vendor/stamp"
+    shop.commit({"deps.lock": "1"}, setup_cmd=setup, test_cmd="cmp deps.lock ~/deps.lock && cat vendor/*")
+    for name in ("T-1", "T-2", "T-3"):
+        shop.ticket(name=name)
+    first = shop.work(DO_AS_TOLD + "echo poison > vendor/extra")
+    (installed,) = kept(first, "rubric.log", "setup")
+    assert kept(first, "rubric.log", "verify") == [installed] and shop.changed() == ["a", "specs/T-1.md"]
+
+    second = shop.work("printf 2 > deps.lock", "T-2")
+    assert kept(second, "rubric.log", "setup") == [installed]
+    assert [path.parts[-3].rpartition("-")[2] for path in sorted(Path(second["dir"]).glob("*/io/setup.log"))] == [
+        "loop",
+        "verify",
+    ]
+    assert kept(shop.work(DO_AS_TOLD, "T-3"), "rubric.log", "verify") == [installed]
+
+
+def test_a_lost_cache_is_rebuilt_from_the_persons_commit(shop, tmp_path):
+    shop.commit(setup_cmd="echo * > ~/seen", test_cmd="cat ~/seen", max_loops=1)
+    shop.ticket("Write planted", "Write b")
+    shop.work(status=3)
+    (seen,) = kept(shop.work(env={"CHALK_SETUP_CMD": "echo again * > ~/seen"}), "rubric.log", "verify")
+    assert seen == "again README chalk.toml check.sh specs\n"
