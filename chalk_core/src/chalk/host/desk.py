@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from chalk.author.task import Limits
@@ -39,6 +39,8 @@ class Desk:
         """Whether the student has had a chance to do anything yet."""
         self.pending_fault: Fault | None = None
         """Set by a service while the student waits on something broken. A turn that ends so is not graded."""
+        self.turn_checks: list[Callable[[], Awaitable[None]]] = []
+        """Awaited after each turn. A service raises `Fault` in one if the student was left waiting on it."""
         self.turn = 0
         self._targets = dict(tools)
         self._client: asyncio.Task[ToolClient] | None = None
@@ -132,6 +134,8 @@ class Desk:
             await asyncio.wait([acting])
         failure = None if acting.cancelled() else acting.exception()
         cause = self.sandbox.channel.lost or (interruption.result() if interruption.done() else failure)
+        for check in self.turn_checks if cause is None or isinstance(cause, Stop) else ():
+            await check()
         if cause is None and not cut_short:
             return dataclasses.replace(acting.result(), text=acting.result().text[-_MAX_ANSWER:])
         cause = cause or pending_fault or Stop("time_limit")

@@ -1,0 +1,1 @@
+"""A model loop on the host, over the sandbox's tools."""

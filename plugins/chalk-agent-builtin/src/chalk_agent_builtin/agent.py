@@ -1,0 +1,114 @@
+"""The loop: ask the model, run the tools that it calls, and repeat until it calls none."""
+
+import pkgutil
+import re
+
+from chalk.sdk import FINISHED, Agent, Desk, Fault, Prompt, Reply, Settings, ToolOutput, UsageError
+from chalk_agent_builtin.answer import AnswerTool
+from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall
+from chalk_gateway import Refusal, require_credentials, require_price, split_model
+
+_DIALECTS = {"anthropic": "anthropic_api:Messages", "openai": "openai_api:Chat"}
+_EDITING_TOOLS = ("write_file", "replace_in_file")
+_READ_ONLY = "For this request, only look. Change nothing: any change will be discarded."
+_MAX_STUMBLES = 5
+_NUDGES = {
+    "cut_short": "Your message was cut off at the limit on its length. Go on, in smaller pieces.",
+    "malformed": "Your tool call's arguments were not valid JSON, so nothing was run. Try again.",
+    "whole": f"Give your answer by calling {AnswerTool.name}.",
+}
+_GAVE_UP = {"cut_short": "output_limit", "malformed": "malformed_calls", "whole": FINISHED}
+_TOO_LONG = re.compile(r"prompt is too long|context[ _](length|window|size)", re.IGNORECASE)
+_NOT_RUN = ToolOutput.of_text("The step ended before this call finished.", is_error=True)
+
+
+class Builtin(Agent):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        dialect, self._model = split_model(settings.model or "")
+        if dialect is None:
+            raise UsageError(
+                "The builtin agent needs --model anthropic/NAME, or --model openai/NAME for OpenAI and any server "
+                "like it (set OPENAI_BASE_URL)."
+            )
+        upstream = require_credentials(settings, dialect)
+        if upstream.subscription:
+            raise UsageError(
+                f"{upstream.variable} is only for Claude Code. Use --agent claude, or set ANTHROPIC_API_KEY."
+            )
+        require_price(settings, upstream, self._model, settings.budget_usd)
+        self._kind: type[Conversation] = pkgutil.resolve_name(f"{__package__}.{_DIALECTS[dialect]}")
+        self._conversation: Conversation | None = None
+        self._has_spoken = False
+
+    async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        if prompt.fresh or self._conversation is None:
+            # llama.cpp gives no logprobs in a stream that has tools.
+            stream = not self.settings.record_tokens
+            self._conversation = self._kind(desk.services["gateway"], self._model, prompt.system, stream=stream)
+        conversation = self._conversation
+        conversation.tell(f"{prompt.text}\n\n{_READ_ONLY}" if prompt.read_only else prompt.text)
+        tools = [tool for tool in await desk.list_tools() if not (prompt.read_only and tool["name"] in _EDITING_TOOLS)]
+        answer = AnswerTool(prompt.schema) if prompt.schema else None
+        tools += [answer.describe()] if answer else []
+        text, stumbles = "", 0
+        while True:
+            try:
+                message = await conversation.ask(tools)
+            except Refusal as refusal:
+                if not self._has_spoken:
+                    raise Fault(f"The model API refused the run's first request: {refusal}") from None
+                return Reply(text, "context_limit" if _TOO_LONG.search(refusal.text) else "api_refusal")
+            self._has_spoken, text = True, message.text or text
+            desk.say(message.text, **({"reasoning": message.reasoning} if message.reasoning else {}))
+            usable = await _run_calls(desk, conversation, message, tools, answer)
+            if answer and answer.given:
+                return Reply(text, structured=answer.value)
+            if message.ending == "refused":
+                return Reply(text, "api_refusal")
+            if message.ending == "whole" and not message.calls and not answer:
+                return Reply(message.text)
+            stumbles = 0 if usable else stumbles + 1
+            if stumbles == _MAX_STUMBLES:
+                return Reply(
+                    text, "malformed_calls" if message.calls and message.ending == "whole" else _GAVE_UP[message.ending]
+                )
+            if not message.calls:
+                desk.log.emit("message", role="user", text=_NUDGES[message.ending])
+                conversation.tell(_NUDGES[message.ending])
+
+
+async def _run_calls(
+    desk: Desk, conversation: Conversation, message: Message, tools: list[Json], answer: AnswerTool | None
+) -> bool:
+    """Answer each of the message's calls, and say whether any of them was fit to run."""
+    outputs: list[ToolOutput] = []
+    usable = False
+    try:
+        for call in message.calls:
+            if problem := _problem(call, message, [tool["name"] for tool in tools]):
+                output = ToolOutput.of_text(problem, is_error=True)
+            elif answer and call.name == answer.name:
+                output = answer.take(call.arguments)
+            else:
+                outputs.append(await desk.call(call.name, call.arguments, id=call.id))
+                usable = True
+                continue
+            desk.record_result(desk.record_call(call.name, call.arguments, call.id), call.name, output, 0)
+            outputs.append(output)
+    finally:
+        # A limit can end the step here, and no API continues a conversation that has a call without a result.
+        if message.calls:
+            outputs += [_NOT_RUN] * (len(message.calls) - len(outputs))
+            conversation.add_results(list(zip(message.calls, outputs, strict=True)))
+    return usable
+
+
+def _problem(call: ToolCall, message: Message, names: list[str]) -> str | None:
+    if message.ending == "refused":
+        return "The provider stopped this message, so the call was not run."
+    if message.ending == "cut_short" and call is message.calls[-1]:
+        return _NUDGES["cut_short"]
+    if call.name not in names:
+        return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}."
+    return None if isinstance(call.arguments, dict) else _NUDGES["malformed"]

@@ -1,0 +1,71 @@
+"""Anthropic's Messages API."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from anthropic import AsyncAnthropic
+
+from chalk.sdk import ToolOutput
+from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, image_in, text_of
+
+_MAX_TOKENS = 32_000
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+_ENDINGS: dict[str | None, Any] = {
+    "max_tokens": "cut_short",
+    "model_context_window_exceeded": "cut_short",
+    "refusal": "refused",
+}
+
+
+class Messages(Conversation):
+    @functools.cached_property
+    def _client(self) -> AsyncAnthropic:
+        return AsyncAnthropic(**self.client_options())
+
+    async def _ask(self, tools: Sequence[Json]) -> Message:
+        *earlier, last = self.messages
+        blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+        # The mark moves to the end each time, so each call reads all that came before from the cache.
+        body: Json = {"messages": [*earlier, last | {"content": [*blocks[:-1], blocks[-1] | _CACHED]}]}
+        if self.system:
+            body["system"] = [{"type": "text", "text": self.system, **_CACHED}]
+        if tools:
+            body["tools"] = [
+                {"name": t["name"], "description": t.get("description", ""), "input_schema": t["inputSchema"]}
+                for t in tools
+            ]
+        # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
+        async with self._client.messages.stream(
+            model=self.model, max_tokens=_MAX_TOKENS, messages=[], extra_body=body
+        ) as stream:
+            try:
+                answer = await stream.get_final_message()
+            except ValueError:
+                return Message(ending="malformed")
+        content = [
+            block.to_dict(mode="json", exclude_none=True)
+            for block in answer.content
+            if block.type != "text" or block.text.strip()
+        ]
+        if content:
+            self.messages.append({"role": "assistant", "content": content})
+        return Message(
+            "\n".join(block.text for block in answer.content if block.type == "text"),
+            "\n".join(block.thinking for block in answer.content if block.type == "thinking"),
+            [ToolCall(block.id, block.name, block.input) for block in answer.content if block.type == "tool_use"],
+            _ENDINGS.get(answer.stop_reason, "whole"),
+        )
+
+    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": call.id, "is_error": output.is_error, "content": [_block(output)]}
+            for call, output in results
+        ]
+        self.messages.append({"role": "user", "content": blocks})
+
+
+def _block(output: ToolOutput) -> Json:
+    if image := image_in(output):
+        return {"type": "image", "source": {"type": "base64", "media_type": image["mimeType"], "data": image["data"]}}
+    return {"type": "text", "text": text_of(output)}

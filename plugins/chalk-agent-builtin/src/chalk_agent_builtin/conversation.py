@@ -1,0 +1,89 @@
+"""What the loop needs of an API's dialect."""
+
+import abc
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import httpx2
+
+from chalk.sdk import ToolOutput
+from chalk_gateway import Gateway
+
+Json = dict[str, Any]
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: Any
+    """A dict, unless the model wrote something else."""
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str = ""
+    reasoning: str = ""
+    calls: Sequence[ToolCall] = ()
+    ending: Literal["whole", "cut_short", "malformed", "refused"] = "whole"
+
+
+class Conversation(abc.ABC):
+    """One conversation, kept in its API's own form so that reasoning goes back as it came."""
+
+    def __init__(self, gateway: Gateway, model: str, system: str | None, *, stream: bool) -> None:
+        self.model, self.system, self.stream = model, system, stream
+        self.messages: list[Json] = []
+        self.transport = _ThroughGateway(gateway)
+
+    def client_options(self, base_path: str = "") -> Json:
+        """For a provider's client. The gateway has the key and the address, and makes the retries."""
+        client = httpx2.AsyncClient(transport=self.transport, trust_env=False)
+        return {"api_key": "unused", "base_url": f"http://gateway{base_path}", "max_retries": 0, "http_client": client}
+
+    def tell(self, text: str) -> None:
+        self.messages.append({"role": "user", "content": text if text.strip() else "(empty)"})
+
+    async def ask(self, tools: Sequence[Json]) -> Message:
+        """The model's next message, which is added to the conversation."""
+        try:
+            return await self._ask(tools)
+        except Exception as error:
+            # The clients wrap whatever their transport raises.
+            raise self.transport.raised or error from None
+
+    @abc.abstractmethod
+    async def _ask(self, tools: Sequence[Json]) -> Message: ...
+
+    @abc.abstractmethod
+    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+        """One for each call of the last message."""
+
+
+def image_in(output: ToolOutput) -> Json | None:
+    """The result's first block, if it is an image that a model can see."""
+    first = output.content[0] if output.content else {}
+    return first if first.get("type") == "image" and first.get("mimeType") in IMAGE_TYPES else None
+
+
+def text_of(output: ToolOutput) -> str:
+    text = ToolOutput(output.content[:1]).text
+    return text if text.strip() else "(no output)"
+
+
+class _ThroughGateway(httpx2.AsyncBaseTransport):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self.raised: Exception | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        self.raised = None
+        try:
+            kind, body = await self._gateway.ask(request.url.path, json.loads(await request.aread()), request.headers)
+        except Exception as error:
+            self.raised = error
+            raise
+        return httpx2.Response(200, headers={"content-type": kind}, content=body)

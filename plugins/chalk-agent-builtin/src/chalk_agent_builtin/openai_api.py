@@ -1,0 +1,97 @@
+"""Chat completions, as OpenAI, vLLM, llama.cpp and others serve them."""
+
+import functools
+import json
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from openai import AsyncOpenAI
+
+from chalk.sdk import ToolOutput
+from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, image_in, text_of
+
+_REASONING = ("reasoning_content", "reasoning")  # servers differ
+_ENDINGS: dict[str | None, Any] = {"length": "cut_short", "content_filter": "refused"}
+
+
+class Chat(Conversation):
+    @functools.cached_property
+    def _client(self) -> AsyncOpenAI:
+        return AsyncOpenAI(**self.client_options("/v1"))
+
+    async def _ask(self, tools: Sequence[Json]) -> Message:
+        body: Json = {"messages": [{"role": "system", "content": self.system}] * bool(self.system) + self.messages}
+        if tools:
+            functions = [
+                {"name": t["name"], "description": t.get("description", ""), "parameters": t["inputSchema"]}
+                for t in tools
+            ]
+            body["tools"] = [{"type": "function", "function": function} for function in functions]
+        # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
+        create: Any = functools.partial(
+            self._client.chat.completions.create, model=self.model, messages=[], extra_body=body
+        )
+        parts: list[tuple[Any, str | None]]
+        if self.stream:
+            parts = [
+                (each.delta, each.finish_reason)
+                async for chunk in await create(stream=True)
+                for each in chunk.choices or ()
+            ]
+        else:
+            parts = [(each.message, each.finish_reason) for each in (await create()).choices]
+        texts, calls = _join([part for part, _ in parts if part])
+        reasoning = {name: texts[name] for name in _REASONING if texts[name]}
+        message: Json = {"role": "assistant", "content": texts["content"], **reasoning}
+        if calls:
+            message["tool_calls"] = [_as_sent(call) for call in calls]
+        self.messages.append(message)
+        finish = next((reason for _, reason in reversed(parts) if reason), None)
+        ending: Any = "refused" if texts["refusal"] else _ENDINGS.get(finish, "whole")
+        return Message(texts["content"] or texts["refusal"], next(iter(reasoning.values()), ""), calls, ending)
+
+    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+        images = []
+        for call, output in results:
+            if image := image_in(output):  # a tool's message holds only text
+                images.append(
+                    {"type": "image_url", "image_url": {"url": f"data:{image['mimeType']};base64,{image['data']}"}}
+                )
+            text = "The image is in the next message." if image else text_of(output)
+            self.messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
+        if images:
+            self.messages.append({"role": "user", "content": images})
+
+
+def _join(parts: list[Any]) -> tuple[dict[str, str], list[ToolCall]]:
+    """A message's texts and calls, from its pieces or from the whole of it."""
+    texts = {
+        name: "".join(text for part in parts if isinstance(text := getattr(part, name, None), str))
+        for name in ("content", "refusal", *_REASONING)
+    }
+    pieces = defaultdict(list)
+    for part in parts:
+        for position, piece in enumerate(part.tool_calls or ()):
+            pieces[position if (index := getattr(piece, "index", None)) is None else index].append(piece)
+    calls = []
+    for group in pieces.values():
+        functions = [piece.function for piece in group if piece.function]
+        id = next((piece.id for piece in group if piece.id), f"call_{secrets.token_hex(8)}")
+        name = next((function.name for function in functions if function.name), "unnamed")
+        calls.append(ToolCall(id, name, _parse("".join(function.arguments or "" for function in functions))))
+    return texts, calls
+
+
+def _parse(arguments: str) -> object:
+    try:
+        return json.loads(arguments or "{}", parse_constant=int)  # NaN is not JSON, and `int` refuses it
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _as_sent(call: ToolCall) -> Json:
+    # Servers parse the arguments of earlier calls for their template, and refuse a conversation with broken ones.
+    arguments = json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}

@@ -1,0 +1,91 @@
+"""Limits on spend. A call sets aside the most that it could cost, so that calls made at once cannot pass one."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import AsyncIterator
+from typing import Any
+
+from chalk.sdk import Desk, Stop, Usage
+from chalk_gateway.models.prices import Price, Tokens, free
+from chalk_gateway.models.requests import Request
+
+_MAX_AT_ONCE = 16
+_LEAST_OUTPUT = 16  # the Responses API takes no lower limit
+_MOST_OUTPUT = 128_000
+# A request with no limit on its output is given one only this low, as a server refuses one beyond its model's.
+_PAID_MODELS_CAN_WRITE, _ALL_MODELS_CAN_WRITE = 16_000, 2_000
+
+
+class Budget:
+    """Reads the desk at each call, as its log and limits can change between turns."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._held: dict[object, tuple[float, int]] = {}
+        self._released = asyncio.Event()
+        self._turn, self._calls = 0, 0
+        self._judges = Usage()
+
+    def dollars(self, route: str) -> float:
+        settings, limit = self._desk.settings, self._desk.limits.cost_usd
+        if route == "judge":
+            return float(settings.judge_budget_usd)
+        return float(min(settings.budget_usd, math.inf if limit is None else limit))
+
+    def record(self, call: dict[str, Any]) -> None:
+        if call["route"] == "judge":
+            self._judges.add(call)
+        self._desk.log.emit("model_call", **call)
+
+    @contextlib.asynccontextmanager
+    async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
+        """Wait until the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
+        most = Tokens(request.size[1], request.max_output or _MOST_OUTPUT, cache_write_tokens=request.size[1])
+        needs = (price(most, {}, {}), most.input_tokens + most.output_tokens)
+        while self._held and not self._fits(request.route, *needs):
+            self._released.clear()
+            await self._released.wait()
+        if not self._fits(request.route, *needs):
+            self._shorten(request, price)
+        if request.route != "judge":
+            self._count_turn()
+        self._held[ticket := object()] = needs
+        try:
+            yield
+        finally:
+            del self._held[ticket]
+            self._released.set()
+
+    def _left(self, route: str) -> tuple[float, float]:
+        if route == "judge":
+            return self.dollars(route) - self._judges.cost_usd, math.inf
+        spent, tokens = self._desk.log.usage, self._desk.limits.tokens
+        dollars = self.dollars(route) - spent.cost_usd + self._judges.cost_usd
+        return dollars, math.inf if tokens is None else tokens - spent.tokens + self._judges.tokens
+
+    def _fits(self, route: str, dollars: float, tokens: int) -> bool:
+        dollars_left, tokens_left = self._left(route)
+        return (
+            len(self._held) < _MAX_AT_ONCE
+            and dollars + sum(held[0] for held in self._held.values()) <= dollars_left
+            and tokens + sum(held[1] for held in self._held.values()) <= tokens_left
+        )
+
+    def _shorten(self, request: Request, price: Price) -> None:
+        dollars, tokens = self._left(request.route)
+        prompt = request.size[0]
+        entry = price(Tokens(prompt), {}, {})
+        each = (price(Tokens(prompt, 1000), {}, {}) - entry) / 1000
+        bought = (dollars - entry) / each if each else math.inf if price is free or entry <= dollars else 0
+        room, reason = min((bought, "cost_limit"), (tokens - prompt, "token_limit"))
+        wanted = request.max_output or (_ALL_MODELS_CAN_WRITE if price is free else _PAID_MODELS_CAN_WRITE)
+        if room < wanted and not (room >= _LEAST_OUTPUT and request.limit_output(int(room))):
+            raise Stop(reason)
+
+    def _count_turn(self) -> None:
+        if self._turn != self._desk.turn:
+            self._turn, self._calls = self._desk.turn, 0
+        if self._desk.limits.turns is not None and self._calls >= self._desk.limits.turns:
+            raise Stop("turn_limit")
+        self._calls += 1

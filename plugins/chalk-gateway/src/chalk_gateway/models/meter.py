@@ -1,0 +1,124 @@
+"""Reads an answer as it passes, for what it used."""
+
+import json
+from typing import Any
+
+from chalk_gateway.models.failures import OVERLOADED, Refusal
+from chalk_gateway.models.prices import Tokens
+from chalk_gateway.models.requests import CHARACTERS_PER_TOKEN, MESSAGES, Request
+
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
+_BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "invalid_prompt")
+
+
+class Meter:
+    def __init__(self, request: Request, *, streaming: bool, written: int = 0) -> None:
+        self._request, self._streaming = request, streaming
+        self._unread = bytearray()
+        self._usage: dict[str, Any] = {}
+        self._written = written
+        self._complete = False
+        self._error: Refusal | None = None
+        self.model = request.model
+        self.facts: dict[str, str] = {}
+        """What else sets the price."""
+        self.training: dict[str, list[Any]] = {}
+        """Token ids and logprobs, as far as the server gives them."""
+
+    def feed(self, chunk: bytes) -> None:
+        self._unread += chunk
+        if self._streaming and b"\n" in chunk:
+            *lines, self._unread = self._unread.split(b"\n")
+            for line in lines:
+                if line.startswith(b"data:"):
+                    self._read(line[5:].strip())
+
+    def end(self) -> None:
+        """Raise `Refusal` unless what was fed is a whole answer."""
+        if self._streaming:
+            self.feed(b"\n")
+        else:
+            self._complete = self._read(self._unread)
+        if self._error or not self._complete:
+            raise self._error or Refusal(None, "Its answer was cut short, or was not a model's")
+
+    @property
+    def exact(self) -> bool:
+        return self._complete and bool(self._usage)
+
+    def tokens(self) -> Tokens:
+        """As the server counted them, or a guess where it did not get that far."""
+        usage = self._usage
+        output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
+        given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
+        if self._request.path == MESSAGES:
+            read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+            given += read + written
+        else:
+            details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+            read = min(_count(details, "cached_tokens"), given)
+            written = min(_count(details, "cache_write_tokens"), given - read)
+        if not self.exact:
+            written_so_far = self._written if self._streaming else len(self._unread) // CHARACTERS_PER_TOKEN
+            given, output = given or self._request.size[0], max(output, written_so_far)
+        return Tokens(given, output, read, written)
+
+    def units(self) -> dict[str, int]:
+        """What is charged for beside plain tokens."""
+        for_an_hour = _count(self._usage.get("cache_creation"), "ephemeral_1h_input_tokens")
+        units = {
+            "cache_write_1h_tokens": min(for_an_hour, _count(self._usage, "cache_creation_input_tokens")),
+            "web_searches": _count(self._usage.get("server_tool_use"), "web_search_requests"),
+        }
+        return {name: count for name, count in units.items() if count}
+
+    def _read(self, data: bytes | bytearray) -> bool:
+        if data == b"[DONE]":
+            self._complete = True
+            return True
+        try:
+            event = json.loads(data)
+            whole = next((event[name] for name in ("message", "response") if isinstance(event.get(name), dict)), event)
+            self._usage |= {name: value for name, value in (whole.get("usage") or {}).items() if value is not None}
+            self.model = str(whole.get("model") or self.model)
+            for name in ("service_tier", "speed", "inference_geo"):
+                if isinstance(fact := whole.get(name) or self._usage.get(name), str):
+                    self.facts[name] = fact
+            if error := whole.get("error") or (event.get("type") == "error" and event):
+                self._error = _refusal(error)
+            self._complete |= event.get("type") in _LAST_EVENTS
+            self._count_written(event.get("delta"))
+            self._read_choices(event)
+        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
+            return False
+        return True
+
+    def _read_choices(self, event: dict[str, Any]) -> None:
+        if ids := event.get("prompt_token_ids"):
+            self.training["prompt_token_ids"] = ids
+        for choice in event.get("choices") or ():
+            self._complete |= bool(choice.get("finish_reason"))
+            self._count_written(choice.get("delta"))
+            tokens = (choice.get("logprobs") or {}).get("content") or []
+            # vLLM lists the ids by themselves, and llama.cpp beside each logprob.
+            if ids := choice.get("token_ids") or [token["id"] for token in tokens if "id" in token]:
+                self.training.setdefault("completion_token_ids", []).extend(ids)
+            if tokens:
+                self.training.setdefault("logprobs", []).extend(token["logprob"] for token in tokens)
+
+    def _count_written(self, delta: object) -> None:
+        if delta:
+            parts = [part for name, part in delta.items() if name != "type"] if isinstance(delta, dict) else [delta]
+            self._written += 1 + sum(len(part) for part in parts if isinstance(part, str)) // CHARACTERS_PER_TOKEN
+
+
+def _count(usage: object, name: str) -> int:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if type(count) is int and count > 0 else 0
+
+
+def _refusal(error: object) -> Refusal:
+    """An error in the middle of a stream, with the status that it would have had at the start."""
+    kinds = (error.get("type"), error.get("code")) if isinstance(error, dict) else ()
+    status = OVERLOADED if "overloaded_error" in kinds else 400 if any(k in _BLAMES_THE_REQUEST for k in kinds) else 500
+    return Refusal(status, json.dumps({"error": error}))

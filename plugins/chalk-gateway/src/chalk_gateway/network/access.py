@@ -1,0 +1,57 @@
+"""Who in a sandbox may reach what, and the variables that tell each how."""
+
+import contextlib
+import functools
+import secrets
+from collections.abc import AsyncIterator
+
+from chalk.sdk import Desk, Identity
+from chalk_gateway import outbound
+from chalk_gateway.network.proxy import Grant, Proxy
+from chalk_gateway.network.rules import Rules
+
+_CA_BUNDLE = "/tmp/.chalk-ca.pem"
+
+
+class Access:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._proxy = Proxy(desk)
+        self._port: int | None = None
+        self._certificates: dict[str, str] = {}
+
+    async def grant_settings(self) -> None:
+        """Open what `allow` and `tool_allow` name, for as long as the sandbox lasts."""
+        settings, sandbox = self._desk.settings, self._desk.sandbox
+        student = Grant(Rules(settings.allow))
+        # Clients keep loopback away from a proxy, so each such port appears inside under its own number.
+        for port in sorted(student.rules.loopback_ports()):
+            await sandbox.listen(functools.partial(self._proxy.forward, student, port), port=port)
+        env = root = await self._env("", student) if settings.allow else {}
+        if settings.tool_allow and sandbox.spec.identity is not Identity.TICKET:  # there, all are one user
+            root = await self._env(secrets.token_hex(), Grant(Rules([*settings.allow, *settings.tool_allow])))
+        await sandbox.set_env(env, root)
+
+    @contextlib.asynccontextmanager
+    async def public(self) -> AsyncIterator[dict[str, str]]:
+        password, grant = secrets.token_hex(), Grant(Rules([*self._desk.settings.allow, "*"]))
+        try:
+            yield await self._env(password, grant)
+        finally:
+            self._proxy.revoke(password)
+
+    async def _env(self, password: str, grant: Grant) -> dict[str, str]:
+        self._proxy.grants[password] = grant
+        if self._port is None:
+            self._port = await self._desk.sandbox.listen(self._proxy.accept)
+            if files := outbound.ca_files():
+                await self._desk.sandbox.write(_CA_BUNDLE, outbound.ca_bundle(files).encode(), root=True)
+                self._certificates = dict.fromkeys(outbound.CA_VARIABLES, _CA_BUNDLE)
+        url = f"http://{password and f'chalk:{password}@'}127.0.0.1:{self._port}"
+        env = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+        return (
+            env
+            | {name.upper(): value for name, value in env.items()}
+            | {"NODE_USE_ENV_PROXY": "1"}
+            | self._certificates
+        )

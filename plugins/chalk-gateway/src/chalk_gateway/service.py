@@ -1,0 +1,102 @@
+"""One sandbox's gateway. Each part is imported, and its port opened, only when the run needs it."""
+
+import contextlib
+import functools
+import os
+import socket
+from collections.abc import AsyncIterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from chalk.sdk import Desk, Identity, Stream
+from chalk_gateway.models.upstreams import DIALECTS, find_upstream, require_credentials
+
+if TYPE_CHECKING:
+    from chalk_gateway.models.calls import Models
+    from chalk_gateway.network.access import Access
+    from chalk_gateway.server import Server
+
+
+class Gateway:
+    def __init__(self, desk: Desk, exits: contextlib.AsyncExitStack) -> None:
+        self._desk, self._exits = desk, exits
+        self._port: int | None = None
+        self.provider_tools: bool = desk.settings.provider_tools or desk.sandbox.spec.identity is Identity.TICKET
+        """Whether the student may have the provider reach the web for it."""
+        self.requests = 0
+        """How many model requests have come from the sandbox."""
+        self.in_flight = 0
+        """How many of them are open, waits between tries included."""
+
+    async def model_env(self, dialect: str) -> dict[str, str]:
+        """The variables with which a program in the sandbox calls a model and exports its telemetry."""
+        upstream = require_credentials(self._desk.settings, dialect)
+        self._port = self._port or await self._desk.sandbox.listen(self._accept)
+        url = f"http://127.0.0.1:{self._port}"
+        env = upstream.placeholders(url)
+        if any(name.startswith("OTEL_") for name in os.environ):
+            from chalk_gateway.telemetry import sandbox_env
+
+            env |= sandbox_env(f"{url}/otel")
+        return env
+
+    async def ask(self, path: str, body: dict[str, Any], headers: Mapping[str, str] = {}) -> tuple[str, bytes]:
+        """Call a model for an agent on the host, and return the answer's content type and all its bytes.
+
+        Raises `Stop` at a limit, `Fault` when the API is broken, and `Refusal` for what the student provoked.
+        """
+        from chalk_gateway.models.requests import Request
+
+        answer = await self._models.call(Request(path, body, headers, "host"))
+        return answer.headers.get("content-type", ""), answer.body
+
+    def public_access(self) -> contextlib.AbstractAsyncContextManager[dict[str, str]]:
+        """Variables that reach public addresses until the block ends, when their connections are closed too."""
+        return self._access.public()
+
+    @functools.cached_property
+    def _models(self) -> "Models":
+        from chalk_gateway.models.calls import Models
+
+        self._exits.push_async_callback((models := Models(self._desk)).close)
+        return models
+
+    @functools.cached_property
+    def _server(self) -> "Server":
+        from chalk_gateway.server import Server
+
+        self._exits.push_async_callback((server := Server(self._desk, self._models, self)).close)
+        return server
+
+    @functools.cached_property
+    def _access(self) -> "Access":
+        from chalk_gateway.network.access import Access
+
+        return Access(self._desk)
+
+    async def _accept(self, connection: socket.socket) -> None:
+        await self._server.accept(connection)
+
+    async def _judge(self, _: Stream, **question: Any) -> object:
+        from chalk_gateway.judging import grade
+
+        return await grade(self._models, self._desk.settings, **question)
+
+    async def _open(self) -> None:
+        desk, settings = self._desk, self._desk.settings
+        if desk.sandbox.spec.identity is not Identity.TICKET:
+            desk.sandbox.channel.handlers["model_judge"] = self._judge
+        if settings.allow or settings.tool_allow:
+            await self._access.grant_settings()
+        env: dict[str, str] = {}
+        for dialect in DIALECTS if desk.agent and desk.agent.runs_inside else ():
+            if find_upstream(settings, dialect):
+                env |= await self.model_env(dialect)
+        if env:
+            await desk.sandbox.set_env(env)
+
+
+@contextlib.asynccontextmanager
+async def open_gateway(desk: Desk) -> AsyncIterator[Gateway]:
+    async with contextlib.AsyncExitStack() as exits:
+        await (gateway := Gateway(desk, exits))._open()
+        yield gateway

@@ -1,0 +1,161 @@
+"""What a scripted model can answer, and each answer's form in the three APIs."""
+
+import json
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+    """A string is sent as it is, so it can be malformed."""
+
+    @property
+    def text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str = ""
+    calls: Sequence[Call] = ()
+    reasoning: str = ""
+    input_tokens: int = 100
+    """Cached ones included."""
+    output_tokens: int = 10
+    cached_tokens: int = 0
+    stop: str | None = None
+    """The API's own word for why the answer ended, if not the usual one."""
+
+
+@dataclass(frozen=True)
+class Error:
+    status: int
+    message: str = "A scripted error."
+    headers: Mapping[str, str] = field(default_factory=dict)
+    provoked: bool | None = None
+    """Whether only this request fails, so that the gateway's probe works. By default, for 400, 413 and 422."""
+
+
+@dataclass(frozen=True)
+class Stall:
+    midway: bool = False
+    provoked: bool = False
+
+
+Reply = str | Call | Say | Error | Stall
+
+
+def _id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
+
+
+def _halves(text: str) -> list[str]:
+    return [text[: len(text) // 2], text[len(text) // 2 :]]
+
+
+def messages(say: Say, request: Json) -> Iterator[Json]:
+    """Like the other two: the events of a stream, or else the whole answer."""
+    blocks: list[Json] = (
+        [{"type": "thinking", "thinking": say.reasoning, "signature": "signed"}] if say.reasoning else []
+    )
+    blocks += [{"type": "text", "text": say.text}] if say.text else []
+    blocks += [
+        {"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": call.arguments} for call in say.calls
+    ]
+    stop = {"stop_reason": say.stop or ("tool_use" if say.calls else "end_turn"), "stop_sequence": None}
+    usage = {"input_tokens": say.input_tokens - say.cached_tokens, "cache_read_input_tokens": say.cached_tokens}
+    message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
+    if not request.get("stream"):
+        yield {**message, **stop, "content": blocks, "usage": usage | {"output_tokens": say.output_tokens}}
+        return
+    start = {**message, **dict.fromkeys(stop), "content": [], "usage": usage | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": start}
+    for index, block in enumerate(blocks):
+        if (kind := block["type"]) == "tool_use":
+            empty: Json = {"input": {}}
+            deltas = [
+                {"type": "input_json_delta", "partial_json": part} for part in _halves(Call("", block["input"]).text)
+            ]
+        else:
+            empty = dict.fromkeys(block.keys() - {"type"}, "")
+            deltas = [{"type": f"{kind}_delta", kind: part} for part in _halves(block[kind])]
+            deltas += [{"type": "signature_delta", "signature": "signed"}] if kind == "thinking" else []
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": say.output_tokens}}
+    yield {"type": "message_stop"}
+
+
+def chat(say: Say, request: Json) -> Iterator[Json]:
+    calls: list[Json] = [
+        {"id": _id("call"), "type": "function", "function": {"name": call.name, "arguments": call.text}}
+        for call in say.calls
+    ]
+    usage = {
+        "prompt_tokens": say.input_tokens,
+        "completion_tokens": say.output_tokens,
+        "total_tokens": say.input_tokens + say.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": say.cached_tokens},
+    }
+    head: Json = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": request["model"]}
+    end: Json = {"index": 0, "finish_reason": say.stop or ("tool_calls" if calls else "stop")}
+    if request.get("return_token_ids"):  # as vLLM gives them
+        head["prompt_token_ids"], end["token_ids"] = list(range(say.input_tokens)), list(range(say.output_tokens))
+    if request.get("logprobs"):
+        end["logprobs"] = {"content": [{"token": "x", "logprob": -0.5, "top_logprobs": []}] * say.output_tokens}
+    opening = {"role": "assistant"} | ({"reasoning_content": say.reasoning} if say.reasoning else {})
+    if not request.get("stream"):
+        message = {**opening, "content": say.text or None, **({"tool_calls": calls} if calls else {})}
+        yield {**head, "choices": [end | {"message": message}], "usage": usage}
+        return
+    head["object"] = "chat.completion.chunk"
+    deltas: list[Json] = [opening, *({"content": part} for part in _halves(say.text) if part)]
+    for index, call in enumerate(calls):
+        deltas.append({"tool_calls": [{**call, "index": index, "function": call["function"] | {"arguments": ""}}]})
+        deltas += [
+            {"tool_calls": [{"index": index, "function": {"arguments": part}}]}
+            for part in _halves(call["function"]["arguments"])
+        ]
+    yield from ({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas)
+    yield {**head, "choices": [end | {"delta": {}}]}
+    if (request.get("stream_options") or {}).get("include_usage"):
+        yield {**head, "choices": [], "usage": usage}
+
+
+def responses(say: Say, request: Json) -> Iterator[Json]:
+    summary = [{"type": "summary_text", "text": say.reasoning}]
+    content = [{"type": "output_text", "text": say.text, "annotations": []}]
+    items: list[Json] = [{"type": "reasoning", "id": _id("rs"), "summary": summary}] if say.reasoning else []
+    items += (
+        [{"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed", "content": content}]
+        if say.text
+        else []
+    )
+    items += [
+        {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": call.name, "arguments": call.text}
+        for call in say.calls
+    ]
+    usage = {
+        "input_tokens": say.input_tokens,
+        "input_tokens_details": {"cached_tokens": say.cached_tokens},
+        "output_tokens": say.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": say.input_tokens + say.output_tokens,
+    }
+    head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": request["model"]}
+    whole = {**head, "status": "completed", "output": items, "usage": usage}
+    if not request.get("stream"):
+        yield whole
+        return
+    yield {"type": "response.created", "response": {**head, "status": "in_progress", "output": []}}
+    for index, item in enumerate(items):
+        yield {"type": "response.output_item.added", "output_index": index, "item": item}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": "response.completed", "response": whole}
