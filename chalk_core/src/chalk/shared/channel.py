@@ -21,6 +21,7 @@ HEADER = struct.Struct("!BII")
 MAX_FRAME = 256 << 10
 MAX_MESSAGE = 64 << 20
 MAX_HELD = 2 * MAX_MESSAGE  # unread or unsent bytes, over all streams
+MAX_NAME = 100
 MAX_STREAMS = 512
 WINDOW = 1 << 20
 FRAME_COST = 64  # so that empty frames use up the window too
@@ -232,11 +233,13 @@ class Channel:
         if kind is Kind.OPEN:
             if stream_id % 2 == self._parity or stream_id in self.streams:
                 raise ValueError(f"stream {stream_id} is not its to open")
+            if len(payload) > MAX_NAME:
+                raise ValueError(f"a service's name of {len(payload)} bytes")
             if len(self._serving) >= MAX_STREAMS:
                 self.write(Kind.CLOSE, stream_id, b"Too many streams are open.")
                 return
             opened = self.streams[stream_id] = Stream(self, stream_id)
-            task = asyncio.create_task(self._handle(opened, payload.decode()))
+            task = asyncio.create_task(self._handle(opened, payload.decode(errors="replace")))
             self._serving.add(task)
             task.add_done_callback(self._serving.discard)
         elif kind is not Kind.PING and (stream := self.streams.get(stream_id)):
@@ -246,7 +249,7 @@ class Channel:
         with stream:
             try:
                 if service not in self.handlers:
-                    raise Fault(f"Nothing serves {service[:100]!r}. Is its plugin installed?")
+                    raise Fault(f"Nothing serves {service!r}. Is its plugin installed?")
                 answer = await self.handlers[service](stream, **await stream.receive_json())
                 if answer is not STREAMED:
                     await stream.send_json(answer)

@@ -24,7 +24,7 @@ class Outcomes:
         self.complete = True
 
     def pytest_load_initial_conftests(self) -> None:
-        sys.path += self.import_from
+        sys.path += self.import_from  # only now, when pytest has looked for plugins
 
     def pytest_collectreport(self, report: Any) -> None:
         # A file that was not collected has an unknown number of tests, so no share can be given.
@@ -54,7 +54,6 @@ def main() -> None:
     order = json.load(sys.stdin)
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     import pytest
 
     root, tests = Path(order["root"]), Path(order["tests"])
