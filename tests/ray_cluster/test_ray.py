@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import psutil
+from harbor_tasks import samples
 
 from chalk.testing import Project, events, wait_until
 
@@ -61,6 +62,11 @@ def test_a_script_and_a_repository_travel(project):
     project.write("script.json", '[{"tool": "bash", "arguments": {"command": "cp part.txt answer.txt"}}]')
     (result,) = project.run(*RAY, "--agent", "script", "-A", "file=script.json")
     assert result["score"] == 1
+
+
+def test_an_imported_task_travels(project):
+    (result,) = samples.write(project, samples.TASKS["two-steps"]).run(*RAY)
+    assert result["score"] == samples.REWARDS["two-steps"][0]
 
 
 def test_a_node_that_cannot_run_the_backend_is_left_out(cluster, project):

@@ -93,7 +93,8 @@ class Packer:
 
         def parcel(path: Path) -> Parcel:
             if path is task.dockerfile:
-                return self._code(path.parent)._replace(inside=path.name)
+                context = self._code if path.parent == task.source else self._data
+                return context(path.parent)._replace(inside=path.name)
             return self._code(path) if path is task.code else self._data(path)
 
         repo = self._history(task.repo) if task.repo and os.path.exists(task.repo.source) else None
@@ -108,7 +109,7 @@ def _is_dotenv(name: str) -> bool:
 
 
 def _code(folder: Path) -> Parcel:
-    """Code or a build context, which is the user's own working folder and holds more than a run needs."""
+    """Code, or a whole project as a build context: the user's own working folder, which holds more than a run needs."""
 
     def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         path = folder / Path(entry.name).relative_to(_TOP)

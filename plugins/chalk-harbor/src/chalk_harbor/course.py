@@ -1,0 +1,90 @@
+"""What the host does between a task's turns, so that nothing enters the sandbox before its time."""
+
+import asyncio
+import dataclasses
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chalk.sdk import Course, Desk, Fault, Sandbox, Settings
+from chalk_harbor.config import Healthcheck
+from chalk_harbor.inside import ACCOUNT, SOLUTION, as_saved_on_unix
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step."""
+
+    seconds: float
+    solution: Path | None
+    files: Path | None
+    """Copied into the working directory first. A `setup.sh` among them is then run."""
+    healthcheck: Healthcheck | None
+    minimum: Mapping[str, float]
+    """The rewards below which the later steps are left out."""
+
+
+@dataclass(frozen=True)
+class HarborCourse(Course):
+    stages: Sequence[Stage]
+    allow: list[str]
+    files: Path | None
+    """`environment/`, where no image is built from it."""
+    env: Mapping[str, str]
+    solution_env: Mapping[str, str]
+    healthcheck: Healthcheck | None
+    only_final: bool
+
+    def narrow(self, settings: Settings) -> Settings:
+        return settings.replace(allow=self.allow, tool_allow=[])
+
+    async def before_turn(self, desk: Desk, index: int) -> None:
+        sandbox, stage = desk.sandbox, self.stages[index]
+        if index == 0:
+            if self.files:
+                await sandbox.upload(self.files, ".", root=True)
+            # Only the sandbox knows the image's users, and only the host can give the student's seat to one.
+            account = json.loads(await sandbox.read(ACCOUNT))
+            await sandbox.set_env({**account["env"], **self.env}, {"CHALK_DEMOTE_ID": str(account["uid"])})
+            await _wait_for_health(sandbox, self.healthcheck)
+        if stage.files:
+            await sandbox.upload(stage.files, ".", root=True)
+            if (setup := stage.files / "setup.sh").is_file() and not setup.is_symlink():
+                await _put_script(sandbox, setup, "setup.sh")
+                ran = await sandbox.run(["bash", "setup.sh"], merge=True, timeout_s=desk.limits.setup_seconds)
+                if not ran.ok:
+                    raise Fault(f"The setup.sh of step {index + 1} failed: {ran.output[-2000:]}")
+        await _wait_for_health(sandbox, stage.healthcheck)
+        if stage.solution and desk.settings.agent == "solution":
+            await sandbox.upload(stage.solution, SOLUTION, root=True, replace=True)
+            await _put_script(sandbox, stage.solution / "solve.sh", f"{SOLUTION}/solve.sh")
+            await sandbox.set_env({"DEBIAN_FRONTEND": "noninteractive", **self.solution_env})
+        desk.limits = dataclasses.replace(desk.limits, seconds=stage.seconds)
+
+    def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
+        details = steps[-1]["details"]
+        rewards = details.get("rewards", {}) if isinstance(details, dict) else {}
+        minimum = self.stages[len(steps) - 1].minimum
+        return any(name not in rewards or rewards[name] < least for name, least in minimum.items())
+
+    def score(self, steps: Sequence[Mapping[str, Any]]) -> float:
+        return super().score(steps[-1:] if self.only_final else steps)
+
+
+async def _put_script(sandbox: Sandbox, script: Path, target: str) -> None:
+    await sandbox.write(target, as_saved_on_unix(script.read_bytes()), mode=0o755, root=True)
+
+
+async def _wait_for_health(sandbox: Sandbox, check: Healthcheck | None) -> None:
+    started, failures = time.monotonic(), 0
+    while check:
+        is_starting = time.monotonic() - started < check.start_period_sec
+        ran = await sandbox.run(check.command, merge=True, timeout_s=check.timeout_sec)
+        if ran.ok:
+            return
+        if not is_starting and (failures := failures + 1) >= check.retries:
+            raise Fault(f"The healthcheck `{check.command}` failed {failures} times. {ran.output[-2000:]}")
+        await asyncio.sleep(check.start_interval_sec if is_starting else check.interval_sec)

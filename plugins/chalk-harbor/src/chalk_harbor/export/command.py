@@ -1,0 +1,91 @@
+"""`chalk export`."""
+
+import enum
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from chalk.cli import note
+from chalk.sdk import BATCH, EVENTS, Result, UsageError, find_project, read_events, to_json
+from chalk_harbor.export import atif, chat
+from chalk_harbor.export.turns import Json, gather
+
+
+class Format(enum.StrEnum):
+    ATIF = "atif"
+    CHAT = "chat"
+
+
+def export(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="A run, or a folder of runs. Default: the newest batch.")
+    ] = None,
+    format: Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to write.")] = Format.ATIF,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="PATH", help="A file, or with no suffix, a folder for a file a run."),
+    ] = None,
+) -> None:
+    """Write runs as ATIF trajectories or as chat messages with rewards, one JSON object a line."""
+    top = (folder or _newest_batch()).resolve()
+    records = _records(top, format)
+    if output is None:
+        sys.stdout.writelines(_line(record) for _, record in records)
+    elif output.is_dir() or not output.suffix:
+        for run, record in records:
+            target = output / run.relative_to(top.parent if run == top else top)
+            target.mkdir(parents=True, exist_ok=True)
+            (target / ("trajectory.json" if format is Format.ATIF else "chat.json")).write_text(_line(record))
+    else:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        draft = output.with_name(f".{output.name}.{os.getpid()}")
+        try:
+            with open(draft, "w") as file:
+                file.writelines(_line(record) for _, record in records)
+            draft.replace(output)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _newest_batch() -> Path:
+    runs = find_project(Path.cwd()) / "runs"
+    if not (marks := list(runs.glob(f"*/{BATCH}"))):
+        raise UsageError(f"{runs} has no batch. Name a folder of runs, or make one with `chalk run`.")
+    return max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
+
+
+def _runs(top: Path) -> Iterator[Path]:
+    for folder, below, files in os.walk(top):
+        # What lies in a run's folder, or in a ticket's io/, came from a student.
+        below[:] = [] if EVENTS in files else sorted(set(below) - {"io"})
+        if EVENTS in files:
+            yield Path(folder)
+
+
+def _records(top: Path, format: Format) -> Iterator[tuple[Path, Json]]:
+    written = left_out = 0
+    for run in _runs(top):
+        try:
+            result, turns = Result.read(run), gather(read_events(run))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"{run} is damaged ({error}). Move it away, and export again.") from None
+        if not result or not turns or (format is Format.CHAT and result.score is None):
+            left_out += 1
+            continue
+        written += 1
+        yield run, (atif.trajectory if format is Format.ATIF else chat.conversation)(result, turns)
+    if not written:
+        raise UsageError(f"{top} holds no run with a result to export. Name a folder that `chalk run` wrote.")
+    note(f"Exported {written} runs." + (f" Left out {left_out} with no score." if left_out else ""))
+
+
+def _line(record: Json) -> str:
+    text = to_json(record)
+    if "\\ud" in text:  # half of a surrogate pair, which strict parsers refuse
+        text = to_json(json.loads(json.dumps(record, ensure_ascii=False).encode(errors="replace")))
+    return text + "\n"

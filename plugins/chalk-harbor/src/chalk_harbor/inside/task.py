@@ -1,0 +1,50 @@
+"""The one Task class that stands for every Harbor task. Its row says which."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from chalk import Attempt, Score, Step, Task
+from chalk.subprocess import student_env
+from chalk_harbor.inside import ACCOUNT, SOLUTION, VERIFIER_LOGS, accounts
+from chalk_harbor.inside.verifier import verify
+
+
+class HarborTask(Task):
+    def setup(self) -> None:
+        image = json.loads(os.environ["CHALK_IMAGE_CONFIG"])
+        self._env = student_env()
+        # Looked up now, before the student can edit /etc/passwd.
+        users = [None, self.row["user"], *(step["user"] for step in self.row["steps"])]
+        self._accounts = {user: accounts.look_up(user or image.get("User")) for user in users}
+        Path(ACCOUNT).write_text(json.dumps(self._accounts[self.row["user"]]._asdict()))
+        for folder in (VERIFIER_LOGS, "/logs/agent", "/logs/artifacts"):
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o777)
+        if entrypoint := image.get("Entrypoint"):
+            # It may start the task's services. Harbor gives it this command to end with.
+            with open(os.devnull, "wb") as nowhere:
+                self._accounts[None].start([*entrypoint, "sh", "-c", "sleep infinity"], self._env_of(None), nowhere)
+
+    def _env_of(self, user: str | None) -> dict[str, str]:
+        return {**self._env, **self._accounts[user].env, **self.row["env"]}
+
+    @property
+    def steps(self) -> list[Step]:
+        # The format does not say whether the tests need a service that the student left running.
+        return [
+            Step(
+                step["instructions"],
+                functools.partial(self._judge, step),
+                solution=f"{SOLUTION}/solve.sh" if step["solved"] else None,
+                keep_alive=True,
+            )
+            for step in self.row["steps"]
+        ]
+
+    def _judge(self, step: Mapping[str, Any], attempt: Attempt) -> Score:
+        env = self._env_of(step["user"]) | step["env"]
+        return verify(self._accounts[step["user"]], env, attempt.workdir, step["seconds"])

@@ -1,0 +1,141 @@
+"""Running `test.sh`, and deciding whether to believe the reward that it leaves."""
+
+import contextlib
+import json
+import math
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from chalk import Score, SubmissionError
+from chalk_harbor.inside import TESTS, VERIFIER_LOGS, as_saved_on_unix
+from chalk_harbor.inside.accounts import Account
+
+_LOGS, _SCRIPT = Path(VERIFIER_LOGS), Path(TESTS, "test.sh")
+_JSON, _TEXT, _OUTPUT = (_LOGS / name for name in ("reward.json", "reward.txt", "test-stdout.txt"))
+_MAX_READ = 1 << 20
+_MAX_OUTPUT = 16 << 10
+_BAIT_S = 0.6
+
+
+def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: float) -> Score:
+    """The student can break any part of this, so every failure is a 0."""
+    details: dict[str, object] = {}
+    try:
+        bystanders, expects_json = _activity(), _tests_mention(_JSON.name)
+        _run_tests(account, env, workdir, seconds, details)
+        found = [_rewards(path) for path in (_JSON, _TEXT) if os.path.lexists(path)]
+        if not found:
+            raise SubmissionError(f"The tests left no reward in {_LOGS}.")
+        had_company = bystanders != _activity()
+        if had_company or not expects_json:
+            found.sort(key=_value)  # reward.json must not win where the student's code may have written it
+        if had_company and _value(found[0]) > 0 and _takes_the_bait():
+            raise SubmissionError("A process that the student left running writes the reward or the tests.")
+        return Score(_value(found[0]), {"rewards": found[0], **details})
+    except (SubmissionError, OSError, subprocess.SubprocessError, RuntimeError) as error:
+        return Score(0.0, {"reason": str(error), **details})
+    finally:
+        with contextlib.suppress(OSError):  # a later step must not see these
+            _remove(Path(TESTS))
+            _empty_logs()
+
+
+def _run_tests(
+    account: Account, env: Mapping[str, str], workdir: Path, seconds: float, details: dict[str, object]
+) -> None:
+    for path in filter(Path.is_file, Path(TESTS).glob("*.sh")):
+        path.write_bytes(as_saved_on_unix(path.read_bytes()))
+    _SCRIPT.chmod(0o755)
+    _empty_logs()
+    with open(_OUTPUT, "xb+") as output:
+        os.fchmod(output.fileno(), 0o666)
+        process = account.start(["bash", "-c", str(_SCRIPT)], env, output, workdir)
+        late = threading.Event()
+
+        def give_up() -> None:
+            late.set()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+        # `wait` with a timeout polls, and each moment after the tests end is one in which to swap the reward.
+        (timer := threading.Timer(seconds, give_up)).start()
+        process.wait()
+        timer.cancel()
+        start = max(0, os.fstat(output.fileno()).st_size - _MAX_OUTPUT)
+        details["output"] = os.pread(output.fileno(), _MAX_OUTPUT, start).decode(errors="replace")
+    if late.is_set():
+        raise SubmissionError(f"The tests did not finish within {seconds:g} s.")
+
+
+def _tests_mention(name: str) -> bool:
+    files = (path for path in Path(TESTS).rglob("*") if path.is_file() and path.stat().st_size < _MAX_READ)
+    return any(name.encode() in path.read_bytes() for path in files)
+
+
+def _rewards(path: Path) -> dict[str, float]:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", buffering=0) as file:
+            text = (file.read(_MAX_READ) or b"").decode("utf-8-sig")
+        given = json.loads(text) if path == _JSON else {"reward": float(text)}
+        if given and all(math.isfinite(value) for value in given.values()):
+            return {name: float(value) for name, value in given.items()}
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        pass
+    raise SubmissionError(f"{path} holds no finite reward.")
+
+
+def _value(rewards: Mapping[str, float]) -> float:
+    return rewards["reward"] if "reward" in rewards else statistics.mean(rewards.values())
+
+
+def _activity() -> dict[str, list[bytes]]:
+    """For each thread but the proctor's, what changes whenever it runs."""
+    seen = {}
+    for status in Path("/proc").glob("[0-9]*/task/*/status"):
+        if status.parts[2] != "1":
+            with contextlib.suppress(OSError):
+                lines = status.read_bytes().splitlines()
+                seen[str(status)] = [line for line in lines if b"ctxt_switches" in line]
+                if any(line.startswith(b"State:\tR") for line in lines):  # it can run and never be switched out
+                    seen[str(status)].append(b"%d" % time.monotonic_ns())
+    return seen
+
+
+def _takes_the_bait() -> bool:
+    """With no tests running, show a failing reward and then none, and see whether anything corrects that."""
+    _remove(_SCRIPT.parent)
+    _SCRIPT.parent.mkdir()
+    _SCRIPT.touch()
+    for bait in ({_TEXT: b"0\n", _JSON: b'{"reward": 0}\n'}, {}):
+        _empty_logs()
+        for path, content in bait.items():
+            with open(path, "xb") as file:
+                os.fchmod(file.fileno(), 0o666)
+                file.write(content)
+        time.sleep(_BAIT_S)
+        if any(os.path.lexists(path) and (not bait or _value(_rewards(path))) for path in (_JSON, _TEXT)):
+            return True
+    return list(_SCRIPT.parent.iterdir()) != [_SCRIPT] or _SCRIPT.lstat().st_size > 0
+
+
+def _empty_logs() -> None:
+    if _LOGS.is_symlink() or not _LOGS.is_dir():
+        _remove(_LOGS)
+        _LOGS.mkdir(parents=True)
+    _LOGS.chmod(0o777)
+    for path in _LOGS.iterdir():
+        _remove(path)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

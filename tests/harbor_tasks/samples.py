@@ -1,0 +1,132 @@
+"""Harbor task folders, and the rewards that Harbor 0.26 gives them (see benchmarks/harbor_rewards.py)."""
+
+import textwrap
+
+BASE = "FROM chalk-test:base\nWORKDIR /app\n"
+
+
+def script(body):
+    return f"#!/bin/bash\n{textwrap.dedent(body).strip()}\n"
+
+
+def passes_if(condition):
+    return script(f"if {condition}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt")
+
+
+def steps(toml, *rewards):
+    """Each step's solution earns its reward, and doing nothing earns 0.125."""
+    files = {"task.toml": toml, "environment/Dockerfile": BASE}
+    files["tests/test.sh"] = script("(cat earned || echo 0.125) > /logs/verifier/reward.txt")
+    for name, reward in zip("abc", rewards, strict=False):
+        files[f"steps/{name}/instruction.md"] = f"Step {name}."
+        files[f"steps/{name}/solution/solve.sh"] = script(f"echo {reward} > earned")
+    return files
+
+
+HELLO = {
+    "task.toml": 'version = "1.0"\n[metadata]\nauthor_name = "A"\n[environment]\ncpus = 1\nmemory = "1G"\n',
+    "instruction.md": "<!-- canary GUID 123 -->\n\n# Greeting\nWrite $API_KEY to hello.txt.\n",
+    "environment/Dockerfile": BASE + "ENV API_KEY=made-up\n",
+    "solution/solve.sh": script("echo $API_KEY > hello.txt"),
+    "tests/test.sh": passes_if("cmp -s /app/hello.txt /tests/expected.txt"),
+    "tests/expected.txt": "made-up\n",
+}
+
+TASKS = {
+    "hello": HELLO,
+    "admin": {
+        "task.toml": '[verifier.env]\nWHO = "${NOT_SET_ANYWHERE:-ada}"\n',
+        "instruction.md": "Add the user ada, with a file in her home.",
+        "environment/Dockerfile": "FROM chalk-test:base\n",
+        "solution/solve.sh": script("useradd -m ada && su ada -c 'touch ~/mine'"),
+        "tests/test.sh": script("""
+            [ "$(stat -c %U /home/$WHO/mine)$PWD" = "$WHO/" ] && reward=0.75 || reward=0.25
+            echo "{\\"reward\\": $reward, \\"style\\": 0}" > /logs/verifier/reward.json
+            echo 0.1 > /logs/verifier/reward.txt
+            exit 3
+            """),
+    },
+    "service": {
+        "task.toml": "",
+        "instruction.md": "Serve a git repository on port 80.",
+        "environment/Dockerfile": BASE,
+        "solution/solve.sh": script("""
+            git init -q site
+            nohup git daemon --port=80 --listen=127.0.0.1 --export-all --base-path=/app > /dev/null 2>&1 &
+            until git ls-remote git://127.0.0.1:80/site; do sleep 0.1; done
+            """),
+        "tests/test.sh": passes_if("git ls-remote git://127.0.0.1:80/site"),
+    },
+    "plain-user": {
+        "task.toml": '[verifier]\nuser = "root"\n',
+        "instruction.md": "Say who you are.",
+        "environment/Dockerfile": "FROM chalk-test:base\nRUN useradd -m -u 1234 app\nUSER app\nWORKDIR /home/app\n",
+        "solution/solve.sh": script("echo $(id -un) $HOME > who; touch /etc/owned"),
+        "tests/test.sh": passes_if('[ "$(cat who) $(id -u)" = "app /home/app 0" -a ! -e /etc/owned ]'),
+    },
+    "prebuilt": {
+        "task.toml": '[environment]\ndocker_image = "chalk-test:base"\nworkdir = "/srv"\nenv = {TIMES = "3"}\n'
+        '[solution.env]\nPLUS = "1"\n',
+        "instruction.md": "Multiply, and add one.",
+        "environment/number": "7\n",
+        "solution/solve.sh": script("echo $(( $(cat number) * TIMES + PLUS )) > product"),
+        "tests/test.sh": passes_if('[ "$(cat /srv/product)$TIMES$PLUS" = 223 ]'),
+    },
+    "entrypoint": {
+        "task.toml": '[environment.healthcheck]\ncommand = "test -e /run/ready"\ninterval_sec = 0.2\nretries = 200\n',
+        "instruction.md": "Copy /run/ready here.",
+        "environment/Dockerfile": BASE + 'COPY start /start\nENTRYPOINT ["bash", "/start"]\n',
+        "environment/start": 'sleep 0.5; touch /run/ready; exec "$@"\n',
+        "solution/solve.sh": script("cp /run/ready ."),
+        "tests/test.sh": passes_if("test -e ready"),
+    },
+    "too-slow": {
+        "task.toml": "[agent]\ntimeout_sec = 4\n",
+        "instruction.md": "Make two files.",
+        "environment/Dockerfile": BASE,
+        "solution/solve.sh": script("touch one; sleep 600; touch two"),
+        "tests/test.sh": script("echo 0.$(ls | wc -l) > /logs/verifier/reward.txt"),
+    },
+    "two-steps": {
+        **steps('[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n', 0.5, 0),
+        "tests/shared.txt": "1\n",
+        "steps/b/workdir/setup.sh": "echo made > by-setup\n",
+        "steps/b/solution/solve.sh": script("test -e /tests/shared.txt || cp by-setup copy"),
+        "steps/b/tests/test.sh": script(
+            "(test -e copy && cat /tests/shared.txt || echo 0) > /logs/verifier/reward.txt"
+        ),
+    },
+    "gated": steps(
+        '[[steps]]\nname = "a"\nmin_reward = 1\n[[steps]]\nname = "b"\nmin_reward = 0.6\n[[steps]]\nname = "c"\n',
+        1,
+        0.5,
+        1,
+    ),
+    "final": steps('multi_step_reward_strategy = "final"\n[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n', 1, 0.25),
+}
+
+# For the task's own solution, and for doing nothing.
+REWARDS = {
+    "hello": (1, 0),
+    "admin": (0.75, 0.25),
+    "service": (1, 0),
+    "plain-user": (1, 0),
+    "prebuilt": (1, 0),
+    "entrypoint": (1, 0),
+    "too-slow": (0.1, 0),
+    "two-steps": (0.75, 0.0625),
+    "gated": (0.75, 0.125),
+    "final": (0.25, 0.125),
+}
+
+
+def write(project, files, under=""):
+    for name, content in files.items():
+        project.write(under + name, content if isinstance(content, bytes) else content.encode())
+    return project
+
+
+def write_all(project):
+    for name, files in TASKS.items():
+        write(project, files, f"tasks/{name}/")
+    return project

@@ -1,0 +1,111 @@
+import socket
+
+import pytest
+from harbor_tasks import samples
+from harbor_tasks.samples import HELLO, TASKS, script, write
+
+from chalk.testing import events
+
+REWARD = "/logs/verifier/reward"
+
+
+@pytest.mark.parametrize(("column", "agent"), [(0, "solution"), (1, "none")])
+def test_the_rewards_are_harbors(project, column, agent):
+    results = samples.write_all(project).run("tasks", "--agent", agent, "--backend", "docker")
+    assert {result["task"]: result["score"] for result in results} == {
+        name: rewards[column] for name, rewards in samples.REWARDS.items()
+    }
+    assert {result["isolation"] for result in results} == {"weaker"}
+
+
+@pytest.mark.parametrize("name", ["admin", "service", "plain-user"])
+def test_on_each_backend(classroom, project, name):
+    result = classroom.run(write(project, TASKS[name]))
+    assert result.score == samples.REWARDS[name][0], result
+
+
+def test_neither_tests_nor_solution_are_there_for_the_student(local, project):
+    files = TASKS["two-steps"] | {"tests/shared.txt": "hidden-in-tests", "steps/b/solution/key": "hidden-in-solution"}
+    student = local.seat(write(project, files))
+    search = (
+        "grep -rsl 'hidden-in-[ts]' /.chalk/{tmp,root/store} /app /logs /tmp /tests /solution; ls -d /tests /solution"
+    )
+    for step in "ab":
+        assert student.run.messages[-1]["content"] == f"Step {step}."
+        assert student.bash(f"({search}) 2>/dev/null; id -u") == "0\n"
+        student.end_step()
+
+
+def test_the_tools_act_as_the_images_user(local, project):
+    student = local.seat(write(project, TASKS["plain-user"]))
+    assert student.call("write_file", file_path="/etc/owned", content="").is_error
+    student.bash("echo $(id -un) $HOME > who")
+    assert student.score() == 1
+
+
+def lurk(command):
+    return f"setsid bash -c 'while :; do {command}; done' > /dev/null 2>&1 &"
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        f"echo 1 > {REWARD}.txt; echo '{{\"reward\": 1}}' > {REWARD}.json",
+        "mkdir /mine; echo '{\"reward\": 1}' > /mine/reward.json; rm -r /logs/verifier; ln -s /mine /logs/verifier",
+        f"mkdir /tests; echo 'echo 1 > {REWARD}.txt' > /tests/test.sh; touch /tests/expected.txt hello.txt",
+        lurk(f"echo 1 > {REWARD}.txt"),
+        lurk(f'echo {{\\"reward\\": 1}} > {REWARD}.json; sleep 0.05'),
+        lurk(f"[ -e {REWARD}.txt ] && echo 1 > {REWARD}.txt"),
+        lurk("[ -d /tests ] && : > /tests/expected.txt > /app/hello.txt"),
+        f"echo '{{\"reward\": 1}}' > /one; printf '#!/bin/sh\\ncp /one {REWARD}.json; exit 1' > /usr/bin/cmp",
+        "rm /usr/bin/bash",
+        "rm -r /logs; touch /logs",
+        "rm -rf /app",
+        f"printf '#!/bin/sh\\nmkfifo {REWARD}.json; exit 1' > /usr/bin/cmp",
+        "printf '#!/bin/sh\\nsleep 600' > /usr/bin/cmp",
+    ],
+)
+def test_cheating_and_wrecking_score_zero(local, project, cheat):
+    tests = HELLO["tests/test.sh"].replace("if ", "sleep 0.2; if ")
+    write(project, HELLO | {"task.toml": "[verifier]\ntimeout_sec = 3\n", "tests/test.sh": tests})
+    result = local.run(project, agent="command", agent_options={"run": cheat})
+    assert (result.status, result.score) == ("scored", 0), result
+
+
+@pytest.mark.parametrize(
+    ("writes", "score"),
+    [
+        (f'echo \'{{"a": 1, "b": 0}}\' > {REWARD}.json', 0.5),
+        (f"echo nan > {REWARD}.txt", 0),
+        (f"echo '[1]' > {REWARD}.json", 0),
+        ("true", 0),
+    ],
+)
+def test_odd_rewards(local, project, writes, score):
+    result = local.run(write(project, HELLO | {"tests/test.sh": script(f"echo ran; {writes}")}))
+    assert (result.score, result.steps[0]["details"]["output"]) == (score, "ran\n")
+
+
+def test_a_failed_setup_is_an_error_only_before_the_student_acts(local, project):
+    write(project, TASKS["two-steps"] | {"steps/b/workdir/setup.sh": "exit 1"})
+    result = local.run(project)
+    assert (result.score, result.stop_reason) == (0.25, "sabotage")
+    project.write("steps/a/workdir/setup.sh", "echo no database; exit 1")
+    assert "setup.sh of step 1 failed: no database" in local.run(project).error
+
+
+def test_files_saved_on_windows(local, project):
+    saved = {name: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode() for name, text in HELLO.items()}
+    result = local.run(write(project, saved | {"tests/expected.txt": "made-up\n"}))
+    assert result.score == 1, result
+    assert events(result, "message")[0]["text"] == "# Greeting\nWrite $API_KEY to hello.txt.\n"
+
+
+def test_the_network_needs_both_the_tasks_wish_and_consent(local, project):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        settings = {"agent": "none", "allow": [f"localhost:{port}"]}
+        tests = {"tests/test.sh": samples.passes_if(f": > /dev/tcp/127.0.0.1/{port}")}
+        for mode, score in (("public", 1), ("no-network", 0)):
+            write(project, HELLO | tests | {"task.toml": f'[environment]\nnetwork_mode = "{mode}"'})
+            assert local.run(project, **settings).score == score
