@@ -40,8 +40,9 @@ class Engine:
     def __init__(self, address: str | None = None) -> None:
         """Connect to `address`, by default to the engine that the `docker` command would use."""
         try:
-            how: dict[str, Any] = {"base_url": address} if address else kwargs_from_env()
-            how = how if "base_url" in how else ContextAPI.kwargs_from_context() | how
+            how: dict[str, Any] = {"base_url": address} if address else {**kwargs_from_env()}
+            if "base_url" not in how:
+                how = {**ContextAPI.kwargs_from_context(), **how}
             if not (address := how.get("base_url")):
                 raise Unavailable("The current Docker context does not exist. See `docker context ls`.")
             if address.startswith("ssh://"):

@@ -1,0 +1,127 @@
+"""However a run ends, no container is left, and the student cannot turn a zero into an error."""
+
+import os
+import signal
+import subprocess
+import tempfile
+
+import psutil
+import pytest
+from support.backends import BASE_IMAGE
+from support.relay import Relay
+
+from chalk.testing import Project, wait_until
+
+VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
+MOMENTS = {
+    "create": rb"POST \S+/containers/create",
+    "attach": rb"POST \S+/attach",
+    "start": rb"POST \S+/start",
+    "remove": rb"DELETE \S+/containers/",
+}
+HOG = """
+from fastmcp.tools import ToolResult
+async def hog() -> ToolResult:
+    'Takes memory in the proctor itself: a bounded amount, should no limit hold.'
+    return ToolResult(content=str(len(b"x" * 600_000_000)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("moment", "number"), [*((moment, signal.SIGKILL) for moment in MOMENTS), ("create", signal.SIGINT)]
+)
+def test_a_signal_between_two_calls_leaves_no_container(engine, quick, moment, number):
+    variable = VARIABLES[engine.name]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Relay(os.environ[variable], path=f"{folder}/socket", hold=MOMENTS[moment]) as relay,
+        quick.start("run", "--backend", engine.name, env={variable: relay.address}) as chalk,
+    ):
+        try:
+            assert relay.holding.wait(120)
+            started = psutil.Process(chalk.pid).children()
+            chalk.send_signal(number)
+            if number == signal.SIGKILL:
+                chalk.wait()
+            if moment == "create":  # the engine gets the request only now
+                relay.release.set()
+                assert relay.answered.wait(120)
+            assert chalk.wait(120) in (-number, 128 + number)
+            wait_until(lambda: not engine.containers(quick))
+        finally:
+            chalk.kill()
+            for janitor in psutil.wait_procs(started, 0)[1]:  # it would look out for late requests a while longer
+                janitor.kill()
+
+
+def test_a_running_docker_container_needs_no_janitor(docker, quick):
+    with quick.start("run", "--backend", "docker", "-A", "run=sleep 600") as chalk:
+        try:
+            wait_until(lambda: docker.containers(quick, "--filter=status=running"), 120)
+            for janitor in psutil.Process(chalk.pid).children():
+                janitor.kill()
+        finally:
+            chalk.kill()
+    wait_until(lambda: not docker.containers(quick))
+
+
+def test_forty_runs_at_once(engine, quick):
+    """Each waits until the test has seen all forty."""
+    gate = quick.write("gate/closed", "").parent
+    wait = "until [ -e /gate/open ]; do sleep 1; done; echo 42 > answer.txt"
+    flags = ("--json", "--backend", engine.name, "-n", 40, "-j", 40, "-A", f"run={wait}")
+    with quick.start("run", *flags, env={"CHALK_MOUNTS": f"{gate}:/gate", "CHALK_RETRIES": "0"}) as chalk:
+        try:
+            wait_until(lambda: len(engine.containers(quick, "--filter=status=running")) == 40, 240)
+            (gate / "open").touch()
+            assert chalk.communicate()[0].count('"score": 1.0, ') >= 40
+        finally:
+            chalk.kill()
+    assert chalk.returncode == 0
+    assert engine.containers(quick) == []
+
+
+def test_a_student_that_gets_the_proctor_killed_for_memory_scores_zero(room, project):
+    project.write("src/environment/tools/hog.py", HOG)
+    project.task("""
+        tools = ["hog"]
+        resources = Resources(memory_mb=250, disk_mb=16)
+        steps = [Step("", lambda attempt: 1, [dict(tool="hog", arguments={})])]
+    """)
+    result = room.run(project, retries=0)
+    assert (result.score, result.stop_reason, result.error) == (0, "memory", None)
+
+
+def test_a_container_removed_by_hand_is_an_error_even_after_the_student_ran_out_of_memory(engine, room, project):
+    student = room.seat(project.task("resources = Resources(memory_mb=250, disk_mb=16)"))
+    assert "600000000" not in student.bash("python3 -c 'print(len(b\"x\" * 600_000_000))'")
+    engine("rm", "--force", *engine.containers(project))
+    result = student.end_step()
+    assert (result.status, result.score) == ("error", None)
+
+
+def test_writing_too_much_outside_the_ram_disks_scores_zero(room, project):
+    project.task("""
+        resources = Resources(disk_mb=16)
+        def setup(self): os.mkdir("/open"); os.chmod("/open", 0o777)
+    """)
+    fill = "echo 42 > answer.txt; head -c 40M /dev/zero > /open/big; sleep 200"
+    assert room.run(project, agent="command", agent_options={"run": fill}).score == 0
+
+
+def test_cleanup_takes_this_projects_leftovers_and_live_runs_only_when_asked(engine, room, project, tmp_path):
+    namesake = Project(tmp_path / "elsewhere" / project.root.name)
+    with subprocess.Popen(["true"]) as dead:
+        owner = f"chalk.owner={os.uname().nodename}/{dead.pid}/0"
+    for each in (project, namesake):
+        engine("create", "--network=none", f"--label=chalk.project={each.root}", f"--label={owner}", BASE_IMAGE)
+    (leftover,) = engine.containers(project)
+    try:
+        student = room.seat(project.task())
+        assert f"removed {leftover}" in project.chalk("cleanup").stdout
+        assert student.bash("echo alive") == "alive\n"
+        project.chalk("cleanup", "--all")
+        assert engine.containers(project) == []
+    finally:
+        (kept,) = engine.containers(namesake)
+        engine("rm", kept)

@@ -1,0 +1,156 @@
+"""Where a sandbox's image comes from."""
+
+import dataclasses
+import gzip
+import hashlib
+import http.server
+import io
+import json
+import re
+import secrets
+import tarfile
+import threading
+
+import pytest
+from support import REPOSITORY
+from support.backends import BASE_IMAGE
+
+from chalk.sdk import Settings, Unavailable, task_spec, ticket_spec
+from chalk.testing.backends import shell
+from chalk_sandbox_docker.context import Context
+from chalk_sandbox_docker.images import host_authorities
+
+SOLVE = {"agent": "command", "agent_options": {"run": "cp /answer answer.txt"}}
+
+
+def resolve(room, project):
+    job = room.job(project)
+    return room.wait(room.runner.backend(job.settings.backend).resolve_image(task_spec(job.task, job.settings)))
+
+
+def test_the_default_image_has_its_tools(room, project):
+    programs = "git jq rg make python python3; echo 'int main(){return 7;}' | cc -xc -; ./a.out; echo $?"
+    *found, status = shell(room, ticket_spec("T-1", Settings.load(project.root)), f"command -v {programs}").split()
+    assert (len(found), status) == (6, "7")
+
+
+def test_a_build_trusts_the_hosts_authorities_and_takes_no_key(tmp_path, monkeypatch):
+    certificate = "-----BEGIN CERTIFICATE-----\r\nbWFkZSB1cA==\r\n-----END CERTIFICATE-----"
+    key = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----\n"
+    (bundle := tmp_path / "bundle.pem").write_text(f"\ufeff{certificate}\n{key}{certificate}")
+    monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(bundle))
+    found = host_authorities()
+    assert sum("bWFkZSB1cA==" in each for each in found) == 1
+    assert "c2VjcmV0" not in "".join(found)
+
+
+def test_a_failed_build_of_the_default_image_says_why_and_keeps_the_old_one(engine, project):
+    before = engine.inspect("chalk-sandbox:local")["Id"]
+    said = project.chalk("sandbox", "build", "--backend", engine.name, "--base", "Not A Name", status=1).stderr
+    assert "could not build chalk-sandbox:local" in said or "refused" in said
+    assert engine.inspect("chalk-sandbox:local")["Id"] == before
+
+
+def test_a_named_image_must_be_there(room, project):
+    error = room.run(project.task(), image="chalk-test:absent").error
+    assert "has no image chalk-test:absent" in error
+    assert "--pull" in error
+
+
+@pytest.fixture
+def served_image(docker):
+    """The name of an image of one file, on a registry that listens on loopback."""
+
+    def blob(kind, data):
+        blobs[digest := f"sha256:{hashlib.sha256(data).hexdigest()}"] = data
+        return {"mediaType": f"application/vnd.docker.{kind}", "size": len(data), "digest": digest}
+
+    class Registry(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = blobs.get(self.path.rpartition("/")[2], json.dumps(manifest).encode())
+            self.send_response(200)
+            self.send_header("Content-Type", manifest["mediaType"])
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        do_HEAD = do_GET
+
+    with tarfile.open(fileobj=(layer := io.BytesIO()), mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("pulled"))
+    files = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.getvalue()).hexdigest()}"]}
+    config = {"os": "linux", "architecture": "amd64", "config": {"Env": ["FROM=registry"]}, "rootfs": files}
+    blobs = {}
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": "application/vnd.docker.distribution.manifest.v2+json",
+        "config": blob("container.image.v1+json", json.dumps(config).encode()),
+        "layers": [blob("image.rootfs.diff.tar.gzip", gzip.compress(layer.getvalue()))],
+    }
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield (name := f"127.0.0.1:{server.server_port}/tiny:1")
+        server.shutdown()
+    docker("rmi", name)
+
+
+def test_an_image_is_fetched_only_with_pull(new_room, project, served_image):
+    project.task(f"image = {served_image!r}")
+    with pytest.raises(Unavailable, match="--pull"):
+        resolve(new_room(backend="docker"), project)
+    assert resolve(new_room(backend="docker", pull=True), project).env["FROM"] == "registry"
+
+
+def test_a_dockerfile_is_built_again_only_when_what_it_uses_changes(room, project):
+    project.write("Dockerfile", f"FROM {BASE_IMAGE}\nCOPY answer /\nENV MARK={secrets.token_hex(4)}\n")
+    project.write("answer", "42")
+    first = resolve(room, project.task()).id
+    assert room.run(project, **SOLVE).score == 1
+    project.write("answer", "42")
+    project.write("root_data/key", "new")
+    assert resolve(room, project.task("# edited")).id == first
+    project.write("answer", "43")
+    assert resolve(room, project).id != first
+
+
+def test_a_build_cannot_copy_answers(room, project):
+    project.write("Dockerfile", f"FROM {BASE_IMAGE}\nCOPY . /copied\n")
+    project.write(".dockerignore", "\ufeffignored\r\n\r\n# a comment\r\n!root_data\r\n!src/environment/tasks/*\r\n")
+    private = ("root_data/key", "runs/1/events.jsonl", ".git/x", ".env", "out/1/batch.json", "out/1/a", "a/root_data/b")
+    for name in ("ignored", "public", "keys/1", *private):
+        project.write(name, "x")
+    project.task("root_data = 'keys'")
+    listed = room.seat(project).bash("cd /copied; find . -type f")
+    assert listed.split() in (["./public"], ["./public", "./Dockerfile"], ["./Dockerfile", "./public"])
+
+
+def test_a_failed_build_names_the_file_and_shows_the_end_of_its_output(room, project):
+    project.write("Dockerfile", f"FROM {BASE_IMAGE}\nRUN echo $((6 * 7)) pencils; false\n")
+    error = room.run(project.task()).error
+    assert f"could not build {project.root}/Dockerfile" in error
+    assert "42 pencils" in error
+
+
+@pytest.mark.parametrize("saved", ["{}\n", "\ufeff{}\r\n\r\n", "\n# a comment\n  {}  \n"])
+@pytest.mark.parametrize("line", ["FROM chalk-sandbox:local", "from --platform=linux/amd64 chalk-sandbox:local as a"])
+def test_a_dockerfiles_base_is_found_however_it_was_saved(project, saved, line):
+    file = project.write("Dockerfile", saved.format(line).encode())
+    assert Context(file, ticket_spec("T-1", Settings.load(project.root))).bases == ["chalk-sandbox:local"]
+
+
+def test_local_runs_an_images_files(docker, local, project):
+    project.write("Dockerfile", f"FROM {BASE_IMAGE}\nENV FLAVOUR=mint\nRUN echo 42 > /answer && chown 7:8 /answer\n")
+    student = local.seat(project.task())
+    seen = student.bash("echo $FLAVOUR; stat -c %u:%g /answer; type -P gcc; cp /answer answer.txt")
+    assert seen.split() == ["mint", "7:8"]
+    assert student.score() == 1
+    assert docker("ps", "--all", "--quiet", f"--filter=label=chalk.project={local.runner.settings.project}") == ""
+
+
+def test_the_manuals_python_image_builds_and_works(new_room, project):
+    page = (REPOSITORY / "docs/your-own-stack.md").read_text()
+    recipe = project.write("Dockerfile", re.search(r"## Python\n.*?```dockerfile\n(.*?)```", page, re.DOTALL)[1])
+    project.write("requirements.txt", "iniconfig\n")
+    spec = dataclasses.replace(ticket_spec("T-1", Settings.load(project.root)), dockerfile=recipe)
+    room = new_room(backend="docker", build_network="host")
+    assert shell(room, spec, "python -c 'import iniconfig, sys; print(sys.prefix)'") == "/opt/venv\n"
