@@ -125,3 +125,10 @@ def test_the_public_names():
         *("Attempt", "ChalkError", "Completed", "Limits", "ProtectedStore", "Repo", "Resources", "Score", "Step"),
         *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "open_run"),
     }
+
+
+def test_a_base_needs_no_id_and_a_task_does(project):
+    project.task().write("src/environment/tasks/base.py", "import chalk\nclass Shared(chalk.Task): tools = ['bash']")
+    project.chalk("check")
+    project.write("src/environment/tasks/nameless.py", "import chalk\nclass Nameless(chalk.Task): steps = []")
+    assert "(Nameless): a task needs an id" in project.chalk("check", status=1).stderr

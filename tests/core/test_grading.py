@@ -147,7 +147,8 @@ def test_a_student_that_gets_the_proctor_killed_scores_zero(classroom, project):
     # Shared memory belongs to no process, so killing the student frees none of it. At most 600 MB is taken.
     hog = (
         "import ctypes as t; c = t.CDLL(None); c.shmat.restype = t.c_void_p; n = 1 << 20\n"
-        "for _ in range(600): at = c.shmat(c.shmget(0, n, 0o1600), None, 0); t.memset(at, 1, n); c.shmdt(t.c_void_p(at))"
+        "for _ in range(600):\n"
+        "  at = c.shmat(c.shmget(0, n, 0o1600), None, 0); t.memset(at, 1, n); c.shmdt(t.c_void_p(at))"
     )
     run = f"echo 0 > /proc/self/oom_score_adj; /.chalk/python/bin/python -S -c '{hog}'"
     result = classroom.run(project, agent="command", agent_options={"run": run})

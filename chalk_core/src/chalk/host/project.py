@@ -98,7 +98,7 @@ class Environment:
         for task_class in found:
             if hasattr(task_class, "id"):
                 yield task_class
-            elif not task_class.__subclasses__() and not task_class.__name__.startswith("_"):
+            elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
                 self.problems.append(f'{_name(task_class)}: a task needs an id, such as id = "fix-bug".')
 
     def _specs(self, task_class: type[Task]) -> Iterator[TaskSpec]:
