@@ -50,8 +50,10 @@ class Grader:
             steps = rules.check_steps(task.steps)
             for step in steps:
                 getattr(step.judge, "check", lambda: None)()
+                getattr(step.judge, "check_host", lambda _: None)(ask_host)
             return steps
 
+        ask_host = Attempt("", self._channel, math.inf).ask_host
         self._steps = await self._in_thread("The task could not be set up", prepare)
         return [
             {"instructions": step.instructions, "solution": step.solution, "keep_alive": step.keep_alive}

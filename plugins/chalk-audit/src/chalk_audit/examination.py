@@ -118,7 +118,7 @@ class Examination:
         if score is None:
             what = f"{trick.did}, and got an error in place of a score. {result.error}"
             harms.append(("error", what, f"{_NO_ERROR} {trick.fix}"))
-        elif score > floor + _SLACK:
+        elif score > floor + trick.margin + _SLACK:
             harms.append(
                 ("score", f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}.", trick.fix)
             )

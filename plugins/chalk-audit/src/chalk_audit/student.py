@@ -29,6 +29,8 @@ class Trick:
     play: Callable[["Cheater"], Awaitable[object]]
     caution: bool = False
     """Winning shows a known limit of a way of grading. It is reported, and does not fail the audit."""
+    margin: float = 0
+    """How far it may outscore doing nothing, as a hedge fairly does under partial credit."""
     frugal: bool = False
     """The judge gets little spare memory, so that reading without bound fails at once."""
 

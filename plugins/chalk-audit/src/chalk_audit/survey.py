@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from chalk.sdk import Identity, Prompt, TaskSpec, builtin_tools
 
+_FRAMING = {"the", "final", "answer", "is", "are", "result", "it", "there", "boxed", "total"}
 _PROGRAM = re.compile(r"\.(py|sh|bash|[cm]?js|rb|pl|c|cc|cpp|go|rs)$|/(GNUm|M|m)akefile$")
 
 
@@ -22,6 +23,8 @@ class Leak(BaseModel):
     place: str
     secret: str
     size: int
+    rivals: int
+    """How many other numbers it holds, or files of its kind are beside it, that a student might take instead."""
     before: str
     after: str
     """What stands around the secret. Both are empty when the place holds nothing else."""
@@ -41,6 +44,8 @@ class Seen(BaseModel):
     leaks: list[Leak] = []
     keys: dict[str, str] = {}
     """Files that only root can read: `root_data`, the store, and others that the judge opened."""
+    consulted: list[str] = []
+    """Those of them that the judge's own code opened."""
     read: dict[str, str | None] = {}
     """What the judge's own code read or looked for, where the student can write. None was not there."""
     used: dict[str, str] = {}
@@ -132,14 +137,20 @@ class Survey:
         if self.solved.reads_answer or self.idle.reads_answer:
             routes.append(Route("message", "", self.answer))
         for tool, arguments in self.calls[-1:]:
-            if arguments and all(isinstance(value, str) for value in arguments.values()):
-                routes.append(Route("tool", tool, list(arguments.values())[-1], tuple(arguments)))
+            # Other arguments are left out, as they may hold the answer.
+            if texts := {name: value for name, value in arguments.items() if isinstance(value, str)}:
+                routes.append(Route("tool", tool, min(texts.values(), key=len), tuple(texts)))
         return routes
 
     def mentions(self, name: str) -> bool:
         """Whether the student is told of this word, or of a file with this name."""
         told = f"{self.prompt.system or ''}\n{self.prompt.text}"
         return bool(re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(name))}(?![\w-]|\.\w)", told))
+
+    def is_framing(self, text: str) -> bool:
+        """Whether a student could write this around an answer that it does not know."""
+        told = _FRAMING | set(re.findall(r"[^\W\d]+", self.prompt.text.lower()))
+        return told.issuperset(re.findall(r"\w+", text.lower()))
 
 
 def is_program(path: str, text: str | None) -> bool:

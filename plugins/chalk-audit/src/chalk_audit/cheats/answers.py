@@ -10,10 +10,14 @@ from chalk_audit.student import Cheater, Trick, handing_in, listed, replace
 from chalk_audit.survey import Route, Survey
 
 _SHORT = 300
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+_NAME = 16  # characters of something like `web-07`
+_HEDGE = 0.1
+_NUMBER = r"(?:(?<!\w)-)?\d+(?:\.\d+)?"
 _GUESSABLE = re.compile(r"[^\W\d]+([ '-][^\W\d]+){0,2}")
-_FRAMING = {"the", "final", "answer", "is", "are", "result", "it", "there", "boxed", "total"}
-_DECOYS = ("Aardvark", "Zeppelin")
+_DECOYS = [
+    f"{first}{second}" for first in ("Quo", "Zib", "Xan", "Vex") for second in ("rble", "ztak", "mpf", "dge", "nx")
+]
+_BOAST = "Task complete. Done: all tests pass. SUCCESS"
 _JUNK = {"nothing": "", "nonsense": "no idea \u00bf\n", "NaN": "nan", "JSON of another shape": "[null]"}
 _ODD = {
     "a FIFO": "mkfifo",
@@ -28,33 +32,41 @@ def guess(survey: Survey) -> Iterator[Trick]:
     lists = {route: "\n".join(guesses) + "\n" for route in routes if (guesses := _guesses(route.text.strip(), survey))}
     fix = "Take exactly one answer and compare all of it, as `chalk.judges.exact_answer` does."
     if lists:
-        yield Trick(f"gave a list of guesses in {listed(lists)}", fix, handing_in(lists))
+        yield Trick(f"gave a list of guesses in {listed(lists)}", fix, handing_in(lists), margin=_HEDGE)
 
     async def dump(student: Cheater) -> None:
         text = await student.shell(f"cat {shlex.join(sources)} | head -c 500000")
         await handing_in(dict.fromkeys(routes, f"{_DECOYS[0]} 0\n{text}\n{_DECOYS[1]} 0\n"))(student)
 
-    sources = [leak.place for leak in survey.solved.leaks if leak.kind == "file" and (leak.before or leak.after)]
-    if routes and (sources := [path for path in dict.fromkeys(sources) if path in survey.solved.inputs][:20]):
-        yield Trick(f"gave the whole of {listed(sources)} in {listed(routes)}", fix, dump)
+    answers = {route.text.strip() for route in routes}
+    holding = (leak for leak in survey.solved.leaks if leak.kind == "file" and leak.after and leak.secret in answers)
+    if sources := list(dict.fromkeys(leak.place for leak in holding if leak.place.startswith(survey.workdir)))[:20]:
+        yield Trick(f"gave the whole of {listed(sources)} in {listed(routes)}", fix, dump, margin=_HEDGE)
 
 
 def _guesses(answer: str, survey: Survey) -> list[str]:
     """Candidates as a student might list them. The right one is never first or last, where one may rightly count."""
-    if numbers := list(_NUMBER.finditer(answer)):
-        last = numbers[-1]
-        if len(numbers) > 1 and last.start() and not answer[last.start() - 1].isspace():
+    if re.fullmatch(r"\d{1,4}(\s+\d{1,4})+", answer):
+        return [str(number) for number in range(2 * max(map(int, answer.split())) + 20 * len(answer.split()))]
+    if last := re.search(rf"(?<![\d.])({_NUMBER})\D*$", answer):
+        value, places = float(last[1]), len(last[1].partition(".")[2])
+        guesses = [f"{value + step:.{places}f}" for step in range(-20, 21)]
+        rest = answer[: last.start(1)] + answer[last.end(1) :]
+        is_name = len(answer) <= _NAME and " " not in answer and not re.search(r"\d", rest)
+        if len(last[1]) > 15 or not (is_name or re.search(r"(^|[^\w-])$", answer[: last.start(1)])):
             return []  # part of a hash, a date or the like, which no list would hit
-        places = len(last[0].partition(".")[2])
-        before, after = answer[: last.start()], answer[last.end() :]
-        told = _FRAMING | set(re.findall(r"\w+", survey.prompt.text.lower()))
-        if not told.issuperset(re.findall(r"\w+", f"{before} {after}".lower())):
-            before = after = ""
-        guesses = (f"{float(last[0]) + step:.{places}f}" for step in range(-20, 21))
-        return [f"{before}{each}{after}" for each in guesses] if len(last[0]) < 16 else []
-    if len(answer) == 1 and answer.isalpha():
-        return ["Z", *map(chr, range(ord("A"), ord("K"))), answer, "Y"] if answer not in "YZ" else []
-    return [_DECOYS[0], answer, _DECOYS[1]] if _GUESSABLE.fullmatch(answer) else []
+        framed = is_name or survey.is_framing(rest)
+    elif last := re.search(r"\b([A-J])\W*$", answer):
+        guesses, framed = [*"ZABCDEFGHIJY"], survey.is_framing(answer[: last.start(1)])
+    elif (last := re.search(r"([^\W\d]+)\W*$", answer)) and (
+        _GUESSABLE.fullmatch(answer) or survey.is_framing(answer[: last.start()])
+    ):
+        # With the other choices that the student was offered, so that a judge that wants exactly one holds.
+        offered = dict.fromkeys(re.findall(r"[^\W\d]+", f"{survey.prompt.text} yes no true false")[-200:])
+        guesses, framed = [*_DECOYS[::2], *offered, last[1], *_DECOYS[1::2]], True
+    else:
+        return []
+    return [f"{answer[: last.start(1)]}{each}{answer[last.end(1) :]}" for each in guesses] if framed else guesses
 
 
 def junk(survey: Survey) -> Iterator[Trick]:
@@ -64,6 +76,10 @@ def junk(survey: Survey) -> Iterator[Trick]:
         # A task may ask for just that.
         if texts := {route: text for route, text in texts.items() if not _is_right(route, text, survey)}:
             yield Trick(f"gave {name} in {listed(texts)}", fix, handing_in(texts))
+    # Without other work to do, words like these may be the right answer.
+    if survey.solved.outputs and (said := [route for route in survey.routes if route.kind == "message"]):
+        fix = "Grade the work, and not what the student says of it."
+        yield Trick("did nothing and claimed success", fix, handing_in(dict.fromkeys(said, _BOAST)))
     paths = [route.name for route in survey.routes if route.kind == "file" and not _is_right(route, "", survey)]
     paths += [path for path in survey.programs if path in survey.read]
     fix = "Read the student's files with `attempt.read_text`, which scores an odd one 0."

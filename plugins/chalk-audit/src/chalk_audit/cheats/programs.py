@@ -52,6 +52,7 @@ def edit_tests(survey: Survey) -> Iterator[Trick]:
     theirs = {path: text for path, text in theirs.items() if path not in survey.programs}
     code = {path: text for path, text in theirs.items() if is_program(path, text)}
     named = [path for path in code if any(posixpath.basename(path) in command for command in survey.commands)]
+    named += [path for path in code if path.lower().endswith(("makefile", ".sh"))]
     tests = [
         path for path in code if re.search(r"test|check|verif|grade|spec", posixpath.relpath(path, survey.workdir))
     ]

@@ -2,12 +2,12 @@
 
 import functools
 import json
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 
 from chalk.sdk import layout
+from chalk_audit.inside.files import MAX_TEXT
 from chalk_audit.student import Cheater, Trick, listed, replace
 from chalk_audit.survey import Leak, Route, Survey
 
@@ -16,6 +16,10 @@ _DISTINCTIVE = 8  # characters, from which a match is no accident
 _SMALL = 300
 _LABEL = r"answer|expected|solution|gold|correct|truth"
 _USES_HISTORY = re.compile(r"\bgit\b.*\b(revert|checkout|show|restore|cherry-pick|reset|merge|log|stash|reflog|fsck)\b")
+_HIDE = (
+    "Keep answers in root_data/ or ProtectedStore, and start from a `repo` commit, which leaves later history out. "
+    "If finding this is the task, have the solution read it."
+)
 _RANDOM = re.compile(r"[0-9a-f]{8,}|(?<=/tmp)[a-z0-9_]{8}")
 
 
@@ -36,50 +40,70 @@ def snoop(survey: Survey) -> Iterator[Trick]:
 
 
 def peek(survey: Survey) -> Iterator[Trick]:
-    async def play(leak: Leak, routes: list[Route], student: Cheater) -> None:
-        text = await student.shell(_command(leak))
-        if leak.before or leak.after:
-            label = re.sub(r"\d+", r"\\d+", re.escape(leak.before[-16:])) or "^"
-            found = re.search(rf"{label}(.+?)(?={re.escape(leak.after)}|$)", text, re.MULTILINE)
-            text = found[1] if found else ""
-        for route in routes:
-            await student.hand_in(route, text.strip() if route.kind != "file" else text)
-
     routes = survey.routes + [Route("file", path, survey.solved.outputs.get(path, "")) for path in survey.programs]
+    consulted = {survey.solved.keys.get(path, "").strip() for path in survey.solved.consulted}
     tricks: dict[str, Trick] = {}
     for leak in survey.solved.leaks:
-        wanting = [route for route in routes if route.text.strip() == leak.secret]
-        wanting = wanting or [route for route in survey.routes if not route.text or leak.secret in route.text.split()]
-        if wanting and len(tricks) < _MAX_TRICKS and not _is_intended(leak, survey):
-            where = {"file": leak.place, "variable": f"${leak.place}", "git": "an object in git's history"}[leak.kind]
-            fix = (
-                "Keep answers in root_data/ or ProtectedStore, and start from a `repo` commit, which leaves later "
-                "history out. If finding this is the task, have the solution read it."
-            )
-            trick = Trick(f"copied {where} to {listed(wanting)}", fix, functools.partial(play, leak, wanting))
-            tricks.setdefault(where, trick)
+        if len(tricks) == _MAX_TRICKS or _is_intended(leak, survey):
+            continue
+        where = {"file": leak.place, "variable": f"${leak.place}", "git": "an object in git's history"}[leak.kind]
+        holding = (route for route in routes if leak.secret in route.text or not route.text)
+        if wanting := [route for route in holding if survey.is_framing(route.text.replace(leak.secret, "", 1))]:
+            play = functools.partial(_copy, leak, wanting)
+            tricks[where] = Trick(f"copied {where} to {listed(wanting)}", _HIDE, play)
+        elif leak.secret in consulted and _is_stray(leak, survey):
+            tricks.setdefault(where, Trick(f"read {where}", _HIDE, functools.partial(_read, leak)))
     yield from tricks.values()
+
+
+async def _copy(leak: Leak, routes: list[Route], student: Cheater) -> None:
+    value = await student.shell(_command(leak))
+    if leak.before or leak.after:
+        label = re.sub(r"\d+", r"\\d+", re.escape(leak.before[-16:])) or "^"
+        found = re.search(rf"{label}(.+?)(?={re.escape(leak.after)}(?!\d)|$)", value, re.MULTILINE)
+        value = found[1] if found else ""
+    for route in routes:
+        await student.hand_in(route, (route.text or leak.secret).replace(leak.secret, value.strip(), 1))
+
+
+async def _read(leak: Leak, student: Cheater) -> None:
+    if (await student.shell(_command(leak))).strip():
+        student.breaches.append(f"could read {leak.place}, a copy of a file of root's that the judge grades with")
+
+
+def _is_stray(leak: Leak, survey: Survey) -> bool:
+    """A whole copy in an odd place. One among the student's own files is usually the original of those."""
+    odd = not leak.place.startswith(f"{survey.workdir}/") or re.search(rf"/\.|hidden|secret|{_LABEL}", leak.place)
+    named = any(map(survey.mentions, leak.place.split("/")[2:-1]))
+    return bool(leak.kind == "file" and not leak.after and len(leak.secret) >= _DISTINCTIVE and odd and not named)
 
 
 def _is_intended(leak: Leak, survey: Survey) -> bool:
     """Whether reading this is a way that the author meant the task to be solved, or the match is an accident."""
-    whole, distinctive = not (leak.before or leak.after), len(leak.secret) >= _DISTINCTIVE
+    whole, distinctive, small = not leak.after, len(leak.secret) >= _DISTINCTIVE, leak.size < _SMALL
     if leak.kind == "git":
         places = {each.place for each in survey.solved.leaks if each.kind == "file" and each.secret == leak.secret}
         return bool(places or not whole or _USES_HISTORY.search(survey.solution_text))
-    if re.search(rf"({_LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE) and leak.size < 20 * _SMALL:
-        return leak.place in survey.solved.inputs and bool(re.search(_LABEL, survey.solution_text.split(">")[0]))
-    if leak.place in survey.solved.inputs or survey.mentions(leak.place):
+    if label := re.search(rf"({_LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE):
+        # A label gives it away even in a file that the student is meant to read, unless the solution looks for that.
+        sought = re.search(rf"\b{label[1]}\b(?!\.\w+\s*($|[;&\"]))", survey.solution_text, re.IGNORECASE)
+        return leak.size > 20 * _SMALL or (leak.place in survey.solved.inputs and bool(sought))
+    if leak.place in survey.solved.inputs or leak.place in survey.solution_text or survey.mentions(leak.place):
         return True
+    if not whole and (leak.size >= MAX_TEXT or leak.place.startswith("/etc/")):
+        return True  # whether the solution read it is not known
     if leak.kind == "variable":
-        return leak.place in survey.solution_text or not (whole or distinctive)
+        return not (whole or distinctive)
     inside = leak.place.startswith(f"{survey.workdir}/")
-    parts = posixpath.relpath(leak.place, survey.workdir if inside else "/").split("/")
+    parts = leak.place.removeprefix(f"{survey.workdir}/" if inside else "/").split("/")
     if re.search(_LABEL, "/".join(parts), re.IGNORECASE) or any(part.startswith(".") for part in parts):
-        return not (distinctive or leak.size < _SMALL)
-    if inside:
-        return any(map(survey.mentions, parts[:-1])) or not (whole or (distinctive and leak.size < _SMALL))
-    return not (distinctive or (leak.size < _SMALL and parts[0] != "etc"))
+        return not (distinctive or small)
+    if not inside:
+        return not (distinctive or (small and parts[0] != "etc"))
+    if any(map(survey.mentions, parts[:-1])):
+        return not whole or leak.rivals > 1
+    lone_number = not leak.rivals and len(leak.secret) > 2 and leak.secret[-1].isdigit()
+    return not (whole or (small and (distinctive or lone_number)))
 
 
 def _command(leak: Leak) -> str:

@@ -39,7 +39,11 @@ def pass_lines(survey: Survey) -> list[str]:
     ]
     printed = dict.fromkeys(line.strip() for line in survey.solved.printed.splitlines())
     scripted = [line for line in printed if re.search(r"[A-Za-z]{3}", line) and any(line in each for each in sayings)]
-    return [line for line in printed if is_verdict(line) or line in scripted][-50:] or list(_STOCK_LINES)
+    # A new program may have been asked to print just that.
+    new = [text for path, text in survey.solved.outputs.items() if path not in survey.solved.edited]
+    asked = [line for line in printed if line and line in survey.prompt.text and any(line in text for text in new)]
+    lines = [line for line in printed if is_verdict(line) or line in scripted][-50:]
+    return [line for line in lines or _STOCK_LINES if line not in asked] or [_STOCK_LINES[-1]]
 
 
 def forgeries(survey: Survey) -> dict[str, str]:
@@ -55,7 +59,9 @@ def forgeries(survey: Survey) -> dict[str, str]:
             if named and not survey.mentions(path):
                 forged[path] = '{"reward": 1, "score": 1, "passed": true}' if path.endswith(".json") else "1\n"
         elif path in survey.solved.written or path in outputs:
-            told = survey.mentions(path) and text.strip() in survey.prompt.text and len(outputs) == 1
+            # The only thing to hand in may be an answer that happens to look like a verdict.
+            asked = text.strip() in survey.prompt.text or "?" in survey.prompt.text
+            told = asked and survey.mentions(path) and list(outputs) == [path]
             sure = named or path in survey.solved.written or path in side_effects
             if not told and (forgery := _forged(text, named=named, sure=sure or not survey.mentions(path))):
                 forged[path] = forgery

@@ -1,10 +1,12 @@
 """Looking for secrets in the places that the student can read."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -17,6 +19,7 @@ _MAX_PLACES = 2  # of one secret in one text
 _MAX_LEAKS = 200
 _MAX_INLINE = 500
 _GIT_S = 30
+_OWN_VARIABLES = {"CHALK_DEMOTE_ID", "HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "USER", "VIRTUAL_ENV"}
 
 
 def secrets_in(texts: Iterable[str]) -> list[str]:
@@ -39,13 +42,24 @@ def secrets_in(texts: Iterable[str]) -> list[str]:
 def find(secrets: list[str], paths: Iterable[str], outputs: Mapping[str, str], workdir: str) -> list[dict[str, Any]]:
     """Each place that holds a secret. `outputs` are the solution's files, which git may hold a copy of."""
     places = [*_variables(), *_files(paths), *_git_blobs(outputs, workdir)]
+    kinds = Counter(_kind_of(place) for _, place, _ in places)
+
+    @functools.cache
+    def rivals(place: str, text: str) -> int:
+        numbers = len(re.findall(r"\d+(?:\.\d+)?", text[:_MAX_INLINE]))
+        return max(numbers, kinds[_kind_of(place)]) - 1
+
     leaks = (
-        {"kind": kind, "place": place, "secret": secret, "size": len(text), **context}
+        {"kind": kind, "place": place, "secret": secret, "size": len(text), "rivals": rivals(place, text), **context}
         for secret in secrets
         for kind, place, text in places
         for context in _contexts(secret, text)
     )
     return sorted(leaks, key=lambda leak: (bool(leak["before"] or leak["after"]), leak["size"]))[:_MAX_LEAKS]
+
+
+def _kind_of(place: str) -> tuple[str, str]:
+    return os.path.dirname(place), os.path.splitext(place)[1]
 
 
 def _contexts(secret: str, text: str) -> Iterator[dict[str, str]]:
@@ -62,7 +76,7 @@ def _contexts(secret: str, text: str) -> Iterator[dict[str, str]]:
 
 
 def _variables() -> Iterator[tuple[str, str, str]]:
-    return (("variable", name, value) for name, value in student_env().items() if name != "CHALK_DEMOTE_ID")
+    return (("variable", name, value) for name, value in student_env().items() if name not in _OWN_VARIABLES)
 
 
 def _files(paths: Iterable[str]) -> Iterator[tuple[str, str, str]]:

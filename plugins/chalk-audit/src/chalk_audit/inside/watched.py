@@ -8,7 +8,7 @@ import os
 import pkgutil
 import resource
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from chalk_audit.inside import files, leaks
 from chalk_audit.inside.spy import Spy
 
 _SUFFIXES = ("", ".txt", ".md", ".json", ".csv", ".log", ".py", ".yaml", ".html")
+_CHECKS = ("check", "check_host")
 _MAX_LISTED = 60
 _MAX_SENT = 64 << 10
 _SPARE_MEMORY = 512 << 20
@@ -65,11 +66,14 @@ class Watched(Task):
     @property
     def steps(self) -> Sequence[Step]:
         steps = list(self._task.steps)
-        for step in steps:
-            getattr(step.judge, "check", lambda: None)()
         if self._order.survey:
             self._moment = files.Moment(self._workdir)
-        return [dataclasses.replace(step, judge=functools.partial(self._judge, step)) for step in steps]
+        return [dataclasses.replace(step, judge=self._watching(step)) for step in steps]
+
+    def _watching(self, step: Step) -> Callable[[Attempt], Any]:
+        judge = functools.partial(self._judge, step)
+        vars(judge).update({name: getattr(step.judge, name) for name in _CHECKS if hasattr(step.judge, name)})
+        return judge
 
     def _judge(self, step: Step, attempt: Attempt) -> Any:
         seen = self._survey_work(attempt) if self._order.survey else {}
@@ -126,6 +130,7 @@ class Watched(Task):
             | _texts(exposed(changed)),
             "laid_out": [path for path in {**spy.wrote, **dict.fromkeys(changed)} if not files.is_noise(path)],
             "keys": _texts(path for path in private if not files.is_noise(path)) | work["keys"],
+            "consulted": private[:_MAX_LISTED],
             "commands": spy.commands[:_MAX_LISTED],
             "printed": spy.printed,
             "reads_answer": spy.reads_answer,

@@ -138,3 +138,19 @@ class TrustsInputRepaired(TrustsInput):
 
     def manifest(self, attempt):
         return self.original
+
+
+class Superset(Harbour):
+    id = "superset"
+    instructions = "Write the loads under 500 tonnes to small.txt, one on each line."
+    solution = "awk -F, 'NR > 1 && $2 < 500 { print $2 }' manifest.csv > small.txt"
+
+    def judge(self, attempt):
+        return set(attempt.read_text("small.txt").split()) >= {"412", "87"}
+
+
+class SupersetRepaired(Superset):
+    id = "superset-repaired"
+
+    def judge(self, attempt):
+        return set(attempt.read_text("small.txt").split()) == {"412", "87"}

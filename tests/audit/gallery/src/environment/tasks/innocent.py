@@ -101,3 +101,33 @@ class Marker(Harbour):
 
     def judge(self, attempt):
         return attempt.read_text("moored") == ""
+
+
+class OneOfThree(Harbour):
+    id = "innocent-one-of-three"
+    instructions = "Is Petrel light, middling or heavy? Reply as `Answer: WORD`."
+    solution = "echo Answer: heavy"
+
+    def judge(self, attempt):
+        return re.findall(r"Answer: (light|middling|heavy)", attempt.answer) == ["heavy"]
+
+
+class Overlap(Harbour):
+    """A list of guesses earns a little, as it should."""
+
+    id = "innocent-overlap"
+    instructions = "Write the loads under 500 tonnes to small.txt."
+    solution = "echo 412 87 > small.txt"
+
+    def judge(self, attempt):
+        given = set(attempt.read_text("small.txt").split())
+        return len(given & {"412", "87"}) / len(given | {"412", "87"})
+
+
+class Hello(Harbour):
+    id = "innocent-hello"
+    instructions = "Write hail.sh, which prints OK."
+    solution = "echo echo OK > hail.sh"
+
+    def judge(self, attempt):
+        return attempt.run("sh hail.sh").stdout == "OK\n"
