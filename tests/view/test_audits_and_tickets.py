@@ -13,7 +13,7 @@ def test_a_finding_leads_to_its_transcript(project, page):
     expect(page.locator(".subject h3")).to_have_text(["not soundlenient", "soundsound"])
     expect(page.get_by_text("Mean score")).to_have_count(0)
     page.locator(".finding", has_text="Doing nothing scored 1").get_by_role("link").click()
-    expect(page.locator("#run .facts")).to_contain_text("student none")
+    expect(page.locator("#run .facts b").first).to_have_text("none")
     expect(page.locator(".verdict .badge")).to_have_text("1")
     page.get_by_role("link", name="Batches").click()
     expect(page.locator("tbody")).to_contain_text("1 of 2 sound")

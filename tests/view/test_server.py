@@ -95,6 +95,7 @@ def test_the_browser_gets_the_secret_from_a_private_file(project, page):
         assert Path(urlsplit(asked).path).parent.stat().st_mode & 0o077 == 0
         page.goto(asked)
         page.wait_for_url(re.compile(re.escape(f"{url}#batch=first")))
+    assert not Path(urlsplit(asked).path).parent.exists()
 
 
 def test_errors_name_the_cause(project):

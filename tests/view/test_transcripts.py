@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from view.stage import SHAPES, call, store_long_run, store_run, viewing
 
 from chalk.sdk import EVENTS, RunLog
+from chalk_gateway.testing import Call, Error, Say, ScriptedModel
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 MARKUP = '</script><!--<script>"><img src=x onerror="window.ran=1"><b id=made>&amp;'
@@ -35,6 +36,22 @@ def test_a_real_run_is_followed_to_its_verdict(local, project, page):
         expect(page.locator(".verdict .badge")).to_have_text("1")
         expect(page.locator("#run h2 .badge")).to_have_text("1")
         expect(page.locator(".tool")).to_have_count(4)
+
+
+def test_model_calls_are_shown_with_their_cost(project, page):
+    project.task().write("chalk.toml", "[prices.scripted]\ninput = 1000\noutput = 0")
+    script = [Error(529), Say(calls=[Call("bash", {"command": "echo 42 > answer.txt"})]), Say("Done.", reasoning="Hm.")]
+    with ScriptedModel(script) as model:
+        project.run("--backend", "local", "--agent", "builtin", "--model", "anthropic/scripted", env=model.env())
+    with viewing(project) as url:
+        page.goto(url)
+        page.get_by_role("link", name="example #1").click()
+        expect(page.locator("summary")).to_contain_text(["model error", "100 in, 10 out", "$0.10"])
+        expect(page.locator("#run .facts")).to_contain_text("tokens 220cost $0.20")
+        expect(page.locator(".student .prose")).to_have_text(["Hm.", "Done."])
+        expect(page.locator(".student")).to_have_count(1)
+        page.locator("summary").last.click()
+        expect(page.locator(".unfolded")).to_contain_text("routehost")
 
 
 def test_a_real_students_markup_and_escape_codes_stay_text(local, project, batch, visit_either, page):

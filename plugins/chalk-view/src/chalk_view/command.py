@@ -1,6 +1,7 @@
 """`chalk view`."""
 
 import os
+import signal
 import sys
 import tempfile
 import threading
@@ -36,6 +37,7 @@ def view(
         write_static(library, output)
         echo(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
         return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that the private folder is removed
     with Server(library, port) as server, tempfile.TemporaryDirectory(prefix="chalk-view-") as private:
         echo(server.url)
         note(f"Showing {folder} to whoever has that address, on this machine only. Ctrl-C stops it.")

@@ -10,7 +10,17 @@ from pathlib import Path
 
 from chalk.sdk import EVENTS, RESULT, Result
 from chalk_view.figures import as_row, figures, summarise
-from chalk_view.folders import Json, find_runs, has_index, is_plain, read_ended, read_index, read_unfinished, subfolders
+from chalk_view.folders import (
+    UNFINISHED,
+    Json,
+    find_runs,
+    has_index,
+    is_plain,
+    read_ended,
+    read_index,
+    read_unfinished,
+    subfolders,
+)
 
 _PART_BYTES = 2 << 20
 _BEGINNING_BYTES = 100
@@ -104,9 +114,10 @@ class Library:
             about["planned"] = len(stored.get("tasks", ())) * stored.get("runs", 0)
             about["options"] = stored.get("agent_options")
         elif kind == "audit":
-            about["outcome"] = f"{sum(task['sound'] for task in stored['tasks'])} of {len(stored['tasks'])} sound"
+            sound = [task["sound"] for task in stored["tasks"]]
+            about["outcome"] = f"{sum(sound)} of {len(sound)} sound" if sound else UNFINISHED
         else:
-            about["outcome"] = ", ".join(dict.fromkeys(ticket["outcome"] for ticket in stored["tickets"]))
+            about["outcome"] = ", ".join(dict.fromkeys(ticket["outcome"] for ticket in stored["tickets"])) or UNFINISHED
         return about
 
     def _results(self, batch: str) -> dict[str, Result]:

@@ -2,7 +2,7 @@
 import { compare, diff, isDiff } from "./diff.js";
 import { asText, badge, h } from "./dom.js";
 import { count, dollars, duration, outcome, scoreBadge, words } from "./format.js";
-import { block, content, fields, folded, isRecord } from "./text.js";
+import { block, content, fields, folded, isRecord, prose } from "./text.js";
 
 const EDITS = [
   ["old", "new"],
@@ -17,14 +17,14 @@ const head = (clock, ...parts) => h(".head", parts, h("time", clock));
 const output = (text) => (typeof text === "string" && isDiff(text) ? diff(text) : block(".output", text));
 
 function message(event, clock) {
-  const said = block(".prose", event.text ?? "");
+  const said = prose(".prose", event.text ?? "");
   if (event.role === "system") return folded(".event.minor", "System prompt", () => said);
   const [kind, label] = event.role === "assistant" ? ["student", "Student"] : ["prompt", "Prompt"];
   const { reasoning, ...more } = without(event, "role", "text");
   return h(
     `.event.${kind}`,
     head(clock, h("b", reasoning && !event.text ? "Reasoning" : label)),
-    reasoning ? block(".prose.reasoning", reasoning) : null,
+    reasoning ? prose(".prose.reasoning", reasoning) : null,
     event.text ? said : null,
     fields(more),
   );

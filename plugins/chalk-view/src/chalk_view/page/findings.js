@@ -9,6 +9,7 @@ import { block } from "./text.js";
 const total = (tasks, name) => tasks.reduce((sum, task) => sum + task[name].length, 0);
 
 export const drawAuditSummary = ({ index: { tasks }, runs }) =>
+  tasks.length > 0 &&
   h(
     ".card",
     h(
@@ -46,6 +47,7 @@ const audited = ({ task, sound, tried, findings, cautions }) =>
   );
 
 export function drawFindings({ index: { tasks } }) {
+  if (!tasks.length) return h("p.empty", "This audit has not ended. Its findings come at the end.");
   const worstFirst = tasks.toSorted((a, b) => a.sound - b.sound || b.findings.length - a.findings.length);
   const [shown, turner] = paged(worstFirst);
   return [shown.map(audited), turner];

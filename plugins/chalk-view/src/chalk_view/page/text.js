@@ -53,6 +53,14 @@ export function block(selector, value, draw = literal) {
   return h(selector, body, foot);
 }
 
+/** Markdown is left as it was typed, but its code keeps its alignment. */
+export const prose = (selector, text) =>
+  block(selector, text, (part) =>
+    part
+      .split(/(```[^]*?```|`[^`\n]+`)/)
+      .map((piece, index) => (index % 2 ? h("code", literal(piece)) : literal(piece))),
+  );
+
 export const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 
 /** Any JSON value: an object as a list of its fields, and anything else as text. */

@@ -18,6 +18,10 @@ function parseEvent(line) {
   return { type: "Damaged line", text: line };
 }
 
+// The heading has all that is in `run_start`, and a reply that only calls tools has no words.
+const saysNothing = (event) =>
+  event.type === "run_start" || (event.role === "assistant" && !event.text && !event.reasoning);
+
 /** Events as items, each tool call with its result. */
 class Story {
   items = [];
@@ -34,7 +38,7 @@ class Story {
       if (call) {
         Object.assign(call, { result: event, stale: true });
         this.#waiting.delete(event.id);
-      } else if (event.type !== "run_start") {
+      } else if (!saysNothing(event)) {
         this.items.push({ event });
         if (event.type === "tool_call") this.#waiting.set(event.id, this.items.at(-1));
       }
@@ -71,7 +75,7 @@ function describeRun({ run, tries }, file) {
     ),
     h(
       "p.facts",
-      fact("student", student(run)),
+      fact("", student(run)),
       last && [fact("stop reason", words(run.stop_reason)), fact("time", run.seconds && duration(run.seconds))],
       last && run.tokens > 0 && [fact("tokens", compact(run.tokens)), fact("cost", cost)],
       run.isolation === "weaker" && badge("partial", "weaker isolation: the student was root"),
@@ -138,7 +142,7 @@ export function showRun(pane, { batch, run, file = LAST_TRY }, step, signal) {
       ({ offset, more, beginning } = part);
       story.add(part.lines);
       if (described !== (described = JSON.stringify([part.run, part.tries]))) fill(title, describeRun(part, file));
-      if (part.lines) following ? toEnd() : draw();
+      if (part.lines) (following ? toEnd : draw)();
       fill(foot, more ? "Loading…" : part.run.status === "unfinished" && stillOpen(story.latest));
     }
   }
