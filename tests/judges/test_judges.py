@@ -159,6 +159,12 @@ def test_hidden_cases_compare_as_json(grade):
     assert result.steps[0]["details"]["failed"] == list(differ)
 
 
+def test_hidden_cases_take_a_large_value_and_survive_a_deep_one(grade):
+    deep = "import sys; sys.setrecursionlimit(5000)\ndef nest(n): return [nest(n - 1)] if n else []"
+    cases = "{'\"x\" * 2**21': 'x' * 2**21, 'nest(950)': []}"
+    assert grade(f"hidden_cases({cases}, imports='from deep import *', partial=True)", {"deep.py": deep}).score == 0.5
+
+
 def test_hidden_cases_from_a_file_as_windows_saves_it(grade, project):
     project.write("root_data/cases.json", b'\xef\xbb\xbf{\r\n "double(2)": 4\r\n}\r\n')
     assert grade("hidden_cases('cases.json', imports='from sums import *')", {"sums.py": RIGHT}).score == 1

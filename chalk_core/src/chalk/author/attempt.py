@@ -61,11 +61,13 @@ class Attempt:
         timeout_s: float = 60,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
+        max_output: int = MAX_OUTPUT,
     ) -> Completed:
         """Run a command as the student, with a PATH and a HOME in which the student has planted nothing."""
         left = self._deadline - time.monotonic()
         feed = input.encode() if isinstance(input, str) else input
-        result = self._wait(self._run(command, feed, min(timeout_s, left), {**self._env, **(env or {})}, cwd))
+        env = {**self._env, **(env or {})}
+        result = self._wait(self._run(command, feed, min(timeout_s, left), env, cwd, max_output))
         if result.timed_out and left < timeout_s:
             raise SubmissionError("The student's code used up the time for grading.")
         return result
@@ -94,9 +96,9 @@ class Attempt:
         return env
 
     async def _run(
-        self, command: Command, feed: bytes, timeout_s: float, env: Mapping[str, str], cwd: str | None
+        self, command: Command, feed: bytes, timeout_s: float, env: Mapping[str, str], cwd: str | None, limit: int
     ) -> Completed:
-        outputs = {STDOUT: Excerpt(MAX_OUTPUT), STDERR: Excerpt(MAX_OUTPUT)}
+        outputs = {STDOUT: Excerpt(limit), STDERR: Excerpt(limit)}
 
         async def stdin() -> AsyncIterator[bytes]:
             yield feed

@@ -2,6 +2,7 @@
 
 import json
 import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,7 @@ class hidden_cases(PythonJudge):
         given = dict(zip(expected, report, strict=True))
         passed = {name: self._same(given[name], value) for name, value in expected.items()}
         wrong = [name for name in passed if not passed[name]][:20]
-        return self._score(passed, {"given": {name: str(given[name])[:200] for name in wrong}, **details})
+        return self._score(passed, {"given": {name: reprlib.repr(given[name]) for name in wrong}, **details})
 
     def _expected(self) -> dict[str, Any]:
         where = f"root_data/{self.cases}" if isinstance(self.cases, str) else "its cases"

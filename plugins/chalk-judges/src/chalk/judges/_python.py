@@ -12,6 +12,7 @@ from typing import Any
 from chalk import Attempt, ChalkError, Score
 
 _KEPT_OUTPUT = 8000
+_MAX_REPORT = 16 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +46,9 @@ class PythonJudge:
         # The student cannot read the root venv, so the script goes as an argument.
         source = Path(__file__).with_name(script).read_text(encoding="utf-8")
         command = [self.python or Attempt.venv / "bin/python", "-I", "-B", "-c", source]
-        ran = attempt.run(list(map(str, command)), input=json.dumps(order), timeout_s=self.timeout_s)
+        ran = attempt.run(
+            list(map(str, command)), input=json.dumps(order), timeout_s=self.timeout_s, max_output=_MAX_REPORT
+        )
         _, found, report = ran.stdout.rpartition(marker)
         output = {"output": ran.stderr[-_KEPT_OUTPUT:]}
         try:

@@ -45,15 +45,13 @@ class hidden_tests(PythonJudge):
 
     def _copy_to(self, folder: Path) -> Path:
         """The tests, with the author's own configuration from the folders above them."""
-        relative = (Attempt.root_data / self.path).resolve().relative_to(Attempt.root_data)
-        source, target = Attempt.root_data / relative, folder / relative
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_dir():
-            shutil.copytree(source, target, dirs_exist_ok=True, copy_function=shutil.copy)
+        source = (Attempt.root_data / self.path).resolve()
+        relative = source.relative_to(Attempt.root_data)
+        files = [Path(parent, name) for parent, _, names in os.walk(source, followlinks=True) for name in names]
+        files += [Attempt.root_data / parent / name for parent in relative.parents for name in _SETTINGS]
+        for file in filter(Path.is_file, [source, *files]):
+            target = folder / file.relative_to(Attempt.root_data)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
             target.chmod(0o755)
-        else:
-            shutil.copy(source, target)
-        for file in (parent / name for parent in relative.parents for name in _SETTINGS):
-            if (Attempt.root_data / file).is_file():
-                shutil.copy(Attempt.root_data / file, folder / file)
-        return target
+        return folder / relative
