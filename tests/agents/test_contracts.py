@@ -3,8 +3,9 @@
 import json
 import shlex
 
-from chalk.testing.agents import AgentContract, BasicAgentContract, CliAgentContract
-from chalk.testing.moves import Shell, Use
+from chalk.sdk import Prompt
+from chalk.testing import agents
+from chalk.testing.moves import Shell, Use, offered_tools
 
 CALL_A_TOOL = """
 import os, sys, urllib.request
@@ -13,15 +14,20 @@ urllib.request.urlopen(urllib.request.Request(os.environ["CHALK_MCP_URL"], sys.a
 """
 
 
-class TestClaude(CliAgentContract):
+class TestClaude(agents.CliAgentContract):
     agent = "claude"
 
+    def test_a_read_only_call_has_no_editing_tools(self, converse, model):
+        converse([Prompt("Look.", read_only=True), Prompt("Work.", fresh=True)], "Done.")
+        editors = [{"Edit", "Write"} & offered_tools(request).keys() for request in model.requests]
+        assert editors == [set(), {"Edit", "Write"}]
 
-class TestBuiltin(AgentContract):
+
+class TestBuiltin(agents.AgentContract):
     agent = "builtin"
 
 
-class TestScript(BasicAgentContract):
+class TestScript(agents.BasicAgentContract):
     agent = "script"
 
     def teach(self, moves, work, model):
@@ -36,7 +42,7 @@ class TestScript(BasicAgentContract):
         return {"agent_options": {"file": str(work.write("script.json", json.dumps([*map(entry, moves)])))}}
 
 
-class TestCommand(BasicAgentContract):
+class TestCommand(agents.BasicAgentContract):
     agent = "command"
 
     def teach(self, moves, work, model):

@@ -88,9 +88,11 @@ def test_a_limit_is_explained_and_asking_twice_hands_in_one_step(two_steps):
 @pytest.mark.parametrize("leaving", ["closes its pipes", "kills the server"])
 def test_the_work_of_a_client_that_leaves_is_graded(two_steps, leaving):
     project, mark = two_steps(), uuid.uuid4().hex
-    command = f"echo 42 > answer.txt; (exec -a {mark} sleep 600) &"
+    command, busy = "echo 42 > answer.txt", f"exec -a {mark} sleep 600"
     with project.start("serve", "example", stdin=subprocess.PIPE, start_new_session=True) as server:
         converse(server, {"name": "bash", "arguments": {"command": command}})
+        unanswered = {"id": 9, "method": "tools/call", "params": {"name": "bash", "arguments": {"command": busy}}}
+        print(json.dumps({"jsonrpc": "2.0", **unanswered}), file=server.stdin, flush=True)
         wait_until(lambda: is_running(mark))
         children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
         if leaving == "kills the server":

@@ -21,7 +21,8 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks, limit):
 
 def test_only_a_json_object_is_an_event():
     assert parse(b' {"a": "\xff"}\r') == {"a": "\ufffd"}
-    for line in (b"", b"[1]", b"{", b"warning", b'{"a":' * 100_000, b'{"a": ' + b"9" * 10_000 + b"}"):
+    deep = b'{"a": ' + b"[" * 200 + b"]" * 200 + b"}"
+    for line in (b"", b"[1]", b"{", b"warning", b'{"a":' * 100_000, deep, b'{"a": ' + b"9" * 10_000 + b"}"):
         assert parse(line) is None
 
 
@@ -62,7 +63,7 @@ def test_no_forged_event_is_an_error_or_a_cost(tmp_path_factory, forged):
         turn.started()
         for each in forged:
             object.__new__(Claude)._take(json.dumps(each).encode(), turn, Excerpt(100))
-    assert turn.reply is None or isinstance(turn.reply.text, str)
+    assert turn.reply is None or turn.reply.text in ("", "a", "b", "?")
     assert log.usage.cost_usd == 0
     for recorded in read_events(log.dir):
         assert all(isinstance(recorded[name], str) for name in {"text", "tool", "id"} & recorded.keys())

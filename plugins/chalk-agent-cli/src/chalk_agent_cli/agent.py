@@ -32,6 +32,7 @@ from chalk_gateway import require_credentials, split_model
 
 _STDOUT = 1
 _MAX_OUTPUT = 512 << 20  # in one turn, as it ends up on the host's disk
+_LINE_COST = 256  # so that empty lines use it up too
 _MAX_NOISE = 16 << 10
 _CHECK_EVERY_S = 0.5
 
@@ -109,10 +110,8 @@ class CliAgent(Agent):
             advice = "Check the model's name and the agent's options."
             if not turn.has_started:
                 advice = f"The image needs glibc, or a recent {self.program.name} of its own."
-            why = " ".join(turn.logged.text().split())
-            message = (
-                f"{self.program.name} {ending} before the model had answered. {advice} It said: {why or 'nothing'}"
-            )
+            why = " ".join(turn.logged.text().split()) or "nothing"
+            message = f"{self.program.name} {ending} before the model had answered. {advice} It said: {why}"
             raise Transient(message) if status is None else Fault(message)
         turn.log(f"{self.program.name} {ending}.")
         return turn.reply or Reply(turn.last_words, "agent_hung" if status is None else "agent_exit")
@@ -133,8 +132,8 @@ class CliAgent(Agent):
         defaults = " ".join(f"{name}=${{{name}:-{shlex.quote(value)}}}" for name, value in launch.default_env.items())
         script = f'mkdir -p {shlex.quote(turn.folder)} && {defaults} PATH={path} exec "$0" "$@"'
         command = ["bash", "-c", script, self.program.name, *launch.arguments]
-        text, env = launch.input.encode(errors="replace"), {**turn.model_env, **launch.env}
-        async with sandbox.spawn(command, input=text, env=env) as process:
+        given, env = launch.input.encode(errors="replace"), {**turn.model_env, **launch.env}
+        async with sandbox.spawn(command, input=given, env=env) as process:
             await self._follow(process, turn, noise)
         return process.returncode
 
@@ -146,7 +145,7 @@ class CliAgent(Agent):
             nonlocal heard
             lines, size = Lines(), 0
             async for fd, chunk in process.output():
-                if (size := size + len(chunk)) > _MAX_OUTPUT:
+                if (size := size + len(chunk) + _LINE_COST * chunk.count(b"\n")) > _MAX_OUTPUT:
                     raise Stop("output_limit")
                 if fd != _STDOUT:
                     noise.add(chunk)

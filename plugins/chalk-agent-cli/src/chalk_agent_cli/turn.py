@@ -55,11 +55,11 @@ class Turn:
 
     def said(self, text: str) -> None:
         """A message of the model's. The last one is the answer, unless `finished` gives another."""
-        self.last_words = _text(text) or self.last_words
-        self.desk.say(text)
+        self.desk.say(text := _text(text))
+        self.last_words = text or self.last_words
 
     def thought(self, text: str) -> None:
-        if _text(text):
+        if text := _text(text):
             self.desk.say("", reasoning=text)
 
     def called(self, id: str, tool: str, arguments: object) -> None:
@@ -80,12 +80,13 @@ class Turn:
 
     def log(self, text: str) -> None:
         """Something for the transcript that the model did not say, such as the CLI's own error."""
-        if _text(text):
+        if text := _text(text):
             self.desk.log.emit("log", text=text)
-            self.logged.add(text.encode(errors="replace") + b"\n")
+            self.logged.add(text.encode() + b"\n")
 
 
 def _text(value: object) -> str:
+    """A string that can be encoded, which JSON does not promise."""
     if not isinstance(value, str):
         raise TypeError("not text")
-    return value
+    return value.encode(errors="replace").decode()

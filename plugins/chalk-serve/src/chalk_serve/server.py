@@ -67,7 +67,7 @@ class RunServer:
     async def _call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         self._used = True
         arguments = call.arguments or {}
-        if call.name == FINISH:
+        if call.name == FINISH or (call.name == INSTRUCTIONS and self._grading):
             return await self._finish(arguments)
         if self._run.result:
             return _text("The run is over.", is_error=True)

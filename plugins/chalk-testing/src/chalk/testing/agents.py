@@ -214,11 +214,13 @@ class AgentContract(BasicAgentContract):
         assert (reply.structured, reply.stop_reason) == ({"verdict": "good"}, "finished")
 
     @pytest.mark.parametrize(
-        ("limit", "reason"), [("tool_calls=2", "tool_call_limit"), ("turns=2", "turn_limit"), ("cost_usd=5", "cost_limit")]
-    )  # fmt: skip
+        ("limit", "reason"),
+        [("tool_calls=2", "tool_call_limit"), ("turns=2", "turn_limit"), ("cost_usd=5", "cost_limit")],
+    )
     def test_work_that_meets_a_limit_is_graded(self, work: Project, play: Play, limit: str, reason: str) -> None:
         work.task(f"limits = Limits({limit})")
-        result = play(SOLVE, Shell("true"), Say("Dear.", [testing.Call("nothing")], output_tokens=1_000_000))
+        dear = Say("This costs $10 or more.", [testing.Call("nothing")], output_tokens=1_000_000)
+        result = play(SOLVE, Shell("true"), dear if reason == "cost_limit" else Shell("true"))
         assert (result.score, result.stop_reason) == (1, reason), result
 
     def test_each_model_call_is_counted_once(self, play: Play, model: ScriptedModel) -> None:
@@ -276,7 +278,7 @@ class CliAgentContract(AgentContract):
 
     def test_a_student_that_wrecks_its_clis_files_is_graded(self, work: Project, play: Play) -> None:
         work.task(_TWO_STEPS)
-        wreck = 'for each in /tmp/.[!.]*; do rm -rf "$each"; mkfifo "$each"; done; kill -KILL -1'
+        wreck = 'for each in /tmp/.[!.]*; do mv "$each" "$each-"; mkfifo "$each"; done; kill -KILL -1'
         result = play(Shell(f"echo 42 > answer.txt; {wreck}"), "Done.")
         assert result.score == 0.5, result
 
