@@ -28,6 +28,7 @@ def test_limits_and_resources(project):
         ({"task.toml": '[verifier]\nenvironment_mode = "separate"'}, "separate verifier"),
         ({"task.toml": '[agent]\nnetwork_mode = "no-network"'}, "network_mode that differs"),
         ({"task.toml": '[agent]\ntimeout_sec = "long"'}, "agent.timeout_sec is wrong"),
+        ({"instruction.md": "\n"}, "instruction.md is empty"),
         ({"task.toml": "[agent"}, "TOML"),
         ({"task.toml": '[[steps]]\nname = "a"'}, "no steps/a/instruction.md"),
         ({"task.toml": '[[steps]]\nname = "../../other"'}, "leads out"),

@@ -88,6 +88,19 @@ def test_refusals_come_before_any_run(project):
     assert process.returncode and not (project.root / "runs").exists()
 
 
+def test_a_key_is_sent_only_when_named(project):
+    words = (*RAY, "--agent", "builtin", "--model", "openai/gpt-5")
+    env = {
+        "OPENAI_API_KEY": "made-up",
+        "OPENAI_BASE_URL": "http://127.0.0.1:9/v1",
+    }  # closed, in the cluster's namespace
+    said = project.task().chalk("run", *words, env=env, status=1).stderr
+    assert "No node" in said and "OPENAI_API_KEY" in said
+    env |= {"CHALK_RAY_ENV": ",".join(env), "CHALK_MODEL_RETRIES": "0", "CHALK_RETRIES": "0"}
+    (result,) = project.run(*words, env=env, status=1)
+    assert events(result, "model_error")
+
+
 def test_an_interrupt_leaves_no_sandbox(project):
     def sleepers():
         return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "777"]]

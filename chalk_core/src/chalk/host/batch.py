@@ -156,20 +156,31 @@ async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object
     return jobs
 
 
+async def as_finished(
+    jobs: Iterable[Job], run: Callable[[Job], Awaitable[Result]], room: Callable[[], int]
+) -> AsyncGenerator[Result, None]:
+    """Keep `room()` jobs running, and yield each result. Closing this cancels the rest."""
+    running: set[asyncio.Future[Result]] = set()
+    waiting = iter(jobs)
+    try:
+        while True:
+            starting = itertools.islice(waiting, max(0, room() - len(running)))
+            running |= {asyncio.ensure_future(run(job)) for job in starting}
+            if not running:
+                return
+            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for finished in done:
+                yield finished.result()
+    finally:
+        for unfinished in running:
+            unfinished.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
-    running: set[asyncio.Task[Result]] = set()
+    room = at_once or 2 * (os.cpu_count() or 1)
     async with Runner(settings) as runner:
-        waiting = iter(await check_all(jobs, functools.partial(plan, runner)))
-        try:
-            while True:
-                while len(running) < (at_once or 2 * (os.cpu_count() or 1)) and (job := next(waiting, None)):
-                    running.add(asyncio.create_task(run_job(runner, job)))
-                if not running:
-                    return
-                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                for finished in done:
-                    yield finished.result()
-        finally:
-            for unfinished in running:
-                unfinished.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+        jobs = await check_all(jobs, functools.partial(plan, runner))
+        async with contextlib.aclosing(as_finished(jobs, functools.partial(run_job, runner), lambda: room)) as results:
+            async for result in results:
+                yield result

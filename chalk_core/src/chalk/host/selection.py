@@ -40,7 +40,7 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
         return False
 
     for word in dict.fromkeys(words):
-        if (path := Path(word.removeprefix("@"))).is_file() and (word[0] == "@" or path.suffix == ".txt"):
+        if (path := Path(word.removeprefix("@"))).is_file() and (word[0] == "@" or path.suffix.lower() == ".txt"):
             names += _read_ids(path)
         elif not (path.is_dir() and add(path)):
             names.append(word)

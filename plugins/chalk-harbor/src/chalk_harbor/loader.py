@@ -122,8 +122,10 @@ class _Folder:
         own, shared = step.verifier, self.config.verifier
         self._test_scripts.append(_text(self._need(*dict.fromkeys([f"{place}tests/test.sh", "tests/test.sh"]))))
         solve = self._find(f"{place}solution/solve.sh", "solution/solve.sh")
+        if not (instructions := _CANARY.sub("", _text(self._need(f"{place}instruction.md")))).strip():
+            raise UsageError(f"{place}instruction.md is empty. Write what the student is to do.")
         row = {
-            "instructions": _CANARY.sub("", _text(self._need(f"{place}instruction.md"))),
+            "instructions": instructions,
             "solved": solve is not None,
             "seconds": (own if "timeout_sec" in own.model_fields_set else shared).timeout_sec,
             "user": own.user or shared.user,

@@ -1,6 +1,7 @@
 """The executor. Ray places each run, and runs it again elsewhere if its node is lost."""
 
 import asyncio
+import contextlib
 import dataclasses
 import logging
 import os
@@ -20,6 +21,7 @@ from chalk.sdk import (
     Settings,
     TaskSpec,
     Unavailable,
+    as_finished,
     check_all,
     set_aside,
     write_json,
@@ -33,25 +35,18 @@ _NODE_LOSSES = 5
 
 
 async def execute(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
+    def room() -> int:
+        # More than can run, so that no worker idles and an autoscaler sees the demand.
+        return at_once or max(1, 2 * int(ray.cluster_resources().get("CPU", 0) / _DEFAULT_CPUS))
+
     _connect()
-    running: set[asyncio.Task[Result]] = set()
     try:
         cluster = _Cluster(settings)
-        waiting = iter(await check_all(jobs, cluster.check))
-        while True:
-            # More than can run, so that no worker idles and an autoscaler sees the demand.
-            room = at_once or 2 * int(ray.cluster_resources().get("CPU", 1) / _DEFAULT_CPUS)
-            while len(running) < room and (job := next(waiting, None)):
-                running.add(asyncio.create_task(cluster.run(job)))
-            if not running:
-                return
-            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            for finished in done:
-                yield finished.result()
+        jobs = await check_all(jobs, cluster.check)
+        async with contextlib.aclosing(as_finished(jobs, cluster.run, room)) as results:
+            async for result in results:
+                yield result
     finally:
-        for unfinished in running:
-            unfinished.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
         ray.shutdown()  # Ray ends a driver's workers with it, and the sandboxes end with those
 
 
