@@ -117,11 +117,11 @@ def test_a_build_cannot_copy_answers(room, project):
     project.write("Dockerfile", f"FROM {BASE_IMAGE}\nCOPY . /copied\n")
     project.write(".dockerignore", "\ufeffignored\r\n\r\n# a comment\r\n!root_data\r\n!src/environment/tasks/*\r\n")
     private = ("root_data/key", "runs/1/events.jsonl", ".git/x", ".env", "out/1/batch.json", "out/1/a", "a/root_data/b")
-    for name in ("ignored", "public", "keys/1", *private):
+    for name in ("ignored", "public", "repos/a.git/HEAD", *private):
         project.write(name, "x")
-    project.task("root_data = 'keys'")
-    listed = room.seat(project).bash("cd /copied; find . -type f")
-    assert listed.split() in (["./public"], ["./public", "./Dockerfile"], ["./Dockerfile", "./public"])
+    assert room.seat(project.task()).bash("cd /copied; find . -type f ! -name Dockerfile").split() == ["./public"]
+    project.write("keys/1", "x")
+    assert "Move it under root_data/" in room.run(project.task("root_data = 'keys'")).error
 
 
 def test_a_failed_build_names_the_file_and_shows_the_end_of_its_output(room, project):

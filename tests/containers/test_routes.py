@@ -126,6 +126,7 @@ def test_podman_as_an_ordinary_user(project, monkeypatch):
     """Such a user has a store of their own, so the image is loaded there first."""
     for name in ("CONTAINER_HOST", "CONTAINERS_STORAGE_CONF"):
         monkeypatch.delenv(name)
+    monkeypatch.setenv("STORAGE_DRIVER", "overlay")
     project.task()
     image = project.root.parent / "image.tar"
     subprocess.run(["docker", "save", "--output", image, BASE_IMAGE], check=True)

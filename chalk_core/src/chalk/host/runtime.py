@@ -6,7 +6,6 @@ import importlib.util
 import os
 import platform
 import shutil
-import site
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +15,7 @@ import importlib_metadata
 from chalk.host import venvs
 from chalk.host.cache import cached, fingerprint
 from chalk.host.contracts import Mount
+from chalk.host.venvs import site_folders as site_folders
 from chalk.shared import layout
 from chalk.shared.errors import Unavailable
 
@@ -69,7 +69,7 @@ def portable(python: Path, target: str | None, project: Path | None) -> tuple[Mo
     if project is None:
         return public
     from_index, own = venvs.split_by_origin(project)
-    editable = [(path, name) for path, name in _root_venv() if path not in _sites()]
+    editable = [(path, name) for path, name in _root_venv() if path not in venvs.package_sites()]
     return public + _numbered([(venvs.root_dependencies(from_index, target), ""), *editable, *own])
 
 
@@ -104,24 +104,6 @@ def interpreter() -> Path:
 
     sources = [Path(sys.executable).resolve(), Path(os.__file__).parent, GATHER]
     return cached("python", (fingerprint(sources), GATHER_ARGUMENTS), build)
-
-
-def _sites() -> list[Path]:
-    return [Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages()) if each in sys.path]
-
-
-def site_folders() -> list[Path]:
-    """Where this environment's packages are, the source folders of editable installs included."""
-    sites = _sites()
-    listed = {
-        os.path.abspath(folder / line.strip())
-        for folder in sites
-        for file in folder.glob("*.pth")
-        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    }
-    listed |= {os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each}
-    folders = [Path(each) for each in dict.fromkeys(sys.path) if Path(each).resolve() in sites or each in listed]
-    return [folder.resolve() for folder in folders if folder.is_dir()]
 
 
 @functools.cache

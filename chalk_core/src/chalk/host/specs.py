@@ -30,6 +30,8 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
 def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
     quota = quota_for(task.resources, settings)
     image = task.image or (None if task.dockerfile else settings.image)
+    if task.dockerfile and task.root_data and task.root_data.is_relative_to(context := task.dockerfile.parent):
+        _check_kept_from_builds(task.root_data.relative_to(context))
     workdir = task.workdir or layout.WORKDIR
     disks = [RamDisk(layout.PRIVATE, quota.memory, 0o700), RamDisk(layout.SCRATCH, quota.disk, 0o711)]
     if task.identity is Identity.TASK:
@@ -51,6 +53,12 @@ def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
         mounts=user_mounts(settings),
         hidden=tuple(path for path in (task.source, task.root_data, repo) if path and path.is_absolute()),
     )
+
+
+def _check_kept_from_builds(root_data: Path) -> None:
+    """One image serves all of a project's tasks, so its build must know every task's answers by name."""
+    if "root_data" not in root_data.parts:
+        raise UsageError(f"The Dockerfile could copy {root_data} into the student's image. Move it under root_data/.")
 
 
 def ticket_spec(ticket: str, settings: Settings) -> SandboxSpec:

@@ -1,6 +1,7 @@
 """The packages that a project asks for: its own in the root venv, and the student's."""
 
 import os
+import site
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,24 @@ if not sys.flags.isolated:
     script = sys.argv[0] not in ("", "-", "-c", "-m")
     sys.path.append(os.path.dirname(os.path.realpath(sys.argv[0])) if script else os.getcwd())
 """
+
+
+def package_sites() -> list[Path]:
+    return [Path(each).resolve() for each in (*site.getsitepackages(), site.getusersitepackages()) if each in sys.path]
+
+
+def site_folders() -> list[Path]:
+    """Where this environment's packages are, the source folders of editable installs included."""
+    sites = package_sites()
+    listed = {
+        os.path.abspath(folder / line.strip())
+        for folder in sites
+        for file in folder.glob("*.pth")
+        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    }
+    listed |= {os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each}
+    folders = [Path(each) for each in dict.fromkeys(sys.path) if Path(each).resolve() in sites or each in listed]
+    return [folder.resolve() for folder in folders if folder.is_dir()]
 
 
 def install(requirements: Sequence[str], target: Path, platform: str | None, *options: str) -> None:
@@ -114,7 +133,7 @@ def split_by_origin(project: Path) -> tuple[list[str], list[tuple[Path, str]]]:
         if (requirement := waiting.pop()) in seen:
             continue
         seen.add(requirement)
-        found = next(iter(importlib_metadata.distributions(name=requirement.name)), None)
+        found = next(_installed(requirement.name), None)
         if not found or not _is_local(found):
             from_index.add(f"{requirement.name}[{','.join(sorted(requirement.extras))}]{requirement.specifier}")
             continue
@@ -132,8 +151,7 @@ def _is_local(distribution: importlib_metadata.Distribution) -> bool:
 
 def root_dependencies(requirements: Sequence[str], platform: str | None) -> Path:
     """What the project needs beyond Chalk's environment, at versions that agree with it."""
-    installed = importlib_metadata.distributions()
-    pins = sorted({f"{each.name}=={each.version}" for each in installed if "+" not in each.version})
+    pins = sorted({f"{each.name}=={each.version}" for each in _installed() if "+" not in each.version})
 
     def build(folder: Path) -> None:
         (constraints := folder.parent / "constraints.txt").write_text("\n".join(pins), encoding="utf-8")
@@ -143,7 +161,9 @@ def root_dependencies(requirements: Sequence[str], platform: str | None) -> Path
 
 
 def _installed_version(name: str) -> str | None:
-    try:
-        return importlib_metadata.version(name)
-    except importlib_metadata.PackageNotFoundError:
-        return None
+    return next((each.version for each in _installed(name)), None)
+
+
+def _installed(name: str | None = None) -> Iterator[importlib_metadata.Distribution]:
+    """What is in Chalk's environment. A project's own dependencies join `sys.path` later, and do not count."""
+    return iter(importlib_metadata.distributions(name=name, path=[str(folder) for folder in site_folders()]))

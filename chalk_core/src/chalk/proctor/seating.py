@@ -41,6 +41,8 @@ def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]
         os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
         tempfile.tempdir = layout.SCRATCH
     if identity is Identity.TASK:
+        if os.getgroups():  # an engine gives root its groups, which would still count while it acts as the student
+            os.setgroups([])
         _add_account(home)
         os.chown(workdir, student_id(), student_id())
         # Root works in the student's folder, and must run and import nothing from it.

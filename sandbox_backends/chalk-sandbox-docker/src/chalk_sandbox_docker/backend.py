@@ -58,7 +58,7 @@ class Docker(Backend):
             if self._engine is None:
                 address, lifelines = await asyncio.to_thread(self.locate)
                 engine = await asyncio.to_thread(self.engine_type, address)
-                await engine.call(lambda: engine.info)
+                await engine.call(lambda: engine.limits)  # which fetches `info` too
                 self._janitor = Janitor(engine, address, lifelines)
                 engine.labels = {container.PROJECT: str(self.settings.project), container.OWNER: self._janitor.owner}
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
@@ -131,14 +131,13 @@ class Docker(Backend):
         image = spec.image or images.DEFAULT
         if not (found := await engine.call(engine.find_image, image)) and spec.image:
             raise images.missing(engine, image)
-        filtered = any("seccomp" in each and "unconfined" not in each for each in engine.info["SecurityOptions"] or ())
         return [
             f"{engine.name} {engine.info['ServerVersion']}{', rootless,' * engine.is_rootless} at {engine.address}",
             f"the image {image} is " + ("here" if found else "not built yet: the first run builds it"),
             f"Chalk's runtime is {f'built for {self.platform}' if self.platform else 'lent from this machine'}, and "
             + ("mounted" if self.host_mounts else "added to the image"),
             *(fact for limit, fact in _FALLBACKS.items() if limit not in engine.limits),
-            *([] if filtered else ["the engine applies no seccomp filter: turn its default profile on"]),
+            *["the storage driver vfs copies the image for every run: use overlay"] * (engine.info["Driver"] == "vfs"),
         ]
 
     async def cleanup(self, *, live: bool) -> list[str]:

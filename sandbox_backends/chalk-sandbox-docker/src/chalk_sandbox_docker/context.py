@@ -13,7 +13,7 @@ from chalk.sdk import BATCH, SandboxSpec, UsageError
 from chalk_sandbox_docker.builds import add_text
 
 # Git's history holds the same answers, a venv may hold a copy of the environment, and `.env` holds keys.
-_PRIVATE = ("src/environment", "runs", ".git", ".venv", ".env", "**/root_data")
+_PRIVATE = ("src/environment", "root_data", "runs", ".git", ".venv", ".env")
 _FLAGS = re.IGNORECASE | re.MULTILINE
 
 
@@ -32,8 +32,12 @@ class Context:
         is_project = (folder / "src/environment").exists()
         names: set[str] = exclude_paths(str(folder), [*patterns, *(_PRIVATE if is_project else ())])
         hidden = [path.resolve() for path in spec.hidden]
-        if is_project:  # wherever `--out` put them
-            hidden += [(folder / name).parent for name in names if os.path.basename(name) == BATCH]
+        if is_project:  # the patterns above only spare the walk: a `!` line of the user's can outdo one
+            hidden += [folder / name for name in _PRIVATE]
+            hidden += [
+                folder / name for name in names if name.endswith(".git") or os.path.basename(name) == "root_data"
+            ]
+            hidden += [(folder / name).parent for name in names if os.path.basename(name) == BATCH]  # any `--out`
         inside = tuple(f"{path.relative_to(folder)}/" for path in hidden if folder in path.parents)
         return sorted(name for name in names - {"Dockerfile", ".dockerignore"} if not f"{name}/".startswith(inside))
 

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import docker
 import urllib3
+from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound
 from docker.transport import UnixHTTPAdapter
@@ -24,6 +25,7 @@ _GREETING_S = 20
 _TIMEOUT_S = 300  # an engine that is starting a hundred containers is slow to answer
 _CALLS_AT_ONCE = 256
 SETTLE_S = 15
+KILLED = 137
 
 
 class _OnePool(UnixHTTPAdapter):
@@ -51,12 +53,10 @@ class Engine:
                     "HOST), then set DOCKER_HOST=unix:///tmp/docker.sock and CHALK_HOST_MOUNTS=false."
                 )
             self.address: str = parse_host(address, tls=bool(how.get("tls"))).removeprefix("http+")
-            self.api: Any = docker.APIClient(**how, timeout=_GREETING_S)
+            with _client(how, MINIMUM_DOCKER_API_VERSION, _GREETING_S) as greeter:
+                self.api = _client(how, greeter.version(api_version=False)["ApiVersion"], _TIMEOUT_S)
         except (DockerException, OSError) as error:
             raise Unavailable(f"{self.name} does not answer at {address}: {_root_of(error)}. {self.remedy}") from None
-        # Otherwise every call searches the variables for a proxy, which must not see the engine's traffic anyway.
-        self.api.trust_env = False
-        self.api.timeout = _TIMEOUT_S
         if self.address.startswith("unix://"):
             self.api.mount("http+docker://", _OnePool(f"http+{self.address}", _TIMEOUT_S, max_pool_size=_CALLS_AT_ONCE))
         self.labels: dict[str, str] = {}
@@ -90,7 +90,7 @@ class Engine:
     def is_rootless(self) -> bool:
         return "name=rootless" in (self.info.get("SecurityOptions") or ())
 
-    @property
+    @functools.cached_property
     def limits(self) -> set[str]:
         """The keys of `HostConfig` that this engine can enforce."""
         needs = {
@@ -131,7 +131,7 @@ class Engine:
         with contextlib.closing(self.api.events(1, until, {"container": container}, decode=True)) as events:
             for event in events:
                 seen.add(event["Action"])
-                if event["Action"] == "die" and event["Actor"]["Attributes"].get("exitCode") != "137":
+                if event["Action"] == "die" and event["Actor"]["Attributes"].get("exitCode") != str(KILLED):
                     return False
                 if event["Action"] == "destroy":
                     break
@@ -151,6 +151,12 @@ class Engine:
         self.is_closed = True
         self._threads.shutdown(wait=False)
         self.api.close()
+
+
+def _client(how: Mapping[str, Any], version: str, timeout_s: int) -> Any:
+    client = docker.APIClient(**how, version=version, timeout=timeout_s)
+    client.trust_env = False  # REQUESTS_CA_BUNDLE would replace the engine's own authority, and a proxy see its traffic
+    return client
 
 
 def _root_of(error: BaseException) -> str:

@@ -2,27 +2,51 @@
 
 import asyncio
 import contextlib
+import functools
+import sys
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from docker.errors import NotFound
+from docker.errors import APIError, NotFound
 
 from chalk.sdk import Identity, SandboxSpec
 from chalk_sandbox_docker.backend import Docker
 from chalk_sandbox_docker.builds import PROXIES
-from chalk_sandbox_docker.engine import SETTLE_S, Engine
+from chalk_sandbox_docker.engine import KILLED, SETTLE_S, Engine
 from chalk_sandbox_podman import service
+
+_OOM_KILLS = "chalk.oom-kills"
+_REMOVAL_S = 3
+_CONTROLLERS = {"Memory": "memory", "MemorySwap": "memory", "PidsLimit": "pids", "CpuQuota": "cpu"}
 
 
 class PodmanEngine(Engine):
     name = "Podman"
     remedy = "Correct CONTAINER_HOST, or unset it and Chalk starts a service itself."
 
+    @property
+    def is_rootless(self) -> bool:
+        return bool(self.info.get("Rootless"))
+
+    @functools.cached_property
+    def limits(self) -> set[str]:
+        """Docker's API reports what the machine has, and not what an ordinary user may use."""
+        if not self.is_rootless:
+            return super().limits
+        host = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/info", timeout=self.api.timeout).json()["host"]
+        delegated = (host["cgroupControllers"] or ()) if host["cgroupVersion"] == "v2" else ()
+        return {key for key in super().limits if _CONTROLLERS[key] in delegated}
+
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         host = config["HostConfig"]
         # Only the container itself records an OOM kill, so it stays until Chalk or the janitor removes it.
         host["AutoRemove"] = False
         config["StopTimeout"] = 0
+        # Before version 5 not even the container does, and the kernel's own count is the only witness.
+        if sys.platform == "linux" and int(self.info["ServerVersion"].partition(".")[0]) < 5:
+            config["Labels"][_OOM_KILLS] = _oom_kills()
         # It passes on the service's proxy settings, which can hold a password.
         config["Env"] += [f"{name}=" for each in PROXIES for name in (each, each.upper())]
         # It spells a RAM disk's owner as U, and would fill the disk with what the image has there.
@@ -32,12 +56,26 @@ class PodmanEngine(Engine):
         if self.is_rootless and spec.identity is Identity.TICKET:
             host["UsernsMode"] = "keep-id"  # or the user's uid inside would be a stranger to the user's files
 
+    def remove(self, container: str) -> None:
+        try:
+            super().remove(container)
+        except APIError:  # it fails to kill a container that has just exited
+            super().remove(container)
+
     def ran_out_of_memory(self, container: str) -> bool:
         with contextlib.suppress(NotFound):
-            self.api.wait(container, timeout=SETTLE_S)
-            state = self.api.inspect_container(container)["State"]
-            return bool(state["OOMKilled"] and state["ExitCode"] == 137)
+            if self.api.wait(container, timeout=SETTLE_S)["StatusCode"] != KILLED:
+                return False
+            time.sleep(_REMOVAL_S)  # `podman rm` kills too, and the container is then soon gone
+            about = self.api.inspect_container(container)
+            before = about["Config"]["Labels"].get(_OOM_KILLS)
+            return bool(about["State"]["OOMKilled"] or (before and before != _oom_kills()))
         return False
+
+
+def _oom_kills() -> str:
+    """How many processes this machine's kernel has killed for memory."""
+    return Path("/proc/vmstat").read_text().partition("\noom_kill ")[2].partition("\n")[0]
 
 
 class Podman(Docker):

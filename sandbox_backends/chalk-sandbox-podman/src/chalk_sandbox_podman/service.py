@@ -51,7 +51,7 @@ class Service:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                cwd="/",
+                cwd=folder,  # conmon leaves a file there when it sees an OOM kill
                 start_new_session=True,
             )
             assert self._process.stdin
