@@ -37,8 +37,6 @@ class Desk:
         self.agent: Agent | None = None
         self.acted = False
         """Whether the student has had a chance to do anything yet."""
-        self.pending_fault: Fault | None = None
-        """Set by a service while the student waits on something broken. A turn that ends so is not graded."""
         self.turn_checks: list[Callable[[], Awaitable[None]]] = []
         """Awaited after each turn. A service raises `Fault` in one if the student was left waiting on it."""
         self.turn = 0
@@ -122,14 +120,14 @@ class Desk:
             self.log.emit("message", role="system", text=prompt.system)
         self.log.emit("message", role="user", text=prompt.text)
         self.turn += 1
-        self.acted, self._calls, self._said, self.pending_fault = True, 0, "", None
+        self.acted, self._calls, self._said = True, 0, ""
         self._interruption = interruption = asyncio.get_running_loop().create_future()
         acting = asyncio.create_task(self.agent.act(self, prompt))
         ends: list[asyncio.Future[Any]] = [acting, interruption, self.sandbox.serving]
         try:
             await asyncio.wait(ends, timeout=self.limits.seconds, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            pending_fault, self._interruption = self.pending_fault, None
+            self._interruption = None
             cut_short = acting.cancel()
             await asyncio.wait([acting])
         failure = None if acting.cancelled() else acting.exception()
@@ -138,7 +136,7 @@ class Desk:
             await check()
         if cause is None and not cut_short:
             return dataclasses.replace(acting.result(), text=acting.result().text[-_MAX_ANSWER:])
-        cause = cause or pending_fault or Stop("time_limit")
+        cause = cause or Stop("time_limit")
         if not isinstance(cause, Stop):
             raise cause
         return Reply(self._said[-_MAX_ANSWER:], cause.reason)

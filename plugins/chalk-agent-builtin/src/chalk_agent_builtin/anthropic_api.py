@@ -43,6 +43,9 @@ class Messages(Conversation):
                 answer = await stream.get_final_message()
             except ValueError:
                 return Message(ending="malformed")
+        calls = [ToolCall(block.id, block.name, block.input) for block in answer.content if block.type == "tool_use"]
+        if not all(isinstance(call.arguments, dict) for call in calls):  # the API would not take such a message back
+            return Message(ending="malformed")
         content = [
             block.to_dict(mode="json", exclude_none=True)
             for block in answer.content
@@ -53,7 +56,7 @@ class Messages(Conversation):
         return Message(
             "\n".join(block.text for block in answer.content if block.type == "text"),
             "\n".join(block.thinking for block in answer.content if block.type == "thinking"),
-            [ToolCall(block.id, block.name, block.input) for block in answer.content if block.type == "tool_use"],
+            calls,
             _ENDINGS.get(answer.stop_reason, "whole"),
         )
 

@@ -39,4 +39,6 @@ def model_judge(
         ]
         return Score(sum(each["weight"] for each in details if each["met"]) / sum(weights.values()), details)
 
+    # Run as the task loads, so that a missing key costs no student's work.
+    vars(judge)["check_host"] = lambda ask_host: ask_host("check_model_judge", model=model)
     return judge

@@ -5,11 +5,12 @@ import re
 import secrets
 from typing import Any
 
-from chalk.sdk import Fault, Settings, Stop
+from chalk.sdk import Fault, Settings, Stop, UsageError
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.prices import require_price
 from chalk_gateway.models.requests import CHAT, MESSAGES, Request
-from chalk_gateway.models.upstreams import split_model
+from chalk_gateway.models.upstreams import require_credentials, split_model
 
 _TRIES = 3
 _MAX_TOKENS = 8192
@@ -30,14 +31,19 @@ Answer with one JSON object and nothing after it. It has one verdict for each cr
 {{"verdicts": [{{"number": 1, "reason": "one sentence", "met": true or false}}]}}"""
 
 
+def choose_model(settings: Settings, model: str | None) -> tuple[str, str]:
+    """The API's path and the model's name, once it is certain that the model can be called."""
+    dialect, name = split_model(model or settings.judge_model or "")
+    if dialect is None:
+        raise UsageError("A model judge needs `model`, or the setting `judge_model`: anthropic/NAME or openai/NAME.")
+    require_price(settings, require_credentials(settings, dialect), name, settings.judge_budget_usd)
+    return MESSAGES if dialect == "anthropic" else CHAT, name
+
+
 async def grade(
     models: Models, settings: Settings, criteria: list[str], work: list[list[str]], context: str, model: str | None
 ) -> dict[str, Any]:
-    dialect, name = split_model(model or settings.judge_model or "")
-    if dialect is None:
-        raise Fault(
-            "A model judge needs a model: set `judge_model`, or pass `model`, as anthropic/NAME or openai/NAME."
-        )
+    path, name = choose_model(settings, model)
 
     async def ask(work: list[list[str]]) -> str:
         mark = secrets.token_hex(8)  # made after the work, so the work cannot close its own tag
@@ -47,7 +53,6 @@ async def grade(
             work="\n".join(f"<part-{mark} of={json.dumps(label)}>\n{text}\n</part-{mark}>" for label, text in work),
             criteria="\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
         )
-        path = MESSAGES if dialect == "anthropic" else CHAT
         try:
             return _text_of(
                 (await models.call(Request.plain(path, name, question, "judge", max_tokens=_MAX_TOKENS))).body

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from chalk_gateway.telemetry import Relay
 
 _MAX_BODY = 32 << 20  # the Messages API's own limit
+_MAX_VALUES = 1_000_000  # parsed, each takes the host many times its size
 _MAX_HELD = 4 * _MAX_BODY
 
 # A student's malformed request must not print on the user's terminal.
@@ -62,6 +63,8 @@ class Server:
 
     async def _call(self, http: web.BaseRequest, raw: bytearray) -> web.StreamResponse:
         self._gateway.requests += 1
+        if sum(map(raw.count, (b",", b"[", b"{"))) > _MAX_VALUES:
+            raise Refusal.saying(413, f"The request is over the limit of {_MAX_VALUES} commas and brackets.")
         try:
             body = json.loads(raw, parse_constant=int)  # NaN is not JSON, and `int` refuses it
         except (ValueError, RecursionError):

@@ -81,10 +81,15 @@ class Gateway:
 
         return await grade(self._models, self._desk.settings, **question)
 
+    async def _check_judge(self, _: Stream, model: str | None) -> None:
+        from chalk_gateway.judging import choose_model
+
+        choose_model(self._desk.settings, model)
+
     async def _open(self) -> None:
         desk, settings = self._desk, self._desk.settings
         if desk.sandbox.spec.identity is not Identity.TICKET:
-            desk.sandbox.channel.handlers["model_judge"] = self._judge
+            desk.sandbox.channel.handlers |= {"model_judge": self._judge, "check_model_judge": self._check_judge}
         if settings.allow or settings.tool_allow:
             await self._access.grant_settings()
         env: dict[str, str] = {}

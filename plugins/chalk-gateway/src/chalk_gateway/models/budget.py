@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import math
 from collections.abc import AsyncIterator
 from typing import Any
@@ -15,6 +16,12 @@ _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
 _MOST_OUTPUT = 128_000
 # A request with no limit on its output is given one only this low, as a server refuses one beyond its model's.
 _PAID_MODELS_CAN_WRITE, _ALL_MODELS_CAN_WRITE = 16_000, 2_000
+_ROUND_UP = (1 << 14) - 1  # so that a price is seldom worked out twice
+
+
+@functools.lru_cache(256)
+def _most_dollars(price: Price, prompt: int, output: int) -> float:
+    return price(Tokens(prompt, output, cache_write_tokens=prompt), {}, {})
 
 
 class Budget:
@@ -41,8 +48,8 @@ class Budget:
     @contextlib.asynccontextmanager
     async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
         """Wait until the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
-        most = Tokens(request.size[1], request.max_output or _MOST_OUTPUT, cache_write_tokens=request.size[1])
-        needs = (price(most, {}, {}), most.input_tokens + most.output_tokens)
+        prompt, output = request.size[1], request.max_output or _MOST_OUTPUT
+        needs = (_most_dollars(price, prompt | _ROUND_UP, output), prompt + output)
         while self._held and not self._fits(request.route, *needs):
             self._released.clear()
             await self._released.wait()

@@ -175,6 +175,9 @@ class Models:
     async def _blame(self, call: _Call, refusal: Refusal) -> None:
         """Raise `Fault` unless the student could have caused `refusal`."""
         if refusal.about_the_request:
+            sampling = self._desk.settings.sampling if call.request.route != "judge" and not self._first else ()
+            if any(name in str(refusal) for name in sampling):
+                raise Fault(f"The model API does not take the setting `sampling`: {refusal}")
             self._unanswered = None
             return
         # What the host wrote can trip a server up, but cannot exhaust it or silence it.
@@ -198,13 +201,12 @@ class Models:
         if call.wire.upstream.subscription:  # it is good only for the CLI's own requests
             probe.headers = {**like.headers, **probe.headers}
             probe.body["system"] = like.body.get("system", "")
-        probe.apply(self._desk.settings)
         try:
             async with self._probing:
                 await self._with_retries(dataclasses.replace(call, request=probe, sink=None))
         except Refusal as refusal:
-            no_such_model = refusal.status == 404 or refusal.about_the_request
-            if not (no_such_model and first is None and self._students_choice(failed)):
+            made_up_model = refusal.status == 404 and first is None and self._students_choice(failed)
+            if not (made_up_model or refusal.about_the_request):
                 raise refusal.as_fault(call.wire.upstream) from None
 
     async def _check_turn(self) -> None:

@@ -73,7 +73,7 @@ class Refusal(Exception):
         elif self.status == 429:
             advice = "Run fewer at once with -j, or try again later."
         else:
-            advice = "Check that the server is up and takes this model and `sampling`, then try again."
+            advice = "Check that the server is up, then try again."
         what = f"answered {self.status}" if self.status else "failed"
         return Fault(f"The model API at {upstream.host} {what}: {str(self).rstrip('.')}. {advice}")
 

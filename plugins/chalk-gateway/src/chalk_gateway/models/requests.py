@@ -15,7 +15,7 @@ PATHS = (MESSAGES, COUNT_TOKENS, CHAT, RESPONSES, COMPACT)
 PROBE_HEADER = "x-chalk-probe"
 CHARACTERS_PER_TOKEN = 4
 
-# The first name is the one to add. Servers other than OpenAI's own know `max_tokens` best.
+# The first name is the one to add: OpenAI's reasoning models refuse `max_tokens`.
 _OUTPUT_LIMITS = {
     MESSAGES: ["max_tokens"],
     CHAT: ["max_completion_tokens", "max_tokens"],
@@ -73,7 +73,7 @@ class Request:
 
     @functools.cached_property
     def size(self) -> tuple[int, int]:
-        """The prompt's tokens: a fair guess, and a count that it will not pass."""
+        """The prompt's tokens: a fair guess, and a high one."""
         text = encoded = 0
         pending: list[Any] = [self.body]
         while pending:
@@ -111,12 +111,12 @@ class Request:
         if self.path not in _OUTPUT_LIMITS:
             return
         sampling = dict(settings.sampling) if self.route != "judge" else {}
-        if (most := sampling.pop("max_tokens", None)) and self.route != "probe":
-            self._set_max_output(int(most))
+        if most := sampling.pop("max_tokens", None):
+            self._set_max_output(most)
         self.body |= sampling
         if self.path == CHAT and self.body.get("stream"):
             self.body["stream_options"] = {"include_usage": True}
-        if self.path == CHAT and settings.record_tokens and self.route in ("host", "sandbox"):
+        if self.path == CHAT and settings.record_tokens and self.route != "judge":
             self.body |= {"logprobs": True, "return_token_ids": True}
 
     def limit_output(self, tokens: int) -> bool:

@@ -5,7 +5,7 @@ import functools
 import secrets
 from collections.abc import AsyncIterator
 
-from chalk.sdk import Desk, Identity
+from chalk.sdk import Desk, Identity, UsageError
 from chalk_gateway import outbound
 from chalk_gateway.network.proxy import Grant, Proxy
 from chalk_gateway.network.rules import Rules
@@ -29,6 +29,8 @@ class Access:
             await sandbox.listen(functools.partial(self._proxy.forward, student, port), port=port)
         env = root = await self._env("", student) if settings.allow else {}
         if settings.tool_allow and sandbox.spec.identity is not Identity.TICKET:  # there, all are one user
+            if Rules(settings.tool_allow).loopback_ports():
+                raise UsageError("The student shares the sandbox's loopback, so a localhost port goes in `allow`.")
             root = await self._env(secrets.token_hex(), Grant(Rules([*settings.allow, *settings.tool_allow])))
         await sandbox.set_env(env, root)
 

@@ -42,6 +42,7 @@ class Proxy:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._seen: set[tuple[str, int, bool]] = set()
+        self._lookups = asyncio.Semaphore(2)  # each holds a thread of the pool that all runs share
         self.grants: dict[str, Grant] = {}
         """By password. The student's has none."""
 
@@ -121,7 +122,8 @@ class Proxy:
             self._note(host, port, allowed=False)
             raise _Denied(403, f"{host}:{port} is not in the setting `allow`.")
         try:
-            found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            async with self._lookups:
+                found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except socket.gaierror:
             if not via or "." not in host:  # behind some proxies, only the proxy can look up public names
                 raise
