@@ -112,6 +112,13 @@ def test_bad_usage_is_told_before_any_run(project):
         Claude(Settings.load(project.root, model="openai/gpt-5"))
 
 
+def test_the_effort_is_checked_and_passed_on(play, model):
+    with pytest.raises(UsageError, match="Did you mean 'high'"):
+        Claude(Settings.load(agent_options={"effort": "hihg"}))
+    play("Done.", model=None, agent_options={"effort": "low"})
+    assert '"effort": "low"' in json.dumps(model.requests[0].body)
+
+
 def test_long_lines_and_images_reach_the_transcript(play, project):
     project.write("student_data/dot.png", base64.b64decode(PIXEL))
     text = "é" * 300_000

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from chalk.sdk import Settings, unknown
 from chalk_agent_cli import CliAgent, Launch, Program, Turn
 
 _SERVER = "chalk"
@@ -21,6 +22,7 @@ _ENV = {
     "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _DAY_MS,
     "API_TIMEOUT_MS": _DAY_MS,  # the gateway has the deadline, and knows whose fault a stall is
 }
+_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _LATER = ["Monitor", "ScheduleWakeup", "Workflow"]
 _WRITERS = ["Edit", "Write", "NotebookEdit"]
 
@@ -29,6 +31,11 @@ class Claude(CliAgent):
     program = Program("claude-agent-sdk", "claude_agent_sdk/_bundled/claude")
     api = "anthropic"
     options = ("effort",)
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        if (effort := self.given.get("effort", "high")) not in _EFFORTS:  # the CLI would only warn, and use its default
+            raise unknown("effort", effort, _EFFORTS)
 
     def launch(self, turn: Turn) -> Launch:
         prompt = turn.prompt

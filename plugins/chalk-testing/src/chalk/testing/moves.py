@@ -50,6 +50,9 @@ def reply_for(move: Move, request: Seen) -> Reply:
             takes_words = tools[name]["properties"][parameter].get("type") == "array"
             return Call(name, {parameter: ["bash", "-c", command] if takes_words else command})
         case Use(tool, arguments):
+            for group in request.body.get("tools") or ():  # the Responses API can hold tools in a namespace
+                if any(each["name"] == tool for each in group.get("tools", ())):
+                    return Call(tool, arguments, namespace=group["name"])
             return Call(next((name for name in tools if name.endswith(tool)), tool), arguments)
         case Answer(value):
             fitting = (name for name, schema in tools.items() if schema.get("properties", {}).keys() == value.keys())
