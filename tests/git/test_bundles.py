@@ -103,12 +103,12 @@ def test_a_tree_that_would_write_outside_the_checkout(pair, name):
     pair.refuses("malformed")
 
 
-def test_a_few_trees_that_name_a_million_files(pair):
+def test_a_few_trees_that_name_a_billion_files(pair):
     tree = git(pair.clone, "rev-parse", "HEAD^{tree}")
-    for _ in range(6):
-        tree = pair.commit_tree("".join(f"040000 tree {tree}\t{digit}\n" for digit in range(10)))
+    for _ in range(3):
+        tree = pair.commit_tree("".join(f"040000 tree {tree}\t{name}\n" for name in range(1000)))
     pair.export()
-    pair.refuses("too many files")
+    pair.refuses("over 50000 files")
 
 
 def test_the_lint_passes_the_scripts_and_fails_bad_ones(tmp_path):

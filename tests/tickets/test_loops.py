@@ -1,4 +1,5 @@
 import pytest
+from support import backends
 from support.users import ordinary
 from tickets.workshop import DO_AS_TOLD, kept, stages
 
@@ -29,8 +30,9 @@ def test_as_an_ordinary_user_in_a_linked_worktree(anywhere):
     assert anywhere.git("status", "--porcelain") == ""
 
 
-def test_a_backend_with_no_host_mounts(tmp_path, shop):
-    shop.commit(backend="docker", host_mounts=False, setup_cmd="echo installed > ignored", test_cmd="cat ignored")
+@pytest.mark.parametrize("engine", backends.ENGINES[:1])
+def test_a_backend_with_no_host_mounts(shop, engine):
+    shop.commit(backend=engine, host_mounts=False, setup_cmd="echo installed > ignored", test_cmd="cat ignored")
     shop.ticket("Write a", "Write b")
     assert shop.work()["outcome"] == "done"
 

@@ -61,3 +61,13 @@ def test_a_lost_cache_is_rebuilt_from_the_persons_commit(shop, tmp_path):
     shop.work(status=3)
     (seen,) = kept(shop.work(env={"CHALK_SETUP_CMD": "echo again * > ~/seen"}), "rubric.log", "verify")
     assert seen == "again README chalk.toml check.sh specs\n"
+
+
+def test_only_setup_on_a_persons_commit_has_a_way_out(shop):
+    report = 'echo "proxy: ${HTTPS_PROXY:+yes}"'
+    shop.commit({"deps.lock": "1"}, setup_cmd=report, test_cmd=report)
+    shop.ticket()
+    result = shop.work(f"{report}; echo 2 > deps.lock")
+    assert kept(result, "setup.log", "setup") == ["proxy: yes\n"]
+    later = [*kept(result, "*.log"), *kept(result, "*.log", "verify"), *kept(result, "answer.txt")]
+    assert [text.strip() for text in later] == ["proxy:"] * 5

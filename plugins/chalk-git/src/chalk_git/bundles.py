@@ -15,7 +15,8 @@ from chalk_git.repository import Repository
 
 MAX_BUNDLE = 512 << 20
 _MAX_HEADER = 1 << 16
-_MAX_LISTING = 8 << 20  # a few small trees can name billions of files
+_SPARE_ENTRIES = 50_000
+_ENTRY_SIZE = 500  # bytes in a listing, far above the usual
 _HEADER = re.compile(
     rb"# v[23] git bundle\n(?:@object-format=\w+\n)?-(?P<base>[0-9a-f]+)(?: .*)?\n(?P<tip>[0-9a-f]{40,64}) HEAD\n\n"
 )
@@ -46,8 +47,11 @@ class Work:
     changes: list[Change]
 
 
-def receive(repository: Repository, bundle: Path, base: str, message: str) -> Work:
-    """Take a bundle that holds one commit on top of `base`, by the user and with `message`."""
+def receive(repository: Repository, bundle: Path, base: str, message: str, files: int = 0) -> Work:
+    """Take a bundle that holds one commit on top of `base`, by the user and with `message`.
+
+    `files` is how many the project has, by which the commit's size is judged.
+    """
     with (
         open(bundle, "rb", buffering=0) as file,
         tempfile.TemporaryDirectory(prefix="tmp_objdir-chalk-", dir=repository.objects) as quarantine,
@@ -65,20 +69,14 @@ def receive(repository: Repository, bundle: Path, base: str, message: str) -> Wo
             raise Refused(f"The bundle is not one commit on top of {base[:12]}.")
         if (commit["author"], commit["message"].strip()) != ("{} <{}>".format(*repository.author), message.strip()):
             raise Refused("The bundle's commit has another author or message than Chalk gave it.")
+        _check_size(git, tip, 2 * files + _SPARE_ENTRIES)
         work = Work(tip, changes_between(git, base, tip))
         _admit(Path(quarantine), repository.objects)
     return work
 
 
 def changes_between(git: Git, old: str, new: str) -> list[Change]:
-    listing = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new)
-    with git.start(*listing, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        if len(output := process.stdout.read(_MAX_LISTING)) == _MAX_LISTING:
-            process.kill()
-    if process.returncode:
-        raise Refused("The commit changes too many files, or its trees cannot be read.")
-    fields = os.fsdecode(output).split("\0")[:-1]
+    fields = git("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new).split("\0")[:-1]
     changes = []
     for about, path in zip(fields[::2], fields[1::2], strict=True):
         _, mode, before, after, status = about.split()
@@ -97,6 +95,20 @@ def _read_header(file: IO[bytes], base: str) -> str:
         raise Refused(f"The bundle is malformed, or does not descend from {base[:12]}.")
     file.seek(header.end())
     return header["tip"].decode()
+
+
+def _check_size(git: Git, commit: str, max_entries: int) -> None:
+    """A few small trees can name billions of files. `diff-tree` would hold them all, where `ls-tree` streams."""
+    entries = size = 0
+    with git.start("ls-tree", "-rtz", commit, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout
+        while chunk := process.stdout.read(1 << 16):
+            entries, size = entries + chunk.count(0), size + len(chunk)
+            if entries > max_entries or size > max_entries * _ENTRY_SIZE:
+                process.kill()
+                break
+    if process.returncode:
+        raise Refused(f"The commit has over {max_entries} files and folders. Have git ignore what was generated.")
 
 
 def _admit(quarantine: Path, objects: Path) -> None:

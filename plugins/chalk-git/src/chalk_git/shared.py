@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import shlex
 import shutil
 import stat
 import tempfile
@@ -21,7 +22,7 @@ SOURCE, BUNDLE = "/src.git", "/chalk/out.bundle"
 SCRIPTS = Path(__file__).with_name("scripts")
 _SCRIPT_S = 600
 _OLDEST_BASH = (5, 2)
-# Any bash can run this, so it goes before the scripts do.
+# Any bash can run this.
 _CHECK = """
 echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
 for program; do command -v "$program" >/dev/null || echo "$program"; done
@@ -66,21 +67,31 @@ class Shared(GitTransport):
             path.chmod(0o755 if path.is_dir() else 0o644)
         return mounts
 
-    async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = ()) -> None:
+    async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = (), *, for_edits: bool = True) -> None:
         """`programs` are what the caller needs in the image, beside what the scripts do."""
         check = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
-        major, minor, *missing = (await sandbox.run(check, timeout_s=_SCRIPT_S)).stdout.split()
+        clone = ["clone.sh", self._branch, *self.repository.author]
+        checked, cloned = await asyncio.gather(
+            sandbox.run(check, cwd="/work", timeout_s=_SCRIPT_S),
+            self._scripts(sandbox, clone, BACKDATE="1" if for_edits else ""),
+            return_exceptions=True,
+        )
+        if isinstance(checked, BaseException):
+            raise checked
+        if not checked.ok:
+            raise Fault(f"The sandbox's bash does not work. {checked.output[-2000:]}")
+        major, minor, *missing = checked.stdout.split()
         if (int(major), int(minor)) < _OLDEST_BASH:
             raise Fault(f"The sandbox has bash {major}.{minor}, and tickets need 5.2 or newer. Choose a newer --image.")
         if missing:
             raise Fault(f"The sandbox has no {' or '.join(missing)} on its PATH. Install that, or choose an --image.")
-        await self._script(sandbox, "clone.sh", self._branch, *self.repository.author)
+        if cloned:
+            raise cloned
 
     async def collect(self, sandbox: Sandbox, message: str, bundle: Path) -> Work:
         """Commit the tree on top of `base`, and bring the commit to the host by way of the file `bundle`."""
         try:
-            await self._script(sandbox, "commit.sh", message, "--allow-empty")
-            await self._script(sandbox, "export.sh", self.base)
+            await self._scripts(sandbox, ["commit.sh", message, "--allow-empty"], ["export.sh", self.base])
             with open(bundle, "wb") as file:
                 async for chunk in sandbox.read_chunks(BUNDLE, max_bytes=MAX_BUNDLE):
                     file.write(chunk)
@@ -88,11 +99,11 @@ class Shared(GitTransport):
             raise
         except Fault as error:
             raise Refused(str(error)) from None
-        return await asyncio.to_thread(receive, self.repository, bundle, self.base, message)
+        return await asyncio.to_thread(receive, self.repository, bundle, self.base, message, len(self.files))
 
     async def reset(self, sandbox: Sandbox, commit: str | None = None) -> None:
         """Put the tree back to `commit`, or to `base`. Ignored files stay."""
-        await self._script(sandbox, "reset.sh", base=commit)
+        await self._scripts(sandbox, ["reset.sh"], BASE=commit or self.base)
 
     async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
         """Leave what `commit` changed, and nothing later, as uncommitted changes to `base`."""
@@ -106,15 +117,19 @@ class Shared(GitTransport):
         if not ran.ok:
             raise Fault(f"The changes of {commit} do not apply. {ran.stdout}")
 
-    async def _script(self, sandbox: Sandbox, script: str, *arguments: str, base: str | None = None) -> None:
+    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], **variables: str) -> None:
+        """Run scripts in turn, each with its arguments. One process for all costs less than one for each."""
         name, email = self.repository.author
-        env = without_hooks({"BASE": base or self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig"})
+        env = without_hooks({"BASE": self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig", **variables})
         for role in ("AUTHOR", "COMMITTER"):
             env |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
-        command = ["bash", "-c", _source_of(script), script, *arguments]
+        command = "set -e\n" + "".join(
+            f"(set -- {shlex.join(words)}\n{_source_of(script)})\n" for script, *words in calls
+        )
         ran = await sandbox.run(command, env=env, cwd="/work", merge=True, timeout_s=_SCRIPT_S, max_output=4000)
         if not ran.ok:
-            raise Fault(f"{script} failed in the sandbox, with status {ran.returncode}. {ran.stdout.strip()}")
+            names = " or ".join(script for script, *_ in calls)
+            raise Fault(f"{names} failed in the sandbox, with status {ran.returncode}. {ran.stdout.strip()}")
 
 
 @functools.cache

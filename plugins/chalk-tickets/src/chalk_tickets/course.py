@@ -14,6 +14,7 @@ from chalk_tickets.evidence import Evidence, Stage
 from chalk_tickets.loops import Goal, Loops
 from chalk_tickets.protection import changed_tests
 from chalk_tickets.room import Check, Room
+from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import Ticket
 
 
@@ -29,7 +30,8 @@ class Course:
         """How it ended is in the ticket's record. Cancelling it is a detention too."""
         ticket, record = self._ticket, self._ticket.record
         if (record.verified, record.rubric) == (self._tip, self._settings.test_cmd):
-            ticket.update(outcome="done", reason="").say(f"Already verified at {self._tip[:12]}.")
+            ticket.update(outcome="done", reason="")
+            ticket.say(f"Already verified at {self._tip[:12]}.")
             return
         ticket.update(outcome="running", reason="")
         try:
@@ -44,7 +46,8 @@ class Course:
         except (ChalkError, OSError) as error:
             if self._work != self._tip:
                 detain(ticket, Detention(Cause.FAULT, "A fault cut the work short."), self._tip, self._work)
-            ticket.update(outcome="error", reason=describe(error)).say(f"error: {describe(error)}")
+            ticket.update(outcome="error", reason=describe(error))
+            ticket.say(f"error: {describe(error)}")
 
     async def _work_through(self) -> None:
         ticket, rubric = self._ticket, self._settings.test_cmd
@@ -52,7 +55,7 @@ class Course:
         async with contextlib.AsyncExitStack() as stack:
             with self._evidence.stage(ticket, "setup") as stage:
                 room = await stack.enter_async_context(self._open(stage, make_agent(self._settings)))
-                check: Check | None = await self._try_rubric(room)
+                check: Check | None = await self._try_rubric(room, spec)
             loops = Loops(room, spec)
             try:
                 await self._resume(room, loops)
@@ -97,9 +100,9 @@ class Course:
             await room.transport.reset(room.sandbox)
         return await room.check(self._settings.test_cmd)
 
-    async def _try_rubric(self, room: Room) -> Check:
+    async def _try_rubric(self, room: Room, spec: Spec) -> Check:
         """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
-        check, spec = await self._grade_afresh(room), self._ticket.spec(self._tip)
+        check = await self._grade_afresh(room)
         if check.timed_out:
             raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
         packages = self._tip == self._history.by_person  # else a missing one may be the student's to declare
@@ -107,9 +110,11 @@ class Course:
         if lacks := not check.ok and diagnosis.missing(check.status, check.output, spec, files, packages=packages):
             if self._cache:
                 self._cache.forget()  # the image may have changed under it
+            first, *lines = check.summary.split("\n")
+            telling = "\n".join([first, *([line for line in lines if lacks in line] or lines)[-5:]])
             raise Fault(
                 f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
-                f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{check.summary}"
+                f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{telling}"
             )
         await room.ignore_leftovers()
         await room.transport.reset(room.sandbox)

@@ -23,7 +23,7 @@ COMMIT;
 _MAX_LESSONS, _MAX_WORDS = 5, 400
 _COMMON = re.compile(
     "add|all|and|any|are|but|can|chalk|checkpoint|does|file|for|from|has|have|into|its|make|must|new|not|one|should|"
-    "tests?|that|the|then|this|ticket|use|was|when|will|with|you"
+    "tests?|that|the|then|this|ticket|use|was|when|will|with|you|create|implement|write"
 )
 
 

@@ -1,5 +1,6 @@
 """One loop: the student's turn, the host's look at the commit, the rubric, and the fast-forward."""
 
+import asyncio
 import contextlib
 from dataclasses import dataclass
 
@@ -87,8 +88,7 @@ class Loops:
             room.mark_installed(self._files_after(work))
         if not (check := await room.check(goal.test_cmd)).ok:
             return await self._reopen(work, check.summary)
-        self._keep(work, spec)
-        await self._transport.reset(room.sandbox)
+        await self._keep(work, spec)
         return ""
 
     async def _collect(self, subject: str, spec: Spec) -> Work:
@@ -117,14 +117,18 @@ class Loops:
         if broken:
             raise Detention(Cause.PROTECTED, f"The agent changed protected files: {', '.join(broken[:20])}.")
 
-    def _keep(self, work: Work, spec: Spec) -> None:
+    async def _keep(self, work: Work, spec: Spec) -> None:
         self._passed = self.room.stage.passed = True
+        tidying = asyncio.create_task(self._transport.reset(self.room.sandbox, work.commit))
+        tidying.add_done_callback(lambda task: task.cancelled() or task.exception())  # it may never be awaited
+        await asyncio.sleep(0)  # the sandbox tidies up while the host moves the branch
         try:
             self._repository.fast_forward(self.ticket.branch, self.tip, work.commit)
         except (BranchMoved, CheckoutInUse) as error:
             raise Detention(Cause.MOVED if isinstance(error, BranchMoved) else Cause.DIRTY, str(error)) from None
         self._files, self.spec, self._transport.base = self._files_after(work), spec, work.commit
         self._work, self._passed = None, False
+        await tidying
 
     async def _reopen(self, work: Work, failure: str) -> str:
         await self._transport.uncommit(self.room.sandbox, work.commit)

@@ -41,6 +41,7 @@ _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|spec|testdata|__snapshots__)/|(^|/)(conftest\.py|test[_.-][^/]*)$|[._-](test|spec)s?\.\w+$",
     re.IGNORECASE,
 )
+_GLOB = re.compile(r"[*?[]")
 _MAX_MANIFEST = 4 << 20
 
 
@@ -129,6 +130,6 @@ def _scripts_run_by(command: str) -> Iterator[str]:
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:
     """A pattern also covers what is below it. Case is ignored, as the user's file system may ignore it."""
-    path = path.casefold()
+    path = f"{path.casefold()}/"
     tops = (pattern.casefold().removeprefix("./").strip("/") for pattern in patterns)
-    return any(fnmatchcase(path, top) or fnmatchcase(path, f"{top}/*") for top in tops)
+    return any(path.startswith(f"{top}/") or (_GLOB.search(top) and fnmatchcase(path, f"{top}/*")) for top in tops)

@@ -60,7 +60,7 @@ class Room:
         async with runner.open_desk(spec, stage.log, agent=agent, tools=tools) as desk:
             if env := runner.settings.ticket_env:
                 await desk.sandbox.set_env(env)
-            await transport.deliver(desk.sandbox, ["tar"] if cache else [])
+            await transport.deliver(desk.sandbox, ["tar"] if cache else [], for_edits=bool(agent))
             yield cls(ticket, desk, transport, stage)
 
     def begin(self, stage: Stage) -> None:

@@ -4,7 +4,6 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from chalk.cli import note
 from chalk.sdk import UsageError, printable
@@ -27,7 +26,7 @@ class History:
     by_person: str
     """The newest commit that a person made."""
     is_pristine: bool
-    """Whether `by_person` has none of this ticket's work below it."""
+    """Whether `by_person` has no student's work below it that is not yet merged."""
 
 
 class Tickets:
@@ -93,7 +92,8 @@ class Ticket:
             by_person = parents[by_person][0]
         own = [parents[commit][0] for commit, names in students.items() if self.name in names and parents[commit]]
         fork = own[-1] if own else tip
-        return History(fork, by_person, is_pristine=not own or by_person == fork)
+        is_stacked = self.record.base_branch.startswith((BRANCHES, DETENTIONS))
+        return History(fork, by_person, is_pristine=(not own or by_person == fork) and not is_stacked)
 
     def message(self, subject: str) -> str:
         """For a commit of the student's work. Its trailer is how Chalk tells such commits from a person's."""
@@ -101,10 +101,9 @@ class Ticket:
         subject = subject if len(subject) <= _MAX_SUBJECT else f"{subject[:_MAX_SUBJECT]}..."
         return f"{self.name}: {subject}\n\n{_TRAILER}: {self.name}\n"
 
-    def update(self, **changes: object) -> Self:
+    def update(self, **changes: object) -> None:
         vars(self.record).update(changes)
         self.ledger.save(self.record)
-        return self
 
     def say(self, text: str) -> None:
         """Tell the person, now and in `chalk ticket logs`."""

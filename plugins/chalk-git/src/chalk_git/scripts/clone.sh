@@ -7,3 +7,10 @@ export GIT_CONFIG_GLOBAL=/chalk/gitconfig
 printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
 git clone --quiet --shared --template= --branch "$1" \
   --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git /work/repo
+
+# git reads again, at every command, each file that is as new as the index. Older ones it takes on trust.
+if [[ ${BACKDATE-} ]] && command -v xargs >/dev/null; then
+  cd /work/repo
+  git ls-files -z | xargs -0r touch -hcd "@$((EPOCHSECONDS - 1))" --
+  git update-index -q --refresh
+fi

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd /work/repo
 
-git bundle create --quiet /chalk/out.bundle "$1..HEAD"
+git bundle create --quiet - "$1..HEAD" >/chalk/out.bundle
