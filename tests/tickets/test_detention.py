@@ -147,6 +147,13 @@ def test_green_through_an_ignored_file_or_a_patched_dependency_is_not_done(shop,
     assert shop.work("grep -q 'ignored file' && touch fix")["outcome"] == "done"
 
 
+def test_a_patch_to_a_dependency_cannot_be_committed(shop):
+    shop.commit(setup_cmd="mkdir ignored; echo false > ignored/library", test_cmd="source <(cat ignored/library)")
+    shop.ticket()
+    result = shop.work("echo true > ignored/library; git add --force ignored", status=3)
+    assert result["reason"] == "The agent changed protected files: ignored/library."
+
+
 def test_a_student_that_wrecks_its_clone(shop):
     base = shop.ticket()
     result = shop.work("rm -rf .git /chalk/*; mkdir /chalk/notes.md", status=3)

@@ -1,7 +1,6 @@
 """Taking a bundle from a sandbox. Its objects wait in quarantine until every check has passed."""
 
 import hashlib
-import os
 import re
 import subprocess
 import tempfile

@@ -56,7 +56,7 @@ class Course:
             with self._evidence.stage(ticket, "setup") as stage:
                 room = await stack.enter_async_context(self._open(stage, make_agent(self._settings)))
                 check: Check | None = await self._try_rubric(room, spec)
-            loops = Loops(room, spec)
+            loops = Loops(room, spec, self._cache.folders if self._cache else [])
             try:
                 await self._resume(room, loops)
                 while checkpoint := loops.spec.first_open:

@@ -1,12 +1,13 @@
 """What setup installed, kept between runs. Only setup on a person's commit writes it, and the host never unpacks it."""
 
+import json
 import os
 import posixpath
 import re
 import tempfile
 from collections.abc import Mapping
 
-from chalk.sdk import Fault, Mount, Sandbox, Settings, cached
+from chalk.sdk import Fault, Mount, Sandbox, Settings, cached, write_json
 from chalk_tickets.protection import words_of
 
 _MOUNT, _ARCHIVE = "/.chalk/dependencies", "installed.tar"
@@ -46,9 +47,15 @@ class Cache:
         key = (scope, backend, settings.image, settings.setup_cmd, settings.ticket_env, settings.mounts, self.inputs)
         self.mount = Mount(cached("dependencies", key, lambda _: None), _MOUNT)
         self._archive = self.mount.source / _ARCHIVE
+        self._listing = self.mount.source / "folders.json"
 
     def exists(self) -> bool:
-        return self._archive.exists()
+        return self._archive.exists() and self._listing.exists()
+
+    @property
+    def folders(self) -> list[str]:
+        """The folders that setup made in the working copy."""
+        return list(json.loads(self._listing.read_bytes()))
 
     def forget(self) -> None:
         self._archive.unlink(missing_ok=True)
@@ -59,7 +66,8 @@ class Cache:
             self.forget()
             raise Fault(f"The cached dependencies could not be unpacked, so they were dropped. {ran.stdout[-2000:]}")
 
-    async def save(self, sandbox: Sandbox) -> None:
+    async def save(self, sandbox: Sandbox, folders: list[str]) -> None:
+        write_json(self._listing, folders)
         with tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.mount.source.parent) as scratch:
             with open(draft := f"{scratch}/{_ARCHIVE}", "wb") as file:
                 async with sandbox.spawn(_PACK) as process:

@@ -31,11 +31,11 @@ class Loops:
     work whatever happens to the sandbox. No branch points at it until the rubric is green.
     """
 
-    def __init__(self, room: Room, spec: Spec) -> None:
+    def __init__(self, room: Room, spec: Spec, installed: list[str]) -> None:
         self.room, self.spec, self.ticket = room, spec, room.ticket
         self._transport, self._repository = room.transport, room.ticket.repository
         self._files = room.transport.files
-        self._protection = Protection(self._repository, room.settings, spec)
+        self._protection = Protection(self._repository, room.settings, spec, installed)
         rules = dict.fromkeys(self._files[name] for name in RULES if name in self._files)
         self._rules = "\n\n".join(self._repository.blob(blob).decode("utf-8-sig", "replace") for blob in rules)
         self._work: Work | None = None

@@ -1,5 +1,6 @@
 """The files that decide whether work passes, which the student may not change. This runs on the host."""
 
+import configparser
 import json
 import posixpath
 import re
@@ -21,13 +22,14 @@ _ALWAYS = (
     ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".gitlab", ".circleci", ".buildkite", ".travis.yml",
     "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml",
 )  # fmt: skip
-# What a program in the rubric reads to learn what to run.
+# What a program in the rubric reads to learn what to run, and modules that `python -m` would take for it.
 _RECIPES = {
     "make": ("Makefile", "GNUmakefile"),
     "just": ("justfile", ".justfile"),
     "tox": ("tox.ini", "tox.toml"),
     "nox": ("noxfile.py",),
-    "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    "pytest": ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pytest.py", "pytest", "_pytest"),
+    "unittest": ("unittest.py", "unittest"),
     "npm": (".npmrc",),
     "pnpm": (".npmrc",),
     "yarn": (".yarnrc", ".yarnrc.yml"),
@@ -45,15 +47,33 @@ _GLOB = re.compile(r"[*?[]")
 _MAX_MANIFEST = 4 << 20
 
 
+def _read_ini(text: str) -> configparser.RawConfigParser:
+    (parser := configparser.RawConfigParser(strict=False, allow_no_value=True)).read_string(text)
+    return parser
+
+
+_PYTEST_SETTINGS: dict[str, tuple[Any, ...]] = {
+    "pyproject.toml": (tomllib.loads, "tool", "pytest"),
+    "setup.cfg": (_read_ini, "tool:pytest"),
+    "tox.ini": (_read_ini, "pytest"),
+}
+
+
 class Protection:
-    def __init__(self, repository: Repository, settings: Settings, spec: Spec) -> None:
+    def __init__(self, repository: Repository, settings: Settings, spec: Spec, installed: Iterable[str] = ()) -> None:
+        """`installed` are the folders that setup made. A file committed there would patch a dependency."""
         self._repository, self._allowed = repository, spec.may_change
         own = [checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd]
         self._words = {word for command in (settings.test_cmd or "", *own) for word in words_of(command)}
         self._programs = {posixpath.basename(word) for word in self._words}
         recipes = [name for program in self._programs for name in _RECIPES.get(program, ())]
         folders = {"", *(f"{posixpath.normpath(word)}/" for word in self._words)}  # as in `make -C app`
-        self._patterns = [*_ALWAYS, *settings.protected, *(folder + name for folder in folders for name in recipes)]
+        self._patterns = [
+            *_ALWAYS,
+            *settings.protected,
+            *installed,
+            *(folder + name for folder in folders for name in recipes),
+        ]
         # A checkpoint's command may well run the very program that it asks for.
         self._scripts = {
             *_scripts_run_by(f"{settings.setup_cmd or ''}\n{settings.test_cmd or ''}"),
@@ -72,8 +92,8 @@ class Protection:
         if name == "package.json" and change.old and self._programs & _SCRIPT_RUNNERS:
             before, after = (self._table(blob, json.loads, "scripts") for blob in (change.old, change.new))
             return any(before.get(script) != after.get(script) for script in self._scripts_reached(before))
-        if name == "pyproject.toml" and "pytest" in self._programs:
-            before, after = (self._table(blob, tomllib.loads, "tool", "pytest") for blob in (change.old, change.new))
+        if name in _PYTEST_SETTINGS and "pytest" in self._programs:
+            before, after = (self._table(blob, *_PYTEST_SETTINGS[name]) for blob in (change.old, change.new))
             return before != after
         return False
 
@@ -93,7 +113,7 @@ class Protection:
             for key in keys:
                 table = table[key]
             return dict(table)
-        except (ValueError, LookupError, TypeError, RecursionError):
+        except (ValueError, LookupError, TypeError, RecursionError, configparser.Error):
             return {}
 
 

@@ -74,7 +74,7 @@ class Room:
             check = await self._set_up(env)
         if not check.ok:
             raise Fault(f"Setup failed, so nothing was spent. Correct `setup_cmd`, or the image.\n{check.summary}")
-        await cache.save(self.sandbox)
+        await cache.save(self.sandbox, [path for path in await self._untracked() if path.endswith("/")])
         self._installed = cache.inputs
         await self.transport.reset(self.sandbox)
 
@@ -105,10 +105,13 @@ class Room:
 
     async def ignore_leftovers(self) -> None:
         """Keep what is now untracked out of every commit, even where the repository does not ignore it."""
-        untracked = ("git", "ls-files", "-z", "--others", "--directory", "--no-empty-directory", "--exclude-standard")
-        paths = (await self.sandbox.run(untracked, timeout_s=self.settings.test_timeout_s)).stdout.split("\0")[:-1]
+        paths = await self._untracked("--exclude-standard")
         self._ignored += ["/" + re.sub(r"([\\*?[ ])", r"\\\1", path).replace("\n", "?") for path in paths]
         await self.sandbox.write(_IGNORED, "\n".join(self._ignored).encode())
+
+    async def _untracked(self, *options: str) -> list[str]:
+        listing = ("git", "ls-files", "-z", "--others", "--directory", "--no-empty-directory", *options)
+        return (await self.sandbox.run(listing, timeout_s=self.settings.test_timeout_s)).stdout.split("\0")[:-1]
 
     async def check(self, command: str, name: str = "rubric", env: dict[str, str] | None = None) -> Check:
         """Run one of the user's commands, and end whatever it leaves running."""
