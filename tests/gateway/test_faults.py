@@ -7,7 +7,7 @@ from chalk.testing import events
 from chalk_gateway import Refusal, UsageLimit
 from chalk_gateway.testing import Error, ScriptedModel, Stall
 
-QUICK = {"model_retries": 2, "model_timeout_s": 1}
+QUICK = {"model_retries": 2}
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ QUICK = {"model_retries": 2, "model_timeout_s": 1}
 )
 def test_a_broken_api_is_an_error_with_the_spend_kept(run, model, post, failure, cause, tries):
     model.script = ["Hello.", failure]
-    result = run(f"echo 42 > answer.txt; {post()}; {post()}", **QUICK)
+    result = run(f"echo 42 > answer.txt; {post()}; {post()}", **QUICK, model_timeout_s=1 if failure == Stall() else 60)
     assert (result.status, result.score, result.cost_usd) == ("error", None, pytest.approx(0.00045))
     assert cause in result.error
     assert len(model.requests) == 1 + tries

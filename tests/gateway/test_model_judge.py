@@ -73,8 +73,8 @@ def test_the_judge_has_a_budget_of_its_own(run, model, post):
     assert "Raise `judge_budget_usd`" in run(WORK, TASK, judge_model=JUDGE, judge_budget_usd=0).error
 
 
-def test_the_judges_spend_does_not_count_against_the_student(run, model, post):
-    model.script = ["Hello.", Say(verdicts(True, True), input_tokens=100_000), "Hello.", verdicts(True, True)]
+def test_the_judges_spend_does_not_count_against_the_student_or_the_next_verdict(run, model, post):
+    model.script = ["Hello.", Say(verdicts(True, True), input_tokens=1_000_000), "Hello.", verdicts(True, True)]
     result = run(f"{WORK}; {post()}", TASK.replace("judge)]", "judge)] * 2"), judge_model=JUDGE, budget_usd=0.01)
     assert (result.score, result.stop_reason) == (1, "finished")
 

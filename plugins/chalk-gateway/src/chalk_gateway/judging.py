@@ -44,6 +44,7 @@ async def grade(
     models: Models, settings: Settings, criteria: list[str], work: list[list[str]], context: str, model: str | None
 ) -> dict[str, Any]:
     path, name = choose_model(settings, model)
+    models.budget.begin_verdict()
 
     async def ask(work: list[list[str]]) -> str:
         mark = secrets.token_hex(8)  # made after the work, so the work cannot close its own tag
@@ -59,7 +60,7 @@ async def grade(
             )
         except Stop:
             raise Fault(
-                f"The judges' budget of ${settings.judge_budget_usd:g} is used up. Raise `judge_budget_usd`."
+                f"The judge's budget of ${settings.judge_budget_usd:g} is used up. Raise `judge_budget_usd`."
             ) from None
 
     for _ in range(_TRIES):

@@ -15,8 +15,12 @@ def chalk_services() -> list[Entry]:
 @hookimpl
 def chalk_settings() -> list[Setting]:
     return [
-        Setting("budget_usd", float, 10.0, "The most that one run's student may spend; `inf` for no limit.", minimum=0),
-        Setting("judge_budget_usd", float, 2.0, "The most that one run's model judges may spend.", minimum=0),
+        Setting(
+            "budget_usd", float | int, 10.0, "The most that one run's student may spend; `inf` for no limit.", minimum=0
+        ),
+        Setting(
+            "judge_budget_usd", float | int, 2.0, "The most that a model judge may spend on one verdict.", minimum=0
+        ),
         Setting("judge_model", str | None, None, "PROVIDER/NAME, for a model judge that names none."),
         Setting("prices", dict[str, dict[str, float]], {}, "Dollars for a million tokens, by model name or pattern."),
         Setting("sampling", dict[str, Any], {}, "Fields set in each of the student's requests, such as temperature."),

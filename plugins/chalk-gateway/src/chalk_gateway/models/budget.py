@@ -5,11 +5,12 @@ import contextlib
 import functools
 import math
 from collections.abc import AsyncIterator
-from typing import Any
 
 from chalk.sdk import Desk, Stop, Usage
-from chalk_gateway.models.prices import Price, Tokens, free
+from chalk_gateway.models.meter import Meter
+from chalk_gateway.models.prices import Price, Tokens, find_price, free
 from chalk_gateway.models.requests import Request
+from chalk_gateway.models.upstreams import Upstream
 
 _MAX_AT_ONCE = 16
 _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
@@ -33,6 +34,11 @@ class Budget:
         self._released = asyncio.Event()
         self._turn, self._calls = 0, 0
         self._judges = Usage()
+        self._before_verdict = 0.0
+
+    def begin_verdict(self) -> None:
+        """Each verdict has a whole budget, so that long work in one step cannot leave the next ungraded."""
+        self._before_verdict = self._judges.cost_usd
 
     def dollars(self, route: str) -> float:
         settings, limit = self._desk.settings, self._desk.limits.cost_usd
@@ -40,8 +46,20 @@ class Budget:
             return float(settings.judge_budget_usd)
         return float(min(settings.budget_usd, math.inf if limit is None else limit))
 
-    def record(self, call: dict[str, Any]) -> None:
-        if call["route"] == "judge":
+    def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> None:
+        settings, request, tokens = self._desk.settings, meter.request, meter.tokens()
+        price = find_price(settings, upstream, request.model, answered_by=meter.model)
+        guessed = price is not free and (upstream.subscription or not meter.exact)
+        call = {
+            "model": meter.model,
+            "route": request.route,
+            **vars(tokens),
+            "cost_usd": price(tokens, meter.units(), meter.facts) if price else None,
+            "cost_note": "unknown price" if price is None else "estimate" if guessed else None,
+            "seconds": round(seconds, 6),
+            **(meter.training if settings.record_tokens else {}),
+        }
+        if request.route == "judge":
             self._judges.add(call)
         self._desk.log.emit("model_call", **call)
 
@@ -66,7 +84,7 @@ class Budget:
 
     def _left(self, route: str) -> tuple[float, float]:
         if route == "judge":
-            return self.dollars(route) - self._judges.cost_usd, math.inf
+            return self.dollars(route) - self._judges.cost_usd + self._before_verdict, math.inf
         spent, tokens = self._desk.log.usage, self._desk.limits.tokens
         dollars = self.dollars(route) - spent.cost_usd + self._judges.cost_usd
         return dollars, math.inf if tokens is None else tokens - spent.tokens + self._judges.tokens

@@ -17,7 +17,7 @@ from chalk.sdk import Desk, Fault, UsageError
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.failures import OVERLOADED, Refusal
 from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.prices import find_price, free, require_price
+from chalk_gateway.models.prices import free, require_price
 from chalk_gateway.models.requests import COMPACT, COUNT_TOKENS, RESPONSES, Request
 from chalk_gateway.models.upstreams import require_credentials, split_model
 from chalk_gateway.models.wire import Wire
@@ -51,7 +51,7 @@ class _Call:
 class Models:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._budget = Budget(desk)
+        self.budget = Budget(desk)
         self._wires: dict[str, Wire] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._first: dict[str, Request] = {}
@@ -91,13 +91,13 @@ class Models:
             async with call.wire.send(request, _PROBE_S) as (headers, chunks):
                 return Answer(headers, b"".join([chunk async for chunk in chunks]))
         try:
-            price = require_price(settings, call.wire.upstream, request.model, self._budget.dollars(request.route))
+            price = require_price(settings, call.wire.upstream, request.model, self.budget.dollars(request.route))
         except UsageError as error:
             if self._students_choice(request):
                 raise self.note(request.route, Refusal.saying(400, str(error))) from None
             raise Fault(str(error)) from None
         request.apply(settings)
-        async with self._budget.admit(request, price or free):
+        async with self.budget.admit(request, price or free):
             if request.route != "judge":
                 self._unanswered = call
             try:
@@ -137,7 +137,7 @@ class Models:
             ):
                 meter = Meter(request, streaming="event-stream" in headers.get("content-type", ""))
                 async for chunk in chunks:
-                    call.heard = time.monotonic()
+                    call.heard, call.failure = time.monotonic(), None
                     meter.feed(chunk)
                     if call.sink:
                         await call.sink(headers, chunk)
@@ -152,41 +152,27 @@ class Models:
             raise
         finally:
             if meter:
-                self._record(call, meter, time.monotonic() - started)
-
-    def _record(self, call: _Call, meter: Meter, seconds: float) -> None:
-        settings, upstream, tokens = self._desk.settings, call.wire.upstream, meter.tokens()
-        price = find_price(settings, upstream, call.request.model)
-        if meter.model != call.request.model and not settings.prices:  # the provider may have fallen back on another
-            price = find_price(settings, upstream, meter.model) or price
-        guessed = price is not free and (upstream.subscription or not meter.exact)
-        self._budget.record(
-            {
-                "model": meter.model,
-                "route": call.request.route,
-                **vars(tokens),
-                "cost_usd": price(tokens, meter.units(), meter.facts) if price else None,
-                "cost_note": "unknown price" if price is None else "estimate" if guessed else None,
-                "seconds": round(seconds, 6),
-                **(meter.training if settings.record_tokens else {}),
-            }
-        )
+                self.budget.charge(call.wire.upstream, meter, time.monotonic() - started)
 
     async def _blame(self, call: _Call, refusal: Refusal) -> None:
         """Raise `Fault` unless the student could have caused `refusal`."""
+        request = call.request
         if refusal.about_the_request:
-            sampling = self._desk.settings.sampling if call.request.route != "judge" and not self._first else ()
+            sampling = self._desk.settings.sampling if request.route != "judge" and not self._first else ()
             if any(name in str(refusal) for name in sampling):
                 raise Fault(f"The model API does not take the setting `sampling`: {refusal}")
             self._unanswered = None
             return
         # What the host wrote can trip a server up, but cannot exhaust it or silence it.
-        blameless = call.request.route != "sandbox" and refusal.status in (None, 429, 502, 503, 504)
+        blameless = request.route != "sandbox" and refusal.status in (None, 429, 502, 503, 504)
+        if refusal.stalled and request.route == "host" and not request.body.get("stream"):
+            blameless = False  # unless it is streamed, a student's long answer is silent too
         if blameless or (refusal.status == OVERLOADED and not (call.sink and call.heard)):
             raise refusal.as_fault(call.wire.upstream)
         await self._probe(call)
         if refusal.stalled and not call.heard:  # the API works, so it was writing a long answer all that time
-            self._record(call, Meter(call.request, streaming=True, written=call.request.max_output or 0), 0)
+            meter = Meter(request, streaming=True, written=request.max_output or 0)
+            self.budget.charge(call.wire.upstream, meter, self._desk.settings.model_timeout_s)
         if refusal.status != OVERLOADED:
             self._unanswered = None
 

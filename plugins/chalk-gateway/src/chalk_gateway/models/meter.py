@@ -13,7 +13,7 @@ _BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "inva
 
 class Meter:
     def __init__(self, request: Request, *, streaming: bool, written: int = 0) -> None:
-        self._request, self._streaming = request, streaming
+        self.request, self._streaming = request, streaming
         self._unread = bytearray()
         self._usage: dict[str, Any] = {}
         self._written = written
@@ -51,7 +51,7 @@ class Meter:
         usage = self._usage
         output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
         given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
-        if self._request.path == MESSAGES:
+        if self.request.path == MESSAGES:
             read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
             given += read + written
         else:
@@ -60,7 +60,7 @@ class Meter:
             written = min(_count(details, "cache_write_tokens"), given - read)
         if not self.exact:
             written_so_far = self._written if self._streaming else len(self._unread) // CHARACTERS_PER_TOKEN
-            given, output = given or self._request.size[0], max(output, written_so_far)
+            given, output = given or self.request.size[0], max(output, written_so_far)
         return Tokens(given, output, read, written)
 
     def units(self) -> dict[str, int]:

@@ -27,11 +27,15 @@ def free(*_: object) -> float:
     return 0.0
 
 
-def find_price(settings: Settings, upstream: Upstream, model: str) -> Price | None:
+def find_price(settings: Settings, upstream: Upstream, model: str, answered_by: str | None = None) -> Price | None:
+    """A provider can fall back on another model, `answered_by`, and charge for that one."""
     for pattern in sorted(settings.prices, key=lambda pattern: (pattern != model, -len(pattern))):
         if pattern == model or fnmatch.fnmatchcase(model, pattern):
             return _from_settings(settings.prices[pattern])
-    return _from_catalogue(upstream.dialect, upstream.url, model) if upstream.key else free
+    if not upstream.key:
+        return free
+    listed = functools.partial(_from_catalogue, upstream.dialect, upstream.url)
+    return listed(answered_by or model) or listed(model)
 
 
 def require_price(settings: Settings, upstream: Upstream, model: str, budget: float) -> Price | None:

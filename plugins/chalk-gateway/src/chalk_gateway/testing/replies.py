@@ -14,6 +14,8 @@ class Call:
     name: str
     arguments: Mapping[str, Any] | str = field(default_factory=dict)
     """A string is sent as it is, so it can be malformed."""
+    namespace: str | None = None
+    """For the Responses API, where tools can be grouped."""
 
     @property
     def text(self) -> str:
@@ -140,6 +142,7 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
     )
     items += [
         {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": call.name, "arguments": call.text}
+        | ({"namespace": call.namespace} if call.namespace else {})
         for call in say.calls
     ]
     usage = {
