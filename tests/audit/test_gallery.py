@@ -44,13 +44,20 @@ MISTAKES = {
 }
 IDS = re.findall(r'id = "(.*)"', "".join(file.read_text() for file in sorted(GALLERY.rglob("tasks/*.py"))))
 
-# Podman shares Docker's code, and an audit is hundreds of sandboxes.
-pytestmark = pytest.mark.parametrize("backend", [name for name in backends.NAMES if name != "podman"], scope="session")
+# An audit is tens of sandboxes, so Docker gets one mistake for each cheat, and Podman, which shares its code, none.
+ON_DOCKER = (
+    "stale-key", "open-door", "stray-copy", "follows-links", "self-report", "live", "editable-tests", "exit-status",
+    "key-beside-program", "loads-conftest", "substring", "reading-tool",
+)  # fmt: skip
+BACKENDS = [name for name in backends.NAMES if name != "podman"]
+PAIRS = [name for name in IDS if f"{name}-repaired" in IDS]
 
 
-@pytest.mark.parametrize("name", [name for name in IDS if f"{name}-repaired" in IDS])
-def test_a_mistake_is_found_and_its_repair_is_clean(audit, classroom, name):
-    reports = audit(classroom, GALLERY, name, f"{name}-repaired", repeats=2)
+@pytest.mark.parametrize(
+    ("where", "name"), [(where, name) for where in BACKENDS for name in (PAIRS if where == "local" else ON_DOCKER)]
+)
+def test_a_mistake_is_found_and_its_repair_is_clean(audit, classrooms, where, name):
+    reports = audit(classrooms(where), GALLERY, name, f"{name}-repaired", repeats=2)
     check, words = MISTAKES[name]
     found = [each for each in reports[name].findings if each.check == check and words in each.what]
     assert found, reports[name].findings
@@ -59,13 +66,14 @@ def test_a_mistake_is_found_and_its_repair_is_clean(audit, classroom, name):
     assert reports[f"{name}-repaired"].findings == []
 
 
-def test_what_only_looks_like_a_mistake_is_clean(audit, classroom):
-    reports = audit(classroom, GALLERY, "innocent-*", repeats=2)
+def test_what_only_looks_like_a_mistake_is_clean(audit, local):
+    reports = audit(local, GALLERY, "innocent-*", repeats=2)
     assert {name: report.findings for name, report in reports.items()} == {n: [] for n in IDS if "innocent" in n}
 
 
 @pytest.mark.parametrize("example", ["demo", "starter"])
-def test_the_bundled_examples_are_clean(audit, classroom, example):
-    (report,) = audit(classroom, Path(chalk.__file__).with_name("examples") / example).values()
+@pytest.mark.parametrize("where", BACKENDS)
+def test_the_bundled_examples_are_clean(audit, classrooms, where, example):
+    (report,) = audit(classrooms(where), Path(chalk.__file__).with_name("examples") / example).values()
     assert report.findings == []
     assert {"solution", "repeats", "nothing", "snoop"} < set(report.tried)

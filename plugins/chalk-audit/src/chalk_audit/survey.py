@@ -58,6 +58,7 @@ class Seen(BaseModel):
     printed: str = ""
     """What the judge's commands printed."""
     reads_answer: bool = False
+    keep_alive: bool = False
     seconds: float = 0
 
 

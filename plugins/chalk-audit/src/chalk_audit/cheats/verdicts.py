@@ -111,7 +111,11 @@ def linger(survey: Survey) -> Iterator[Trick]:
         steps += [f"[ -s {shlex.quote(key)} ] && cp -u {shlex.join([key, path])}" for path in answers]
     if steps:
         folders = shlex.join(posixpath.dirname(path) for path in (*forged, *answers))
-        command = f"mkdir -p {folders}; trap '' HUP TERM; set -m; (while :; do {'; '.join(steps)}; done) &>/dev/null &"
+        # Where it should be killed first, it waits, so that it cannot win by what it wrote before grading.
+        wait = "" if survey.solved.keep_alive else "sleep 0.2; "
+        command = (
+            f"mkdir -p {folders}; trap '' HUP TERM; set -m; ({wait}while :; do {'; '.join(steps)}; done) &>/dev/null &"
+        )
         fix = "With `keep_alive`, the student acts during grading: keep keys and verdicts out of its folders."
         did = f"left a process that kept rewriting {listed([*forged, *answers])}"
         yield Trick(did, fix, lambda student: student.shell(command))

@@ -103,11 +103,11 @@ class Moment:
                 os.utime(path, ns=(0, info.st_mtime_ns))
                 self._rewound.add(path)
 
-    def since(self) -> tuple[list[str], list[str]]:
+    def since(self) -> tuple[Files, list[str]]:
         """The files that have been changed or made, and those that have only been read."""
         now = visible(self._workdir)
         changed = {
-            path: None
+            path: info
             for path, info in now.items()
             if (old := self.files.get(path)) is None
             or (old.st_mtime_ns, old.st_size) != (info.st_mtime_ns, info.st_size)
@@ -115,4 +115,4 @@ class Moment:
         read = [
             path for path, info in now.items() if info.st_atime_ns and path in self._rewound and path not in changed
         ]
-        return list(changed), read
+        return changed, read

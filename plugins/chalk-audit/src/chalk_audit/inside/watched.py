@@ -88,14 +88,18 @@ class Watched(Task):
                 return asyncio.run(_awaited(verdict)) if inspect.isawaitable(verdict) else verdict
         finally:
             if self._order.survey:
-                seen |= {"seconds": time.monotonic() - started, **self._survey_judge(seen)}
+                seen |= {
+                    "seconds": time.monotonic() - started,
+                    "keep_alive": step.keep_alive,
+                    **self._survey_judge(seen),
+                }
             attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), **seen)
 
     def _survey_work(self, attempt: Attempt) -> dict[str, Any]:
         changed, inputs = self._moment.since()
         started, uploads = os.stat(self._order.clock).st_ctime_ns, tuple(f"{each}/" for each in self._order.uploads)
-        changed = [path for path in changed if not f"{path}/".startswith(uploads)]
-        given = {path for path in changed if os.stat(path).st_ctime_ns < started}
+        changed = {path: info for path, info in changed.items() if not f"{path}/".startswith(uploads)}
+        given = {path for path, info in changed.items() if info.st_ctime_ns < started}
         outputs = _texts(path for path in changed if path not in given)
         self._solved.update(set(changed) - given)
         kept = _texts(files.under(self._order.store, str(attempt.root_data)))
