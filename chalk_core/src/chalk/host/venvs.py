@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import importlib_metadata
 
@@ -145,7 +145,7 @@ def split_by_origin(project: Path) -> tuple[list[str], list[tuple[Path, str]]]:
     return sorted(from_index), sorted(own)
 
 
-def _is_local(distribution: importlib_metadata.Distribution) -> bool:
+def _is_local(distribution: Any) -> bool:
     return "+" in distribution.version or distribution.read_text("direct_url.json") is not None
 
 
@@ -161,9 +161,9 @@ def root_dependencies(requirements: Sequence[str], platform: str | None) -> Path
 
 
 def _installed_version(name: str) -> str | None:
-    return next((each.version for each in _installed(name)), None)
+    return next((str(each.version) for each in _installed(name)), None)
 
 
-def _installed(name: str | None = None) -> Iterator[importlib_metadata.Distribution]:
+def _installed(name: str | None = None) -> Iterator[Any]:
     """What is in Chalk's environment. A project's own dependencies join `sys.path` later, and do not count."""
     return iter(importlib_metadata.distributions(name=name, path=[str(folder) for folder in site_folders()]))

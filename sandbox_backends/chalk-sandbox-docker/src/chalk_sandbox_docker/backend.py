@@ -28,7 +28,7 @@ from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_docker.furnish import Furnisher
 from chalk_sandbox_docker.janitor import Janitor, is_abandoned
 
-_DISK_CHECK_S = 2
+_DISK_CHECK_S, _SLOWEST_DISK_CHECK_S = 2, 20
 _RLIMIT_DATA, _RLIMIT_NPROC = 2, 6  # as Linux numbers them, which this machine need not be
 _FALLBACKS = {
     "Memory": "memory: no cgroup, so each process of the student is limited (RLIMIT_DATA), and not their sum",
@@ -112,7 +112,7 @@ class Docker(Backend):
         """End each sandbox that writes too much outside its RAM disks. Few storage drivers have quotas."""
         took = 0.0
         while self._boxes:
-            await asyncio.sleep(max(_DISK_CHECK_S, 10 * took))
+            await asyncio.sleep(min(max(_DISK_CHECK_S, 10 * took), _SLOWEST_DISK_CHECK_S))
             started = time.monotonic()
             with contextlib.suppress(ChalkError):
                 for listed in await engine.call(engine.containers, container.OWNER, owner, size=True):

@@ -77,7 +77,8 @@ class Furnisher:
                 file.writelines(engine.api.get_archive(container, "/gathered")[0])
                 file.seek(0)
                 with tarfile.open(fileobj=file) as archive:
-                    archive.extractall(folder.parent, filter="data")
+                    archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
+                    archive.extractall(folder.parent)
             (folder.parent / "gathered").replace(folder)
 
         key = (self.platform, PYTHON_IMAGE, runtime.GATHER.read_bytes(), command)
