@@ -21,7 +21,9 @@ def test_three_checkpoints(anywhere):
     assert shop.work()["loops"] == 0
 
 
-def test_as_an_ordinary_user_in_a_linked_worktree(anywhere):
+# The tests' Podman service is root's alone.
+@pytest.mark.parametrize("backend", [name for name in backends.NAMES if name != "podman"])
+def test_as_an_ordinary_user_in_a_linked_worktree(anywhere, backend):
     anywhere.ticket()
     anywhere.git("worktree", "add", "--quiet", linked := anywhere.root.parent / "linked", "chalk/T-1")
     anywhere.root = linked
