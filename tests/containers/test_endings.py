@@ -92,10 +92,12 @@ def test_a_student_that_gets_the_proctor_killed_for_memory_scores_zero(room, pro
     assert (result.score, result.stop_reason, result.error) == (0, "memory", None)
 
 
-def test_a_container_removed_by_hand_is_an_error_even_after_the_student_ran_out_of_memory(engine, room, project):
+@pytest.mark.parametrize("ending", ["rm --force", "kill"])
+def test_a_container_ended_by_hand_is_an_error_even_after_the_student_ran_out_of_memory(engine, room, project, ending):
     student = room.seat(project.task("resources = Resources(memory_mb=250, disk_mb=16)"))
     assert "600000000" not in student.bash("python3 -c 'print(len(b\"x\" * 600_000_000))'")
-    engine("rm", "--force", *engine.containers(project))
+    engine(*ending.split(), *engine.containers(project))
+    wait_until(lambda: not engine.containers(project, "--filter=status=running"))
     result = student.end_step()
     assert (result.status, result.score) == ("error", None)
 

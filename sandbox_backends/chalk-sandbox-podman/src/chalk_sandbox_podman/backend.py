@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import json
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from chalk_sandbox_podman import service
 
 _OOM_KILLS = "chalk.oom-kills"
 _REMOVAL_S = 3
+_RECENT_S = 600
 _CONTROLLERS = {"Memory": "memory", "MemorySwap": "memory", "PidsLimit": "pids", "CpuQuota": "cpu"}
 
 
@@ -35,7 +37,7 @@ class PodmanEngine(Engine):
         """Docker's API reports what the machine has, and not what an ordinary user may use."""
         if not self.is_rootless:
             return super().limits
-        host = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/info", timeout=self.api.timeout).json()["host"]
+        host = self._libpod("info").json()["host"]
         delegated = (host["cgroupControllers"] or ()) if host["cgroupVersion"] == "v2" else ()
         return {key for key in super().limits if _CONTROLLERS[key] in delegated}
 
@@ -68,9 +70,26 @@ class PodmanEngine(Engine):
                 return False
             time.sleep(_REMOVAL_S)  # `podman rm` kills too, and the container is then soon gone
             about = self.api.inspect_container(container)
+            if self._was_ended_by_hand(about["Id"]):
+                return False
             before = about["Config"]["Labels"].get(_OOM_KILLS)
             return bool(about["State"]["OOMKilled"] or (before and before != _oom_kills()))
         return False
+
+    def _was_ended_by_hand(self, container: str) -> bool:
+        query = {
+            "since": int(time.time()) - _RECENT_S,
+            "stream": "false",
+            "filters": json.dumps({"container": [container]}),
+        }
+        events = self._libpod("events", **query).text.splitlines()
+        return any(json.loads(event)["Action"] in ("kill", "stop") for event in events)
+
+    def _libpod(self, path: str, **query: object) -> Any:
+        """Ask Podman's own API, for what Docker's leaves out."""
+        answer = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/{path}", params=query, timeout=self.api.timeout)
+        answer.raise_for_status()
+        return answer
 
 
 def _oom_kills() -> str:
