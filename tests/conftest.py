@@ -4,12 +4,18 @@ import tempfile
 
 import pytest
 from hypothesis import settings as hypothesis_settings
-from support import backends
+from support import backends, needs
 
 from chalk.testing import Classroom, Project
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in () if needs.IN_CI else items:
+        if missing := needs.missing_for(item.nodeid):
+            item.add_marker(pytest.mark.skip(f"needs {missing}"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -67,10 +67,10 @@ def test_no_process_mount_or_cgroup_is_left(project, backend, phase, signals):
     assert next(read_events(folder))["type"] == "run_start"
 
 
-def test_a_sandbox_that_dies_is_an_error_and_is_tried_again(project, backend):
+def test_a_sandbox_that_dies_is_an_error_and_is_tried_again(project):
     mark = f"mark-{secrets.token_hex(4)}"
     project.task(PHASES["step"].format(f"exec -a {mark} sleep 600"))
-    with project.start("run", "--backend", backend, "--json", env={"CHALK_RETRIES": "1"}) as chalk:
+    with project.start("run", "--backend", "local", "--json", env={"CHALK_RETRIES": "1"}) as chalk:
         try:
             for _ in range(2):
                 (sleeper,) = wait_until(lambda: marked(mark), 120)

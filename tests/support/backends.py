@@ -1,12 +1,12 @@
-"""The backends that the tests run on, and the settings that each needs.
+"""The backends that the tests run on: all three in CI or after `eval "$(.ci/engines)"`, and otherwise `local`.
 
-`.ci/engines` starts the engines and makes the images. Without them the tests on `docker` and `podman` fail:
-`TEST_BACKENDS=local` leaves those out.
+`TEST_BACKENDS=local,docker` chooses.
 """
 
 import os
 
-NAMES = os.environ.get("TEST_BACKENDS", "local,docker,podman").split(",")
+_HAS_ENGINES = os.environ.get("CI") or "chalk-engines" in os.environ.get("DOCKER_HOST", "")
+NAMES = os.environ.get("TEST_BACKENDS", "local,docker,podman" if _HAS_ENGINES else "local").split(",")
 ENGINES = [name for name in NAMES if name != "local"]
 BASE_IMAGE = "chalk-test:base"
 """Debian with bash, git and procps, and no Python."""

@@ -1,0 +1,29 @@
+"""What some tests need of the machine. Without it they are skipped, except in CI, where they run and fail."""
+
+import os
+import shutil
+
+from support import backends
+
+IN_CI = bool(os.environ.get("CI"))
+_DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
+_ROOT = os.getuid() == 0
+
+# The start of a test's id, what it needs, and whether that is here.
+_NEEDS = [
+    ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
+    ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
+    ("tests/gateway/", "curl", shutil.which("curl")),
+    ("tests/view/", "chromium", shutil.which("chromium")),
+    ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
+    ("tests/tickets/test_real_projects.py::test_a_node", "npm", shutil.which("npm")),
+    ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
+    ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
+    ("tests/core/test_grading.py::test_a_student_that_gets_the_proctor_killed", "root, for a cgroup", _ROOT),
+]
+
+
+def missing_for(test_id):
+    if "ordinary" in test_id and not shutil.which("newuidmap"):
+        return "newuidmap"
+    return next((what for start, what, is_here in _NEEDS if test_id.startswith(start) and not is_here), None)
