@@ -56,6 +56,7 @@ def test_a_project_can_be_named_by_its_path(project):
         (["run", "--agent", "script", "-A", "file=missing.json"], "missing.json"),
         (["run", "--agent", "script", "-A", "file=bad.json"], "entry 2"),
         (["run", "-A", "novalue"], "KEY=VALUE"),
+        (["run", "--model", "anthropic/any"], "--agent builtin"),
         (["run", "-n", "0"], "-n"),
     ],
 )
@@ -71,6 +72,8 @@ def test_bad_usage(project, words, message):
         ("tools = ['bsh']", "Unknown tool 'bsh'. Did you mean 'bash'?"),
         ("import no_such_package", "src/environment/tasks/example.py: failed to import"),
         ("limits = {'secs': 1}", "Did you mean 'seconds'?"),
+        ("limits = Limits(judge_seconds=None)", "limits.judge_seconds must be a number"),
+        ("def tools(self): return []", "@property"),
         ("student_data = 'nowhere'", "no such folder"),
         ("student_data = '.'", "must not see"),
         ("instances = classmethod(lambda cls: [{'name': 1}])", "row 1"),
@@ -132,3 +135,14 @@ def test_a_base_needs_no_id_and_a_task_does(project):
     project.chalk("check")
     project.write("src/environment/tasks/nameless.py", "import chalk\nclass Nameless(chalk.Task): steps = []")
     assert "(Nameless): a task needs an id" in project.chalk("check", status=1).stderr
+
+
+def test_check_finds_a_misspelt_judge(project):
+    project.task("@property\ndef steps(self): return [Step('', self.jduge)]")
+    assert "jduge" in project.chalk("check", status=1).stderr
+
+
+def test_a_dependency_with_a_source_of_its_own_is_never_asked_of_an_index(project):
+    toml = '[project]\ndependencies = ["our-graders"]\n[tool.uv.sources]\nour_graders = { path = "../graders" }'
+    project.task().write("pyproject.toml", toml)
+    assert "Install it beside Chalk" in project.chalk("run", status=2).stderr

@@ -1,5 +1,7 @@
 """What the student does is graded, whatever it is. Only a fault of someone else's gives no score."""
 
+import json
+
 import pytest
 
 from chalk.testing import events
@@ -194,3 +196,76 @@ def test_the_judge_sees_the_answer_and_transcript_and_may_be_async(local, projec
     assert result.score == 0.25
     assert events(result, "step_end")[0]["details"] == ["Done.", [{"command": "true"}], "student\n", "NaN"]
     assert events(result, "log")[0]["text"] == "judging\n"
+
+
+def test_a_linked_folder_does_not_become_the_judges_working_directory(classroom, project):
+    project.write("root_data/expected/answer.txt", "42")
+    student = classroom.seat(project.task("def judge(self, attempt): return attempt.run('cat *', cwd='out').ok"))
+    student.bash("ln -s /root_data/expected out")
+    assert student.score() == 0
+
+
+RUNS_CODE = """
+    import subprocess, time
+    from fastmcp.tools import ToolResult
+    from chalk.subprocess import make_demote_fn
+
+    {} def cases(commands: list[str]) -> ToolResult:
+        '''Run each command as the student.'''
+        for command in commands:
+            subprocess.run(command, shell=True, preexec_fn=make_demote_fn())
+            time.sleep(0.1)
+        return ToolResult(content="done")
+"""
+
+
+@pytest.mark.parametrize("kind", ["", "async"])
+def test_a_tool_that_blocks_neither_stops_grading_nor_acts_during_it(local, project, kind):
+    project.write("src/environment/tools/cases.py", RUNS_CODE.replace("{} ", kind and "async "))
+    project.task("""
+        tools = ["cases"]
+        limits = Limits(seconds=2)
+        def judge(self, attempt):
+            time.sleep(0.5)
+            return super().judge(attempt)
+    """)
+    commands = ["echo 42 > answer.txt; sleep 600", "sleep 600", "sleep 0.2; echo late > answer.txt"]
+    script = project.write("script.json", json.dumps([{"tool": "cases", "arguments": {"commands": commands}}]))
+    result = local.run(project, agent="script", agent_options={"file": str(script)})
+    assert (result.score, result.stop_reason) == (1, "time_limit")
+
+
+def test_a_missing_submission_scores_zero_inside_a_task_group(local, project):
+    project.task("""
+        async def judge(self, attempt):
+            import asyncio
+            async with asyncio.TaskGroup() as group:
+                group.create_task(asyncio.to_thread(attempt.read_text, "answer.txt"))
+    """)
+    assert local.run(project, agent="none").score == 0
+
+
+def test_odd_answers_and_details_cost_no_score(local, project):
+    project.task("""
+        def judge(self, attempt):
+            print(attempt.transcript[-1]["text"])
+            return Score(attempt.run("cat", input=attempt.answer, timeout_s=None).ok, {(1, 2): True})
+    """)
+    assert local.seat(project).score("\ud800") == 1
+
+
+def test_a_slow_judge_is_not_blamed_on_the_student(local, project):
+    project.task("limits = Limits(judge_seconds=0.3)\ndef judge(self, attempt): time.sleep(1); attempt.run('true')")
+    assert "judge_seconds" in local.run(project).error
+
+
+def test_idle_connections_do_not_use_up_the_judges_descriptors(local, project):
+    project.write("src/environment/tools/cases.py", RUNS_CODE.replace("{} ", ""))
+    project.task("""
+        tools = ["cases"]
+        steps = [Step("", lambda attempt: len(os.listdir("/proc/self/fd")) < 300, keep_alive=True)]
+    """)
+    hold = "port=${CHALK_MCP_URL//[^0-9:]/}; for _ in {1..600}; do exec {fd}<>/dev/tcp/127.0.0.1/${port##*:}; done"
+    run = f"ulimit -n 1000; {hold} && {{ sleep 600 & sleep 1; }}"
+    result = local.run(project, agent="command", agent_options={"run": run})
+    assert (result.score, result.stop_reason) == (1, "finished")

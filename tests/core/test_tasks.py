@@ -128,3 +128,40 @@ def test_mounts_and_variables_that_the_user_passes(local, project, monkeypatch):
     project.write("models/weights", "0.5")
     student = local.seat(project.task(), mounts=["models:/models"], pass_env=["FLAVOUR"])
     assert student.bash("cat /models/weights; echo $FLAVOUR") == "0.5mint\n"
+
+
+def test_setup_may_be_async_and_a_child_python_has_the_root_venv(classroom, project):
+    project.task("""
+        async def setup(self): Path("answer.txt").write_text("42")
+        def judge(self, attempt):
+            subprocess.run([sys.executable, "-c", "import pydantic, environment.tasks.example"], check=True)
+            return super().judge(attempt)
+    """)
+    assert classroom.run(project, agent="none").score == 1
+
+
+def test_an_edit_behind_a_linked_folder_is_seen(local, project):
+    project.write("common/marks.py", "MARK = 0.25")
+    project.task("def judge(self, attempt):\n from environment.common.marks import MARK\n return MARK")
+    (project.root / "src/environment/common").symlink_to("../../common")
+    assert local.run(project).score == 0.25
+    project.write("common/marks.py", "MARK = 0.5")
+    assert local.run(project).score == 0.5
+
+
+def test_tasks_from_a_factory_chosen_by_their_file(project):
+    project.task().write(
+        "src/environment/tasks/levels.py",
+        """
+        from environment.tasks.example import Base
+
+        def make(name):
+            class Level(Base):
+                id = name
+            return Level
+
+        Easy, Hard = make("easy"), make("hard")
+        """,
+    )
+    results = project.run("src/environment/tasks/levels.py")
+    assert {result["task"]: result["score"] for result in results} == {"easy": 1, "hard": 1}

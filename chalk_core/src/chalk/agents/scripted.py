@@ -60,7 +60,7 @@ class Script(Agent):
             raise UsageError("The script agent needs its script: -A file=PATH.")
         try:
             entries = json.loads(Path(file).read_bytes())
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise UsageError(f"The script {file} cannot be read as JSON: {error}") from None
         check_script(entries, file)
         self._entries = iter(entries)

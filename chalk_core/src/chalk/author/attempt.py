@@ -15,7 +15,7 @@ from chalk.proctor.student import open_as_student, seat, student_env, student_id
 from chalk.shared import layout
 from chalk.shared.channel import Channel
 from chalk.shared.command import MAX_OUTPUT, STDERR, STDOUT, Command, Completed, argv_of
-from chalk.shared.errors import SubmissionError
+from chalk.shared.errors import Fault, SubmissionError
 from chalk.shared.text import Excerpt
 
 T = TypeVar("T")
@@ -29,12 +29,12 @@ class Attempt:
     venv: ClassVar = Path(layout.JUDGE_VENV)
     """A venv with `student_dependencies` that the student cannot change. It leads the PATH of `run`."""
 
-    def __init__(self, answer: str, channel: Channel, deadline: float) -> None:
+    def __init__(self, answer: str, channel: Channel, seconds: float) -> None:
         self.answer = answer
         """The student's last message in this step."""
         self.workdir = Path(seat.workdir)
         self._channel = channel
-        self._deadline = deadline
+        self._seconds, self._deadline, self._students_share = seconds, time.monotonic() + seconds, 0.0
         self._loop = asyncio.get_running_loop()
 
     def read_bytes(self, path: str | os.PathLike[str], *, max_bytes: int = MAX_SUBMISSION) -> bytes:
@@ -58,17 +58,22 @@ class Attempt:
         command: Command,
         *,
         input: str | bytes = b"",
-        timeout_s: float = 60,
+        timeout_s: float | None = 60,
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         max_output: int = MAX_OUTPUT,
     ) -> Completed:
         """Run a command as the student, with a PATH and a HOME in which the student has planted nothing."""
-        left = self._deadline - time.monotonic()
-        feed = input.encode() if isinstance(input, str) else input
+        started = time.monotonic()
+        left = self._deadline - started
+        allowed = left if timeout_s is None else min(timeout_s, left)
+        feed = input.encode(errors="replace") if isinstance(input, str) else input
         env = {**self._env, **(env or {})}
-        result = self._wait(self._run(command, feed, min(timeout_s, left), env, cwd, max_output))
-        if result.timed_out and left < timeout_s:
+        result = self._wait(self._run(command, feed, allowed, env, cwd, max_output))
+        self._students_share += time.monotonic() - started
+        if result.timed_out and allowed == left:
+            if self._students_share < self._seconds / 2:
+                raise Fault(f"it used up its {self._seconds:g} s. Raise `judge_seconds` in the task's limits.")
             raise SubmissionError("The student's code used up the time for grading.")
         return result
 

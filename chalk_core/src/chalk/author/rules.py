@@ -64,7 +64,7 @@ def _broken_rule(name: str, tool: Any) -> str | None:
         if parameter.name not in hints:
             return f"the parameter {parameter.name!r} of {label} needs a type annotation"
     if not (inspect.isclass(returned := hints.get("return")) and issubclass(returned, ToolResult)):
-        return f"{label} needs a return annotation of ToolResult"
+        return f"{label} needs a return annotation of ToolResult (from fastmcp.tools import ToolResult)"
     return None
 
 
@@ -96,7 +96,7 @@ def check_configs(known_tools: Collection[str]) -> None:
 def check_steps(steps: Any) -> list[Step]:
     found: list[Step] = list(steps) if isinstance(steps, Iterable) else []
     if not found or not all(isinstance(step, Step) for step in found):
-        raise UsageError("`steps` must be a list of one Step or more.")
+        raise UsageError("`steps` must be a list of one Step or more, or a method marked @property that returns one.")
     for number, step in enumerate(found, 1):
         if not isinstance(step.instructions, str) or not callable(step.judge):
             raise UsageError(f"Step {number} needs text as its instructions and a function as its judge.")

@@ -1,16 +1,18 @@
 """`chalk check`."""
 
+import asyncio
 import contextlib
+import inspect
 import pkgutil
 import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from chalk.author import rules
-from chalk.author.task import instantiate
+from chalk.author.task import Task, instantiate
 from chalk.author.tool import config_home
 from chalk.cli.terminal import echo, note, table
 from chalk.host.contracts import TaskSpec
@@ -62,15 +64,17 @@ def _tool_problem(environment: Environment, name: str) -> str | None:
 
 
 def _task_problem(spec: TaskSpec) -> str | None:
-    task = instantiate(pkgutil.resolve_name(spec.target), spec.row)
+    task: Any = instantiate(pkgutil.resolve_name(spec.target), spec.row)
+    # `setup()` runs only in a sandbox, and what follows may need the files or the attributes that it makes.
+    needs_sandbox = (OSError, SubmissionError, *([] if type(task).setup is Task.setup else [AttributeError]))
     with tempfile.TemporaryDirectory() as configs:
         token = config_home.set(configs)
         try:
-            # `setup()` runs only in a sandbox, and either of these may need what it makes.
-            with contextlib.suppress(OSError, SubmissionError, AttributeError):
-                task.configure_tools()
+            with contextlib.suppress(*needs_sandbox):
+                if inspect.iscoroutine(configuring := task.configure_tools()):
+                    asyncio.run(configuring)
             rules.check_configs(spec.known_tools)
-            with contextlib.suppress(OSError, SubmissionError, AttributeError):
+            with contextlib.suppress(*needs_sandbox):
                 rules.check_steps(task.steps)
         except Exception as error:
             return describe(error)

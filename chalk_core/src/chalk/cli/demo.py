@@ -48,7 +48,7 @@ def demo(backend: options.BackendName = None, out: options.Out = None, json: opt
         if json:
             emit_json(result.as_json())
     (note if json else echo)(
-        f"{table(rows)}\n\nEach ran in its own {results[0].backend} sandbox. Transcripts are in {folder}\n"
+        f"{table(rows)}\n\nEach ran in its own sandbox. Transcripts are in {folder}\n"
         "Next: `chalk init my-environment` writes a task of your own."
     )
     if [result.score for result in results] != [expected for *_, expected in _STUDENTS]:

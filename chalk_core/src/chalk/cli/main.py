@@ -1,5 +1,6 @@
 """The `chalk` command. It imports the one subcommand that was asked for, and is the one error boundary."""
 
+import errno
 import os
 import signal
 import sys
@@ -56,5 +57,5 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
     except OSError as error:
-        note(f"error: {error}")
+        note(f"error: {error}" + ". Free some space, then run it again." * (error.errno == errno.ENOSPC))
         sys.exit(Exit.FAULT)

@@ -18,7 +18,7 @@ from chalk.host.batch import Batch
 from chalk.host.selection import project_for, select_tasks
 from chalk.host.store import Result, to_json
 from chalk.host.summary import Tally
-from chalk.shared.errors import Exit
+from chalk.shared.errors import Exit, UsageError
 from chalk.shared.text import printable
 
 _MAX_ROWS = 40
@@ -44,7 +44,9 @@ def run(
     """Run tasks and print their scores. Exits with 1 if any run ends in an error."""
     flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor}
     settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, **flags)
-    settings = settings.replace(agent=settings.agent or "solution")
+    if model and not settings.agent:  # the solution's full marks would pass for the model's
+        raise UsageError("--model needs an agent that uses it, such as --agent builtin.")
+    settings = settings if settings.agent else settings.replace(agent="solution", model=None)
     with _stdout_to_ourselves() as stdout:
         chosen = select_tasks(tasks or [], settings)
         with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume) as batch:
@@ -98,7 +100,7 @@ class _Report:
                 self._add(result)
                 if result.backend not in self._backends:
                     self._backends.add(result.backend)
-                    self._say(f"Running on the {result.backend} backend.")
+                    self._say(f"Running on the {result.backend} backend, with the {result.agent} agent.")
                 if self._json:
                     self._say(to_json(result.as_json()), self._stdout)
                 if result.error or not (self._json or (self._live and self._total > _MAX_ROWS)):

@@ -6,6 +6,7 @@ import dataclasses
 import importlib
 import inspect
 import json
+import os
 import shutil
 import sys
 import types
@@ -42,28 +43,31 @@ class Environment:
         self._code = self._snapshot()
         self._known_tools = sorted(self.catalog.targets)
         self._dockerfile = root / "Dockerfile" if (root / "Dockerfile").is_file() else None
+        self._targets: dict[type[Task], str] = {}
         self._make_importable()
         with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
             for task_class in self._task_classes():
                 try:
                     specs = list(self._specs(task_class))
                 except (Exception, SystemExit) as error:
-                    self.problems.append(f"{_name(task_class)}: {describe(error)}")
+                    self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
                     continue
                 for spec in specs:
                     if (other := self.tasks.setdefault(spec.id, spec)) is not spec:
-                        twice = " and ".join(_name_of_target(each.target) for each in (other, spec))
+                        twice = " and ".join(_name(each.target) for each in (other, spec))
                         raise UsageError(f"Duplicate task id {spec.id!r}, in {twice}. Give each its own.")
 
     def _snapshot(self) -> Path:
         """The code as it is now, compiled, so that editing it does not disturb a running batch."""
 
         def build(folder: Path) -> None:
-            skip = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(self.package, folder / "environment", ignore=skip, ignore_dangling_symlinks=True)
+            for path in files:
+                (copy := folder / path.relative_to(self.package.parent)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, copy)
             compileall.compile_dir(folder, ddir=layout.CODE, quiet=2)
 
-        files = [path for path in self.package.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+        walked = (each for each in os.walk(self.package, followlinks=True) if not each[0].endswith("__pycache__"))
+        files = [path for folder, _, names in walked for name in names if (path := Path(folder, name)).is_file()]
         return cached("code", (sys.version, fingerprint(files)), build)
 
     def _make_importable(self) -> None:
@@ -83,7 +87,6 @@ class Environment:
                 raise UsageError(f"src/environment/__init__.py: failed to import: {describe(error)}") from None
 
     def _task_classes(self) -> Iterator[type[Task]]:
-        found: dict[type[Task], None] = {}
         for path in sorted((self.package / "tasks").rglob("[!.]*.py")):
             name = ".".join(path.relative_to(self.package.parent).with_suffix("").parts).removesuffix(".__init__")
             try:
@@ -92,18 +95,24 @@ class Environment:
             except (Exception, SystemExit) as error:
                 self.problems.append(f"{path.relative_to(self.root)}: failed to import: {describe(error)}")
                 continue
-            for value in vars(module).values():
-                if inspect.isclass(value) and issubclass(value, Task) and value.__module__ == name:
-                    found[value] = None
-        for task_class in found:
+            for attribute, value in vars(module).items():
+                if inspect.isclass(value) and issubclass(value, Task) and value is not Task:
+                    # A class from a factory is known only by the name that it was given here.
+                    is_home = (value.__module__, value.__qualname__) == (name, attribute)
+                    is_made = getattr(sys.modules.get(value.__module__), value.__qualname__, None) is not value
+                    if is_home or is_made:
+                        self._targets.setdefault(value, f"{name}:{attribute}")
+        for task_class in self._targets:
             if hasattr(task_class, "id"):
                 yield task_class
             elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
-                self.problems.append(f'{_name(task_class)}: a task needs an id, such as id = "fix-bug".')
+                self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
     def _specs(self, task_class: type[Task]) -> Iterator[TaskSpec]:
         if task_class.steps is Task.steps:
             raise UsageError("a task needs `steps`.")
+        if "self" in inspect.signature(task_class.instances).parameters:
+            raise UsageError("`instances` must be marked @classmethod.")
         rows = task_class.instances()
         if rows is None:
             yield self._spec(task_class, {}, "")
@@ -126,8 +135,8 @@ class Environment:
 
         if not isinstance(task.id, str) or not task.id.strip():
             raise UsageError("`id` must be text.")
-        if isinstance(task.tools, str):
-            raise UsageError("`tools` must be a list of names.")
+        if isinstance(task.tools, str) or callable(task.tools):
+            raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
         if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
             raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
         repo = _build(Repo, wish("repo")) if wish("repo") else None
@@ -139,7 +148,7 @@ class Environment:
                 raise UsageError(f"student_data ({student_data}) holds {secret}, which the student must not see.")
         return TaskSpec(
             id=task.id + suffix,
-            target=f"{task_class.__module__}:{task_class.__name__}",
+            target=self._targets[task_class],
             row=row,
             tools=self.catalog.pick(task.tools),
             known_tools=self._known_tools,
@@ -190,7 +199,11 @@ def _build(kind: type[T], given: Any) -> T:
     for name, value in values.items():
         if name not in names:
             raise unknown(f"field of {label},", name, names)
-        if kind is not Repo and value is not None and not (isinstance(value, int | float) and value >= 0):
+        if (
+            kind is not Repo
+            and not (value is None is getattr(kind, name))
+            and not (isinstance(value, int | float) and value >= 0)
+        ):
             raise UsageError(f"{label}.{name} must be a number that is not negative, not {value!r}.")
     return kind(**values)
 
@@ -203,10 +216,6 @@ def _plain(value: object) -> object:
     raise UsageError(f"a row of instances() holds a {type(value).__name__}, which JSON cannot.")
 
 
-def _name(task_class: type) -> str:
-    return _name_of_target(f"{task_class.__module__}:{task_class.__name__}")
-
-
-def _name_of_target(target: str) -> str:
+def _name(target: str) -> str:
     module, name = target.split(":")
     return f"{source_of(module)} ({name})"

@@ -60,7 +60,8 @@ class Registry:
             names = " and ".join(plugin.name for plugin, _ in owners)
             raise UsageError(f"The {noun} {name!r} is offered by both {names}. Uninstall one of them.")
         if not owners:
-            raise UsageError(f"{unknown(noun, name, self._owners[kind])}{self.broken_note()}")
+            advice = self.broken_note() or " If a plugin offers it, install that: see docs/installing.md."
+            raise UsageError(f"{unknown(noun, name, self._owners[kind])}{advice}")
         return owners[0][1]
 
     def load(self, kind: str, name: str, noun: str) -> Any:

@@ -1,9 +1,11 @@
 """From what the user typed to the tasks that it means."""
 
 import fnmatch
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from chalk.author.rules import source_of
 from chalk.host.contracts import TaskSpec
 from chalk.host.project import BrokenTasks
 from chalk.host.registry import registry
@@ -69,6 +71,7 @@ def _choose(pool: list[TaskSpec], names: list[str], broken: list[str]) -> list[T
     chosen: dict[str, TaskSpec] = {} if names else by_id
     for name in names:
         matches = [name] if name in by_id else [id for id in by_id if _means(name, id)]
+        matches = matches or [id for id, task in by_id.items() if _is_defined_in(task, name)]
         if not matches:
             known = {*by_id, *(id.partition("/")[0] for id in by_id)}
             raise UsageError("\n".join([str(unknown("task", name, known)), *broken]))
@@ -78,6 +81,11 @@ def _choose(pool: list[TaskSpec], names: list[str], broken: list[str]) -> list[T
 
 def _means(name: str, id: str) -> bool:
     return id.startswith(f"{name}/") or id.partition("/")[2] == name or fnmatch.fnmatchcase(id, name)
+
+
+def _is_defined_in(task: TaskSpec, path: str) -> bool:
+    file = source_of(task.target.partition(":")[0])
+    return task.source is not None and (task.source / file).is_relative_to(os.path.realpath(path))
 
 
 def _read_ids(path: Path) -> list[str]:

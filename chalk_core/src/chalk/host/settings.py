@@ -39,7 +39,7 @@ class Settings:
         if refused := sorted(awaiting_trust(project, own).keys() - above.keys()):
             raise UsageError(
                 f"{project / FILE} sets {', '.join(refused)}, which would open this machine to the sandbox or "
-                "redirect a key. Run `chalk trust` to see the values and consent to them."
+                "redirect a key. Read the values, then run `chalk trust` to consent to them."
             )
         values = {setting.name: setting.default for setting in registry().all("settings")}
         for layer in (read_file(trust.config_dir() / FILE), own, above):

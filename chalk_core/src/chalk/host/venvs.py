@@ -69,9 +69,7 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
         if requirements:
             install(requirements, packages, platform)
         (packages / "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
-        # With the system's packages would come the user's, and so a `usercustomize` that the student planted.
-        config = f"home = {layout.PYTHON_HOME}/bin\ninclude-system-site-packages = false\n"
-        (venv / "pyvenv.cfg").write_text(config, encoding="utf-8")
+        (venv / "pyvenv.cfg").write_text(layout.VENV_CONFIG, encoding="utf-8")
         (venv / "bin/interpreter").symlink_to(layout.PYTHON)
         programs = {"bin/python": f'#!/bin/sh\nexec {layout.JUDGE_VENV}/bin/interpreter -P "$@"\n'.encode()}
         programs["bin/python3"] = programs["bin/python"]
@@ -115,9 +113,16 @@ def project_requirements(project: Path) -> list[str]:
                 f"{file} needs {requirement}, but {installed} is installed beside Chalk, and the root venv is made "
                 "from both. Install a version that fits, or change the requirement."
             )
+        if not installed and name in {each.lower().replace("_", "-") for each in _own_sources(file)}:
+            # Asked for by name alone, it could be a stranger's package.
+            raise UsageError(f"{file} gives {name} a source in [tool.uv.sources]. Install it beside Chalk from there.")
         if not installed or requirement.extras:
             needed.append(str(requirement))
     return needed
+
+
+def _own_sources(file: Path) -> list[str]:
+    return list(read_toml(file).get("tool", {}).get("uv", {}).get("sources", {}))
 
 
 def split_by_origin(project: Path) -> tuple[list[str], list[tuple[Path, str]]]:

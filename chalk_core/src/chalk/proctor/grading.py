@@ -1,12 +1,12 @@
 """Loading a task in the sandbox, and judging its steps."""
 
 import asyncio
-import dataclasses
 import errno
 import inspect
+import json
 import math
 import pkgutil
-import time
+import reprlib
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,9 +22,10 @@ from chalk.shared.channel import Channel, Stream
 from chalk.shared.errors import ChalkError, Fault, SubmissionError, describe
 
 T = TypeVar("T")
+_MAX_DETAILS = 4 << 20
 
 # The student shares the sandbox's disk, memory and process table with the judge, and can use them up.
-_EXHAUSTED = {errno.ENOSPC, errno.EAGAIN, errno.ENOMEM}
+_EXHAUSTED = {errno.ENOSPC, errno.EAGAIN, errno.ENOMEM, errno.EMFILE}
 
 
 class Grader:
@@ -39,13 +40,14 @@ class Grader:
     ) -> list[dict[str, Any]]:
         def prepare() -> list[Step]:
             imports.extend_root_venv()
+            seating.share_root_venv()
             if venv:
                 seating.make_venv()
             with imports.without_collection():
-                task = instantiate(pkgutil.resolve_name(target), row)
-            task.configure_tools()
+                task: Any = instantiate(pkgutil.resolve_name(target), row)
+            _finish(task.configure_tools())
             rules.check_configs(known_tools)
-            task.setup()
+            _finish(task.setup())
             seating.hand_over(seat.workdir)
             steps = rules.check_steps(task.steps)
             for step in steps:
@@ -62,11 +64,11 @@ class Grader:
 
     async def judge(self, _: Stream, step: int, answer: str, seconds: float) -> dict[str, Any]:
         chosen = self._steps[step]
-        attempt = Attempt(answer, self._channel, time.monotonic() + seconds)
+        attempt = Attempt(answer.encode(errors="replace").decode(), self._channel, seconds)
         score = await self._in_thread("The judge failed", lambda: _score(chosen, attempt))
         if not chosen.keep_alive:
             await kill_student()
-        return {field.name: getattr(score, field.name) for field in dataclasses.fields(Score)}
+        return {"value": score.value, "details": _sendable(score.details)}
 
     async def _in_thread(self, failure: str, work: Callable[[], T]) -> T:
         def guarded() -> T:
@@ -82,21 +84,38 @@ class Grader:
 
 def _score(step: Step, attempt: Attempt) -> Score:
     try:
-        verdict: Any = step.judge(attempt)
-        if inspect.isawaitable(verdict):
-            # A loop of its own, so that `attempt.run` can block in an async judge as well.
-            verdict = asyncio.run(_awaited(verdict))
-    except SubmissionError as error:
-        return Score(0.0, str(error))
-    except OSError as error:
-        if error.errno not in _EXHAUSTED:
+        verdict = _finish(step.judge(attempt))
+    except Exception as error:
+        if (reason := _students_doing(error)) is None:
             raise
-        return Score(0.0, f"The student left no room to grade the work: {error}")
+        return Score(0.0, reason)
     score = verdict if isinstance(verdict, Score) else Score(verdict)
     if not hasattr(score.value, "__float__") or not math.isfinite(score.value):
         raise Fault(f"it returned {score.value!r}, and not a finite number, a bool or a Score.")
     return Score(float(score.value), score.details)
 
 
-async def _awaited(verdict: Any) -> Any:
-    return await verdict
+def _students_doing(error: BaseException) -> str | None:
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(_students_doing, error.exceptions)), None)
+    if isinstance(error, OSError) and error.errno in _EXHAUSTED:
+        return f"The student left no room to grade the work: {error}"
+    return str(error) or "The submission was refused." if isinstance(error, SubmissionError) else None
+
+
+def _finish(outcome: Any) -> Any:
+    """What the author's function returns. An async one gets a loop of its own, in which it may block."""
+
+    async def awaited() -> Any:
+        return await outcome
+
+    return asyncio.run(awaited()) if inspect.isawaitable(outcome) else outcome
+
+
+def _sendable(details: object) -> object:
+    """No explanation may cost the student its score."""
+    try:
+        text = json.dumps(details, default=str)
+    except (TypeError, ValueError, RecursionError):
+        return reprlib.repr(details)
+    return details if len(text) <= _MAX_DETAILS else text[:_MAX_DETAILS]

@@ -19,6 +19,8 @@ class Log:
         os.dup2(writing, 1)
         os.dup2(writing, 2)
         os.close(writing)
+        # Printing a student's text must not raise.
+        sys.stdout = os.fdopen(1, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
         self._kept = Excerpt(_LIMIT)
         self._lock = threading.Lock()
 

@@ -1,7 +1,6 @@
 """The MCP server: a task's tools, served by fastmcp to the host and to a CLI agent in the sandbox."""
 
 import asyncio
-import contextlib
 import functools
 import inspect
 import json
@@ -13,7 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from chalk.author import imports, rules
-from chalk.shared.channel import Channel, Stream
+from chalk.proctor.calls import Calls
+from chalk.proctor.student import seat
+from chalk.shared.channel import MAX_CONNECTIONS, Channel, Stream
 from chalk.shared.errors import Fault, describe
 
 os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # type checks of fastmcp's own calls, which take 70 ms to set up
@@ -25,8 +26,6 @@ with imports.building_models_late():
     from fastmcp.tools import FunctionTool
     from mcp.shared.message import SessionMessage
 
-_CALL_GRACE_S = 5
-
 # A tool's error is the model's to read. fastmcp would also spend 50 ms drawing its traceback.
 logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
 
@@ -36,50 +35,20 @@ class ToolServer:
 
     current: "ToolServer"
 
-    def __init__(self, targets: Mapping[str, str]) -> None:
+    def __init__(self, targets: Mapping[str, str], calls: Calls) -> None:
+        self._calls = calls
         self._tools = {name: describe_tool(name, target) for name, target in targets.items()}
         self._bodies = {name: _start(name, target) for name, target in targets.items()}
-        self._calls: dict[anyio.CancelScope, asyncio.Event] = {}
-        self._interrupted: list[asyncio.Event] = []
-        self._suspended = False
         self._serving: list[asyncio.Task[None]] = []
         ToolServer.current = self
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        if self._suspended:
+        if seat.turn_is_over:
             raise ToolError("The step is over.")
-        body = self._bodies[name]
-        with anyio.CancelScope() as scope:
-            ended = self._calls[scope] = asyncio.Event()
-            try:
-                if inspect.iscoroutinefunction(body):
-                    return await body(**arguments)
-                with anyio.CancelScope(shield=True):  # a thread cannot be cancelled, only waited for
-                    result = await asyncio.to_thread(body, **arguments)
-                return await result if inspect.isawaitable(result) else result
-            except (Exception, SystemExit) as error:
-                raise ToolError(str(error) or type(error).__name__) from None
-            finally:
-                del self._calls[scope]
-                ended.set()
-        raise ToolError("The step ended during this call.")
-
-    def suspend(self) -> None:
-        self._suspended = True
-        self._interrupted = list(self._calls.values())
-        for scope in self._calls:
-            scope.cancel()
-
-    async def wait_for_calls(self) -> bool:
-        """Let the calls that `suspend` interrupted end, and say whether there were any."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CALL_GRACE_S):
-                for ended in self._interrupted:
-                    await ended.wait()
-        return bool(self._interrupted)
-
-    def resume(self) -> None:
-        self._suspended = False
+        try:
+            return await self._calls.run(self._bodies[name], arguments)
+        except Exception as error:
+            raise ToolError(str(error) or type(error).__name__) from None
 
     def _server(self, names: Iterable[str]) -> FastMCP:
         return FastMCP("chalk", tools=[self._tools[name] for name in names])
@@ -96,10 +65,17 @@ class ToolServer:
     async def serve_http(self, names: list[str]) -> str:
         """Serve the tools in `names` on a loopback port, and return the URL once it answers."""
         import uvicorn
+        from uvicorn.protocols.http.h11_impl import H11Protocol
+
+        class Capped(H11Protocol):
+            def connection_made(self, transport: Any) -> None:
+                super().connection_made(transport)
+                if len(self.connections) > MAX_CONNECTIONS:
+                    transport.abort()
 
         listener = socket.create_server(("127.0.0.1", 0))
         app = self._server(names).http_app(path="/mcp", stateless_http=True, json_response=True)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", limit_concurrency=256))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, http=Capped, ws="none"))
         self._serving.append(asyncio.create_task(server.serve([listener])))
         while not server.started:
             if self._serving[-1].done():
@@ -184,8 +160,8 @@ def rehearse(targets: Mapping[str, str]) -> None:
     from chalk.shared.mcp import ToolClient
 
     async def converse() -> None:
-        server = ToolServer(targets)
-        server.suspend()
+        server = ToolServer(targets, Calls())
+        seat.turn_is_over = True
         channels = [
             Channel(*await asyncio.open_connection(sock=end), host=not index)
             for index, end in enumerate(socket.socketpair())
@@ -198,5 +174,6 @@ def rehearse(targets: Mapping[str, str]) -> None:
         channels[0].close("The rehearsal is over.")
         await asyncio.wait(serving)
         del ToolServer.current
+        seat.turn_is_over = False
 
     asyncio.run(converse())

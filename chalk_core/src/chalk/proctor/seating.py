@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import stat
+import sys
 import tempfile
 from pathlib import Path
 
@@ -73,23 +74,27 @@ def make_venv() -> None:
         venv.parent.mkdir()
         os.chown(venv.parent, student_id(), student_id())
     with as_student():
-        (venv / layout.VENV_PACKAGES).mkdir(parents=True, exist_ok=True)
-        (venv / "bin").mkdir(exist_ok=True)
-        for name, text in {
-            ".gitignore": "*",
-            "pyvenv.cfg": f"home = {layout.PYTHON_HOME}/bin\ninclude-system-site-packages = false",
-            "bin/activate": f'export VIRTUAL_ENV={venv} PATH="{venv}/bin:$PATH"',
-            f"{layout.VENV_PACKAGES}/chalk.pth": f"import site; site.addsitedir('{_BORROWED}')",
-        }.items():
-            (venv / name).write_text(text + "\n", encoding="utf-8")
-        for name in ("python", "python3"):
-            with contextlib.suppress(FileExistsError):
-                (venv / "bin" / name).symlink_to(layout.PYTHON)
+        _write_venv(venv, f"import site; site.addsitedir('{layout.JUDGE_VENV}/{layout.VENV_PACKAGES}')")
+        (venv / ".gitignore").write_text("*\n", encoding="utf-8")
+        (venv / "bin/activate").write_text(f'export VIRTUAL_ENV={venv} PATH="{venv}/bin:$PATH"\n', encoding="utf-8")
     seat.env["PATH"] = f"{venv}/bin:{layout.JUDGE_VENV}/student-bin:{seat.env['PATH']}"
     seat.env["VIRTUAL_ENV"] = str(venv)
 
 
-_BORROWED = f"{layout.JUDGE_VENV}/{layout.VENV_PACKAGES}"
+def share_root_venv() -> None:
+    """Make `sys.executable` a Python that imports what this one does, as far as its user may read it."""
+    _write_venv(venv := Path(layout.SCRATCH, "python"), "\n".join(sys.path))
+    sys.executable = str(venv / "bin/python")
+
+
+def _write_venv(venv: Path, paths: str) -> None:
+    (venv / layout.VENV_PACKAGES).mkdir(parents=True, exist_ok=True)
+    (venv / "bin").mkdir(exist_ok=True)
+    (venv / "pyvenv.cfg").write_text(layout.VENV_CONFIG, encoding="utf-8")
+    (venv / layout.VENV_PACKAGES / "chalk.pth").write_text(paths + "\n", encoding="utf-8")
+    for name in ("python", "python3"):
+        with contextlib.suppress(FileExistsError):
+            (venv / "bin" / name).symlink_to(layout.PYTHON)
 
 
 def hand_over(folder: str) -> None:

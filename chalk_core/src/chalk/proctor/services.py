@@ -4,16 +4,18 @@ import asyncio
 import contextlib
 import os
 import shutil
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from chalk.author import imports
 from chalk.proctor import seating
+from chalk.proctor.calls import Calls
 from chalk.proctor.grading import Grader
 from chalk.proctor.log import Log
 from chalk.proctor.processes import kill_student, run_process
 from chalk.proctor.student import as_student, open_as_student, seat, student_env
-from chalk.shared.channel import MAX_FRAME, STREAMED, Channel, Stream, splice
+from chalk.shared.channel import MAX_CONNECTIONS, MAX_FRAME, STREAMED, Channel, Stream, splice
 from chalk.shared.command import STATUS
 from chalk.shared.layout import Identity
 from chalk.shared.trees import receive_tree
@@ -21,8 +23,7 @@ from chalk.shared.trees import receive_tree
 if TYPE_CHECKING:
     from chalk.proctor.mcp import ToolServer
 
-# Well under the channel's own cap, so that the student cannot crowd out a judge's streams.
-_MAX_CONNECTIONS = 128
+_CALL_GRACE_S = 5
 
 
 def register(channel: Channel, log: Log) -> None:
@@ -35,6 +36,7 @@ class _Services:
     def __init__(self, channel: Channel, log: Log) -> None:
         self._channel, self._log = channel, log
         self._tools: ToolServer | None = None
+        self._calls = Calls()
         self._connections = 0
 
     async def start(self, _: Stream, identity: str, workdir: str, home: str, rlimits: dict[str, int]) -> None:
@@ -67,17 +69,20 @@ class _Services:
         return STREAMED
 
     async def end_turn(self, _: Stream, keep_alive: bool) -> None:
-        """Stop the student from acting. A tool call under way could start it again, so those end first."""
-        if self._tools:
-            self._tools.suspend()
-        if not keep_alive:
-            await kill_student()
-        if self._tools and await self._tools.wait_for_calls() and not keep_alive:
-            await kill_student()
+        """Stop the student from acting, by itself or through a tool call that is still under way."""
+        seat.turn_is_over = True
+        self._calls.cancel()
+        deadline = time.monotonic() + _CALL_GRACE_S
+        while True:
+            busy = self._calls.busy and time.monotonic() < deadline
+            if not keep_alive:
+                await kill_student()
+            if not busy:
+                return
+            await asyncio.sleep(0.01)
 
     async def begin_turn(self, _: Stream) -> None:
-        if self._tools:
-            self._tools.resume()
+        seat.turn_is_over = False
 
     async def put(self, stream: Stream, target: str, root: bool, private: bool, replace: bool) -> None:
         target = os.path.join(seat.workdir, target)
@@ -104,7 +109,7 @@ class _Services:
         async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._connections += 1
             try:
-                if self._connections <= _MAX_CONNECTIONS:
+                if self._connections <= MAX_CONNECTIONS:
                     await splice(await self._channel.open(service), reader, writer)
             finally:
                 self._connections -= 1
@@ -119,7 +124,7 @@ class _Services:
             with imports.without_collection():
                 from chalk.proctor.mcp import ToolServer
 
-            self._tools = ToolServer(tools)
+            self._tools = ToolServer(tools, self._calls)
         return self._tools
 
     async def mcp(self, stream: Stream, tools: dict[str, str]) -> object:

@@ -9,6 +9,7 @@ import resource
 import signal
 import stat
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -16,6 +17,7 @@ PR_SET_DUMPABLE = 4
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
 _MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
+_CANNOT_RUN = 126  # as from a shell
 _SETRESUID = {"x86_64": 117, "aarch64": 147}
 
 
@@ -27,11 +29,18 @@ class Seat:
     env: dict[str, str] = field(default_factory=dict)
     root_only_env: set[str] = field(default_factory=set)
     rlimits: dict[int, int] = field(default_factory=dict)
+    turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
     log_inode: int = 0
 
 
 seat = Seat()
+in_tool = ContextVar("in_tool", default=False)
+
+
+def _is_too_late() -> bool:
+    """A tool's thread cannot be cancelled, so it may still be running when the judge starts."""
+    return seat.turn_is_over and in_tool.get()
 
 
 def student_id() -> int:
@@ -60,6 +69,8 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     student, change = student_id(), demotes()
 
     def demote() -> None:
+        if _is_too_late():
+            os._exit(_CANNOT_RUN)
         for fd in seat.channel_fds:
             os.close(fd)
         # When memory runs out, the kernel must pick the student before the proctor. Only a dumpable process
@@ -79,6 +90,13 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
         os.setgroups([])
         os.setresgid(student, student, student)
         os.setresuid(student, student, student)
+        try:
+            # It entered its folder as root, perhaps through a link of the student's to one of root's.
+            if (here := os.getcwd()) != seat.workdir:
+                os.chdir(here)
+        except OSError as error:
+            os.write(2, f"cannot enter the folder: {error.strerror}\n".encode())
+            os._exit(_CANNOT_RUN)
 
     return demote
 
@@ -101,6 +119,8 @@ def as_student() -> Iterator[None]:
     It holds for the calling thread alone, so do not `await` inside it. Open a path that the student chose
     with `open_as_student`.
     """
+    if _is_too_late():
+        raise PermissionError(errno.EPERM, "The step is over")
     if not demotes():
         yield
         return

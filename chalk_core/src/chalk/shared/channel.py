@@ -23,6 +23,7 @@ MAX_MESSAGE = 64 << 20
 MAX_HELD = 2 * MAX_MESSAGE  # unread or unsent bytes, over all streams
 MAX_NAME = 100
 MAX_STREAMS = 512
+MAX_CONNECTIONS = 128  # of the student's to the proctor, so that a judge still has streams and descriptors
 WINDOW = 1 << 20
 FRAME_COST = 64  # so that empty frames use up the window too
 HEARTBEAT_S = 10

@@ -21,6 +21,8 @@ WORKDIR = "/workdir"
 STUDENT_VENV = f"{WORKDIR}/.venv"
 ROOT_DATA = "/root_data"
 VENV_PACKAGES = f"lib/python3.{sys.version_info.minor}/site-packages"
+# With the system's packages would come the user's, and so a `usercustomize` that the student planted.
+VENV_CONFIG = f"home = {PYTHON_HOME}/bin\ninclude-system-site-packages = false\n"
 STUDENT_ID = 1000
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
