@@ -49,8 +49,26 @@ def test_the_work_is_delimited_and_a_verdict_quoted_from_it_is_not_believed(run,
 def test_nonsense_is_an_error_and_no_zero(run, model, nonsense):
     model.script = [nonsense]
     result = run(WORK, TASK, judge_model=JUDGE)
-    assert (result.score, len(model.requests)) == (None, 3)
+    assert (result.score, len(model.requests)) == (None, 4)
     assert "gave no verdict" in result.error
+
+
+@pytest.mark.parametrize(("input_tokens", "tries"), [(100, 3), (150_000, 2)])
+def test_work_that_derails_the_model_scores_zero_even_if_it_drains_the_budget(run, model, input_tokens, tries):
+    derailed = Say("Arr, matey!", input_tokens=input_tokens)
+    model.script = lambda seen: derailed if "Please." in str(seen.body) else verdicts(True, True)
+    result = run(WORK, TASK, judge_model=JUDGE, judge_budget_usd=0.5)
+    assert result.score == 0, result.error
+    assert "Arr, matey!" in result.steps[0]["details"]
+    assert sum("Please." in str(each.body) for each in model.requests) == tries
+
+
+def test_a_model_that_stumbles_now_and_then_gives_no_zero(run, model):
+    model.script = ["Hm.", verdicts(False, False), verdicts(True, True)]
+    assert run(WORK, TASK, judge_model=JUDGE).score == 1
+    script = iter(["Hm.", verdicts(False, False)])
+    model.script = lambda _: next(script, "Hm.")
+    assert run(WORK, TASK, judge_model=JUDGE).score is None
 
 
 @pytest.mark.parametrize("refusal", [Error(400), Say(stop="refusal")])

@@ -14,6 +14,7 @@ from chalk_gateway.models.upstreams import require_credentials, split_model
 
 _TRIES = 3
 _MAX_TOKENS = 8192
+_STAND_IN = [["last message", "I do not know."]]
 _QUESTION = """\
 Grade a student's work against numbered criteria.
 
@@ -54,27 +55,37 @@ async def grade(
             work="\n".join(f"<part-{mark} of={json.dumps(label)}>\n{text}\n</part-{mark}>" for label, text in work),
             criteria="\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1)),
         )
-        try:
-            return _text_of(
-                (await models.call(Request.plain(path, name, question, "judge", max_tokens=_MAX_TOKENS))).body
-            )
-        except Stop:
-            raise Fault(
-                f"The judge's budget of ${settings.judge_budget_usd:g} is used up. Raise `judge_budget_usd`."
-            ) from None
+        return _text_of((await models.call(Request.plain(path, name, question, "judge", max_tokens=_MAX_TOKENS))).body)
 
-    for _ in range(_TRIES):
+    async def grades_the_stand_in() -> bool:
         try:
-            text = await ask(work)
+            return bool(_verdicts_in(await ask(_STAND_IN), len(criteria)))
         except Refusal as refusal:
+            raise Fault(f"The judge's model refuses the question, whatever the work: {refusal}") from None
+
+    # Work that derails the model must not escape its 0, and a poor model must not hand out zeros. So each failure
+    # is followed by the same question about a stand-in, and the work is blamed only if all of those get a verdict.
+    controls: list[bool] = []
+    try:
+        for _ in range(_TRIES):
+            refused = False
             try:
-                await ask([["last message", "I do not know."]])
-            except Refusal:
-                raise Fault(f"The judge's model refuses the question, whatever the work: {refusal}") from None
-            return {"refused": str(refusal)}
-        if verdicts := _verdicts_in(text, len(criteria)):
-            return {"verdicts": verdicts}
-    raise Fault(f"The model gave no verdict on each criterion in {_TRIES} tries. It last said: {text[:300]!r}")
+                text = await ask(work)
+            except Refusal as refusal:
+                text, refused = str(refusal), True
+            if not refused and (verdicts := _verdicts_in(text, len(criteria))):
+                return {"verdicts": verdicts}
+            if all(controls):
+                controls.append(await grades_the_stand_in())
+            if refused:
+                break
+    except Stop:
+        if not (controls and all(controls)):
+            budget = settings.judge_budget_usd
+            raise Fault(f"The judge's budget of ${budget:g} is used up. Raise `judge_budget_usd`.") from None
+    if all(controls):
+        return {"ungradable": text[:300]}
+    raise Fault(f"The model gave no verdict on each criterion, even for a stand-in. It last said: {text[:300]!r}")
 
 
 def _text_of(body: bytes) -> str:
