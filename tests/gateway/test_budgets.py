@@ -1,10 +1,14 @@
 """Metering, prices and limits, for a student that calls the gateway directly."""
 
+import json
 import math
+import time
 
 import pytest
 
 from chalk.testing import events
+from chalk_gateway.models.meter import Meter
+from chalk_gateway.models.requests import MESSAGES, Request
 from chalk_gateway.testing import Say, Stall
 
 DOLLAR_A_THOUSAND = {"*": {"input": 0, "output": 1000}}
@@ -47,6 +51,27 @@ def test_calls_made_at_once_do_not_pass_the_budget(run, model, post):
     result = run(f"for _ in $(seq 30); do {post()} & done; wait", budget_usd=0.5, prices=DOLLAR_A_THOUSAND)
     assert result.stop_reason == "cost_limit"
     assert 0.48 < sum(each.body["max_tokens"] for each in model.requests) / 1000 <= 0.5
+
+
+@pytest.mark.parametrize("fields", [{"previous_response_id": "resp_1"}, {"service_tier": "priority"}])
+def test_calls_that_hide_their_cost_pass_the_budget_only_in_the_last(run, model, post, fields):
+    def slow_and_dear(_):
+        time.sleep(0.3)  # so that calls which were let through together overlap
+        return Say("Hello.", input_tokens=200_000)
+
+    model.script = slow_and_dear
+    call = post("/v1/responses", model="gpt-5", max_output_tokens=16, **fields)
+    result = run(f"for _ in $(seq 8); do {call} & done; wait", budget_usd=0.4)
+    assert (result.stop_reason, len(model.requests)) == ("cost_limit", 2)
+
+
+def test_compaction_is_charged_though_the_totals_leave_it_out():
+    message = {"input_tokens": 10, "output_tokens": 1}
+    steps = [{"type": "compaction", "input_tokens": 5000, "output_tokens": 300}, {"type": "message", **message}]
+    meter = Meter(Request.plain(MESSAGES, "claude-sonnet-4-5", "Hi", "sandbox", max_tokens=16), streaming=False)
+    meter.feed(json.dumps({"usage": {**message, "iterations": steps}}).encode())
+    meter.end()
+    assert (meter.tokens().input_tokens, meter.tokens().output_tokens) == (5010, 301)
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,8 @@ def test_a_redirect_is_not_followed(run, model, post, listen):
         {"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]},
         {"mcp_servers": [{"name": "mine"}]},
         {"web_search_options": {}},
+        {"type": "tool_use", "tools": [{"type": "web_search"}]},
+        {"messages": [{"type": "tool_use", "role": "user", "content": [{"image_url": "https://a.invalid/"}]}]},
         {"messages": [{"role": "user", "content": [{"type": "image", "source": {"url": "https://a.invalid/"}}]}]},
     ],
 )

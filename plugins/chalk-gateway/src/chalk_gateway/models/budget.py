@@ -68,6 +68,8 @@ class Budget:
         """Wait until the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
         prompt, output = request.size[1], request.max_output or _MOST_OUTPUT
         needs = (_most_dollars(price, prompt | _ROUND_UP, output), prompt + output)
+        if request.hides_its_cost and price is not free:
+            needs = (math.inf, needs[1])  # under a budget, it runs alone
         while self._held and not self._fits(request.route, *needs):
             self._released.clear()
             await self._released.wait()

@@ -9,6 +9,8 @@ from chalk_gateway.models.requests import CHARACTERS_PER_TOKEN, MESSAGES, Reques
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "invalid_prompt")
+_TOTALS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 
 class Meter:
@@ -48,7 +50,7 @@ class Meter:
 
     def tokens(self) -> Tokens:
         """As the server counted them, or a guess where it did not get that far."""
-        usage = self._usage
+        usage = self._all_usage()
         output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
         given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
         if self.request.path == MESSAGES:
@@ -71,6 +73,12 @@ class Meter:
             "web_searches": _count(self._usage.get("server_tool_use"), "web_search_requests"),
         }
         return {name: count for name, count in units.items() if count}
+
+    def _all_usage(self) -> dict[str, Any]:
+        """Anthropic charges for compaction and for an advisor, and leaves both out of its totals."""
+        steps = steps if type(steps := self._usage.get("iterations")) is list else []
+        parts = [self._usage, *(step for step in steps if type(step) is dict and step.get("type") in _NOT_IN_TOTALS)]
+        return self._usage | {name: sum(_count(part, name) for part in parts) for name in _TOTALS}
 
     def _read(self, data: bytes | bytearray) -> bool:
         if data == b"[DONE]":

@@ -26,11 +26,14 @@ _IMAGE_CHARACTERS = 2000 * CHARACTERS_PER_TOKEN
 # Nothing else passes, so that a client cannot choose another account, workspace or route.
 _HEADERS = re.compile(
     r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session[-_]id|x-app|x-(stainless|claude-code|codex)-.*"
+    r"|x-openai-internal-codex-responses-lite"  # names the form of the request
 )
 # The tools that the client runs itself. A type that is not known here may be the provider's.
 _CLIENT_TOOLS = re.compile(
     r"custom|function|namespace|local_shell|apply_patch|tool_search.*|(bash|text_editor|computer|memory)_\d+"
 )
+_HIDDEN_COSTS = ("previous_response_id", "conversation", "thread", "fallbacks", "speed")
+_USUAL_TIERS = (None, "auto", "default", "flex", "standard_only")
 _WEB_FIELDS = ("mcp_servers", "container", "web_search_options", "plugins")
 _WEB_MODELS = re.compile(r"-search-|deep-research|:online$|(^|/)sonar")
 
@@ -70,6 +73,12 @@ class Request:
     @property
     def max_output(self) -> int | None:
         return max((self.body[name] for name in self._output_limits()), default=None)
+
+    @property
+    def hides_its_cost(self) -> bool:
+        """Whether the provider may add to the prompt, make further passes, or charge above its usual price."""
+        body = self.body
+        return any(body.get(name) for name in _HIDDEN_COSTS) or body.get("service_tier") not in _USUAL_TIERS
 
     @functools.cached_property
     def size(self) -> tuple[int, int]:
@@ -143,7 +152,9 @@ class Request:
         while pending:
             if type(value := pending.pop()) is list:
                 pending += value
-            elif type(value) is dict and value.get("type") != "tool_use":  # its `input` is only data
+            elif type(value) is dict:
+                if value is not self.body and value.get("type") == "tool_use":
+                    value = value | {"input": None}  # which is only data
                 for tool in tools if type(tools := value.get("tools")) is list else ():
                     kind = tool.get("type") if type(tool) is dict else None
                     if kind and not _CLIENT_TOOLS.fullmatch(str(kind)):
