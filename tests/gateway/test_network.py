@@ -66,6 +66,13 @@ def test_a_listener_is_reached_only_once_it_is_allowed(classroom, project, liste
     }
 
 
+def test_a_refused_tunnel_says_why_in_what_clients_show(run, listen):
+    server, other = listen(ELSEWHERE), listen(ELSEWHERE)
+    fetch = f"import urllib.request; urllib.request.urlopen('https://{other.at}/')"
+    result = run(f'python3 -c "{fetch}" 2>&1 | tail -1', allow=[server.at])
+    assert f"403 Chalk: {other.at} is not in the setting `allow`" in said(result)
+
+
 def test_a_body_and_a_tunnel_pass(run, listen):
     server = listen(ELSEWHERE)
     upload = f"head -c 3M /dev/zero | curl -s -H 'Expect:' -H 'Host: other.test' --data-binary @- {server.at}/a?b=c"

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import ipaddress
+import re
 import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
@@ -157,5 +158,7 @@ async def _unless_revoked(task: asyncio.Task[None]) -> None:
 def _denial(denied: Denied) -> bytes:
     text = f"Chalk: {denied}\n"
     challenge = 'Proxy-Authenticate: Basic realm="chalk"\r\n' * (denied.status == 407)
-    head = f"HTTP/1.1 {denied.status.value} {denied.status.phrase}\r\n{challenge}Content-Type: text/plain\r\n"
+    # Of a refused tunnel, clients show the status line and never the body.
+    reason = re.sub(r"[^ -~]", " ", text).strip()
+    head = f"HTTP/1.1 {denied.status.value} {reason}\r\n{challenge}Content-Type: text/plain\r\n"
     return f"{head}Content-Length: {len(text.encode())}\r\nConnection: close\r\n\r\n{text}".encode()
