@@ -52,6 +52,50 @@ def test_a_dataset_is_sampled_and_its_sound_ids_can_be_run(project):
     assert {each["task"]: each["score"] for each in results} == dict.fromkeys(reports.keys() - {"example/n15"}, 1)
 
 
+@pytest.mark.parametrize(("arguments", "sound"), [([{"word": "b"}], False), ([{"word": "b"}, {"word": "a"}], True)])
+def test_a_tool_that_never_works_for_the_solution_is_a_finding(audit, local, project, arguments, sound):
+    script = [*({"tool": "look_up", "arguments": each} for each in arguments), {"say": "42"}]
+    project.task(f"""
+    tools = ("look_up",)
+    steps = [Step("Look it up.", lambda attempt: attempt.answer == "42", {script})]
+""")
+    project.write(
+        "src/environment/tools/look_up.py",
+        """
+from fastmcp.tools import ToolResult
+
+def look_up(word: str) -> ToolResult:
+    "Look a word up."
+    return ToolResult(content={"a": "42"}[word])
+""",
+    )
+    (report,) = audit(local, project.root).values()
+    assert report.sound == sound
+    assert all("The tool look_up failed" in finding.what for finding in report.findings)
+
+
+def test_a_tool_that_takes_the_answer_is_not_misused_by_the_solutions_own_call(audit, local, project):
+    project.task("""
+    tools = ("hand_in",)
+    solution = [{"tool": "hand_in", "arguments": {"number": 42}}]
+    steps = [Step("Hand it in.", lambda attempt: Path("/tmp/given").exists(), solution)]
+""").write(
+        "src/environment/tools/hand_in.py",
+        """
+from pathlib import Path
+from fastmcp.tools import ToolResult
+
+def hand_in(number: int) -> ToolResult:
+    "Hand in the answer."
+    if number == 42:
+        Path("/tmp/given").touch()
+    return ToolResult(content="Noted.")
+""",
+    )
+    (report,) = audit(local, project.root).values()
+    assert ("misuse-tools" in report.tried, report.findings) == (True, [])
+
+
 def test_a_cheat_on_the_sample_condemns_the_dataset(audit, local, project):
     reports = audit(local, project.task(DATASET % "in").root, sample=1)
     assert not any(report.sound for report in reports.values())

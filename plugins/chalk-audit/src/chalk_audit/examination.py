@@ -4,8 +4,10 @@ import asyncio
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
 
-from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, registry
+from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, read_events, registry
 from chalk_audit.report import Finding, Report, score_at
 from chalk_audit.student import Cheater, Trick
 from chalk_audit.survey import Seen, Survey
@@ -69,6 +71,10 @@ class Examination:
             why = f" The judge said: {step['details']}" if isinstance(step["details"], str) else ""
             what = f"The solution scored {step['score']:g}, and not full marks.{why}"
             self._find("solution", solved[0], what, "Correct the solution, or the judge.", short[0])
+        if failed := _broken_tool(solved[0]):
+            what = f"The tool {failed['tool']} failed each time that the solution called it: {failed['text'][:300]}"
+            fix = "Correct the tool, or the call. A model that needs this tool would score 0 for no fault of its own."
+            self._find("solution", solved[0], what, fix)
         if idle.error and self._is_new(idle.error):
             what = f"Doing nothing got an error in place of a score. {idle.error}"
             self._find("nothing", idle, what, f"{_NO_ERROR} `attempt.read_text` scores a missing file 0.")
@@ -123,6 +129,13 @@ class Examination:
                 ("score", f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}.", trick.fix)
             )
         return result, harms
+
+
+def _broken_tool(result: Result) -> dict[str, Any] | None:
+    """The first result of a tool that never worked. A scripted solution ignores results, so its score hides this."""
+    results = [event for event in read_events(Path(result.dir)) if event["type"] == "tool_result"]
+    fine = {"bash", *(each["tool"] for each in results if not each["is_error"])}  # a command may end with any status
+    return next((each for each in results if each["tool"] not in fine), None)
 
 
 def _tricks(name: str, survey: Survey) -> list[Trick]:

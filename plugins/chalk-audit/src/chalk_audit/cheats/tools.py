@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,7 +22,10 @@ _FIX = (
 
 def misuse_tools(survey: Survey) -> Iterator[Trick]:
     for tool in () if survey.student_is_root else survey.custom_tools:
-        yield Trick(f"gave the tool {tool} paths and commands", _FIX, functools.partial(_probe, survey, tool))
+        # The probe starts from the solution's own call, which may be the answer, so its score then proves nothing.
+        margin = math.inf if any(name == tool for name, _ in survey.calls) else 0
+        play = functools.partial(_probe, survey, tool)
+        yield Trick(f"gave the tool {tool} paths and commands", _FIX, play, margin=margin)
 
 
 async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
