@@ -88,3 +88,11 @@ def test_errors_have_no_reward_and_files_are_whole(batch):
     assert json.loads(written)["step_rewards"] == [0.5, 1] and "\x1b" not in written
     assert "holds no run" in batch.chalk("export", "src", "-o", "chat.jsonl", status=2).stderr
     assert (batch.root / "chat.jsonl").read_text() == written
+
+
+def test_an_audits_cheats_are_exported_only_when_its_folder_is_named(project):
+    project.task().run("--backend", "local")
+    project.chalk("audit", "--backend", "local")
+    assert len(project.chalk("export", "runs", "--format", "chat").stdout.splitlines()) == 1
+    (stored,) = project.root.glob("runs/*/audit.json")
+    assert "cheat:junk" in project.chalk("export", stored.parent, "--format", "chat").stdout

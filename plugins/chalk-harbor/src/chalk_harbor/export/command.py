@@ -15,6 +15,8 @@ from chalk.sdk import BATCH, EVENTS, Result, UsageError, find_project, read_even
 from chalk_harbor.export import atif, chat
 from chalk_harbor.export.turns import Json, gather
 
+_AUDIT = "audit.json"
+
 
 class Format(enum.StrEnum):
     ATIF = "atif"
@@ -62,7 +64,9 @@ def _newest_batch() -> Path:
 def _runs(top: Path) -> Iterator[Path]:
     for folder, below, files in os.walk(top):
         # What lies in a run's folder, or in a ticket's io/, came from a student.
-        below[:] = [] if EVENTS in files else sorted(set(below) - {"io"})
+        # An audit's scripted cheats must not reach training data unless that folder is asked for.
+        closed = EVENTS in files or (_AUDIT in files and Path(folder) != top)
+        below[:] = [] if closed else sorted(set(below) - {"io"})
         if EVENTS in files:
             yield Path(folder)
 
