@@ -30,6 +30,7 @@ from chalk.sdk import (
     ticket_spec,
 )
 from chalk.testing.classroom import Classroom
+from chalk.testing.contract import Contract
 from chalk.testing.moves import Answer, Move, Shell, Use, offered_tools, reply_for
 from chalk.testing.projects import Project, events, wait_until
 from chalk_gateway import testing
@@ -60,22 +61,13 @@ def steps(self):
 """
 
 
-class BasicAgentContract:
+class BasicAgentContract(Contract):
     agent: str
     """The name that `--agent` takes."""
-    settings: Mapping[str, Any] = {}
-    """For every run, such as `backend` or `agent_options`."""
 
     def teach(self, moves: Sequence[Move], work: Project, model: ScriptedModel) -> Mapping[str, Any]:
         """Arrange for the agent to make `moves`, and return the settings that this needs."""
         raise NotImplementedError
-
-    @pytest.fixture(scope="class")
-    @classmethod
-    def room(cls, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Classroom]:
-        room = Classroom(tmp_path_factory.mktemp("room"), **cls.settings)
-        yield room
-        room.close()
 
     @pytest.fixture
     def work(self, tmp_path: Path) -> Project:
@@ -284,5 +276,7 @@ class CliAgentContract(AgentContract):
 
     def test_a_service_that_it_starts_can_be_graded(self, work: Project, play: Play) -> None:
         work.task("steps = [Step('Serve.', lambda it: it.run('kill -0 $(<pid)').ok, keep_alive=True)]")
-        result = play(Shell("setsid nohup sleep 600 >/dev/null 2>&1 & echo $! > pid"), "Done.")
+        # A CLI may kill a command's process group as it ends, so the command waits until the service has left it.
+        start = "setsid bash -c 'echo $$ > pid; exec sleep 600' &>/dev/null & until [ -s pid ]; do sleep 0.01; done"
+        result = play(Shell(start), "Done.")
         assert result.score == 1, result

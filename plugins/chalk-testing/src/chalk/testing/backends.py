@@ -5,14 +5,15 @@ import dataclasses
 import os
 import random
 import socket
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pytest
 
 from chalk.sdk import Identity, Mount, Sandbox, SandboxLost, SandboxSpec, task_spec, ticket_spec
 from chalk.testing.classroom import Classroom
+from chalk.testing.contract import Contract
 from chalk.testing.projects import Project
 
 T = TypeVar("T")
@@ -20,15 +21,8 @@ _KEPT_BY_ROOT = "00000000000000eb"  # CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID,
 _NONE = "0" * 16
 
 
-class _Fixtures:
+class _Fixtures(Contract):
     backend: str
-    settings: Mapping[str, Any] = {}
-
-    @pytest.fixture(scope="class")
-    def room(self, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Classroom]:
-        room = Classroom(tmp_path_factory.mktemp("room"), backend=self.backend, **self.settings)
-        yield room
-        room.close()
 
     @pytest.fixture
     def work(self, tmp_path: Path, room: Classroom) -> Iterator[Project]:
@@ -166,6 +160,14 @@ class Isolation(_Fixtures):
     def test_the_runtime_cannot_be_changed(self, room: Classroom, spec: SandboxSpec) -> None:
         shell(room, spec, "echo broken > /.chalk/base/chalk/proctor/__init__.py", root=True)
         assert shell(room, spec, "/.chalk/python/bin/python -c 'import ssl, sqlite3; print(1)'") == "1\n"
+
+    def test_root_cannot_change_the_kernels_settings(self, room: Classroom, spec: SandboxSpec) -> None:
+        """These ask for uid 0 and no capability, and through two of them the host runs any program."""
+        files = "/proc/sys/kernel/core_pattern /proc/sysrq-trigger /sys/kernel/uevent_helper"
+        assert (
+            shell(room, spec, f"for f in {files}; do [ -f $f -a -w $f ] && echo $f; done; echo end", root=True)
+            == "end\n"
+        )
 
     def test_no_namespaces_or_mounts_can_be_made(self, room: Classroom, spec: SandboxSpec) -> None:
         code = "import ctypes; c = ctypes.CDLL(None); print(c.unshare(0x20000), c.mount(b'', b'/tmp', b'tmpfs', 0, 0))"

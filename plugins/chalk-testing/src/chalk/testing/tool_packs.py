@@ -8,24 +8,19 @@ import pytest
 
 from chalk.sdk import registry
 from chalk.testing.classroom import Classroom, Student
+from chalk.testing.contract import Contract
 from chalk.testing.projects import Project
 
 _SECRET = "only root may know this"
 
 
-class ToolPackContract:
+class ToolPackContract(Contract):
     pack: str
     """The name of its `ToolProvider`."""
     examples: Mapping[str, Mapping[str, Any]]
     """For each tool, arguments with which it succeeds. They are called in order."""
     prepare: str = ":"
     """A shell command that makes the files that the examples need."""
-
-    @pytest.fixture(scope="class")
-    def room(self, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Classroom]:
-        room = Classroom(tmp_path_factory.mktemp("room"))
-        yield room
-        room.close()
 
     @pytest.fixture
     def work(self, tmp_path: Path) -> Project:

@@ -3,15 +3,15 @@
 import dataclasses
 import os
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from chalk import Repo
 from chalk.sdk import ChalkError, GitTransport, Sandbox, TaskSpec, registry, task_spec, ticket_spec
 from chalk.testing.classroom import Classroom
+from chalk.testing.contract import Contract
 
 _TOKEN = "a-made-up-forge-token"
 _LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12\n"
@@ -47,19 +47,11 @@ def commit(folder: Path, files: Mapping[str, str | bytes] = {}, message: str = "
     return git(folder, "rev-parse", "HEAD")
 
 
-class TransportContract:
+class TransportContract(Contract):
     transport: str
     """The name of its `Entry`."""
     for_tickets: bool = False
     """Whether it serves a ticket's sandbox. One for tasks must also keep out all but the commit's ancestors."""
-    settings: Mapping[str, Any] = {}
-
-    @pytest.fixture(scope="class")
-    @classmethod
-    def room(cls, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Classroom]:
-        room = Classroom(tmp_path_factory.mktemp("room"), **cls.settings)
-        yield room
-        room.close()
 
     @pytest.fixture
     def source(self, tmp_path: Path) -> Path:
