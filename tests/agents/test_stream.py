@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from chalk.sdk import Desk, Excerpt, Prompt, RunLog, read_events
 from chalk_agent_claude.agent import Claude
 from chalk_agent_cli import Turn
 from chalk_agent_cli.lines import Lines, parse
+from chalk_agent_codex.agent import Codex
 
 
 @given(st.lists(st.lists(st.sampled_from([b"\n", b"\r", b"a", b"\xff", b"four"])).map(b"".join)), st.integers(1, 9))
@@ -43,7 +45,7 @@ text = words("a", "b")
 content = mostly(st.lists(mostly(having(["text", "image"], text=text, source=text)), max_size=2) | text)
 fields = dict.fromkeys(("text", "thinking", "id", "name", "input", "tool_use_id", "is_error"), text)
 block = having(["text", "thinking", "tool_use", "tool_result"], content=content, **fields)
-event = having(
+claudes = having(
     ["system", "assistant", "user", "result"],
     message=mostly(st.fixed_dictionaries({"content": mostly(st.lists(mostly(block), max_size=4))})),
     is_error=words(True, False),
@@ -51,18 +53,27 @@ event = having(
     parent_tool_use_id=words(None),
     **dict.fromkeys(("result", "errors", "tools", "mcp_servers", "total_cost_usd"), text),
 )
+failure = mostly(st.fixed_dictionaries({"message": text}))
+item = having(
+    ["agent_message", "reasoning", "error", "command_execution", "file_change", "mcp_tool_call"],
+    result=mostly(st.fixed_dictionaries({"content": content})),
+    error=failure,
+    **dict.fromkeys(("id", "text", "message", "command", "changes", "tool", "arguments", "status"), text),
+)
+codexes = having(["item.started", "item.completed", "turn.failed", "turn.completed"], item=mostly(item), error=failure)
 
 
-@given(forged=st.lists(event, max_size=6))
-def test_no_forged_event_is_an_error_or_a_cost(tmp_path_factory, forged):
+@pytest.mark.parametrize(("agent", "event"), [(Claude, claudes), (Codex, codexes)], ids=["claude", "codex"])
+@given(data=st.data())
+def test_no_forged_event_is_an_error_or_a_cost(tmp_path_factory, agent, event, data):
     with RunLog(tmp_path_factory.mktemp("run")) as log:
         sandbox = SimpleNamespace(channel=SimpleNamespace(handlers={}))
         desk = Desk(sandbox, None, log, SimpleNamespace(tool_calls=None), {})
         desk.turn = 1
         turn = Turn(desk, Prompt(""), "/tmp", "http://127.0.0.1:1/mcp", {})
         turn.started()
-        for each in forged:
-            object.__new__(Claude)._take(json.dumps(each).encode(), turn, Excerpt(100))
+        for each in data.draw(st.lists(event, max_size=6)):
+            object.__new__(agent)._take(json.dumps(each).encode(), turn, Excerpt(100))
     assert turn.reply is None or turn.reply.text in ("", "a", "b", "?")
     assert log.usage.cost_usd == 0
     for recorded in read_events(log.dir):

@@ -109,7 +109,7 @@ class CliAgent(Agent):
         if desk.turn == 1 and not gateway.in_flight and desk.log.usage.tokens == spent:
             advice = "Check the model's name and the agent's options."
             if not turn.has_started:
-                advice = f"The image needs glibc, or a recent {self.program.name} of its own."
+                advice = f"The image may lack glibc, or have an old {self.program.name} of its own."
             why = " ".join(turn.logged.text().split()) or "nothing"
             message = f"{self.program.name} {ending} before the model had answered. {advice} It said: {why}"
             raise Transient(message) if status is None else Fault(message)

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from chalk.sdk import FINISHED, Desk, Excerpt, Fault, Prompt, Reply, ToolOutput
+from chalk_agent_cli.lines import parse
 from chalk_gateway import split_model
 
 
@@ -75,8 +76,14 @@ class Turn:
             self.desk.record_result(id, call[0], ToolOutput(blocks, bool(is_error)), time.perf_counter() - call[1])
 
     def finished(self, text: str | None = None, *, structured: object = None, stop_reason: str = FINISHED) -> None:
-        """The CLI has given its result, and is now expected to exit."""
-        self.reply = Reply(self.last_words if text is None else _text(text), stop_reason, structured)
+        """The CLI has given its result, and is now expected to exit.
+
+        Where the prompt has a schema, `structured` is by default the answer, if that is a JSON object.
+        """
+        text = self.last_words if text is None else _text(text)
+        if structured is None and self.prompt.schema:
+            structured = parse(text.encode())
+        self.reply = Reply(text, stop_reason, structured)
 
     def log(self, text: str) -> None:
         """Something for the transcript that the model did not say, such as the CLI's own error."""

@@ -16,6 +16,8 @@ class Call:
     """A string is sent as it is, so it can be malformed."""
     namespace: str | None = None
     """For the Responses API, where tools can be grouped."""
+    freeform: bool = False
+    """For the Responses API, where a `custom` tool takes text in place of JSON."""
 
     @property
     def text(self) -> str:
@@ -141,7 +143,12 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
         else []
     )
     items += [
-        {"type": "function_call", "id": _id("fc"), "call_id": _id("call"), "name": call.name, "arguments": call.text}
+        {"id": _id("fc"), "call_id": _id("call"), "name": call.name}
+        | (
+            {"type": "custom_tool_call", "input": call.text}
+            if call.freeform
+            else {"type": "function_call", "arguments": call.text}
+        )
         | ({"namespace": call.namespace} if call.namespace else {})
         for call in say.calls
     ]
