@@ -148,3 +148,12 @@ def test_submit_claims_only_what_was_verified(shop, tmp_path, program, remote, w
     shop.chalk("ticket", "submit", "--draft", env=env)
     call = json.loads(forge.with_suffix(".calls").read_text())
     assert call[1] in ("edit", "update") and "Not verified" in call[3] and "This passed" not in call[3]
+
+
+def test_new_wants_the_settings_committed(shop):
+    shop.git("rm", "--quiet", "--cached", "chalk.toml")
+    shop.git("commit", "--quiet", "--message=No settings")
+    assert "Commit chalk.toml on main" in shop.chalk("ticket", "new", "T-1", "-c", "Write a", status=2).stderr
+    shop.write(".git/info/exclude", "chalk.toml")
+    shop.chalk("ticket", "new", "T-1", "-c", "Write a")
+    assert "Did you mean T-1?" in shop.chalk("ticket", "run", "t-1", *flags(":"), status=2).stderr

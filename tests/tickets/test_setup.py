@@ -1,3 +1,4 @@
+import socket
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,19 @@ def test_only_setup_on_a_persons_commit_has_a_way_out(shop):
     assert kept(result, "setup.log", "setup") == ["proxy: yes\n"]
     later = [*kept(result, "*.log"), *kept(result, "*.log", "verify"), *kept(result, "answer.txt")]
     assert [text.strip() for text in later] == ["proxy:"] * 5
+
+
+def test_a_refused_address_is_named(shop):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        shop.commit(setup_cmd=f"no_proxy= NO_PROXY= git ls-remote http://{address}/index")
+        shop.ticket()
+        reason = shop.work(status=1)["reason"]
+    assert f"It was refused {address}." in reason and "`allow`" in reason
+
+
+def test_an_agent_that_cannot_start_says_why(shop):
+    shop.commit(max_failures=1)
+    shop.ticket()
+    reason = shop.work("./agent.sh", status=3)["reason"]
+    assert "./agent.sh: No such file" in reason and "status 127" in reason

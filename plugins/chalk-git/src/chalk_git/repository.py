@@ -73,6 +73,8 @@ class Repository:
         moved = BranchMoved(f"{branch} moved while Chalk worked on it.")
         if tip != old:
             raise moved
+        if self._is_being_rebased(branch):
+            raise CheckoutInUse(f"{branch} is being rebased.")
         if not worktree:
             if self.git.ask("update-ref", "-m", "chalk: fast-forward", f"refs/heads/{branch}", new, old) is None:
                 raise moved
@@ -85,6 +87,11 @@ class Repository:
             Git(worktree)("merge", "--quiet", *only, new)
         except GitError as error:
             raise CheckoutInUse(f"The checkout of {branch} cannot take the commit. {error}") from None
+
+    def _is_being_rebased(self, branch: str) -> bool:
+        """HEAD is then detached, so no worktree lists the branch, and `rebase --abort` would drop a new commit."""
+        names = (*self.common.glob("rebase-*/head-name"), *self.common.glob("worktrees/*/rebase-*/head-name"))
+        return any(os.fsdecode(name.read_bytes()).strip() == f"refs/heads/{branch}" for name in names)
 
 
 def uncommitted(worktree: Path) -> list[str]:

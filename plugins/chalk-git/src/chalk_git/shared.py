@@ -110,12 +110,11 @@ class Shared(GitTransport):
         await self.reset(sandbox, commit)
         await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
 
-    async def apply(self, sandbox: Sandbox, commit: str) -> None:
-        """The same, in a fresh clone, for a commit that only the host may have."""
+    async def apply(self, sandbox: Sandbox, commit: str) -> bool:
+        """The same, in a fresh clone, for a commit that only the host may have. False if a file is in the way."""
         patch = self.repository.git.read("diff-tree", "--patch", "--binary", self.base, commit)
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
-        if not ran.ok:
-            raise Fault(f"The changes of {commit} do not apply. {ran.stdout}")
+        return ran.ok
 
     async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], **variables: str) -> None:
         """Run scripts in turn, each with its arguments. One process for all costs less than one for each."""

@@ -2,28 +2,26 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 
-from chalk.sdk import Agent, ChalkError, Fault, Runner, describe, make_agent, ticket_spec
+from chalk.sdk import ChalkError, Runner, describe, make_agent
 from chalk_git.bundles import changes_between
-from chalk_git.stores import files_of
-from chalk_tickets import diagnosis, prompts
-from chalk_tickets.dependencies import Cache
-from chalk_tickets.detention import UNFINISHED, Cause, Detention, detain
-from chalk_tickets.evidence import Evidence, Stage
+from chalk_tickets import prompts
+from chalk_tickets.detention import Cause, Detention, detain, unfinished_work
+from chalk_tickets.evidence import Evidence
 from chalk_tickets.loops import Goal, Loops
+from chalk_tickets.preparation import Preparation
 from chalk_tickets.protection import changed_tests
 from chalk_tickets.room import Check, Room
-from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import Ticket
 
 
 class Course:
     def __init__(self, runner: Runner, evidence: Evidence, ticket: Ticket) -> None:
-        self._runner, self._evidence, self._ticket, self._settings = runner, evidence, ticket, runner.settings
+        self._evidence, self._ticket, self._settings = evidence, ticket, runner.settings
         self._tip = self._work = ticket.tip()
         self._history = ticket.history(self._tip)
-        self._cache: Cache | None = None
+        self._preparation = Preparation(runner, ticket, self._history)
+        self._unfinished = unfinished_work(ticket, self._tip)
         self.loops = 0
 
     async def run(self) -> None:
@@ -39,24 +37,28 @@ class Course:
             await self._work_through()
             await self._verify()
         except Detention as detention:
-            detain(ticket, detention, self._tip, self._work)
+            self._detain(detention)
         except asyncio.CancelledError:
-            detain(ticket, Detention(Cause.STOPPED, "It was stopped."), self._tip, self._work)
+            self._detain(Detention(Cause.STOPPED, "It was stopped."))
             raise
         except (ChalkError, OSError) as error:
             if self._work != self._tip:
-                detain(ticket, Detention(Cause.FAULT, "A fault cut the work short."), self._tip, self._work)
+                self._detain(Detention(Cause.FAULT, "A fault cut the work short."))
             ticket.update(outcome="error", reason=describe(error))
             ticket.say(f"error: {describe(error)}")
 
+    def _detain(self, why: Detention) -> None:
+        """A run that ends before it has taken up the last one's work hands that on."""
+        detain(self._ticket, why, self._tip, self._unfinished or self._work)
+
     async def _work_through(self) -> None:
-        ticket, rubric = self._ticket, self._settings.test_cmd
+        ticket, preparation, rubric = self._ticket, self._preparation, self._settings.test_cmd
         spec = ticket.spec(self._tip)
         async with contextlib.AsyncExitStack() as stack:
             with self._evidence.stage(ticket, "setup") as stage:
-                room = await stack.enter_async_context(self._open(stage, make_agent(self._settings)))
-                check: Check | None = await self._try_rubric(room, spec)
-            loops = Loops(room, spec, self._cache.folders if self._cache else [])
+                room = await stack.enter_async_context(preparation.open(self._tip, stage, make_agent(self._settings)))
+                check: Check | None = await preparation.try_rubric(room, spec)
+            loops = Loops(room, spec, preparation.installed)
             try:
                 await self._resume(room, loops)
                 while checkpoint := loops.spec.first_open:
@@ -73,66 +75,18 @@ class Course:
                 self._tip = self._work = loops.tip
                 self._work = await loops.rescue()
 
-    @contextlib.asynccontextmanager
-    async def _open(self, stage: Stage, agent: Agent | None) -> AsyncIterator[Room]:
-        """A fresh sandbox at the tip, with the dependencies of the last commit that a person made."""
-        runner, ticket, by_person = self._runner, self._ticket, self._history.by_person
-        if self._settings.setup_cmd and not self._cache:
-            backend = await runner.choose_backend(ticket_spec(ticket.name, self._settings))
-            # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
-            scope = str(ticket.repository.common) if self._history.is_pristine else by_person
-            self._cache = Cache(self._settings, backend, files_of(ticket.repository.git, by_person), scope)
-        cache = self._cache
-        if cache and not cache.exists() and by_person != self._tip:
-            async with Room.open(runner, ticket, by_person, stage, None, cache) as room:
-                await room.fill(cache)
-        is_cached = cache and cache.exists()
-        async with Room.open(runner, ticket, self._tip, stage, agent, cache) as room:
-            if cache:
-                await (room.restore(cache) if is_cached else room.fill(cache))
-            yield room
-
-    async def _grade_afresh(self, room: Room) -> Check:
-        if room.needs_setup(room.transport.files):
-            if not (check := await room.set_up_again()).ok:
-                return check
-            room.mark_installed(room.transport.files)
-            await room.transport.reset(room.sandbox)
-        return await room.check(self._settings.test_cmd)
-
-    async def _try_rubric(self, room: Room, spec: Spec) -> Check:
-        """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
-        check = await self._grade_afresh(room)
-        if check.timed_out:
-            raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
-        packages = self._tip == self._history.by_person  # else a missing one may be the student's to declare
-        files = room.transport.files
-        if lacks := not check.ok and diagnosis.missing(check.status, check.output, spec, files, packages=packages):
-            if self._cache:
-                self._cache.forget()  # the image may have changed under it
-            first, *lines = check.summary.split("\n")
-            telling = "\n".join([first, *([line for line in lines if lacks in line] or lines)[-5:]])
-            raise Fault(
-                f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
-                f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{telling}"
-            )
-        await room.ignore_leftovers()
-        await room.transport.reset(room.sandbox)
-        room.stage.passed, room.stage.details = True, check.summary
-        self._ticket.say(
-            f"The sandbox is ready on {room.desk.backend}. The rubric is {'green' if check.ok else 'red'}."
-        )
-        return check
-
     async def _resume(self, room: Room, loops: Loops) -> None:
         record = self._ticket.record
         if record.notes:
             await room.put(prompts.NOTES, record.notes.encode())
-        if record.cause in UNFINISHED and record.detained_from == self._tip != record.detained_work:
-            with contextlib.suppress(ChalkError):  # its branch may be gone, and its commit with it
-                await room.transport.apply(room.sandbox, record.detained_work)
-                loops.has_unsaved_work = True
-                self._ticket.say(f"Going on with the work from {record.detention}.")
+        if not self._unfinished:
+            return
+        if await room.transport.apply(room.sandbox, self._unfinished):
+            loops.has_unsaved_work = True
+            self._ticket.say(f"Going on with the work from {record.detention}.")
+        else:
+            self._ticket.say(f"The work on {record.detention} does not apply here, so it stays there.")
+        self._unfinished = None
 
     async def _reach(self, loops: Loops, goal: Goal) -> None:
         """Take loops until one passes."""
@@ -195,8 +149,8 @@ class Course:
     async def _verify(self) -> None:
         ticket, tip = self._ticket, self._tip
         with self._evidence.stage(ticket, "verify") as stage:
-            async with self._open(stage, None) as room:
-                check = await self._grade_afresh(room)
+            async with self._preparation.open(tip, stage, None) as room:
+                check = await self._preparation.grade(room)
             stage.passed, stage.details = check.ok, check.summary
         if not check.ok:
             reason = (

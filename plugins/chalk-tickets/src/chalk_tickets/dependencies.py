@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping
 
 from chalk.sdk import Fault, Mount, Sandbox, Settings, cached, write_json
-from chalk_tickets.protection import words_of
+from chalk_tickets.shell import words_of
 
 _MOUNT, _ARCHIVE = "/.chalk/dependencies", "installed.tar"
 _LOCK_FILE = re.compile(

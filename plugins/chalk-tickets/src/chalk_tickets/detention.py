@@ -19,7 +19,7 @@ class Cause(StrEnum):
     FAULT = "fault"
 
 
-UNFINISHED = (Cause.BLOCKER, Cause.LIMIT, Cause.STOPPED, Cause.FAULT)
+_UNFINISHED = (Cause.BLOCKER, Cause.LIMIT, Cause.STOPPED, Cause.FAULT)
 """Nothing is known against such work, so the next run goes on with it."""
 
 _HELP = "`git switch {detention}`, commit a fix, and run `chalk office-hours -m 'what was wrong'`."
@@ -31,7 +31,7 @@ _NEXT = {
         "`chalk office-hours {name} -m 'what the agent should do'`."
     ),
     Cause.MOVED: f"Take the work with `git cherry-pick {{detention}}` on {{branch}}, or leave it. Then {_RUN}.",
-    Cause.DIRTY: f"Stash your changes or switch away, and {_RUN} takes the work.",
+    Cause.DIRTY: f"Stash your changes, end any rebase or switch away, and {_RUN} takes the work.",
     Cause.STOPPED: f"Go on with {_RUN}.",
     Cause.FAULT: f"Go on with {_RUN}.",
 }
@@ -52,6 +52,14 @@ def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
     ticket.update(outcome="detained", reason=why.reason, cause=why.cause, detention=branch)
     ticket.update(detained_from=base, detained_work=work)
     ticket.say(f"Detention. {why.reason}\nThe work is on {branch}.\nNext: {next_step(ticket)}")
+
+
+def unfinished_work(ticket: Ticket, tip: str) -> str | None:
+    """The detained commit to go on with. Deleting its branch is how a person discards it."""
+    record = ticket.record
+    if record.cause in _UNFINISHED and record.detained_from == tip != record.detained_work:
+        return record.detained_work if ticket.repository.locate(record.detention)[0] else None
+    return None
 
 
 def next_step(ticket: Ticket) -> str:

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from chalk.sdk import FINISHED, FORMAT, Result, RunLog, Settings, describe, new_folder, write_json
+from chalk.sdk import FINISHED, FORMAT, Result, RunLog, Settings, describe, new_folder, read_events, write_json
 from chalk_tickets.ticket import Ticket
 
 _SUMMARY = "tickets.json"
@@ -24,6 +25,9 @@ class Stage:
 
     def keep(self, name: str, text: str) -> None:
         (self.io / name).write_text(text, encoding="utf-8", errors="replace")
+
+    def events(self, type: str) -> list[dict[str, Any]]:
+        return [event for event in read_events(self.log.dir) if event["type"] == type]
 
 
 class Evidence:

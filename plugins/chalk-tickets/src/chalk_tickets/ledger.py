@@ -34,6 +34,10 @@ class Record:
     outcome: str = "new"
     """How its last run ended: `done`, `detained` or `error`. A run that was killed leaves `running`."""
     reason: str = ""
+    flags: dict[str, Any] = field(default_factory=dict)
+    """The agent and backend flags of its last run."""
+    settings_id: str = ""
+    """A fingerprint of the `chalk.toml` that its last run read."""
     notes: str = ""
     failure: str = ""
     detention: str = ""

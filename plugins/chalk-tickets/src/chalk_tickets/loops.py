@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import os
 from dataclasses import dataclass
 
-from chalk.sdk import FINISHED, ChalkError
+from chalk.sdk import FINISHED, ChalkError, printable
 from chalk_git.bundles import Refused, Work, blob_id
 from chalk_git.repository import BranchMoved, CheckoutInUse
 from chalk_tickets import prompts
@@ -13,7 +14,7 @@ from chalk_tickets.protection import RULES, Protection
 from chalk_tickets.room import Room
 from chalk_tickets.spec import MAX_SPEC, Checkpoint, Spec
 
-_MAX_NOTES = 16_000
+_MAX_NOTES, _MAX_COMPLAINT = 16_000, 1000
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Loops:
         self.room, self.spec, self.ticket = room, spec, room.ticket
         self._transport, self._repository = room.transport, room.ticket.repository
         self._files = room.transport.files
-        self._protection = Protection(self._repository, room.settings, spec, installed)
+        evidence = os.path.relpath(room.stage.log.dir.parent, room.settings.project)
+        self._protection = Protection(self._repository, room.settings, spec, [*installed, evidence])
         rules = dict.fromkeys(self._files[name] for name in RULES if name in self._files)
         self._rules = "\n\n".join(self._repository.blob(blob).decode("utf-8-sig", "replace") for blob in rules)
         self._work: Work | None = None
@@ -54,6 +56,8 @@ class Loops:
         prompt = prompts.for_loop(goal.text, goal.test_cmd, self.spec, rules, record.notes, lessons, record.failure)
         self.has_unsaved_work = True
         reply = await room.ask(prompt, dollars)
+        # An agent logs its exit status and its errors. The rubric's output goes to the same place later.
+        complaints = [event["text"] for event in stage.events("log")] if reply.stop_reason != FINISHED else []
         if (notes := await room.get(prompts.NOTES, MAX_SPEC)) is not None:
             record.notes = notes[-_MAX_NOTES:].decode(errors="replace")
         try:
@@ -67,6 +71,7 @@ class Loops:
             return detention
         if failure and reply.stop_reason != FINISHED:
             failure += f"\nThe agent's turn was cut short: {reply.stop_reason}."
+            failure += "".join(f"\n{printable(text).strip()[-_MAX_COMPLAINT:]}" for text in complaints[-2:])
         stage.passed, stage.details = not failure, failure or f"Committed as {self.tip}."
         ticket.update(failure=failure)
         return None

@@ -1,5 +1,7 @@
 """Taking a person's fix, and learning from it."""
 
+import contextlib
+
 from chalk.sdk import ChalkError, Runner, Settings, UsageError, describe, make_agent
 from chalk_git.bundles import changes_between
 from chalk_git.repository import uncommitted
@@ -45,7 +47,11 @@ def _refuse_protected(ticket: Ticket, settings: Settings, fixed: str) -> None:
     kept = set(changes_between(repository.git, record.detained_from, fixed))
     ticked = [ticket.spec_path] if record.cause in (Cause.MOVED, Cause.DIRTY) else []  # by Chalk, as the loop passed
     suspects = [each for each in students if each in kept and each.path not in ticked]
-    if broken := Protection(repository, settings, ticket.spec(fixed)).broken_by(suspects):
+    spec = ticket.spec(fixed)
+    with contextlib.suppress(UsageError):  # the student cannot give itself leave, and may have wrecked the spec
+        forged = set(ticket.spec(record.detained_work).may_change) - set(ticket.spec(record.detained_from).may_change)
+        spec.may_change = [pattern for pattern in spec.may_change if pattern not in forged]
+    if broken := Protection(repository, settings, spec).broken_by(suspects):
         raise UsageError(
             f"{record.detention} still has the agent's changes to {', '.join(broken)}. Undo them with "
             f"`git checkout {ticket.branch} -- PATH`, or allow them with a line `May change: PATH` in the spec."

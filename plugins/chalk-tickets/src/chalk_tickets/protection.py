@@ -2,9 +2,9 @@
 
 import configparser
 import json
+import os
 import posixpath
 import re
-import shlex
 import tomllib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -14,6 +14,7 @@ from chalk.sdk import Settings
 from chalk_git.bundles import Change
 from chalk_git.repository import Repository
 from chalk_git.stores import GITLINK
+from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
 
 RULES = ("AGENTS.md", "CLAUDE.md")
@@ -36,13 +37,12 @@ _RECIPES = {
     "cargo": (".cargo/config", ".cargo/config.toml"),
 }
 _SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun"}
-_INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|node|ruby|perl")
-_PREFIXES = {"env", "exec", "time", "uv", "poetry", "run", "if", "then", "do", "!", "{"}
 _CHECK_LIKE = re.compile(r"test|check|verify|rubric|grade|lint", re.IGNORECASE)
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|spec|testdata|__snapshots__)/|(^|/)(conftest\.py|test[_.-][^/]*)$|[._-](test|spec)s?\.\w+$",
     re.IGNORECASE,
 )
+_GIT_KEYS = r"^(include(if\..*)?\.path|filter\..*\.(clean|smudge|process)|credential\..*helper|core\.sshcommand)$"
 _GLOB = re.compile(r"[*?[]")
 _MAX_MANIFEST = 4 << 20
 
@@ -60,8 +60,8 @@ _PYTEST_SETTINGS: dict[str, tuple[Any, ...]] = {
 
 
 class Protection:
-    def __init__(self, repository: Repository, settings: Settings, spec: Spec, installed: Iterable[str] = ()) -> None:
-        """`installed` are the folders that setup made. A file committed there would patch a dependency."""
+    def __init__(self, repository: Repository, settings: Settings, spec: Spec, reserved: Iterable[str] = ()) -> None:
+        """`reserved` are folders that setup or Chalk writes. A file committed there would pass for theirs."""
         self._repository, self._allowed = repository, spec.may_change
         own = [checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd]
         self._words = {word for command in (settings.test_cmd or "", *own) for word in words_of(command)}
@@ -71,13 +71,14 @@ class Protection:
         self._patterns = [
             *_ALWAYS,
             *settings.protected,
-            *installed,
+            *reserved,
+            *_obeyed_by_git(repository),
             *(folder + name for folder in folders for name in recipes),
         ]
         # A checkpoint's command may well run the very program that it asks for.
         self._scripts = {
-            *_scripts_run_by(f"{settings.setup_cmd or ''}\n{settings.test_cmd or ''}"),
-            *(path for command in own for path in _scripts_run_by(command) if _CHECK_LIKE.search(path)),
+            *scripts_run_by(f"{settings.setup_cmd or ''}\n{settings.test_cmd or ''}"),
+            *(path for command in own for path in scripts_run_by(command) if _CHECK_LIKE.search(path)),
         }
 
     def broken_by(self, changes: Iterable[Change]) -> list[str]:
@@ -117,35 +118,23 @@ class Protection:
             return {}
 
 
+def _obeyed_by_git(repository: Repository) -> Iterator[str]:
+    """Files in the tree that the user's git config includes or runs. In a checkout, they would run on the host."""
+    fields = (repository.git.ask("config", "-z", "--show-origin", "--get-regexp", _GIT_KEYS) or "").split("\0")[:-1]
+    for origin, entry in zip(fields[::2], fields[1::2], strict=True):
+        key, _, value = entry.partition("\n")
+        if key.startswith("include"):
+            paths = [os.path.join(os.path.dirname(origin.removeprefix("file:")), os.path.expanduser(value))]
+        else:
+            paths = list(scripts_run_by(value.removeprefix("!")))
+        for path in paths:
+            for top in (repository.root, repository.common.parent):  # they differ in a linked worktree
+                yield os.path.relpath(repository.root / path, top)
+
+
 def changed_tests(changes: Iterable[Change]) -> list[str]:
     """The tests that were there before, and a new `conftest.py`, which can switch them off."""
     return [each.path for each in changes if _TEST_FILE.search(each.path) and (each.old or "conftest.py" in each.path)]
-
-
-def words_of(command: str) -> list[str]:
-    lexer = shlex.shlex(command.replace("\n", "\n;"), posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    try:
-        return list(lexer)
-    except ValueError:  # bash knows more ways to quote
-        return command.split()
-
-
-def _scripts_run_by(command: str) -> Iterator[str]:
-    folder, expect = "", "program"
-    for word in words_of(command):
-        if word and not word.strip(";&|()"):
-            expect = "program"
-        elif word.startswith("-") or (expect == "program" and (word in _PREFIXES or "=" in word)):
-            continue
-        elif expect == "folder":
-            folder, expect = posixpath.join(folder, word), ""
-        elif expect == "program" and (word == "cd" or _INTERPRETER.fullmatch(posixpath.basename(word))):
-            expect = "folder" if word == "cd" else "script"
-        elif expect:
-            if expect == "script" or "/" in word:
-                yield posixpath.normpath(posixpath.join(folder, word))
-            expect = ""
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:

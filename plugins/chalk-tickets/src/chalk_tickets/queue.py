@@ -26,6 +26,16 @@ def admit(ticket: Ticket) -> None:
     if not tip and repository.git.ask("cat-file", "-e", f"HEAD:{ticket.spec_path}") is not None:
         repository.create_branch(ticket.branch, "HEAD")
         ticket.update(base_branch=repository.current_branch())
+    record = ticket.record
+    if (
+        record.detention
+        and tip == record.detained_from
+        and repository.locate(record.detention)[0] not in (None, tip, record.detained_work)
+    ):
+        raise UsageError(
+            f"{record.detention} has a fix of yours, which this run would leave out. "
+            f"Take it with `chalk office-hours {ticket.name} -m NOTE`, or delete that branch."
+        )
     changed = uncommitted(worktree) if worktree else []
     if ticket.spec_path in changed:
         raise UsageError(f"{ticket.spec_path} has changes that are not committed. Commit them first.")

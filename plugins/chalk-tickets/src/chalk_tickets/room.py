@@ -73,7 +73,7 @@ class Room:
         async with self.desk.services["gateway"].public_access() as env:
             check = await self._set_up(env)
         if not check.ok:
-            raise Fault(f"Setup failed, so nothing was spent. Correct `setup_cmd`, or the image.\n{check.summary}")
+            raise Fault(f"Setup failed, so nothing was spent. {self._advice()}\n{check.summary}")
         await cache.save(self.sandbox, [path for path in await self._untracked() if path.endswith("/")])
         self._installed = cache.inputs
         await self.transport.reset(self.sandbox)
@@ -97,6 +97,15 @@ class Room:
         check = await self._set_up({})
         hint = "\nOn the agent's work, setup reaches only the hosts in the `allow` setting."
         return check if check.ok else dataclasses.replace(check, summary=check.summary + hint)
+
+    def _advice(self) -> str:
+        refused = [f"{each['host']}:{each['port']}" for each in self.stage.events("network") if not each["allowed"]]
+        if not refused:
+            return "Correct `setup_cmd`, or the image."
+        return (
+            f"It was refused {', '.join(refused[:5])}. Setup reaches an address that is not public only if `allow` "
+            "names that address: add it there, and run `chalk trust`."
+        )
 
     async def _set_up(self, env: dict[str, str]) -> Check:
         check = await self.check(self.settings.setup_cmd, "setup", env)

@@ -1,5 +1,6 @@
 """One ticket in one repository: its names, its spec and history in git, and its record."""
 
+import difflib
 import re
 import time
 from dataclasses import dataclass
@@ -63,14 +64,17 @@ class Ticket:
         self.name = name = name.removeprefix(BRANCHES)
         if not _NAME.fullmatch(name):
             raise UsageError(f"{name!r} cannot name a ticket. Use letters, digits and dashes, as in PROJ-12.")
-        self.repository, self.ledger = tickets.repository, tickets.ledger
+        self._tickets, self.repository, self.ledger = tickets, tickets.repository, tickets.ledger
         self.branch, self.spec_path = BRANCHES + name, f"specs/{name}.md"
         self.journal, self.lock_file, self.stop_file = (tickets.folder / f"{name}.{x}" for x in ("log", "pid", "stop"))
         self.record = self.ledger.record(name)
 
     def tip(self) -> str:
         if not (commit := self.repository.locate(self.branch)[0]):
-            raise UsageError(f"There is no branch {self.branch}. Make it with `chalk ticket new {self.name}`.")
+            names = {each.name.casefold(): each.name for each in self._tickets.all()}
+            near = [names[name] for name in difflib.get_close_matches(self.name.casefold(), names, n=1, cutoff=0.8)]
+            advice = f"Did you mean {near[0]}? If not, make" if near else "Make"
+            raise UsageError(f"There is no branch {self.branch}. {advice} it with `chalk ticket new {self.name}`.")
         return commit
 
     def spec(self, commit: str) -> Spec:

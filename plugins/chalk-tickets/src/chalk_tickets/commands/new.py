@@ -8,6 +8,7 @@ import typer
 from chalk import cli
 from chalk.sdk import UsageError
 from chalk_git.git import GitError
+from chalk_tickets.choices import FILE
 from chalk_tickets.ledger import Record
 from chalk_tickets.spec import MAX_SPEC, Spec
 from chalk_tickets.ticket import Ticket, Tickets
@@ -24,7 +25,7 @@ Say what is wanted, and why. Then list the checkpoints, each small enough for on
 
 def new(
     name: Annotated[str, typer.Argument(metavar="TICKET")],
-    title: Annotated[str, typer.Argument(metavar="[TITLE]", show_default=False)] = "",
+    title: Annotated[str, typer.Argument(metavar="TITLE", show_default=False)] = "",
     checkpoints: Annotated[list[str] | None, typer.Option("-c", metavar="TEXT", help="A checkpoint.")] = None,
     file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="A spec that you have written.")] = None,
     base: Annotated[str | None, typer.Option(metavar="BRANCH", help="Default: the branch that you are on.")] = None,
@@ -42,6 +43,9 @@ def new(
     base = base or (other and other.record.base_branch) or repository.current_branch()
     if not (parent := repository.git.resolve(base or "HEAD")):
         raise UsageError(f"{base or 'HEAD'} has no commit. A ticket starts from one.")
+    is_loose = (repository.root / FILE).exists() and not repository.git.ask("ls-tree", parent, "--", FILE)
+    if is_loose and not repository.git.ask("check-ignore", FILE):  # an ignored one stays through every switch
+        raise UsageError(f"Commit {FILE} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
     in_place = repository.root / ticket.spec_path
     if file and (checkpoints or title):
         raise UsageError("--file gives the whole spec, so it goes with no title and no -c.")

@@ -12,20 +12,20 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from chalk import cli
-from chalk.sdk import Exit, Runner, Settings, UsageError, make_agent, registry
-from chalk_tickets import locks, queue
+from chalk.sdk import Exit, Runner, Settings, UsageError
+from chalk_tickets import choices, locks, queue
 from chalk_tickets.evidence import Evidence
 from chalk_tickets.office_hours import learn, take_fix
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
 
-Name = Annotated[str | None, typer.Argument(metavar="[TICKET]", help="Default: the one checked out, or the only one.")]
+Name = Annotated[str | None, typer.Argument(metavar="TICKET", help="Default: the one checked out, or the only one.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Go on in the background.")]
 _SUMMARY = "{ticket}: {outcome} on {branch}. Loops: {loops}. Cost: ${cost_usd:.2f}. Stored in {dir}"
 _DETACHED = "DETACHED_CHALK"
 
 
 def run(
-    names: Annotated[list[str] | None, typer.Argument(metavar="TICKET...", help="Several form a queue.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="TICKET", help="Several form a queue.")] = None,
     agent: cli.AgentName = None,
     agent_options: cli.AgentOptions = None,
     model: cli.ModelName = None,
@@ -40,11 +40,12 @@ def run(
     chosen = list({ticket.name: ticket for ticket in map(tickets.one, names or [""])}.values())
     if detach and not os.environ.pop(_DETACHED, ""):
         _detach(chosen[0])
-    settings = _settings(tickets, agent_options, agent=agent, model=model, backend=backend, image=image, pull=pull)
-    _refuse_students_settings(tickets)
+    flags = choices.recall(chosen, agent=agent, agent_options=agent_options, model=model, backend=backend, image=image)
+    settings = choices.load(tickets, flags, pull=pull)
+    choices.refuse_students_settings(tickets)
     for ticket in chosen:
         queue.admit(ticket)
-    _work(chosen, settings, json=json)
+    _work(chosen, settings, flags, json=json)
 
 
 def office_hours(
@@ -66,46 +67,33 @@ def office_hours(
     ticket = tickets.one(name, "detained")
     if detach and not os.environ.pop(_DETACHED, ""):
         _detach(ticket)
-    settings = _settings(tickets, agent_options, agent=agent, model=model, backend=backend, image=image, pull=pull)
+    flags = choices.recall(
+        [ticket], agent=agent, agent_options=agent_options, model=model, backend=backend, image=image
+    )
+    settings = choices.load(tickets, flags, pull=pull)
     if locks.holder(ticket):
         raise UsageError(f"{ticket.name} is running. Stop it first, with `chalk ticket stop {ticket.name}`.")
     diff = take_fix(ticket, settings)
-    _refuse_students_settings(tickets)
+    choices.refuse_students_settings(tickets)
     queue.admit(ticket)
-    _work([ticket], settings, json=json, lesson=(note.strip(), diff))
+    _work([ticket], settings, flags, json=json, lesson=(note.strip(), diff))
 
 
-def _settings(tickets: Tickets, agent_options: list[str] | None, **flags: Any) -> Settings:
-    given = {name: value or None for name, value in flags.items()}
-    settings = cli.load_settings(tickets.repository.root, agent_options, **given)
-    if not (settings.test_cmd or "").strip():
-        raise UsageError("A ticket needs a rubric. Run `chalk ticket init`, or set `test_cmd` in chalk.toml.")
-    if not settings.agent:
-        if all(entry.name != "claude" for entry in registry().all("agent_adapters")):
-            raise UsageError(
-                "Choose an agent: install chalk-agent-claude, which is the default, or give --agent builtin with "
-                "--model NAME, or --agent command with -A run=CMD. `agent` in chalk.toml makes the choice last."
-            )
-        settings = settings.replace(agent="claude")
-    make_agent(settings)
-    return settings
-
-
-def _refuse_students_settings(tickets: Tickets) -> None:
-    """Settings come from the checkout, and on a detention branch the student may have written them."""
-    repository = tickets.repository
-    if repository.current_branch().startswith(DETENTIONS) and (ticket := tickets.checked_out()):
-        fork = repository.git.ask("merge-base", "HEAD", f"refs/heads/{ticket.branch}")
-        if fork and repository.git("diff-tree", fork, "HEAD", "--", "chalk.toml"):
-            raise UsageError(f"chalk.toml was changed on this detention branch. Run `git switch {ticket.branch}`.")
-
-
-def _work(tickets: Sequence[Ticket], settings: Settings, *, json: bool, lesson: tuple[str, str] | None = None) -> None:
+def _work(
+    tickets: Sequence[Ticket],
+    settings: Settings,
+    flags: dict[str, Any],
+    *,
+    json: bool,
+    lesson: tuple[str, str] | None = None,
+) -> None:
     outcomes: set[str] = set()
 
     def report(ticket: Ticket, result: dict[str, Any]) -> None:
         held[ticket].close()
         outcomes.add(result["outcome"])
+        if result["outcome"] == "done" and ticket.repository.current_branch().startswith(DETENTIONS):
+            ticket.say(f"You are on a detention branch. See the finished work with `git switch {ticket.branch}`.")
         if json:
             cli.emit_json(result)
         else:
@@ -122,6 +110,8 @@ def _work(tickets: Sequence[Ticket], settings: Settings, *, json: bool, lesson: 
         held = {ticket: stack.enter_context(contextlib.ExitStack()) for ticket in tickets}
         for ticket in reversed(tickets):  # when the first is held, all are
             held[ticket].enter_context(locks.held(ticket))
+        for ticket in tickets:
+            choices.remember(ticket, flags)
         evidence = Evidence(settings)
         cli.run_until_signal(work())
     raise typer.Exit(Exit.FAULT if "error" in outcomes else Exit.DETENTION if "detained" in outcomes else Exit.OK)

@@ -15,7 +15,7 @@ from chalk_tickets.detention import next_step
 from chalk_tickets.queue import STOP_SIGNAL
 from chalk_tickets.ticket import Ticket, Tickets
 
-Names = Annotated[list[str] | None, typer.Argument(metavar="[TICKET]...", help="Default: all.")]
+Names = Annotated[list[str] | None, typer.Argument(metavar="TICKET", help="Default: all.")]
 _POLL_S = 0.1
 
 
