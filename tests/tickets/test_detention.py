@@ -152,6 +152,9 @@ def test_a_patch_to_a_dependency_cannot_be_committed(shop):
     shop.ticket()
     result = shop.work("echo true > ignored/library; git add --force ignored", status=3)
     assert result["reason"] == "The agent changed protected files: ignored/library."
+    shop.git("switch", "--quiet", result["branch"])
+    commit(shop.root, {"a": "mine"})
+    assert "changes to ignored/library" in shop.chalk("office-hours", "-m", "x", status=2).stderr
 
 
 def test_a_student_that_wrecks_its_clone(shop):

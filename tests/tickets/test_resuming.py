@@ -56,3 +56,11 @@ def test_a_branch_that_is_being_rebased_stays_where_it_is(shop):
     assert (result["cause"], shop.tip()) == ("dirty_checkout", base)
     shop.git("rebase", "--abort")
     assert (shop.work()["loops"], shop.show("a")) == (0, "the a")
+
+
+def test_unfinished_work_goes_on_after_an_answer_on_the_tickets_branch(shop):
+    shop.ticket(switch=True)
+    shop.work(BLOCKED, status=3)
+    commit(shop.root, {"specs/T-1.md": "Use teal.\n\n- [ ] Write a\n"})
+    shop.chalk("office-hours", "-m", "See the spec.", *flags(DO_AS_TOLD))
+    assert shop.changed() == ["a", "draft", "specs/T-1.md"]

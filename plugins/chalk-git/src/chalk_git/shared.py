@@ -111,8 +111,8 @@ class Shared(GitTransport):
         await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
 
     async def apply(self, sandbox: Sandbox, commit: str) -> bool:
-        """The same, in a fresh clone, for a commit that only the host may have. False if a file is in the way."""
-        patch = self.repository.git.read("diff-tree", "--patch", "--binary", self.base, commit)
+        """The same, in a fresh clone, for a commit that only the host may have. False if it does not apply."""
+        patch = self.repository.git.read("diff-tree", "--patch", "--binary", f"{commit}^", commit)
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok
 

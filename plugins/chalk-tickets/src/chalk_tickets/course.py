@@ -49,7 +49,8 @@ class Course:
 
     def _detain(self, why: Detention) -> None:
         """A run that ends before it has taken up the last one's work hands that on."""
-        detain(self._ticket, why, self._tip, self._unfinished or self._work)
+        base = self._ticket.record.detained_from if self._unfinished else self._tip
+        detain(self._ticket, why, base, self._unfinished or self._work)
 
     async def _work_through(self) -> None:
         ticket, preparation, rubric = self._ticket, self._preparation, self._settings.test_cmd

@@ -56,10 +56,12 @@ def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
 
 def unfinished_work(ticket: Ticket, tip: str) -> str | None:
     """The detained commit to go on with. Deleting its branch is how a person discards it."""
-    record = ticket.record
-    if record.cause in _UNFINISHED and record.detained_from == tip != record.detained_work:
-        return record.detained_work if ticket.repository.locate(record.detention)[0] else None
-    return None
+    record, repository = ticket.record, ticket.repository
+    base, work = record.detained_from, record.detained_work
+    if record.cause not in _UNFINISHED or work == base or not repository.locate(record.detention)[0]:
+        return None
+    # A person may have answered it with a commit on the ticket's branch.
+    return work if repository.descends(tip, base) and not ticket.has_students_work(base, tip) else None
 
 
 def next_step(ticket: Ticket) -> str:

@@ -38,6 +38,8 @@ class Record:
     """The agent and backend flags of its last run."""
     settings_id: str = ""
     """A fingerprint of the `chalk.toml` that its last run read."""
+    reserved: list[str] = field(default_factory=list)
+    """The folders that setup and Chalk wrote in its last run."""
     notes: str = ""
     failure: str = ""
     detention: str = ""

@@ -37,7 +37,8 @@ class Loops:
         self._transport, self._repository = room.transport, room.ticket.repository
         self._files = room.transport.files
         evidence = os.path.relpath(room.stage.log.dir.parent, room.settings.project)
-        self._protection = Protection(self._repository, room.settings, spec, [*installed, evidence])
+        self.ticket.update(reserved=[*installed, evidence])
+        self._protection = Protection(self._repository, room.settings, spec, self.ticket.record.reserved)
         rules = dict.fromkeys(self._files[name] for name in RULES if name in self._files)
         self._rules = "\n\n".join(self._repository.blob(blob).decode("utf-8-sig", "replace") for blob in rules)
         self._work: Work | None = None

@@ -51,7 +51,7 @@ def _refuse_protected(ticket: Ticket, settings: Settings, fixed: str) -> None:
     with contextlib.suppress(UsageError):  # the student cannot give itself leave, and may have wrecked the spec
         forged = set(ticket.spec(record.detained_work).may_change) - set(ticket.spec(record.detained_from).may_change)
         spec.may_change = [pattern for pattern in spec.may_change if pattern not in forged]
-    if broken := Protection(repository, settings, spec).broken_by(suspects):
+    if broken := Protection(repository, settings, spec, record.reserved).broken_by(suspects):
         raise UsageError(
             f"{record.detention} still has the agent's changes to {', '.join(broken)}. Undo them with "
             f"`git checkout {ticket.branch} -- PATH`, or allow them with a line `May change: PATH` in the spec."

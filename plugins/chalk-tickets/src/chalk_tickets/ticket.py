@@ -99,6 +99,9 @@ class Ticket:
         is_stacked = self.record.base_branch.startswith((BRANCHES, DETENTIONS))
         return History(fork, by_person, is_pristine=(not own or by_person == fork) and not is_stacked)
 
+    def has_students_work(self, since: str, tip: str) -> bool:
+        return bool(self.repository.git("rev-list", "-1", f"--grep=^{_TRAILER}: ", f"{since}..{tip}", "--"))
+
     def message(self, subject: str) -> str:
         """For a commit of the student's work. Its trailer is how Chalk tells such commits from a person's."""
         subject = " ".join(printable(subject).split())
