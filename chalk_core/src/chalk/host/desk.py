@@ -114,8 +114,7 @@ class Desk:
         assert self.agent, "this desk was opened with no agent"
         if self.agent.uses_tools:
             await self.start_tools()
-        if self.turn:
-            await self.sandbox.call("begin_turn", _TOOLS_START_S)
+        await self.sandbox.begin_turn()
         if prompt.system and (prompt.fresh or not self.turn):
             self.log.emit("message", role="system", text=prompt.system)
         self.log.emit("message", role="user", text=prompt.text)

@@ -45,6 +45,7 @@ class Sandbox:
         self.serving = asyncio.create_task(self.channel.serve())
         self._listeners = itertools.count()
         self._box = box
+        self._turn_is_over = False
         self._removal: asyncio.Task[Ending] | None = None
         self._beat()
 
@@ -180,7 +181,14 @@ class Sandbox:
 
     async def end_turn(self, *, keep_alive: bool = False) -> None:
         """Stop the tools, and unless `keep_alive`, return only once every process of the student is dead."""
+        self._turn_is_over = True
         await self.call("end_turn", _END_TURN_S, keep_alive=keep_alive)
+
+    async def begin_turn(self) -> None:
+        """Let the tools work again after `end_turn`."""
+        if self._turn_is_over:
+            self._turn_is_over = False
+            await self.call("begin_turn", _END_TURN_S)
 
     async def listen(self, accept: Callable[[socket.socket], Awaitable[object]], *, port: int = 0) -> int:
         """Open a port on the sandbox's loopback, which anything in there can reach, and return it. 0 is any free one.

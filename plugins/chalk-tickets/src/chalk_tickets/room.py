@@ -141,8 +141,6 @@ class Room:
         self.stage.keep("system-prompt.md", prompt.system or "")
         self.stage.keep("prompt.md", prompt.text)
         await self.put("/chalk/system-prompt.md", (prompt.system or "").encode())
-        if not self.desk.turn:  # the desk reopens the tools only for later turns, and `check` has closed them
-            await self.sandbox.call("begin_turn", self.settings.loop_timeout_s)
         while True:
             try:
                 reply = await self.desk.take_turn(prompt)
