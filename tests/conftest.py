@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import tempfile
 
 import pytest
@@ -8,6 +9,8 @@ from support import backends, needs
 
 from chalk.testing import Classroom, Project
 
+# Started in the background, a process ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 

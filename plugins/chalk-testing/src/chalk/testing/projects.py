@@ -35,6 +35,13 @@ class Example(Base):
 """
 
 
+class _Command(subprocess.Popen[str]):
+    def __exit__(self, failure: type[BaseException] | None, *rest: Any) -> None:
+        if failure:  # or a failing test would wait for a command that never ends
+            self.kill()
+        super().__exit__(failure, *rest)
+
+
 class Project:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -60,17 +67,14 @@ class Project:
         """The CLI, running."""
         how = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | how
         command = [*self.command(), *map(str, words)]
-        return subprocess.Popen(command, cwd=self.root, env={**os.environ, **(env or {})}, text=True, **how)
+        return _Command(command, cwd=self.root, env={**os.environ, **(env or {})}, text=True, **how)
 
     def chalk(
         self, *words: object, env: Mapping[str, str] | None = None, status: int = 0
     ) -> "subprocess.CompletedProcess[str]":
         """The CLI, to its end. It must exit with `status` and show no traceback."""
         with self.start(*words, env=env) as process:
-            try:
-                stdout, stderr = process.communicate()
-            finally:
-                process.kill()
+            stdout, stderr = process.communicate()
         assert "Traceback" not in stderr, stderr
         assert process.returncode == status, stdout + stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
