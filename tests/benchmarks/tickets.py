@@ -33,6 +33,7 @@ numbers = itertools.count(1)
 
 def make_repository(folder, files, history):
     new_repository(folder)
+    git(folder, "config", "gc.auto", "0")
     stream = "".join(
         f"commit refs/heads/main\ncommitter A <a@example.invalid> {n + 1} +0000\ndata 0\n"
         f"M 644 inline log\ndata {len(str(n))}\n{n}\n"
