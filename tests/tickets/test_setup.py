@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from tickets.workshop import DO_AS_TOLD, kept, stages
 
+from chalk_tickets.dependencies import inputs_of
+
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
@@ -88,3 +90,8 @@ def test_an_agent_that_cannot_start_says_why(shop):
     shop.ticket()
     reason = shop.work("./agent.sh", status=3)["reason"]
     assert "./agent.sh: No such file" in reason and "status 127" in reason
+
+
+@pytest.mark.parametrize(("setup", "watched"), [("pip install -e .", {"fast.c"}), ("npm ci", set())])
+def test_an_editable_install_runs_again_when_a_compiled_source_changes(setup, watched):
+    assert inputs_of(setup, {"fast.c": "1", "slow.py": "2"}).keys() == watched

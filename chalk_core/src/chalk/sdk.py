@@ -3,7 +3,7 @@
 
 from chalk.agents.scripted import play
 from chalk.host import runtime, trust, venvs
-from chalk.host.batch import BATCH, Batch, as_finished, check_all, execute_here, folder_name, new_folder
+from chalk.host.batch import BATCH, Batch, as_finished, check_all, folder_name, new_folder
 from chalk.host.cache import cache_dir, cached, fingerprint
 from chalk.host.contracts import (
     CAPABILITIES,
@@ -66,7 +66,7 @@ __all__ = [
     "Result", "RunLog", "Runner", "STREAMED", "Sandbox", "SandboxLost", "SandboxSpec", "Service", "Settings", "Stop",
     "Stream", "Tally", "TaskLoader", "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload",
     "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
-    "execute_here", "find_project", "fingerprint", "folder_name", "layout", "make_agent", "new_folder", "parse_size",
-    "plan", "play", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
-    "select_tasks", "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "find_project", "fingerprint", "folder_name", "layout", "make_agent", "new_folder", "parse_size", "plan", "play",
+    "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime", "select_tasks",
+    "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -22,6 +22,9 @@ _BUILDS = re.compile(
     r"(?<![\w-])(build|compile|make|cmake|tsc|generate)(?![\w-])|--no-editable|setup\.py install"
     r"|pip3? install\b[^;&|\n]*(?<!-e)(?<!--editable) ['\"]?\./?(\[|['\"\s;&]|$)"
 )
+# An editable install follows edits to Python, and not to the extensions that it compiled.
+_EDITABLE = re.compile(r"(?<!\S)(-e|--editable)\s|\b(uv sync|poetry install|develop)\b")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".f90", ".pyx", ".pxd", ".rs")
 _PACK = r"""
 set -o pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
 {
@@ -36,6 +39,8 @@ def inputs_of(setup_cmd: str, files: Mapping[str, str]) -> dict[str, str]:
     if _BUILDS.search(setup_cmd):
         return {path: blob for path, blob in files.items() if not path.startswith("specs/")}
     named = {posixpath.normpath(word) for word in words_of(setup_cmd)}
+    if _EDITABLE.search(setup_cmd):
+        named |= {path for path in files if path.endswith(_COMPILED)}
     return {path: blob for path, blob in files.items() if path in named or _LOCK_FILE.search(path)}
 
 
