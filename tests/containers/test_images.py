@@ -17,6 +17,7 @@ from support.backends import BASE_IMAGE
 
 from chalk.sdk import Settings, Unavailable, task_spec, ticket_spec
 from chalk.testing.backends import shell
+from chalk_sandbox_docker.builds import add_text
 from chalk_sandbox_docker.context import Context
 from chalk_sandbox_docker.images import host_authorities
 
@@ -154,3 +155,29 @@ def test_the_manuals_python_image_builds_and_works(new_room, project):
     spec = dataclasses.replace(ticket_spec("T-1", Settings.load(project.root)), dockerfile=recipe)
     room = new_room(backend="docker", build_network="host")
     assert shell(room, spec, "python -c 'import iniconfig, sys; print(sys.prefix)'") == "/opt/venv\n"
+
+
+def test_the_first_run_builds_the_default_image(engine, new_room, project, monkeypatch):
+    monkeypatch.setattr("chalk_sandbox_docker.images.DEFAULT", "chalk-test:unbuilt")
+    assert Settings.load(project.root).base_image == "node:22-bookworm-slim"
+    error = new_room(backend=engine.name, base_image="Not A Name").run(project.task()).error
+    assert "could not build chalk-test:unbuilt" in error or "refused" in error
+
+
+def test_an_image_for_another_processor_gets_chalks_layer(engine, new_room, project, tmp_path):
+    """Only its label is foreign, so it needs no emulator."""
+    engine("save", "--output", saved := tmp_path / "image.tar", BASE_IMAGE)
+    name = "localhost/chalk-test:foreign"
+    with tarfile.open(saved) as old, tarfile.open(relabelled := tmp_path / "foreign.tar", "w") as new:
+        (manifest,) = json.load(old.extractfile("manifest.json"))
+        config = json.load(old.extractfile(manifest["Config"])) | {"architecture": "s390x"}
+        for layer in manifest["Layers"]:
+            new.addfile(old.getmember(layer), old.extractfile(layer))
+        add_text(new, "config.json", json.dumps(config))
+        add_text(new, "manifest.json", json.dumps([manifest | {"Config": "config.json", "RepoTags": [name]}]))
+    engine("load", "--input", relabelled)
+    saved.unlink()
+    relabelled.unlink()
+    assert engine.inspect(name)["Architecture"] == "s390x"
+    spec = ticket_spec("T-1", Settings.load(project.root, image=name))
+    assert shell(new_room(backend=engine.name), spec, "id -un") == "student\n"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from chalk.sdk import Fault, cache_dir
-from chalk_sandbox_docker.engine import Engine
+from chalk_sandbox_docker.engine import Engine, error_in
 
 Fill = Callable[[tarfile.TarFile], object]
 """Writes a build's context, its `Dockerfile` included."""
@@ -63,7 +63,7 @@ def build(
         for event in engine.api.build(
             fileobj=context, custom_context=True, rm=True, forcerm=True, decode=True, **options
         ):
-            if error := event.get("error") or event.get("errorDetail", {}).get("message"):
+            if error := error_in(event):
                 raise Fault("\n".join([f"{engine.name} could not build {about}: {error.strip()}", *printed]))
             if line := event.get("stream", "").rstrip():
                 printed.append(line[-500:])

@@ -153,6 +153,11 @@ class Engine:
         self.api.close()
 
 
+def error_in(event: Mapping[str, Any]) -> str | None:
+    """What a build's or a pull's progress reports as wrong. Docker's API 1.48 deprecates `error`."""
+    return event.get("errorDetail", {}).get("message") or event.get("error") or None
+
+
 def _client(how: Mapping[str, Any], version: str, timeout_s: int) -> Any:
     client = docker.APIClient(**how, version=version, timeout=timeout_s)
     client.trust_env = False  # REQUESTS_CA_BUNDLE would replace the engine's own authority, and a proxy see its traffic

@@ -12,8 +12,9 @@ import posixpath
 import sys
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from chalk.cli import note
 from chalk.sdk import Identity, Mount, SandboxSpec, Settings, cache_dir, cached, fingerprint, layout, runtime
@@ -26,9 +27,14 @@ _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
 
 
+def _machine(about: Mapping[str, Any]) -> str:
+    """An engine's or an image's processor, as `uname` spells it."""
+    return _MACHINES.get(name := str(about["Architecture"]), name)
+
+
 def platform_for(engine: Engine, settings: Settings) -> str | None:
     """What the runtime must be built for, as uv names it, or None if this machine's can be lent."""
-    machine = _MACHINES.get(engine.info["Architecture"], engine.info["Architecture"])
+    machine = _machine(engine.info)
     lends = runtime.can_lend() and machine == platform.machine() and not settings.build_runtime
     return None if lends else f"{machine}-manylinux_2_36"  # the C library of PYTHON_IMAGE
 
@@ -110,7 +116,13 @@ class Furnisher:
         files = [path for each in sources for path in (each, *each.rglob("*")) if path.is_file()]
         key = (steps, baked, fingerprint(path for path in files if path.suffix != ".pyc"))
         tag = builds.tag_for("runtime", key)
-        make = functools.partial(builds.build, self._engine, tag, fill, about="Chalk's layer", network="none")
+
+        def make() -> None:
+            # With containerd's image store, a build looks only for the engine's own platform unless it is told.
+            base = self._engine.api.inspect_image(image)
+            foreign = f"linux/{base['Architecture']}" if _machine(base) != _machine(self._engine.info) else None
+            builds.build(self._engine, tag, fill, about="Chalk's layer", network="none", platform=foreign)
+
         return str(builds.once(self._engine, tag, make)["Id"])
 
 

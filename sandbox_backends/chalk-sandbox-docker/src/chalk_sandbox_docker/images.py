@@ -15,7 +15,7 @@ from chalk.cli import note
 from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, registry
 from chalk_sandbox_docker import builds
 from chalk_sandbox_docker.context import Context, as_roots
-from chalk_sandbox_docker.engine import Engine
+from chalk_sandbox_docker.engine import Engine, error_in
 from chalk_sandbox_docker.furnish import platform_for
 
 DEFAULT = "chalk-sandbox:local"
@@ -46,7 +46,7 @@ def missing(engine: Engine, name: str) -> Unavailable:
 def _pull(engine: Engine, name: str) -> None:
     note(f"Fetching {name}.")
     for event in engine.api.pull(name, stream=True, decode=True):
-        if error := "it was interrupted" if engine.is_closed else event.get("error"):
+        if error := "it was interrupted" if engine.is_closed else error_in(event):
             raise Unavailable(f"{engine.name} could not fetch {name}: {error}")
 
 

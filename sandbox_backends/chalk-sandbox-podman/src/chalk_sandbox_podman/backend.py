@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import json
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from docker.errors import APIError, NotFound
 
-from chalk.sdk import Identity, SandboxSpec
+from chalk.sdk import Identity, SandboxSpec, Unavailable
 from chalk_sandbox_docker.backend import Docker
 from chalk_sandbox_docker.builds import PROXIES
 from chalk_sandbox_docker.engine import KILLED, SETTLE_S, Engine
@@ -32,14 +33,18 @@ class PodmanEngine(Engine):
     def is_rootless(self) -> bool:
         return bool(self.info.get("Rootless"))
 
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.info["ServerVersion"])[:2]))
+
     @functools.cached_property
     def limits(self) -> set[str]:
-        """Docker's API reports what the machine has, and not what an ordinary user may use."""
-        if not self.is_rootless:
+        """Docker's API looks for cgroup v1's files even on v2, and ignores what an ordinary user may use."""
+        if not self.is_rootless and self.info.get("CgroupVersion") != "2":
             return super().limits
         host = self._libpod("info").json()["host"]
         delegated = (host["cgroupControllers"] or ()) if host["cgroupVersion"] == "v2" else ()
-        return {key for key in super().limits if _CONTROLLERS[key] in delegated}
+        return {key for key, controller in _CONTROLLERS.items() if controller in delegated}
 
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         host = config["HostConfig"]
@@ -47,14 +52,14 @@ class PodmanEngine(Engine):
         host["AutoRemove"] = False
         config["StopTimeout"] = 0
         # Before version 5 not even the container does, and the kernel's own count is the only witness.
-        if sys.platform == "linux" and int(self.info["ServerVersion"].partition(".")[0]) < 5:
+        if sys.platform == "linux" and self.version < (5,):
             config["Labels"][_OOM_KILLS] = _oom_kills()
         # It passes on the service's proxy settings, which can hold a password.
         config["Env"] += [f"{name}=" for each in PROXIES for name in (each, each.upper())]
         # It spells a RAM disk's owner as U, and would fill the disk with what the image has there.
         host["Tmpfs"] = {path: f"{text.partition(',uid=')[0]},U,notmpcopyup" for path, text in host["Tmpfs"].items()}
-        if host.pop("DeviceRequests"):
-            host["Devices"] = [{"PathOnHost": f"nvidia.com/gpu={number}"} for number in range(spec.quota.gpus)]
+        if gpus := [f"nvidia.com/gpu={number}" for number in range(spec.quota.gpus)]:
+            host["DeviceRequests"] = [{"Driver": "cdi", "DeviceIDs": gpus}]
         if self.is_rootless and spec.identity is Identity.TICKET:
             host["UsernsMode"] = "keep-id"  # or the user's uid inside would be a stranger to the user's files
 
@@ -106,6 +111,12 @@ class Podman(Docker):
             return address, ()
         self._service = self._service or service.Service()
         return self._service.address, [self._service.lifeline]
+
+    def _check(self, engine: Engine, spec: SandboxSpec) -> None:
+        super()._check(engine, spec)
+        assert isinstance(engine, PodmanEngine)
+        if spec.quota.gpus and engine.version < (5, 4):  # it would drop the request, and run the job with none
+            raise Unavailable("The job sets `gpus`, which needs Podman 5.4 or newer. Upgrade, or use --backend docker.")
 
     async def close(self) -> None:
         await super().close()
