@@ -78,7 +78,8 @@ class ToolClient:
         except asyncio.CancelledError:
             with contextlib.suppress(Fault, TimeoutError):
                 async with asyncio.timeout(1):
-                    await self._send(method="notifications/cancelled", params={"requestId": request})
+                    if method != "initialize":  # which MCP forbids a client to cancel
+                        await self._send(method="notifications/cancelled", params={"requestId": request})
             raise
         finally:
             del self._waiting[request]
