@@ -16,6 +16,9 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
+    # Podman shares Docker's code, so above the sandbox's own behaviour it would only repeat Docker's tests.
+    about_sandboxes = ("tests/containers/", "tests/core/", "tests/tools/")
+    items[:] = [item for item in items if "[podman" not in item.name or item.nodeid.startswith(about_sandboxes)]
     for item in () if needs.IN_CI else items:
         if missing := needs.missing_for(item.nodeid):
             item.add_marker(pytest.mark.skip(f"needs {missing}"))

@@ -116,7 +116,8 @@ def test_cleanup_takes_this_projects_leftovers_and_live_runs_only_when_asked(eng
     with subprocess.Popen(["true"]) as dead:
         owner = f"chalk.owner={os.uname().nodename}/{dead.pid}/0"
     for each in (project, namesake):
-        engine("create", "--network=none", f"--label=chalk.project={each.root}", f"--label={owner}", BASE_IMAGE)
+        labels = (f"chalk.repo={each.root.name}", f"chalk.project={each.root}", owner)
+        engine("create", "--network=none", *(f"--label={label}" for label in labels), BASE_IMAGE)
     (leftover,) = engine.containers(project)
     try:
         student = room.seat(project.task())

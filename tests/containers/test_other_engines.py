@@ -71,7 +71,7 @@ def test_podman_on_cgroup_v2_sets_every_limit_that_it_can(play, rootless, contro
 def test_podman_5_is_asked_for_gpus_by_their_cdi_names(play, project):
     spec = ticket_spec("T-1", Settings.load(project.root))
     spec = dataclasses.replace(spec, quota=dataclasses.replace(spec.quota, gpus=2))
-    config = container.configure(spec, "image", (), labels={}, limits=()) | {"Env": []}
+    config = container.configure(spec, "image", (), owner="", limits=()) | {"Env": []}
     play(PodmanEngine, {"/info": PODMAN_5}).adapt(config, spec)
     names = ["nvidia.com/gpu=0", "nvidia.com/gpu=1"]
     assert config["HostConfig"]["DeviceRequests"] == [{"Driver": "cdi", "DeviceIDs": names}]

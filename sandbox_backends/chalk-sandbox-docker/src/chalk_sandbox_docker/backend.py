@@ -60,7 +60,7 @@ class Docker(Backend):
                 engine = await asyncio.to_thread(self.engine_type, address)
                 await engine.call(lambda: engine.limits)  # which fetches `info` too
                 self._janitor = Janitor(engine, address, lifelines)
-                engine.labels = {container.PROJECT: str(self.settings.project), container.OWNER: self._janitor.owner}
+                engine.labels = container.labels_for(self.settings.project, self._janitor.owner)
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
                 self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
                 self._engine, self.platform = engine, self._furnisher.platform
@@ -91,7 +91,7 @@ class Docker(Backend):
         image, mounts = await engine.call(self._furnisher.furnish, spec, original["Id"])
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
-        config = container.configure(spec, image, mounts, labels=engine.labels, limits=engine.limits)
+        config = container.configure(spec, image, mounts, owner=self._janitor.owner, limits=engine.limits)
         config["Env"] = [images.config_variable(original)]
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime
@@ -142,7 +142,9 @@ class Docker(Backend):
 
     async def cleanup(self, *, live: bool) -> list[str]:
         engine = await self.connect()
-        found = await engine.call(engine.containers, container.PROJECT, str(self.settings.project))
+        project = self.settings.project
+        found = await engine.call(engine.containers, container.REPO, project.name)
+        found = [each for each in found if each["Labels"].get(container.PROJECT, str(project)) == str(project)]
         found = [each for each in found if live or is_abandoned(each)]
         await asyncio.gather(*(engine.call(engine.remove, each["Id"]) for each in found))
         return sorted(each["Names"][0].lstrip("/") for each in found)

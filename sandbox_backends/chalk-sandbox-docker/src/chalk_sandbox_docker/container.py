@@ -3,14 +3,20 @@
 import os
 import re
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 from chalk.sdk import CAPABILITIES, Identity, Mount, SandboxSpec, runtime
 
-PROJECT = "chalk.project"  # two repositories can share the name in `chalk.repo`
+REPO = "chalk.repo"
+PROJECT = "chalk.project"  # two repositories can share a name
 OWNER = "chalk.owner"
 CPU_PERIOD = 100_000
+
+
+def labels_for(project: Path, owner: str) -> dict[str, str]:
+    return {REPO: project.name, PROJECT: str(project), OWNER: owner}
 
 
 def name_for(spec: SandboxSpec) -> str:
@@ -19,7 +25,7 @@ def name_for(spec: SandboxSpec) -> str:
 
 
 def configure(
-    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, labels: Mapping[str, str], limits: Collection[str]
+    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, owner: str, limits: Collection[str]
 ) -> dict[str, Any]:
     """The request that creates the container. It holds no variable of the host: those travel over the channel."""
     uid, gid = runtime.user_for(spec.identity)
@@ -38,7 +44,7 @@ def configure(
         "User": f"{uid}:{gid}",
         "Hostname": "chalk",
         "WorkingDir": "/",  # the engine would make any other as root, and a RAM disk there would take its mode
-        "Labels": {**labels, PROJECT: str(spec.project), "chalk.repo": spec.project.name, "chalk.ticket": spec.label},
+        "Labels": {**labels_for(spec.project, owner), "chalk.ticket": spec.label},
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         # This skips the engine's network set-up, half of a start, which is also what writes /etc/hosts.
         "NetworkDisabled": any(mount.target == "/etc/hosts" for mount in mounts),
