@@ -27,17 +27,19 @@ class Calls:
 
     def cancel(self) -> None:
         for task in self._waiting:
-            task.cancel()
+            _cancel_once(task)
 
     async def run(self, body: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         self._waiting.add(task := asyncio.create_task(self._dispatch(body, arguments)))
         task.add_done_callback(self._waiting.discard)
         try:
-            return await task
-        except asyncio.CancelledError:
-            if (caller := asyncio.current_task()) and caller.cancelling():
-                raise
-            raise Fault("The step ended during this call.") from None
+            # Awaiting the task itself would pass its cancellation on as the caller's, and end the MCP server.
+            await asyncio.wait([task])
+        finally:
+            _cancel_once(task)
+        if task.cancelled():
+            raise Fault("The step ended during this call.")
+        return task.result()
 
     async def _dispatch(self, body: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         in_tool.set(True)
@@ -79,3 +81,9 @@ class Calls:
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, daemon=True).start()
         return loop
+
+
+def _cancel_once(task: asyncio.Task[Any]) -> None:
+    """A second cancellation would break into the tool's tidying up."""
+    if not task.cancelling():
+        task.cancel()
