@@ -16,6 +16,7 @@ _NEEDS = [
     ("tests/gateway/", "curl", shutil.which("curl")),
     ("tests/view/", "chromium", shutil.which("chromium")),
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
+    ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),
     ("tests/tickets/test_real_projects.py::test_a_node", "npm", shutil.which("npm")),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
     ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
