@@ -19,6 +19,7 @@ from chalk.shared.mcp import ToolClient, ToolOutput
 
 _TOOLS_START_S = 300
 _MAX_ANSWER = 4 << 20
+_TOOL_KEYS = ("name", "description", "inputSchema")
 
 
 class Desk:
@@ -43,6 +44,7 @@ class Desk:
         self._targets = dict(tools)
         self._client: asyncio.Task[ToolClient] | None = None
         self._mcp_url: str | None = None
+        self._listed_in: RunLog | None = None
         self._call_ids = itertools.count(1)
         self._calls = 0
         self._said = ""
@@ -50,8 +52,12 @@ class Desk:
         sandbox.channel.handlers["transcript"] = self._send_transcript
 
     async def list_tools(self) -> list[dict[str, Any]]:
-        """The tools as MCP describes them: `name`, `description`, `inputSchema`."""
-        return await (await self.start_tools()).list_tools()
+        """The tools as MCP describes them: `name`, `description`, `inputSchema`. The transcript keeps them too."""
+        tools = await (await self.start_tools()).list_tools()
+        if self._listed_in is not self.log:
+            self._listed_in = self.log
+            self.log.emit("tools", tools=[{key: tool.get(key) for key in _TOOL_KEYS} for tool in tools])
+        return tools
 
     async def start_tools(self) -> ToolClient:
         """The MCP server starts at its first use, so an agent that needs none pays for none."""
