@@ -35,7 +35,7 @@ def chalk_task_loaders() -> list[Entry]:
 
 @hookimpl
 def chalk_executors() -> list[Entry]:
-    return [Entry("here", "chalk.host.batch:execute_here", "Runs on this machine.")]
+    return [Entry("here", "chalk.host.executor:execute_here", "Runs on this machine.")]
 
 
 @hookimpl

@@ -3,34 +3,15 @@
 
 from chalk.agents.scripted import play
 from chalk.host import runtime, trust, venvs
-from chalk.host.batch import BATCH, Batch, as_finished, check_all, folder_name, new_folder
+from chalk.host.batch import BATCH, Batch
 from chalk.host.cache import cache_dir, cached, fingerprint
-from chalk.host.contracts import (
-    CAPABILITIES,
-    FINISHED,
-    Agent,
-    Backend,
-    Box,
-    Ending,
-    Executor,
-    GitTransport,
-    Image,
-    Job,
-    Mount,
-    Prompt,
-    Quota,
-    RamDisk,
-    Reply,
-    SandboxSpec,
-    Service,
-    TaskLoader,
-    TaskSpec,
-    Upload,
-)
-from chalk.host.course import Course
-from chalk.host.desk import Desk
+from chalk.host.contracts.agent import FINISHED, Agent, Prompt, Reply
+from chalk.host.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, Mount, Quota, RamDisk, SandboxSpec
+from chalk.host.contracts.task import BrokenTasks, Course, Executor, Job, TaskLoader, TaskSpec, Upload
+from chalk.host.contracts.transport import GitTransport
+from chalk.host.desk import Desk, Service
+from chalk.host.executor import as_finished, check_all
 from chalk.host.external import NextStep, OpenRun
-from chalk.host.project import BrokenTasks
 from chalk.host.registry import registry
 from chalk.host.run import plan, run_job
 from chalk.host.runner import Runner, make_agent
@@ -38,7 +19,20 @@ from chalk.host.sandbox import Process, Sandbox
 from chalk.host.selection import project_for, select_tasks
 from chalk.host.settings import Settings, find_project, parse_size, read_toml
 from chalk.host.specs import task_spec, ticket_spec
-from chalk.host.store import EVENTS, FORMAT, RESULT, Result, RunLog, Usage, read_events, set_aside, to_json, write_json
+from chalk.host.store import (
+    EVENTS,
+    FORMAT,
+    RESULT,
+    Result,
+    RunLog,
+    Usage,
+    folder_name,
+    new_folder,
+    read_events,
+    set_aside,
+    to_json,
+    write_json,
+)
 from chalk.host.summary import Tally
 from chalk.host.tools import ToolCatalog, builtin_tools
 from chalk.shared import layout

@@ -2,7 +2,7 @@
 
 import json
 
-from chalk.host.contracts import FINISHED, Agent, Prompt, Reply
+from chalk.host.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.host.desk import Desk
 from chalk.host.settings import Settings
 from chalk.shared.command import MAX_OUTPUT, STDERR, STDOUT

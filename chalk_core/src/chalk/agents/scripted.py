@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chalk.author.rules import check_script
-from chalk.host.contracts import Agent, Prompt, Reply
+from chalk.host.contracts.agent import Agent, Prompt, Reply
 from chalk.host.desk import Desk
 from chalk.host.settings import Settings
 from chalk.shared.errors import Fault, UsageError

@@ -15,7 +15,7 @@ from chalk.author import rules
 from chalk.author.task import Task, instantiate
 from chalk.author.tool import config_home
 from chalk.cli.terminal import echo, note, table
-from chalk.host.contracts import TaskSpec
+from chalk.host.contracts.task import TaskSpec
 from chalk.host.project import Environment
 from chalk.host.settings import FILE, find_project, read_file
 from chalk.shared.errors import Exit, SubmissionError, UsageError, describe

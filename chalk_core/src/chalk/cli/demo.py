@@ -7,12 +7,11 @@ import typer
 
 from chalk.cli import options
 from chalk.cli.terminal import echo, emit_json, note, run_until_signal, table
-from chalk.host.batch import new_folder
-from chalk.host.contracts import Job
+from chalk.host.contracts.task import Job
 from chalk.host.run import plan, run_job
 from chalk.host.runner import Runner
 from chalk.host.selection import select_tasks
-from chalk.host.store import Result
+from chalk.host.store import Result, new_folder
 from chalk.shared.errors import Exit
 
 _DEMO = Path(__file__).parents[1] / "examples/demo"

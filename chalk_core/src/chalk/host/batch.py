@@ -1,47 +1,25 @@
-"""Many runs: their folder, resuming them, and running them on this machine."""
+"""Many runs in one folder, and resuming them."""
 
-import asyncio
 import contextlib
 import fcntl
-import functools
-import hashlib
 import itertools
 import json
 import os
 import re
-import secrets
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from chalk.host.contracts import Job, TaskSpec
+from chalk.host.contracts.task import Job, TaskSpec
 from chalk.host.registry import registry
-from chalk.host.run import plan, run_job
-from chalk.host.runner import Runner, make_agent
+from chalk.host.runner import make_agent
 from chalk.host.settings import Settings
-from chalk.host.store import FORMAT, Result, write_json
-from chalk.shared.errors import ChalkError, Fault, UsageError
+from chalk.host.store import FORMAT, Result, folder_name, new_folder, write_json
+from chalk.shared.errors import Fault, UsageError
 
 BATCH = "batch.json"
 _HOPELESS_AFTER = 10
-
-
-def new_folder(out: Path) -> Path:
-    """A folder under `out` that no other process has, named so that later ones sort later."""
-    folder = out.resolve() / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
-    try:
-        folder.mkdir(parents=True)
-    except OSError as error:
-        raise UsageError(f"Cannot make a folder for the runs in {out}: {error.strerror}.") from None
-    return folder
-
-
-def folder_name(task_id: str, number: int) -> str:
-    # Ids that differ only in case or punctuation must not share a folder, even on macOS.
-    slug = re.sub(r"[^a-z0-9_-]", "_", task_id.lower())[:80]
-    digest = "" if slug == task_id else "." + hashlib.sha256(task_id.encode(errors="replace")).hexdigest()[:10]
-    return f"{slug}{digest}.{number}"
 
 
 class Batch:
@@ -134,53 +112,3 @@ def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, d
     if not found:
         raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
     return max(found)[2:]
-
-
-async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object]]) -> Iterable[Job]:
-    """Check one job of each task before anything is spent, and raise the refusals together. Returns the jobs."""
-    jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
-    waiting = iter({job.task.id: job for job in jobs}.values())
-    refusals: list[ChalkError] = []
-
-    async def work() -> None:
-        while len(refusals) < _HOPELESS_AFTER and (job := next(waiting, None)):
-            try:
-                await check(job)
-            except ChalkError as error:
-                refusals.append(error)
-
-    await asyncio.gather(*(work() for _ in range(os.cpu_count() or 1)))
-    if refusals:
-        kind = UsageError if isinstance(refusals[0], UsageError) else Fault
-        raise kind("\n".join(dict.fromkeys(map(str, refusals))))
-    return jobs
-
-
-async def as_finished(
-    jobs: Iterable[Job], run: Callable[[Job], Awaitable[Result]], room: Callable[[], int]
-) -> AsyncGenerator[Result, None]:
-    """Keep `room()` jobs running, and yield each result. Closing this cancels the rest."""
-    running: set[asyncio.Future[Result]] = set()
-    waiting = iter(jobs)
-    try:
-        while True:
-            starting = itertools.islice(waiting, max(0, room() - len(running)))
-            running |= {asyncio.ensure_future(run(job)) for job in starting}
-            if not running:
-                return
-            done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-            for finished in done:
-                yield finished.result()
-    finally:
-        for unfinished in running:
-            unfinished.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
-
-
-async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
-    room = at_once or 2 * (os.cpu_count() or 1)
-    async with Runner(settings) as runner:
-        jobs = await check_all(jobs, functools.partial(plan, runner))
-        async with contextlib.aclosing(as_finished(jobs, functools.partial(run_job, runner), lambda: room)) as results:
-            async for result in results:
-                yield result

@@ -5,10 +5,11 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from chalk.author.task import Limits
-from chalk.host.contracts import Agent, Prompt, Reply
+from chalk.host.contracts.agent import Agent, Prompt, Reply
 from chalk.host.sandbox import Sandbox
 from chalk.host.settings import Settings
 from chalk.host.store import EVENTS, RunLog
@@ -151,3 +152,7 @@ class Desk:
             while chunk := file.read(MAX_FRAME):
                 await stream.send(chunk)
         return STREAMED
+
+
+Service = Callable[[Desk], AbstractAsyncContextManager[Any]]
+"""Entered when a sandbox has started. What it yields is `desk.services[name]`."""

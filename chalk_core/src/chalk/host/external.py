@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chalk.host.batch import folder_name, new_folder
-from chalk.host.contracts import FINISHED, Agent, Job, Prompt, Reply, TaskSpec
+from chalk.host.contracts.agent import FINISHED, Agent, Prompt, Reply
+from chalk.host.contracts.task import Job, TaskSpec
 from chalk.host.desk import Desk
 from chalk.host.run import run_job
 from chalk.host.runner import Runner
 from chalk.host.selection import project_for, select_tasks
 from chalk.host.settings import Settings
-from chalk.host.store import Result
+from chalk.host.store import Result, folder_name, new_folder
 from chalk.shared.errors import Fault, Stop, UsageError
 from chalk.shared.mcp import ToolOutput
 

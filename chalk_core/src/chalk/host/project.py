@@ -19,7 +19,7 @@ from chalk.author.rules import source_of
 from chalk.author.task import Limits, Repo, Resources, Task, instantiate
 from chalk.host import venvs
 from chalk.host.cache import cached, fingerprint
-from chalk.host.contracts import TaskSpec
+from chalk.host.contracts.task import BrokenTasks, TaskSpec
 from chalk.host.settings import Settings
 from chalk.host.tools import ToolCatalog
 from chalk.shared import layout
@@ -172,14 +172,6 @@ class Environment:
         if given:
             raise UsageError(f"{name} names {given}, and there is no such folder in {self.root}.")
         return None
-
-
-class BrokenTasks(UsageError):
-    """Some tasks could not be loaded. The others can still be run by name."""
-
-    def __init__(self, problems: list[str], sound: list[TaskSpec]) -> None:
-        super().__init__("\n".join(problems))
-        self.sound = sound
 
 
 def load_environment(path: Path, _: Settings) -> list[TaskSpec] | None:

@@ -9,7 +9,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from chalk.host import venvs
-from chalk.host.contracts import FINISHED, Agent, GitTransport, Job, Mount, Prompt, SandboxSpec, TaskSpec
+from chalk.host.contracts.agent import FINISHED, Agent, Prompt
+from chalk.host.contracts.backend import Mount, SandboxSpec
+from chalk.host.contracts.task import Job, TaskSpec
+from chalk.host.contracts.transport import GitTransport
 from chalk.host.desk import Desk
 from chalk.host.registry import registry
 from chalk.host.runner import Runner, make_agent

@@ -10,7 +10,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mappin
 from typing import Any, Self, TypeVar
 
 from chalk.author.task import Limits
-from chalk.host.contracts import Agent, Backend, SandboxSpec
+from chalk.host.contracts.agent import Agent
+from chalk.host.contracts.backend import Backend, SandboxSpec
 from chalk.host.desk import Desk
 from chalk.host.registry import registry
 from chalk.host.sandbox import Sandbox

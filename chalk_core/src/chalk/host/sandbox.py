@@ -7,7 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
 
-from chalk.host.contracts import Backend, Box, Ending, SandboxSpec
+from chalk.host.contracts.backend import Backend, Box, Ending, SandboxSpec
 from chalk.shared.channel import HEARTBEAT_S, MAX_FRAME, STREAMED, Channel, Kind, Stream, splice
 from chalk.shared.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Command, Completed, argv_of
 from chalk.shared.errors import Fault, SandboxLost

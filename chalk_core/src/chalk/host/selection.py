@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.author.rules import source_of
-from chalk.host.contracts import TaskSpec
-from chalk.host.project import BrokenTasks
+from chalk.host.contracts.task import BrokenTasks, TaskSpec
 from chalk.host.registry import registry
 from chalk.host.settings import Settings, find_project
 from chalk.shared.errors import UsageError, unknown

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 from chalk.author.task import Resources
-from chalk.host.contracts import Mount, Quota, RamDisk, SandboxSpec, TaskSpec
+from chalk.host.contracts.backend import Mount, Quota, RamDisk, SandboxSpec
+from chalk.host.contracts.task import TaskSpec
 from chalk.host.settings import Settings, parse_size
 from chalk.shared import layout
 from chalk.shared.errors import UsageError

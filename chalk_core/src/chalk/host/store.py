@@ -1,9 +1,12 @@
 """A run's folder: `events.jsonl`, appended as things happen, and `result.json` at the end."""
 
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
+import re
+import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -112,6 +115,23 @@ class RunLog:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+
+
+def new_folder(out: Path) -> Path:
+    """A folder under `out` that no other process has, named so that later ones sort later."""
+    folder = out.resolve() / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise UsageError(f"Cannot make a folder for the runs in {out}: {error.strerror}.") from None
+    return folder
+
+
+def folder_name(task_id: str, number: int) -> str:
+    # Ids that differ only in case or punctuation must not share a folder, even on macOS.
+    slug = re.sub(r"[^a-z0-9_-]", "_", task_id.lower())[:80]
+    digest = "" if slug == task_id else "." + hashlib.sha256(task_id.encode(errors="replace")).hexdigest()[:10]
+    return f"{slug}{digest}.{number}"
 
 
 def set_aside(folder: Path) -> None:

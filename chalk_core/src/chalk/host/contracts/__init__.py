@@ -1,0 +1,1 @@
+"""What each kind of plugin promises the core. Plugins import these names from `chalk.sdk`."""
