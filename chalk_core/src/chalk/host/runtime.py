@@ -8,19 +8,22 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import importlib_metadata
 
-from chalk.host import venvs
 from chalk.host.cache import cached, fingerprint
-from chalk.host.contracts import Mount
-from chalk.host.venvs import site_folders as site_folders
+from chalk.host.contracts.backend import Mount
+from chalk.host.venvs import site_folders
 from chalk.shared import layout
 from chalk.shared.errors import Unavailable
 
 _PACKAGE = Path(__file__).parents[1]
 _BASE = ("__init__.py", "subprocess.py", "author", "proctor", "shared")
+
+Source = tuple[Path, str]
+"""A file or folder, and its name in a folder on `sys.path`, or no name if it is such a folder itself."""
 
 LENT_PYTHON = (
     f"{layout.PYTHON_HOME}/libs/loader",
@@ -31,9 +34,9 @@ LENT_PYTHON = (
 """Starts the lent interpreter, whatever C library the image has."""
 
 GATHER = Path(__file__).with_name("gather.py")
-"""A script that copies the Python that runs it into the folder named first. `GATHER_ARGUMENTS` follow."""
+"""A script that copies the Python that runs it. Its arguments are the folder to fill, and `LAUNCH`."""
 # The launcher passes on its own name, so that the interpreter finds its venv.
-GATHER_ARGUMENTS = (" ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"'),)
+LAUNCH = " ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"')
 
 
 def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:
@@ -56,24 +59,16 @@ def user_for(identity: layout.Identity) -> tuple[int, int]:
 
 def lend(*, root_venv: bool) -> tuple[Mount, ...]:
     """The runtime, as read-only mounts from this machine. The first call may take a second."""
-    public = (Mount(interpreter(), layout.PYTHON_HOME), Mount(base(), layout.BASE))
-    return public + (_numbered(_root_venv()) if root_venv else ())
+    return mounts(interpreter(), packages() if root_venv else [])
 
 
-def portable(python: Path, target: str | None, project: Path | None) -> tuple[Mount, ...]:
-    """The runtime around a gathered `python`, for a sandbox that cannot borrow this whole environment.
-
-    With `project` it has a root venv of only what that needs, installed for `target` as uv names it.
-    """
-    public = (Mount(python, layout.PYTHON_HOME), Mount(base(), layout.BASE))
-    if project is None:
-        return public
-    from_index, own = venvs.split_by_origin(project)
-    editable = [(path, name) for path, name in _root_venv() if path not in venvs.package_sites()]
-    return public + _numbered([(venvs.root_dependencies(from_index, target), ""), *editable, *own])
+def mounts(python: Path, site: Sequence[Source]) -> tuple[Mount, ...]:
+    """The runtime of a gathered `python`, with a root venv made of `site`."""
+    numbered = (Mount(path, f"{layout.SITE}/{n:03}/{name}".rstrip("/")) for n, (path, name) in enumerate(site))
+    return (Mount(python, layout.PYTHON_HOME), Mount(_base(), layout.BASE), *numbered)
 
 
-def base() -> Path:
+def _base() -> Path:
     """The part of Chalk that the proctor needs, compiled."""
 
     def build(folder: Path) -> None:
@@ -100,21 +95,21 @@ def interpreter() -> Path:
     def build(folder: Path) -> None:
         from chalk.host.gather import gather
 
-        gather(folder, *GATHER_ARGUMENTS)
+        gather(folder, LAUNCH)
 
     sources = [Path(sys.executable).resolve(), Path(os.__file__).parent, GATHER]
-    return cached("python", (fingerprint(sources), GATHER_ARGUMENTS), build)
+    return cached("python", (fingerprint(sources), LAUNCH), build)
 
 
 @functools.cache
-def _root_venv() -> list[tuple[Path, str]]:
-    """Each source, and its name in a folder on the path, or no name if it is such a folder itself."""
-    shared: list[tuple[Path, str]] = []
+def packages() -> list[Source]:
+    """All that this environment can import, for the root venv."""
+    shared: list[Source] = []
     for folder in site_folders():
         if any((folder / mark).exists() for mark in ("pyproject.toml", "setup.py", ".git")):
             # A whole checkout holds more than its packages.
-            packages = [path.parent for path in folder.glob("*/__init__.py")] + list(folder.glob("*.py"))
-            shared += [(path, path.name) for path in sorted(packages)]
+            tops = [path.parent for path in folder.glob("*/__init__.py")] + list(folder.glob("*.py"))
+            shared += [(path, path.name) for path in sorted(tops)]
         elif not (folder / "environment/tasks").exists():
             shared.append((folder, ""))
     # Some editable installs use an import hook, and are on no path.
@@ -126,10 +121,6 @@ def _root_venv() -> list[tuple[Path, str]]:
                 shared.append((path, path.name))
     _compile([source for source, _ in shared])
     return shared
-
-
-def _numbered(shared: list[tuple[Path, str]]) -> tuple[Mount, ...]:
-    return tuple(Mount(path, f"{layout.SITE}/{n:03}/{name}".rstrip("/")) for n, (path, name) in enumerate(shared))
 
 
 def _compile(folders: list[Path]) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 
 from chalk.cli import note
 from chalk.sdk import Identity, Mount, SandboxSpec, Settings, cache_dir, cached, fingerprint, layout, runtime
-from chalk_sandbox_docker import builds
+from chalk_sandbox_docker import builds, portable
 from chalk_sandbox_docker.context import as_roots
 from chalk_sandbox_docker.engine import Engine
 
@@ -64,11 +64,11 @@ class Furnisher:
         if self._host_mounts and not self.platform:
             return runtime.lend(root_venv=root_venv)
         python = self._built_interpreter() if self.platform else runtime.interpreter()
-        return runtime.portable(python, self.platform, project if root_venv else None)
+        return runtime.mounts(python, portable.packages(project, self.platform) if root_venv else [])
 
     def _built_interpreter(self) -> Path:
         """The interpreter of Python's own image, gathered there as this machine's is gathered here."""
-        engine, command = self._engine, ["python3", "/gather.py", "/gathered", *runtime.GATHER_ARGUMENTS]
+        engine, command = self._engine, ["python3", "/gather.py", "/gathered", runtime.LAUNCH]
 
         def fill(archive: tarfile.TarFile) -> None:
             archive.add(runtime.GATHER, "gather.py")

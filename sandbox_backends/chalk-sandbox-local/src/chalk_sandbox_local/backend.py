@@ -31,6 +31,7 @@ from chalk.sdk import (
     layout,
     runtime,
     ticket_spec,
+    venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
 from chalk_sandbox_local.warm.order import FORK, ID_COUNT, MAP_ME, OUT_OF_MEMORY, PRELOAD, READY, Order, Template
@@ -51,7 +52,7 @@ class Local(Backend):
         self._toolchains = [(settings.project / Path(each).expanduser()).resolve() for each in settings.toolchains]
         for missing in (folder for folder in self._toolchains if not folder.is_dir()):
             raise UsageError(f"The toolchain {missing} is not a folder.")
-        self._private = [*runtime.site_folders(), cache_dir(), Path.home().resolve()]
+        self._private = [*venvs.site_folders(), cache_dir(), Path.home().resolve()]
         self._images: dict[object, tuple[Path, Mapping[str, str]]] = {}
         self._warm: subprocess.Popen[bytes] | None = None
         self._preloaded = False
