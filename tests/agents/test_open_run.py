@@ -103,7 +103,9 @@ def test_the_model_gets_the_first_block_and_the_transcript_all(local, project):
     )
     student = local.seat(project)
     assert student.call("two").text == "shown"
-    (event,) = events(student.end_step(), "tool_result")
+    (event,) = events(result := student.end_step(), "tool_result")
+    (listed,) = events(result, "tools")
+    assert [(tool["name"], tool["description"]) for tool in listed["tools"]] == [("two", "Two blocks.")]
     assert (event["text"], [block["text"] for block in event["content"]]) == ("shown", ["shown", "kept"])
 
 

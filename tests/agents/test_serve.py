@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from support import backends
 
 from chalk.sdk import Result
@@ -50,7 +50,8 @@ def test_the_sdks_client_completes_a_run(two_steps, backend):
             assert client.instructions.startswith("Be brief.\n\nWrite 42 to answer.txt.")
             assert {"bash", "get_instructions", "finish_step"} <= {t.name for t in (await client.list_tools()).tools}
             assert (await client.call_tool("bash", {"command": "echo 42 | tee answer.txt"})).content[0].text == "42\n"
-            assert (await client.call_tool("no_such_tool")).is_error
+            with pytest.raises(MCPError, match="Unknown tool"):
+                await client.call_tool("no_such_tool")
             for slip in ({"answer": 42}, {"anser": "42"}):
                 assert (await client.call_tool("finish_step", slip)).is_error
             following = await client.call_tool("finish_step")
@@ -64,7 +65,7 @@ def test_the_sdks_client_completes_a_run(two_steps, backend):
     result = asyncio.run(study())
     assert (result["score"], result["stop_reason"]) == (1, "finished")
     assert "steps" not in result
-    assert [event["tool"] for event in events(result, "tool_result")] == ["bash", "no_such_tool"]
+    assert [event["tool"] for event in events(result, "tool_result")] == ["bash"]
 
 
 def test_a_limit_is_explained_and_asking_twice_hands_in_one_step(two_steps):
@@ -106,10 +107,11 @@ def test_the_work_of_a_client_that_leaves_is_graded(two_steps, leaving):
         wait_until(lambda child=child: subprocess.getoutput(f"ps -o stat= -p {child}")[:1] in ("", "Z"))
 
 
-def test_a_client_that_only_looks_earns_no_zero(project):
-    with project.task().start("serve", "example", stdin=subprocess.PIPE) as server:
+def test_a_client_that_only_looks_earns_no_zero_and_hears_only_mcp(project):
+    project.task('os.system("echo noise")')
+    with project.start("serve", "example", stdin=subprocess.PIPE) as server:
         converse(server)
-        assert server.communicate() == ("", "")
+        assert server.communicate() == ("", "noise\n")
     assert server.returncode == 0
     assert stored(project) is None
 

@@ -10,10 +10,10 @@ def chalk_commands() -> list[Entry]:
         Entry("init", "chalk.cli.init:init", "Write a working environment.", 11),
         Entry("check", "chalk.cli.check:check", "List every tool and task; fail on any that breaks a rule.", 12),
         Entry("run", "chalk.cli.run:run", "Run tasks and print their scores.", 13),
-        Entry("doctor", "chalk.cli.upkeep:doctor", "Say what can run here, and how to fix the rest.", 90),
-        Entry("plugins", "chalk.cli.upkeep:plugins", "List the installed plugins and what they offer.", 91),
-        Entry("trust", "chalk.cli.upkeep:trust", "Consent to the project's settings that open the sandbox.", 92),
-        Entry("cleanup", "chalk.cli.upkeep:cleanup", "Remove what a crash left behind.", 93),
+        Entry("doctor", "chalk.cli.doctor:doctor", "Say what can run here, and how to fix the rest.", 90),
+        Entry("plugins", "chalk.cli.plugins:plugins", "List the installed plugins and what they offer.", 91),
+        Entry("trust", "chalk.cli.trust:trust", "Consent to the project's settings that open the sandbox.", 92),
+        Entry("cleanup", "chalk.cli.cleanup:cleanup", "Remove what a crash left behind.", 93),
     ]
 
 
@@ -48,6 +48,7 @@ def chalk_settings() -> list[Setting]:
         Setting("image", str | None, None, "The image for any job that names none."),
         Setting("pull", bool, False, "Fetch an image that is not on this machine."),
         Setting("executor", str, "here", "Where a batch's runs happen."),
+        Setting("git_transport", str, "isolated", "What carries a task's `repo` into its sandbox."),
         Setting("retries", int, 2, "Further tries of a run that met a passing fault.", minimum=0),
         Setting("student_dependencies", list[str], [], "Python packages in the student's venv."),
         Setting("cpus", float, 4, "CPUs for a sandbox, at most the machine's.", minimum=0.01),

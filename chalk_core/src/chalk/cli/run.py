@@ -1,29 +1,15 @@
 """`chalk run`."""
 
-import asyncio
-import contextlib
-import datetime
-import os
-import sys
-import time
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
 from chalk.cli import options
-from chalk.cli.terminal import note, run_until_signal, table
+from chalk.cli.report import Report
+from chalk.cli.terminal import own_stdout, run_until_signal
 from chalk.host.batch import Batch
 from chalk.host.selection import project_for, select_tasks
-from chalk.host.store import Result, to_json
-from chalk.host.summary import Tally
 from chalk.shared.errors import Exit, UsageError
-from chalk.shared.text import printable
-
-_MAX_ROWS = 40
-_TICK_S = 0.2
-_ERASE_LINE = "\r\x1b[K"
 
 
 def run(
@@ -47,102 +33,12 @@ def run(
     if model and not settings.agent:  # the solution's full marks would pass for the model's
         raise UsageError("--model needs an agent that uses it, such as --agent builtin.")
     settings = settings if settings.agent else settings.replace(agent="solution", model=None)
-    with _stdout_to_ourselves() as stdout:
-        chosen = select_tasks(tasks or [], settings)
-        with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume) as batch:
-            report = _Report(batch, stdout, json=json)
-            try:
-                run_until_signal(report.follow(at_once))
-            finally:
-                report.close()
+    own_stdout()
+    chosen = select_tasks(tasks or [], settings)
+    with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume) as batch:
+        report = Report(batch, json=json)
+        try:
+            run_until_signal(report.follow(at_once))
+        finally:
+            report.close()
     raise typer.Exit(Exit.FAULT if report.all.errors else Exit.OK)
-
-
-@contextlib.contextmanager
-def _stdout_to_ourselves() -> Iterator[TextIO]:
-    """Whatever an environment, a plugin or a child of theirs prints goes to stderr."""
-    with open(os.dup(1), "w", buffering=1, encoding=sys.stdout.encoding, errors="replace") as stdout:
-        os.dup2(2, 1)  # never undone, as libraries print on the way out too
-        yield stdout
-
-
-class _Report:
-    """A line for each run and a table at the end. On a terminal, a long batch has one live line instead."""
-
-    def __init__(self, batch: Batch, stdout: TextIO, *, json: bool) -> None:
-        self._batch, self._stdout, self._json = batch, stdout, json
-        self._total = len(batch.tasks) * batch.runs
-        self._live = sys.stderr.isatty()
-        self._backends: set[str | None] = {None, batch.settings.backend}
-        self._started = time.monotonic()
-        self.all = Tally()
-        self._by_row: dict[str, Tally] = defaultdict(Tally)
-        for result in batch.already_scored():
-            self._add(result)
-        self._resumed = self.all.scored
-        if self._resumed:
-            note(f"Resuming {batch.dir}, where {self._resumed} of {self._total} runs are scored.")
-
-    @property
-    def _done(self) -> int:
-        return self.all.scored + self.all.errors
-
-    def _add(self, result: Result) -> None:
-        row = result.task if len(self._batch.tasks) <= _MAX_ROWS else result.task.partition("/")[0]
-        self.all.add(result)
-        self._by_row[row].add(result)
-
-    async def follow(self, at_once: int | None) -> None:
-        if self._live:
-            self._tick()
-        async with contextlib.aclosing(self._batch.run(at_once)) as results:
-            async for result in results:
-                self._add(result)
-                if result.backend not in self._backends:
-                    self._backends.add(result.backend)
-                    self._say(f"Running on the {result.backend} backend, with the {result.agent} agent.")
-                if self._json:
-                    self._say(to_json(result.as_json()), self._stdout)
-                if result.error or not (self._json or (self._live and self._total > _MAX_ROWS)):
-                    outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
-                    self._say(f"[{self._done}/{self._total}] {result.task}: {outcome}")
-
-    def _say(self, text: str, file: TextIO | None = None) -> None:
-        if self._live:
-            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
-        print(printable(text), file=file or sys.stderr, flush=True)
-
-    def _tick(self) -> None:
-        seconds = time.monotonic() - self._started
-        mean = f", mean {self.all.total / self.all.scored:.3f}" if self.all.scored else ""
-        line = f"{self._done}/{self._total} runs{mean}, {self.all.errors} errors, {_clock(seconds)}"
-        if new := self._done - self._resumed:
-            line += f", {_clock(seconds / new * (self._total - self._done))} left"
-        # A line that wraps cannot be erased.
-        width = (os.get_terminal_size(2).columns or 80) - 1
-        print(_ERASE_LINE + line[:width], end="", file=sys.stderr, flush=True)
-        asyncio.get_running_loop().call_later(_TICK_S, self._tick)
-
-    def close(self) -> None:
-        if not self._by_row:
-            print(_ERASE_LINE * self._live, end="", file=sys.stderr)
-            return
-        # The largest k that leaves no task out.
-        ks = sorted({1, min(map(len, self.all.scores.values()), default=1)})
-        rows = sorted(self._by_row.items()) if len(self._by_row) <= _MAX_ROWS else []
-        rows += [("all", self.all)] if len(rows) != 1 else []
-        lines: list[list[object]] = [
-            ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost"]
-        ]
-        for name, tally in rows:
-            figures = (tally.mean, tally.standard_error, *map(tally.pass_at, ks))
-            cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
-            lines.append([name, tally.scored, tally.errors, *("-" if x is None else f"{x:.3f}" for x in figures), cost])
-        text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
-        if missing := self._total - self._done:
-            text += f"\n{missing} of {self._total} runs are not done. Add --resume to the same command to finish them."
-        self._say(text, None if self._json else self._stdout)
-
-
-def _clock(seconds: float) -> str:
-    return str(datetime.timedelta(seconds=round(seconds)))

@@ -4,15 +4,24 @@ import os
 import signal
 import sys
 from collections.abc import Coroutine, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from chalk.shared.text import printable
 
 T = TypeVar("T")
+_stdout: TextIO | None = None
+
+
+def own_stdout() -> TextIO:
+    """Keep stdout for `echo` and `emit_json`. Whatever an environment or a child of it prints goes to stderr."""
+    global _stdout
+    _stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
+    os.dup2(2, 1)  # never undone, as libraries print on the way out too
+    return _stdout
 
 
 def echo(text: str = "") -> None:
-    print(printable(text), flush=True)
+    print(printable(text), file=_stdout, flush=True)
 
 
 def note(text: str = "") -> None:
@@ -23,7 +32,7 @@ def note(text: str = "") -> None:
 def emit_json(value: object) -> None:
     from chalk.host.store import to_json
 
-    print(to_json(value), flush=True)
+    print(to_json(value), file=_stdout, flush=True)
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:

@@ -97,7 +97,7 @@ async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | No
         mounts.append(Mount(await runner.once((target, platform, *packages), building), target))
     transport = None
     if task.repo:
-        transport = registry().load("git_transports", "isolated", "git transport")(task.repo)
+        transport = registry().load("git_transports", settings.git_transport, "git transport")(task.repo)
         mounts += await transport.prepare()
     return dataclasses.replace(spec, mounts=(*spec.mounts, *mounts)), transport
 

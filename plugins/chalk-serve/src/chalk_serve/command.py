@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -26,18 +26,19 @@ def serve(
 ) -> None:
     """Serve one run of a task over MCP on stdio. The work is graded when the client finishes or leaves."""
     _outlive_the_client()
+    stdout = cli.own_stdout()
     how = {"project": project, "out": out, "backend": backend, "image": image, "pull": pull or None}
-    if result := cli.run_until_signal(_serve(task, how)):
+    if result := cli.run_until_signal(_serve(task, how, stdout)):
         outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
         cli.note(f"{result.task}: {outcome}\nStored in {result.dir}")
         raise typer.Exit(Exit.FAULT if result.error else Exit.OK)
 
 
-async def _serve(task: str, how: dict[str, Any]) -> Result | None:
+async def _serve(task: str, how: dict[str, Any], stdout: TextIO) -> Result | None:
     async with chalk.open_run(task, **how) as run:
         from chalk_serve.server import RunServer  # a second of imports, which a mistyped task need not wait for
 
-        return await RunServer(run).serve()
+        return await RunServer(run).serve(stdout)
 
 
 def _outlive_the_client() -> None:

@@ -1,9 +1,11 @@
 """An open run as an MCP server: the task's tools, and two more that stand for the prompt and the answer."""
 
 import asyncio
-from typing import Any
+import os
+from typing import Any, TextIO
 
-from mcp import types
+import anyio
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
@@ -38,13 +40,14 @@ class RunServer:
         self._used = False
         self._grading: asyncio.Task[NextStep | Result] | None = None
 
-    async def serve(self) -> Result | None:
+    async def serve(self, stdout: TextIO) -> Result | None:
         """Serve until the client leaves, then grade what is left. One that called no tool gets no result."""
         server: Server[Any] = Server(
             "chalk", instructions=self._instructions(), on_list_tools=self._list_tools, on_call_tool=self._call_tool
         )
+        wire = anyio.wrap_file(os.fdopen(stdout.fileno(), "w", encoding="utf-8", closefd=False))
         try:
-            async with stdio_server() as (incoming, outgoing):
+            async with stdio_server(stdout=wire) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
         except* OSError:
             pass  # it left before an answer reached it
@@ -65,6 +68,8 @@ class RunServer:
         return types.ListToolsResult.model_validate({"tools": tools})
 
     async def _call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in {tool["name"] for tool in self._run.tools + _OWN_TOOLS}:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {call.name}")
         self._used = True
         arguments = call.arguments or {}
         if call.name == FINISH or (call.name == INSTRUCTIONS and self._grading):

@@ -1,0 +1,30 @@
+"""`chalk cleanup`."""
+
+from typing import Annotated
+
+import typer
+
+from chalk.cli.terminal import echo, run_until_signal
+from chalk.host import cache
+from chalk.host.registry import registry
+from chalk.host.runner import Runner
+from chalk.host.settings import Settings
+from chalk.shared.errors import Unavailable
+
+
+def cleanup(
+    live: Annotated[bool, typer.Option("--all", help="Also end this project's running sandboxes.")] = False,
+) -> None:
+    """Remove the sandboxes that a crash left behind, and cached builds unused for a month."""
+
+    async def sweep() -> list[str]:
+        removed = cache.prune()
+        async with Runner(Settings.load()) as runner:
+            for entry in registry().all("sandbox_backends"):
+                try:
+                    removed += await runner.backend(entry.name).cleanup(live=live)
+                except Unavailable as error:
+                    echo(f"{entry.name}: skipped. {error}")
+        return removed
+
+    echo("\n".join(f"removed {name}" for name in run_until_signal(sweep())) or "Nothing was left behind.")
