@@ -71,6 +71,7 @@ def test_bad_usage(project, words, message):
     [
         ("tools = ['bsh']", "Unknown tool 'bsh'. Did you mean 'bash'?"),
         ("import no_such_package", "src/environment/tasks/example.py: failed to import"),
+        ("import chalk.extras", "install chalk-extras"),
         ("limits = {'secs': 1}", "Did you mean 'seconds'?"),
         ("limits = Limits(judge_seconds=None)", "limits.judge_seconds must be a number"),
         ("def tools(self): return []", "@property"),

@@ -193,3 +193,33 @@ def test_a_tools_dependencies_come_from_pyproject_and_stay_roots(classroom, proj
     student = classroom.seat(project.task("tools = ['numeral', 'bash']"))
     assert student.call("numeral", n=14).text == "XIV"
     assert "No module named" in student.bash("/.chalk/python/bin/python -c 'import roman'")
+
+
+def test_the_port_for_cli_agents_takes_large_calls_and_no_web_pages(local, project):
+    project.task("tools = ['size']").write(
+        "src/environment/tools/size.py",
+        '''
+        from fastmcp.tools import ToolResult
+
+        def size(text: str) -> ToolResult:
+            """Count."""
+            return ToolResult(content=str(len(text)))
+        ''',
+    )
+    project.write(
+        "student_data/call.py",
+        """
+        import json, os, urllib.error, urllib.request
+        params = {"name": "size", "arguments": {"text": "x" * 5_000_000}}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
+        headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+        for more in ({}, {"origin": "http://page.example"}):
+            request = urllib.request.Request(os.environ["CHALK_MCP_URL"], body, headers | more)
+            try:
+                print(json.load(urllib.request.urlopen(request))["result"]["content"][0]["text"])
+            except urllib.error.HTTPError as error:
+                print(error.code)
+        """,
+    )
+    result = local.run(project, agent="command", agent_options={"run": "python call.py"})
+    assert events(result, "message")[-1]["text"].split() == ["5000000", "403"]

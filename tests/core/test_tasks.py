@@ -69,6 +69,20 @@ def test_what_setup_leaves_is_the_students_unless_private_or_read_only(local, pr
     assert local.seat(project).bash("stat -c %U open private fixed").split() == ["student", "root", "root"]
 
 
+def test_roots_git_trusts_the_working_directory_only_during_setup(classroom, project):
+    project.task("""
+        def setup(self):
+            commit = "git init -q && git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty"
+            subprocess.run(commit, shell=True, check=True)
+
+        def judge(self, attempt):
+            return b"dubious ownership" in subprocess.run(["git", "status"], capture_output=True).stderr
+    """)
+    student = classroom.seat(project)
+    assert student.bash("git log --format=%s") == "first\n"
+    assert student.score() == 1
+
+
 def test_the_students_venv(classroom, project):
     project.write("chalk.toml", 'student_dependencies = ["pytest"]')
     project.write("student_data/test_it.py", "import sys\ndef test_it(): assert sys.prefix == '/workdir/.venv'")

@@ -5,9 +5,8 @@ import json
 from chalk.host.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.host.desk import Desk
 from chalk.host.settings import Settings
-from chalk.shared.command import MAX_OUTPUT, STDERR, STDOUT
+from chalk.shared.command import Capture
 from chalk.shared.errors import UsageError
-from chalk.shared.text import Excerpt
 
 
 class ShellCommand(Agent):
@@ -30,16 +29,15 @@ class ShellCommand(Agent):
             "CHALK_ANSWER_SCHEMA": prompt.schema and json.dumps(prompt.schema),
         }
         env = {name: str(value) for name, value in facts.items() if value}
-        outputs = {STDOUT: Excerpt(MAX_OUTPUT), STDERR: Excerpt(MAX_OUTPUT)}
-        text = prompt.text.encode(errors="replace")
+        capture, text = Capture(), prompt.text.encode(errors="replace")
         try:
             async with desk.sandbox.spawn(self.given["run"], input=text, env=env) as process:
-                async for fd, chunk in process.output():
-                    outputs[fd].add(chunk)
-        finally:
-            if errors := outputs[STDERR].text():
-                desk.log.emit("log", text=errors)
-            desk.say(answer := outputs[STDOUT].text().strip())
+                await process.wait(capture)
+        finally:  # what it said before a limit is its answer too
+            printed = capture.completed(None)
+            if printed.stderr:
+                desk.log.emit("log", text=printed.stderr)
+            desk.say(answer := printed.stdout.strip())
         if process.returncode:
             desk.log.emit("log", text=f"The command ended with status {process.returncode}.")
         return Reply(answer, "agent_exit" if process.returncode else FINISHED, _structured(answer, prompt))

@@ -10,13 +10,13 @@ from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
-from chalk.proctor.student import open_as_student, seat, student_env, student_id
+from chalk.proctor.student import seat, student_env, student_id
 from chalk.shared import layout
 from chalk.shared.channel import Channel
-from chalk.shared.command import MAX_OUTPUT, STDERR, STDOUT, Command, Completed, argv_of
+from chalk.shared.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
 from chalk.shared.errors import Fault, SubmissionError
-from chalk.shared.text import Excerpt
 
 T = TypeVar("T")
 MAX_SUBMISSION = 16 << 20
@@ -67,9 +67,13 @@ class Attempt:
         started = time.monotonic()
         left = self._deadline - started
         allowed = left if timeout_s is None else min(timeout_s, left)
-        feed = input.encode(errors="replace") if isinstance(input, str) else input
-        env = {**self._env, **(env or {})}
-        result = self._wait(self._run(command, feed, allowed, env, cwd, max_output))
+
+        async def stdin() -> AsyncIterator[bytes]:
+            yield input.encode(errors="replace") if isinstance(input, str) else input
+
+        capture = Capture(max_output)
+        running = run_process(argv_of(command), {**self._env, **(env or {})}, stdin(), capture.add, cwd=cwd)
+        result = self._wait(capture.until(running, allowed))
         self._students_share += time.monotonic() - started
         if result.timed_out and allowed == left:
             if self._students_share < self._seconds / 2:
@@ -99,24 +103,6 @@ class Attempt:
         if env.get("VIRTUAL_ENV") == layout.STUDENT_VENV:
             env |= {"VIRTUAL_ENV": layout.JUDGE_VENV, "PATH": f"{layout.JUDGE_VENV}/bin:{env['PATH']}"}
         return env
-
-    async def _run(
-        self, command: Command, feed: bytes, timeout_s: float, env: Mapping[str, str], cwd: str | None, limit: int
-    ) -> Completed:
-        outputs = {STDOUT: Excerpt(limit), STDERR: Excerpt(limit)}
-
-        async def stdin() -> AsyncIterator[bytes]:
-            yield feed
-
-        async def emit(tag: int, chunk: bytes) -> None:
-            outputs[tag].add(chunk)
-
-        try:
-            async with asyncio.timeout(timeout_s):
-                status = await run_process(argv_of(command), env, stdin(), emit, cwd=cwd)
-        except TimeoutError:
-            status = None
-        return Completed.of(status, outputs)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

@@ -2,30 +2,27 @@
 
 import compileall
 import contextlib
-import dataclasses
 import importlib
 import inspect
-import json
 import os
 import shutil
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from chalk.author import imports
 from chalk.author.rules import source_of
-from chalk.author.task import Limits, Repo, Resources, Task, instantiate
+from chalk.author.task import Task
 from chalk.host import venvs
 from chalk.host.cache import cached, fingerprint
 from chalk.host.contracts.task import BrokenTasks, TaskSpec
+from chalk.host.rows import rows_of, wishes_of
 from chalk.host.settings import Settings
 from chalk.host.tools import ToolCatalog
 from chalk.shared import layout
-from chalk.shared.errors import UsageError, describe, unknown
-
-T = TypeVar("T", Limits, Resources, Repo)
+from chalk.shared.errors import UsageError, describe
 
 
 class Environment:
@@ -48,7 +45,7 @@ class Environment:
         with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
             for task_class in self._task_classes():
                 try:
-                    specs = list(self._specs(task_class))
+                    specs = [self._spec(task_class, row) for row in rows_of(task_class)]
                 except (Exception, SystemExit) as error:
                     self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
                     continue
@@ -108,70 +105,18 @@ class Environment:
             elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
-    def _specs(self, task_class: type[Task]) -> Iterator[TaskSpec]:
-        if task_class.steps is Task.steps:
-            raise UsageError("a task needs `steps`.")
-        if "self" in inspect.signature(task_class.instances).parameters:
-            raise UsageError("`instances` must be marked @classmethod.")
-        rows = task_class.instances()
-        if rows is None:
-            yield self._spec(task_class, {}, "")
-            return
-        number = 0
-        for number, row in enumerate(rows, 1):
-            if not isinstance(row, Mapping) or row.get("id") in (None, ""):
-                raise UsageError(f"row {number} of instances() must be a JSON object with an `id`.")
-            # Through JSON, so that the host and the sandbox see the same values.
-            yield self._spec(task_class, json.loads(json.dumps(dict(row), default=_plain)), f"/{row['id']}")
-        if not number:
-            raise UsageError("instances() gave no rows.")
-
-    def _spec(self, task_class: type[Task], row: dict[str, Any], suffix: str) -> TaskSpec:
-        task = instantiate(task_class, row)
-
-        def wish(name: str) -> Any:
-            is_computed = isinstance(getattr(task_class, name), property)
-            return row[name] if name in row and not is_computed else getattr(task, name)
-
-        if not isinstance(task.id, str) or not task.id.strip():
-            raise UsageError("`id` must be text.")
-        if isinstance(task.tools, str) or callable(task.tools):
-            raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
-        if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
-            raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
-        repo = _build(Repo, wish("repo")) if wish("repo") else None
-        if repo and (self.root / repo.source).exists():
-            repo = Repo(str((self.root / repo.source).resolve()), repo.commit)
-        student_data, root_data = (self._data(name, wish(name)) for name in ("student_data", "root_data"))
-        for secret in (root_data, self.package):
-            if student_data and secret and secret.is_relative_to(student_data):
-                raise UsageError(f"student_data ({student_data}) holds {secret}, which the student must not see.")
+    def _spec(self, task_class: type[Task], row: dict[str, Any]) -> TaskSpec:
+        wishes = wishes_of(task_class, row, self.root, self.catalog)
         return TaskSpec(
-            id=task.id + suffix,
             target=self._targets[task_class],
             row=row,
-            tools=self.catalog.pick(task.tools),
             known_tools=self._known_tools,
             code=self._code,
             requirements=self.requirements,
-            system_prompt=wish("system_prompt"),
-            image=wish("image"),
-            dockerfile=None if wish("image") else self._dockerfile,
-            workdir=workdir and str(workdir),
-            repo=repo,
-            student_data=student_data,
-            root_data=root_data,
-            limits=_build(Limits, wish("limits")),
-            resources=_build(Resources, wish("resources")),
+            dockerfile=None if wishes["image"] else self._dockerfile,
             source=self.root,
+            **wishes,
         )
-
-    def _data(self, name: str, given: str | None) -> Path | None:
-        if (folder := self.root / (given or name)).is_dir():
-            return folder.resolve()
-        if given:
-            raise UsageError(f"{name} names {given}, and there is no such folder in {self.root}.")
-        return None
 
 
 def load_environment(path: Path, _: Settings) -> list[TaskSpec] | None:
@@ -181,31 +126,6 @@ def load_environment(path: Path, _: Settings) -> list[TaskSpec] | None:
     if environment.problems:
         raise BrokenTasks(environment.problems, list(environment.tasks.values()))
     return list(environment.tasks.values())
-
-
-def _build(kind: type[T], given: Any) -> T:
-    label, names = kind.__name__.lower(), [field.name for field in dataclasses.fields(kind)]
-    if not isinstance(given, kind | Mapping):
-        raise UsageError(f"`{label}` must be a chalk.{kind.__name__} or an object with its fields, not {given!r}.")
-    values = dict(given) if isinstance(given, Mapping) else vars(given)
-    for name, value in values.items():
-        if name not in names:
-            raise unknown(f"field of {label},", name, names)
-        if (
-            kind is not Repo
-            and not (value is None is getattr(kind, name))
-            and not (isinstance(value, int | float) and value >= 0)
-        ):
-            raise UsageError(f"{label}.{name} must be a number that is not negative, not {value!r}.")
-    return kind(**values)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Limits | Resources | Repo):
-        return vars(value)
-    if isinstance(value, Path):
-        return str(value)
-    raise UsageError(f"a row of instances() holds a {type(value).__name__}, which JSON cannot.")
 
 
 def _name(target: str) -> str:

@@ -6,16 +6,26 @@ import itertools
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from chalk.host.contracts.backend import Backend, Box, Ending, SandboxSpec
 from chalk.shared.channel import HEARTBEAT_S, MAX_FRAME, STREAMED, Channel, Kind, Stream, splice
-from chalk.shared.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Command, Completed, argv_of
+from chalk.shared.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Capture, Command, Completed, argv_of
 from chalk.shared.errors import Fault, SandboxLost
-from chalk.shared.text import Excerpt
 from chalk.shared.trees import send_tree
 
 _START_S = 120
 _END_TURN_S = 60
+
+
+class _How(TypedDict, total=False):
+    input: bytes
+    env: Mapping[str, str] | None
+    cwd: str | None
+    root: bool
+    """Run as the proctor's user."""
+    merge: bool
+    """Send its errors to its output, in order."""
 
 
 class Process:
@@ -33,6 +43,13 @@ class Process:
                 return
             yield STDOUT if message[0] == STDOUT else STDERR, message[1:]
         raise Fault("The sandbox gave no status for a command.")
+
+    async def wait(self, capture: Capture) -> int:
+        """Its status, with its output put in `capture`."""
+        async for fd, chunk in self.output():
+            await capture.add(fd, chunk)
+        assert self.returncode is not None
+        return self.returncode
 
 
 class Sandbox:
@@ -88,27 +105,15 @@ class Sandbox:
             raise Unresponsive(f"The sandbox did not finish `{service}` within {timeout_s:g} s.") from None
 
     @contextlib.asynccontextmanager
-    async def spawn(
-        self,
-        command: Command,
-        *,
-        input: bytes = b"",
-        env: Mapping[str, str] | None = None,
-        cwd: str | None = None,
-        root: bool = False,
-        merge: bool = False,
-    ) -> AsyncIterator[Process]:
-        """Start a command as the student. Leaving the block before it ends kills its process group.
-
-        With `merge`, its errors go to its output, in order. With `root`, it runs as the proctor's user.
-        """
+    async def spawn(self, command: Command, **how: Unpack[_How]) -> AsyncIterator[Process]:
+        """Start a command as the student. Leaving the block before it ends kills its process group."""
 
         async def feed() -> None:
             with contextlib.suppress(Fault):  # the command need not read it all
                 await _send_bytes(stream, input)
 
-        how = {"argv": argv_of(command), "env": dict(env or {}), "cwd": cwd, "root": root, "merge": merge}
-        with await self.channel.open("run", **how) as stream:
+        input, env = how.pop("input", b""), dict(how.pop("env", None) or {})
+        with await self.channel.open("run", argv=argv_of(command), env=env, **how) as stream:
             feeding = asyncio.create_task(feed())
             try:
                 yield Process(stream)
@@ -116,25 +121,12 @@ class Sandbox:
                 feeding.cancel()
 
     async def run(
-        self,
-        command: Command,
-        *,
-        input: bytes = b"",
-        env: Mapping[str, str] | None = None,
-        cwd: str | None = None,
-        root: bool = False,
-        merge: bool = False,
-        timeout_s: float | None = None,
-        max_output: int = MAX_OUTPUT,
+        self, command: Command, *, timeout_s: float | None = None, max_output: int = MAX_OUTPUT, **how: Unpack[_How]
     ) -> Completed:
         """Like `spawn`, to the command's end."""
-        outputs = {STDOUT: Excerpt(max_output), STDERR: Excerpt(max_output)}
-        async with self.spawn(command, input=input, env=env, cwd=cwd, root=root, merge=merge) as process:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout_s):
-                    async for fd, chunk in process.output():
-                        outputs[fd].add(chunk)
-        return Completed.of(process.returncode, outputs)
+        capture = Capture(max_output)
+        async with self.spawn(command, **how) as process:
+            return await capture.until(process.wait(capture), timeout_s)
 
     async def upload(
         self,

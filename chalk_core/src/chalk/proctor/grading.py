@@ -1,14 +1,17 @@
 """Loading a task in the sandbox, and judging its steps."""
 
 import asyncio
+import contextlib
 import errno
 import inspect
 import json
 import math
+import os
 import pkgutil
 import reprlib
+import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -16,7 +19,7 @@ from chalk.author import imports, rules
 from chalk.author.attempt import Attempt
 from chalk.author.task import Score, Step, instantiate
 from chalk.proctor import seating
-from chalk.proctor.processes import kill_student
+from chalk.proctor.killing import kill_student
 from chalk.proctor.student import seat
 from chalk.shared.channel import Channel, Stream
 from chalk.shared.errors import ChalkError, Fault, SubmissionError, describe
@@ -47,7 +50,8 @@ class Grader:
                 task: Any = instantiate(pkgutil.resolve_name(target), row)
             _finish(task.configure_tools())
             rules.check_configs(known_tools)
-            _finish(task.setup())
+            with _trusted_by_git(seat.workdir):
+                _finish(task.setup())
             seating.hand_over(seat.workdir)
             steps = rules.check_steps(task.steps)
             for step in steps:
@@ -80,6 +84,20 @@ class Grader:
                 raise Fault(f"{failure}: {describe(error)}") from None
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, guarded)
+
+
+@contextlib.contextmanager
+def _trusted_by_git(folder: str) -> Iterator[None]:
+    """Let root use git in the student's folder, which is safe only until the student can plant a hook there.
+
+    The trust is in a file, so that it also ends for any process that `setup()` leaves running.
+    """
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", buffering=1) as config:
+        config.write(f"[safe]\ndirectory = {json.dumps(folder, ensure_ascii=False)}\n")
+        n = int(os.environ.get("GIT_CONFIG_COUNT") or 0)  # an image may set some
+        seat.add_root_env({f"GIT_CONFIG_KEY_{n}": "include.path", f"GIT_CONFIG_VALUE_{n}": config.name})
+        seat.add_root_env({"GIT_CONFIG_COUNT": str(n + 1)})
+        yield
 
 
 def _score(step: Step, attempt: Attempt) -> Score:

@@ -14,7 +14,7 @@ from typing import Any
 from chalk.author import imports, rules
 from chalk.proctor.calls import Calls
 from chalk.proctor.student import seat
-from chalk.shared.channel import MAX_CONNECTIONS, Channel, Stream
+from chalk.shared.channel import MAX_CONNECTIONS, MAX_MESSAGE, Channel, Stream
 from chalk.shared.errors import Fault, describe
 
 os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # type checks of fastmcp's own calls, which take 70 ms to set up
@@ -74,7 +74,13 @@ class ToolServer:
                     transport.abort()
 
         listener = socket.create_server(("127.0.0.1", 0))
-        app = self._server(names).http_app(path="/mcp", stateless_http=True, json_response=True)
+        app = self._server(names).http_app(
+            path="/mcp",
+            stateless_http=True,
+            json_response=True,
+            host_origin_protection=True,
+            max_request_body_size=MAX_MESSAGE,
+        )
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, http=Capped, ws="none"))
         self._serving.append(asyncio.create_task(server.serve([listener])))
         while not server.started:

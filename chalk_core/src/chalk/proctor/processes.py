@@ -1,4 +1,4 @@
-"""Running a command in the sandbox, and ending the student's."""
+"""Running a command in the sandbox."""
 
 import asyncio
 import contextlib
@@ -7,15 +7,13 @@ import os
 import signal
 import sys
 import termios
-import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 
-from chalk.proctor.student import kill_all, make_preexec, seat
+from chalk.proctor.student import make_preexec, seat
 from chalk.shared.channel import MAX_FRAME
 from chalk.shared.command import STDERR, STDOUT
 from chalk.shared.errors import Fault
 
-_KILL_DEADLINE_S = 30
 _background: set[asyncio.Task[None]] = set()
 
 
@@ -128,12 +126,3 @@ async def _ready(fd: int, add: Callable[..., None], remove: Callable[[int], bool
         await ready.wait()
     finally:
         remove(fd)
-
-
-async def kill_student() -> None:
-    """Return once every process of the student is dead."""
-    deadline = time.monotonic() + _KILL_DEADLINE_S
-    while kill_all():
-        if time.monotonic() > deadline:
-            raise Fault("A process of the student would not die.")
-        await asyncio.sleep(0.001)

@@ -6,15 +6,17 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chalk.author import imports
 from chalk.proctor import seating
 from chalk.proctor.calls import Calls
 from chalk.proctor.grading import Grader
+from chalk.proctor.killing import kill_student
 from chalk.proctor.log import Log
-from chalk.proctor.processes import kill_student, run_process
-from chalk.proctor.student import as_student, open_as_student, seat, student_env
+from chalk.proctor.paths import open_as_student
+from chalk.proctor.processes import run_process
+from chalk.proctor.student import as_student, seat, student_env
 from chalk.shared.channel import MAX_CONNECTIONS, MAX_FRAME, STREAMED, Channel, Stream, splice
 from chalk.shared.command import STATUS
 from chalk.shared.layout import Identity
@@ -42,25 +44,22 @@ class _Services:
     async def start(self, _: Stream, identity: str, workdir: str, home: str, rlimits: dict[str, int]) -> None:
         seating.prepare(Identity(identity), workdir, home, rlimits)
         # fastmcp would read a `.env` in the student's folder, and look for updates.
-        await self.set_env(_, {}, {"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
+        seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
         imports.alias_tool_module()
 
     async def set_env(self, _: Stream, student: dict[str, str], root: dict[str, str]) -> None:
         seat.env |= student
-        seat.root_only_env |= root.keys()
-        os.environ.update(root)
+        seat.add_root_env(root)
 
     async def printed(self, _: Stream) -> str:
         return self._log.take()
 
-    async def run(
-        self, stream: Stream, argv: list[str], env: Mapping[str, str], cwd: str | None, root: bool, merge: bool
-    ) -> object:
+    async def run(self, stream: Stream, argv: list[str], env: Mapping[str, str], **how: Any) -> object:
         async def emit(tag: int, chunk: bytes) -> None:
             await stream.send(bytes([tag]) + chunk)
 
-        env = {**(os.environ if root else student_env()), **env}
-        running = asyncio.create_task(run_process(argv, env, stream, emit, cwd=cwd, root=root, merge=merge))
+        env = {**(os.environ if how.get("root") else student_env()), **env}
+        running = asyncio.create_task(run_process(argv, env, stream, emit, **how))
         abandoned = asyncio.create_task(stream.closed.wait())
         await asyncio.wait([running, abandoned], return_when=asyncio.FIRST_COMPLETED)
         abandoned.cancel()

@@ -6,9 +6,8 @@ import errno
 import os
 import re
 import resource
-import signal
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -16,9 +15,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_DUMPABLE = 4
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
-_MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
 _CANNOT_RUN = 126  # as from a shell
-_SETRESUID = {"x86_64": 117, "aarch64": 147}
 
 
 @dataclass
@@ -32,6 +29,11 @@ class Seat:
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
     log_inode: int = 0
+
+    def add_root_env(self, variables: Mapping[str, str]) -> None:
+        """Set variables for tools and judges, which the student's processes do not get."""
+        self.root_only_env |= variables.keys()
+        os.environ.update(variables)
 
 
 seat = Seat()
@@ -133,81 +135,3 @@ def as_student() -> Iterator[None]:
     finally:
         libc.setfsuid(uid)
         libc.setfsgid(gid)
-
-
-def open_as_student(path: str | os.PathLike[str], flags: int = os.O_RDONLY, mode: int = 0o666) -> int:
-    """Open a regular file with the student's rights, and return its descriptor.
-
-    A relative path starts at the working directory. Anything but a regular file raises OSError at once.
-    """
-    with as_student():
-        # The kernel lets a process through its own /proc links whatever its ids, so follow none.
-        *parents, last = _resolve(path, follow=not flags & os.O_NOFOLLOW) or ["."]
-        with contextlib.ExitStack() as opened:
-            try:
-                at = os.open("/", os.O_PATH)
-                opened.callback(os.close, at)
-                for parent in parents:
-                    at = os.open(parent, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=at)
-                    opened.callback(os.close, at)
-                fd = os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, mode, dir_fd=at)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    if not stat.S_ISREG(kind := os.fstat(fd).st_mode):
-        os.close(fd)
-        code = errno.EISDIR if stat.S_ISDIR(kind) else errno.EINVAL
-        raise OSError(code, "Is a directory" if stat.S_ISDIR(kind) else "Not a regular file", os.fspath(path))
-    return fd
-
-
-def _resolve(path: str | os.PathLike[str], *, follow: bool) -> list[str]:
-    """The names from the root to `path`, with no link among them. It never looks inside /proc."""
-    if len(os.fspath(path)) > _MAX_PATH:
-        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), os.fspath(path))
-    done: list[str] = []
-    left = [name for name in reversed(os.path.join(seat.workdir, path).split("/")) if name not in ("", ".")]
-    links = 0
-    while left:
-        name = left.pop()
-        done = done[:-1] if name == ".." else done if name in ("", ".") else [*done, name]
-        if done == ["proc"] or links > _MAX_LINKS:
-            code = errno.ELOOP if links > _MAX_LINKS else errno.EACCES
-            raise OSError(code, os.strerror(code), os.fspath(path))
-        if (left or follow) and os.path.islink(here := "/" + "/".join(done)):
-            target, links = os.readlink(here), links + 1
-            done = [] if target.startswith("/") else done[:-1]
-            left += reversed(target.split("/"))
-    return done
-
-
-def kill_all() -> bool:
-    """Send SIGKILL to every process of the student, and say whether any has yet to die.
-
-    One `kill(-1)` is atomic, so no fork loop outruns it. This thread makes it with the student's ids, which
-    spares root's services and needs no new process when the student has used them all up.
-    """
-    if os.getpid() != 1:
-        raise RuntimeError("only a sandbox's first process may kill the student's")
-    student, me = student_id(), os.getuid()
-    # The raw call changes one thread; the C library's changes them all.
-    setresuid = _SETRESUID[os.uname().machine]
-    if libc.syscall(setresuid, student, student, me):
-        raise OSError(ctypes.get_errno(), "Cannot act as the student")
-    try:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(-1, signal.SIGKILL)
-    finally:
-        libc.syscall(setresuid, me, me, me)
-    return any(_is_alive(pid, student if demotes() else None) for pid in os.listdir("/proc") if pid.isdigit())
-
-
-def _is_alive(pid: str, uid: int | None) -> bool:
-    try:
-        with open(f"/proc/{pid}/status", "rb") as file:
-            status = file.read()
-    except OSError:
-        return False
-    if pid == "1" or (uid is not None and b"\nUid:\t%d\t" % uid not in status):
-        return False
-    # A zombie leader can still have running threads.
-    return not (b"\nState:\tZ" in status and b"\nThreads:\t1\n" in status)

@@ -1,8 +1,8 @@
 """How a command's output and status cross the channel."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from chalk.shared.text import Excerpt
 
@@ -24,12 +24,6 @@ class Completed:
     stderr: str
     timed_out: bool = False
 
-    @classmethod
-    def of(cls, status: int | None, outputs: Mapping[int, Excerpt]) -> Self:
-        """`status` is None for a command that ran out of time."""
-        returncode = _TIMED_OUT if status is None else status
-        return cls(returncode, outputs[STDOUT].text(), outputs[STDERR].text(), timed_out=status is None)
-
     @property
     def ok(self) -> bool:
         return self.returncode == 0
@@ -37,6 +31,28 @@ class Completed:
     @property
     def output(self) -> str:
         return self.stdout + self.stderr
+
+
+class Capture:
+    """A running command's output, in constant memory."""
+
+    def __init__(self, limit: int = MAX_OUTPUT) -> None:
+        self._outputs = {STDOUT: Excerpt(limit), STDERR: Excerpt(limit)}
+
+    async def add(self, fd: int, chunk: bytes) -> None:
+        self._outputs[fd].add(chunk)
+
+    def completed(self, status: int | None) -> Completed:
+        """`status` is None for a command that did not get to its end."""
+        stdout, stderr = (output.text() for output in self._outputs.values())
+        return Completed(_TIMED_OUT if status is None else status, stdout, stderr, timed_out=status is None)
+
+    async def until(self, ending: Awaitable[int], timeout_s: float | None) -> Completed:
+        try:
+            async with asyncio.timeout(timeout_s):
+                return self.completed(await ending)
+        except TimeoutError:
+            return self.completed(None)
 
 
 def argv_of(command: Command) -> list[str]:

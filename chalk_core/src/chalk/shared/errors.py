@@ -71,6 +71,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ChalkError):
         return str(error)
     text = f"{type(error).__name__}: {error}"
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").rpartition(".")[0] == "chalk":
+        text += f". If it is a plugin's, install {str(error.name).replace('.', '-')}: see docs/installing.md"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         _, inside, path = frame.filename.rpartition("/environment/")
         if inside:
