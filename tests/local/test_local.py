@@ -23,7 +23,7 @@ def test_only_the_systems_folders_and_an_allow_list_of_etc_show(local, project):
     student = local.seat(project.task())
     assert student.bash("ls -A /home /opt /srv /mnt /run | grep -v -e : -e '^$'; echo end") == "end\n"
     assert not {"shadow", "ssh", "machine-id", "resolv.conf", "pip.conf"} & set(student.bash("ls /etc").split())
-    assert student.bash("cut -d: -f1 /etc/passwd; hostname").split() == ["root", "nobody", "student", "chalk"]
+    assert student.bash("cut -d: -f1 /etc/passwd; hostname").split() == ["student", "root", "nobody", "chalk"]
     assert student.bash("awk 'BEGIN { print 1 }'") == "1\n"  # through /etc/alternatives
 
 
@@ -84,3 +84,16 @@ def test_cleanup_removes_a_dead_commands_cgroups_and_spares_a_live_ones(project)
     assert (left.exists(), live.exists()) == (False, True)
     project.chalk("cleanup", "--all")
     assert not live.exists()
+
+
+def test_cleanup_signals_nobody_for_a_process_of_another_pid_namespace(tmp_path, monkeypatch):
+    def kill(pid, _):
+        signalled.append(pid)
+        procs.unlink(missing_ok=True)
+
+    signalled = []
+    procs = Project(tmp_path / "cgroup").write(f"{hierarchy.prefix(tmp_path)}1-0/cgroup.procs", "0\n77\n")
+    monkeypatch.setattr(hierarchy, "find_parents", lambda: {"pids": str(procs.parents[1])})
+    monkeypatch.setattr(os, "kill", kill)
+    assert hierarchy.sweep(tmp_path, live=True) == [procs.parent.name]
+    assert signalled == [77]

@@ -15,8 +15,10 @@ import importlib_metadata
 
 from chalk.host.cache import cached, fingerprint
 from chalk.host.contracts.backend import Mount
+from chalk.host.oom import OomWitness as OomWitness
 from chalk.host.venvs import site_folders
 from chalk.shared import layout
+from chalk.shared.accounts import account_lines as account_lines
 from chalk.shared.errors import Unavailable
 
 _PACKAGE = Path(__file__).parents[1]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from chalk.proctor.student import as_student, demotes, seat, student_id
 from chalk.shared import layout
+from chalk.shared.accounts import account_lines
 from chalk.shared.errors import Fault
 from chalk.shared.layout import Identity
 
@@ -42,29 +43,25 @@ def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]
         os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
         tempfile.tempdir = layout.SCRATCH
     if identity is Identity.TASK:
-        if os.getgroups():  # an engine gives root its groups, which would still count while it acts as the student
-            os.setgroups([])
-        _add_account(home)
-        os.chown(workdir, student_id(), student_id())
-        # Root works in the student's folder, and must run and import nothing from it.
-        os.environ["PYTHONSAFEPATH"] = "1"
-        seat.root_only_env.add("PYTHONSAFEPATH")
-        for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
-            seat.env[name] = os.environ[name]
-            folders = [Path(folder) for folder in os.environ[name].split(":")]
-            os.environ[name] = ":".join(
-                str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
-            )
+        _seat_below_root(workdir, home)
 
 
-def _add_account(home: str) -> None:
-    number = student_id()
-    lines = {"passwd": f"student:x:{number}:{number}::{home}:/bin/bash", "group": f"student:x:{number}:"}
-    for name, line in lines.items():
-        with open(f"/etc/{name}", "a+", encoding="utf-8", errors="replace") as file:
-            file.seek(0)
-            if f":x:{number}:" not in file.read():
-                file.write(line + "\n")
+def _seat_below_root(workdir: str, home: str) -> None:
+    student = student_id()
+    if os.getgroups():  # an engine gives root its groups, which would still count while it acts as the student
+        os.setgroups([])
+    for name, line in account_lines(student, student, home).items():
+        (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
+    os.chown(workdir, student, student)
+    # Root works in the student's folder, and must run and import nothing from it.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    seat.root_only_env.add("PYTHONSAFEPATH")
+    for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
+        seat.env[name] = os.environ[name]
+        folders = [Path(folder) for folder in os.environ[name].split(":")]
+        os.environ[name] = ":".join(
+            str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
+        )
 
 
 def make_venv() -> None:

@@ -12,24 +12,22 @@ from chalk.sdk import (
     Backend,
     Box,
     ChalkError,
-    Ending,
-    Fault,
     Image,
     SandboxSpec,
     Settings,
     Unavailable,
     UsageError,
     layout,
+    runtime,
     ticket_spec,
 )
 from chalk_sandbox_docker import container, images
-from chalk_sandbox_docker.attach import Attachment
+from chalk_sandbox_docker.box import ContainerBox
 from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_docker.furnish import Furnisher
 from chalk_sandbox_docker.janitor import Janitor, is_abandoned
 
 _DISK_CHECK_S, _SLOWEST_DISK_CHECK_S = 2, 20
-_RLIMIT_DATA, _RLIMIT_NPROC = 2, 6  # as Linux numbers them, which this machine need not be
 _FALLBACKS = {
     "Memory": "memory: no cgroup, so each process of the student is limited (RLIMIT_DATA), and not their sum",
     "PidsLimit": "pids: no cgroup, so the student's processes are limited (RLIMIT_NPROC)",
@@ -46,7 +44,8 @@ class Docker(Backend):
         self._engine: Engine | None = None
         self._connecting = asyncio.Lock()
         self._images: dict[object, dict[str, Any]] = {}
-        self._boxes: dict[str, _Container] = {}
+        self._boxes: dict[str, ContainerBox] = {}
+        self._witness = runtime.OomWitness()
         self._watching: asyncio.Task[None] | None = None
 
     def locate(self) -> tuple[str | None, Sequence[int]]:
@@ -96,14 +95,8 @@ class Docker(Backend):
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime
         engine.adapt(config, spec)
-        box = _Container(engine, spec, self._boxes)
-        # A request cannot be taken back, so a cancelled start lets it finish and then removes what it made.
-        launching = asyncio.create_task(box.launch(config, self._janitor))
-        try:
-            await asyncio.shield(launching)
-        except BaseException:
-            await asyncio.shield(_undo(launching, box))
-            raise
+        box = ContainerBox(engine, spec, self._boxes, self._witness)
+        await box.launch(config, self._janitor)
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch_disks(engine, self._janitor.owner))
         return box
@@ -156,57 +149,3 @@ class Docker(Backend):
             self._engine = self._watching = None
             engine.close()
             await asyncio.to_thread(self._janitor.dismiss, sweep=bool(self._boxes))
-
-
-class _Container(Box):
-    def __init__(self, engine: Engine, spec: SandboxSpec, living: dict[str, "_Container"]) -> None:
-        self._engine, self._quota, self._living = engine, spec.quota, living
-        self._name = container.name_for(spec)
-        self._streams: Attachment | None = None
-        self._overfull = False
-        fallbacks = {"Memory": (_RLIMIT_DATA, spec.quota.memory), "PidsLimit": (_RLIMIT_NPROC, spec.quota.processes)}
-        self.student_rlimits = dict(limit for name, limit in fallbacks.items() if name not in engine.limits)
-
-    async def launch(self, config: dict[str, object], janitor: Janitor) -> None:
-        engine = self._engine
-        self._living[self._name] = self
-        try:
-            with janitor.creating():
-                await engine.call(engine.api.create_container_from_config, config, self._name)
-        except Fault as error:
-            if "source path does not exist" in str(error):
-                raise Fault(
-                    f"{error}. If the engine cannot see this machine's files, set host_mounts = false."
-                ) from None
-            raise
-        with engine.translating():
-            self._streams = await Attachment.open(engine, self._name)
-        self.reader, self.writer = self._streams.reader, self._streams.writer
-        await engine.call(engine.api.start, self._name)
-
-    def check_disk(self, written: int) -> None:
-        if written > self._quota.disk and self._streams:
-            self._overfull = True
-            self.writer.transport.abort()
-
-    async def remove(self) -> Ending:
-        engine, streams = self._engine, self._streams
-        out_of_memory = False
-        if streams:
-            self.writer.transport.abort()
-        # With the engine gone there is nothing more to learn or do, and the janitor tries once more at the end.
-        with contextlib.suppress(ChalkError):
-            if streams and streams.hung_up:
-                out_of_memory = await engine.call(engine.ran_out_of_memory, self._name)
-        with contextlib.suppress(ChalkError):
-            await engine.call(engine.remove, self._name)
-            self._living.pop(self._name, None)
-        if self._overfull:  # like memory, it is a limit that the student ran into
-            return Ending(True, f"It wrote more than {self._quota.disk >> 20} MiB outside its RAM disks.")
-        said = streams.errors.decode(errors="replace") if streams else ""
-        return Ending(out_of_memory, "It ran out of memory." if out_of_memory else said)
-
-
-async def _undo(launching: asyncio.Task[None], box: Box) -> None:
-    await asyncio.gather(launching, return_exceptions=True)
-    await box.remove()

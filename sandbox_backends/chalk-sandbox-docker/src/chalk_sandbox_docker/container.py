@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import CAPABILITIES, Identity, Mount, SandboxSpec, runtime
+from chalk.sdk import CAPABILITIES, Identity, Mount, RamDisk, SandboxSpec, runtime
 
 REPO = "chalk.repo"
 PROJECT = "chalk.project"  # two repositories can share a name
 OWNER = "chalk.owner"
 CPU_PERIOD = 100_000
+_OPEN_TO_ALL = {"/var/tmp", "/run/lock"}  # in Debian, Ubuntu and all that is built on them, beside /tmp
 
 
 def labels_for(project: Path, owner: str) -> dict[str, str]:
@@ -62,7 +63,7 @@ def configure(
             "ShmSize": quota.disk // 4,
             "Tmpfs": {
                 disk.target: f"rw,exec,nosuid,nodev,mode={disk.mode:o},size={disk.size},uid={uid},gid={gid}"
-                for disk in spec.ram_disks
+                for disk in _ram_disks(spec)
             },
             "Mounts": [_bind(mount) for mount in mounts],
             "DeviceRequests": [{"Count": quota.gpus, "Capabilities": [["gpu"]]}] if quota.gpus else [],
@@ -70,6 +71,12 @@ def configure(
             **{key: value for key, value in wanted.items() if key in limits},
         },
     }
+
+
+def _ram_disks(spec: SandboxSpec) -> list[RamDisk]:
+    """Only they have a hard limit, so they also cover the folders that most images let anyone write to."""
+    covered = set() if spec.identity is Identity.ROOT else _OPEN_TO_ALL - {mount.target for mount in spec.mounts}
+    return [*(RamDisk(folder, spec.quota.disk) for folder in covered), *spec.ram_disks]
 
 
 def _bind(mount: Mount) -> dict[str, Any]:

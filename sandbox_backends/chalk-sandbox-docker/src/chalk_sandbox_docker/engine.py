@@ -101,6 +101,11 @@ class Engine:
         }
         return {key for key, feature in needs.items() if self.info.get(feature)}
 
+    @property
+    def relies_on_this_kernel(self) -> bool:
+        """Whether it records no OOM kill, so that this machine's count of them has to tell."""
+        return False
+
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         """Change a container's configuration where this engine differs from Docker."""
 

@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import posixpath
+import shlex
 import sys
 import tarfile
 import tempfile
@@ -98,12 +99,12 @@ class Furnisher:
         if baked:
             steps.append("ADD runtime.tar /")
         if uid:
-            script = (
-                f'grep -q :x:{uid}: /etc/passwd || echo "student:x:{uid}:{gid}::$0:/bin/bash" >>/etc/passwd;'
-                f"grep -q :x:{gid}: /etc/group || echo student:x:{gid}: >>/etc/group;"
-                f'for folder; do mkdir -p "$folder" && chown {uid}:{gid} "$folder" || exit; done'
-            )
-            steps.append(f"RUN {json.dumps(['/bin/sh', '-c', script, home, *owned], ensure_ascii=False)}")
+            script = [
+                f'rest=$(cat {file}); printf "%s%s\\n" {shlex.quote(line)} "$rest" >{file}'
+                for file, line in runtime.account_lines(uid, gid, home).items()
+            ]
+            script += [f"mkdir -p {folder} && chown {uid}:{gid} {folder} || exit" for folder in map(shlex.quote, owned)]
+            steps.append(f"RUN {json.dumps(['/bin/sh', '-c', '; '.join(script)], ensure_ascii=False)}")
 
         def fill(archive: tarfile.TarFile) -> None:
             builds.add_text(archive, "Dockerfile", "\n".join(steps))

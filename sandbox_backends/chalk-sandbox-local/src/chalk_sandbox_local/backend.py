@@ -1,4 +1,4 @@
-"""The command's side: start the warm process, and ask it for sandboxes."""
+"""The command's side: what a sandbox is to be, and the box that the warm process makes of it."""
 
 import asyncio
 import contextlib
@@ -6,9 +6,8 @@ import dataclasses
 import json
 import os
 import resource
+import secrets
 import socket
-import stat
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +18,11 @@ from chalk.sdk import (
     Box,
     Ending,
     Identity,
-    Mount,
     Sandbox,
-    SandboxLost,
     SandboxSpec,
     Settings,
     Unavailable,
     UsageError,
-    builtin_tools,
     cache_dir,
     layout,
     runtime,
@@ -34,7 +30,8 @@ from chalk.sdk import (
     venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
-from chalk_sandbox_local.warm.order import FORK, ID_COUNT, MAP_ME, OUT_OF_MEMORY, PRELOAD, READY, Order, Template
+from chalk_sandbox_local.warm.order import ID_COUNT, OUT_OF_MEMORY, Order
+from chalk_sandbox_local.warm_process import WarmProcess, pairs
 
 _FALLBACKS = {
     "memory": "each process of the student is limited (RLIMIT_DATA), and not their sum",
@@ -54,9 +51,8 @@ class Local(Backend):
             raise UsageError(f"The toolchain {missing} is not a folder.")
         self._private = [*venvs.site_folders(), cache_dir(), Path.home().resolve()]
         self._images: dict[object, tuple[Path, Mapping[str, str]]] = {}
-        self._warm: subprocess.Popen[bytes] | None = None
-        self._preloaded = False
-        self._talking = asyncio.Lock()
+        self._warm = WarmProcess(self._cgroups)
+        self._witness = runtime.OomWitness()
 
     async def prepare(self, spec: SandboxSpec) -> None:
         cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -70,80 +66,24 @@ class Local(Backend):
                     "An ordinary user's copy of an image loses its owners. Name --backend local to accept that."
                 )
             self._images[spec.image, spec.dockerfile] = await images.unpacked(spec, self.settings)
-        async with self._talking:
-            await self._warm_up(preload=spec.root_venv)
-
-    async def _warm_up(self, *, preload: bool) -> None:
-        if self._warm is None or self._warm.poll() is not None:
-            await self._launch()
-        if preload and not self._preloaded:
-            self._control.send(PRELOAD + json.dumps(builtin_tools()).encode())
-            await self._expect(READY)
-            self._preloaded = True
-
-    async def _launch(self) -> None:
-        lent = await asyncio.to_thread(runtime.lend, root_venv=True)
-        for mount in lent if ids.base() else ():
-            if not mount.source.stat().st_mode & stat.S_IROTH:
-                raise Unavailable(f"A sandbox's users are not this machine's root. Run: chmod -R o+rX {mount.source}")
-        template = Template(
-            own_namespace=not ids.is_host_root(),
-            base=ids.base(),
-            runtime=_pairs(lent),
-            command=[*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_sandbox_local.warm.server:serve")],
-            cgroups=self._cgroups,
-            cgroup_prefix=f"{hierarchy.prefix(self.settings.project)}{os.getpid()}-{id(self):x}-",
-        )
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        code = "import sys; sys.path.append(sys.argv[1]); from chalk_sandbox_local.warm.launch import launch; launch()"
-        command = [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[1])]
-        with theirs:
-            # Its own session keeps Ctrl-C from it, so that it can always tidy up after the command.
-            self._warm = subprocess.Popen(
-                command,
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                env={},
-                cwd="/",
-                start_new_session=True,
-            )
-        self._preloaded = False
-        self._control.send(json.dumps(template._asdict()).encode())
-        self._control.setblocking(False)
-        try:
-            if template.own_namespace:
-                await self._expect(MAP_ME)
-                ids.map_ranges(self._warm.pid)
-                self._control.send(READY)
-            await self._expect(READY)
-        except BaseException:
-            await self.close()
-            raise
-
-    async def _expect(self, word: bytes) -> None:
-        with contextlib.suppress(ConnectionError):
-            if await asyncio.get_running_loop().sock_recv(self._control, 16) == word:
-                return
-        assert self._warm and self._warm.stderr
-        said = (await asyncio.to_thread(self._warm.stderr.read)).decode(errors="replace").strip().splitlines()
-        raise Unavailable(f"It could not start ({said[-1] if said else 'no reason given'}). {ids.namespace_remedy()}")
+        await self._warm.prepare(preload=spec.root_venv)
 
     async def start(self, spec: SandboxSpec) -> Box:
+        await self._warm.prepare(preload=spec.root_venv)
+        cgroup = f"{hierarchy.prefix(self.settings.project)}{os.getpid()}-{secrets.token_hex(8)}"
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as handed:
             (channel, their_channel), (status, their_status) = socket.socketpair(), socket.socketpair()
             for stack, ends in ((on_failure, (channel, status)), (handed, (their_channel, their_status))):
                 for end in ends:
                     stack.enter_context(end)
-            async with self._talking:
-                await self._warm_up(preload=spec.root_venv)
-                while not _try_send(self._control, their_channel, their_status):
-                    await asyncio.sleep(0.002)
+            await self._warm.fork(cgroup, their_channel, their_status)
             status.setblocking(False)
             await asyncio.get_running_loop().sock_sendall(
                 status, json.dumps(self._order(spec)._asdict()).encode() + b"\n"
             )
-            box = _LocalBox(status, *await asyncio.open_connection(sock=channel, limit=1 << 18))
+            box = _LocalBox(status, cgroup, self._witness)
+            box.reader, box.writer = await asyncio.open_connection(sock=channel, limit=1 << 18)
+            self._witness.watch(cgroup, is_on_this_kernel=True)
             on_failure.pop_all()
         fallbacks = {
             "memory": (resource.RLIMIT_DATA, spec.quota.memory),
@@ -168,12 +108,12 @@ class Local(Backend):
             hide_processes=spec.identity is Identity.TASK,
             image=str(root) if root else None,
             env={**env, "PATH": ":".join(path)},
-            home=spec.home,
+            accounts=runtime.account_lines(uid, gid, spec.home) if uid else {},
             ram_disks=[(disk.target, disk.size, disk.mode) for disk in spec.ram_disks],
             site=layout.SITE if spec.root_venv else None,
             public=[layout.PYTHON_HOME, layout.BASE],
             shown=[str(folder) for folder in self._toolchains],
-            mounts=_pairs(spec.mounts),
+            mounts=pairs(spec.mounts),
             hidden=[os.path.realpath(each) for each in spec.hidden] + [str(each) for each in self._private],
             quota=dataclasses.asdict(spec.quota),
         )
@@ -198,36 +138,21 @@ class Local(Backend):
         return await asyncio.to_thread(hierarchy.sweep, self.settings.project, live=live)
 
     async def close(self) -> None:
-        if warm := self._warm:
-            self._warm = None
-            self._control.close()
-            await asyncio.to_thread(warm.communicate)
+        await self._warm.close()
 
 
 class _LocalBox(Box):
     """The warm process kills the sandbox when `status` is shut, and closes its end when all is gone."""
 
-    def __init__(self, status: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._status, self.reader, self.writer = status, reader, writer
+    def __init__(self, status: socket.socket, cgroup: str, witness: runtime.OomWitness) -> None:
+        self._status, self._cgroup, self._witness = status, cgroup, witness
 
     async def remove(self) -> Ending:
-        said = b""
+        said, outlived_every_kill = b"", self._witness.rules_out(self._cgroup)
         with self._status, contextlib.suppress(ConnectionError):
             self._status.shutdown(socket.SHUT_WR)
             while chunk := await asyncio.get_running_loop().sock_recv(self._status, 4096):
                 said = (said + chunk)[-4096:]
+        if outlived_every_kill:
+            said = said.removesuffix(OUT_OF_MEMORY)
         return Ending(said.endswith(OUT_OF_MEMORY), said.decode(errors="replace"))
-
-
-def _pairs(mounts: tuple[Mount, ...]) -> list[tuple[str, str]]:
-    return [(os.path.realpath(mount.source), mount.target) for mount in mounts]
-
-
-def _try_send(control: socket.socket, *ends: socket.socket) -> bool:
-    try:
-        socket.send_fds(control, [FORK], [end.fileno() for end in ends])
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        raise SandboxLost(f"The warm process is gone: {error}") from None
-    return True

@@ -41,7 +41,7 @@ def _unified(own: Path, top: Path) -> dict[str, str]:
 
 
 def prefix(project: Path) -> str:
-    """How the names of a project's cgroups start. The owner's pid and a number follow."""
+    """How the names of a project's cgroups start. The owner's pid and a random word follow."""
     return f"chalk-{hashlib.sha256(os.fsencode(project)).hexdigest()[:10]}-"
 
 
@@ -53,7 +53,8 @@ def sweep(project: Path, *, live: bool) -> list[str]:
                 continue
             for _ in range(100):
                 with contextlib.suppress(OSError):
-                    for pid in (folder / "cgroup.procs").read_text().split():
+                    # v2 lists a process of another pid namespace as 0, which to `kill` means this process's group.
+                    for pid in set((folder / "cgroup.procs").read_text().split()) - {"0"}:
                         os.kill(int(pid), signal.SIGKILL)
                     folder.rmdir()
                 if not folder.exists():

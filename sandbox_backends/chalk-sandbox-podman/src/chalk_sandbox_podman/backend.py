@@ -5,10 +5,8 @@ import contextlib
 import functools
 import json
 import re
-import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from docker.errors import APIError, NotFound
@@ -19,7 +17,7 @@ from chalk_sandbox_docker.builds import PROXIES
 from chalk_sandbox_docker.engine import KILLED, SETTLE_S, Engine
 from chalk_sandbox_podman import service
 
-_OOM_KILLS = "chalk.oom-kills"
+_RECORDS_OOM = (5,)
 _REMOVAL_S = 3
 _RECENT_S = 600
 _CONTROLLERS = {"Memory": "memory", "MemorySwap": "memory", "PidsLimit": "pids", "CpuQuota": "cpu"}
@@ -46,14 +44,15 @@ class PodmanEngine(Engine):
         delegated = (host["cgroupControllers"] or ()) if host["cgroupVersion"] == "v2" else ()
         return {key for key, controller in _CONTROLLERS.items() if controller in delegated}
 
+    @property
+    def relies_on_this_kernel(self) -> bool:
+        return self.version < _RECORDS_OOM and self.address.startswith("unix://")
+
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         host = config["HostConfig"]
         # Only the container itself records an OOM kill, so it stays until Chalk or the janitor removes it.
         host["AutoRemove"] = False
         config["StopTimeout"] = 0
-        # Before version 5 not even the container does, and the kernel's own count is the only witness.
-        if sys.platform == "linux" and self.version < (5,):
-            config["Labels"][_OOM_KILLS] = _oom_kills()
         # It passes on the service's proxy settings, which can hold a password.
         config["Env"] += [f"{name}=" for each in PROXIES for name in (each, each.upper())]
         # It spells a RAM disk's owner as U, and would fill the disk with what the image has there.
@@ -75,10 +74,8 @@ class PodmanEngine(Engine):
                 return False
             time.sleep(_REMOVAL_S)  # `podman rm` kills too, and the container is then soon gone
             about = self.api.inspect_container(container)
-            if self._was_ended_by_hand(about["Id"]):
-                return False
-            before = about["Config"]["Labels"].get(_OOM_KILLS)
-            return bool(about["State"]["OOMKilled"] or (before and before != _oom_kills()))
+            for_memory = about["State"]["OOMKilled"] or self.version < _RECORDS_OOM
+            return for_memory and not self._was_ended_by_hand(about["Id"])
         return False
 
     def _was_ended_by_hand(self, container: str) -> bool:
@@ -95,11 +92,6 @@ class PodmanEngine(Engine):
         answer = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/{path}", params=query, timeout=self.api.timeout)
         answer.raise_for_status()
         return answer
-
-
-def _oom_kills() -> str:
-    """How many processes this machine's kernel has killed for memory."""
-    return Path("/proc/vmstat").read_text().partition("\noom_kill ")[2].partition("\n")[0]
 
 
 class Podman(Docker):

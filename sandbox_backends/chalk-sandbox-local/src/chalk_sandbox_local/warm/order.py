@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 ID_COUNT = 65536
 HOST = "/host"  # where the warm process sees the machine's root
 
-MAP_ME, READY, PRELOAD, FORK = b"M", b"R", b"P", b"F"
+MAP_ME, READY, PRELOAD, FORK = b"M", b"R", b"P", b"F"  # FORK is followed by the name of the cgroup
 OUT_OF_MEMORY = b"It ran out of memory."
 
 
@@ -17,7 +17,6 @@ class Template(NamedTuple):
     runtime: list[tuple[str, str]]
     command: list[str]
     cgroups: dict[str, str]
-    cgroup_prefix: str
 
 
 class Order(NamedTuple):
@@ -31,7 +30,7 @@ class Order(NamedTuple):
     hide_processes: bool
     image: str | None
     env: dict[str, str]
-    home: str
+    accounts: dict[str, str]  # the line that each file must start with
     ram_disks: list[tuple[str, int, int]]
     site: str | None
     public: list[str]

@@ -64,7 +64,7 @@ def enter(order: Order, base: int) -> None:
     for path in sorted(set(order.hidden)):
         if any(path.startswith(f"{folder}/") for folder in shown) and os.path.isdir(path):
             _mask(path, [folder for folder in order.shown if f"{folder}/".startswith(f"{path}/")])
-    _describe_user(order)
+    _write_names(order)
 
 
 def _mask(path: str, toolchains_inside: list[str]) -> None:
@@ -106,11 +106,10 @@ def _make_folder(path: str, owner: int) -> None:
         os.chown(path, owner, owner)
 
 
-def _describe_user(order: Order) -> None:
-    lines = {"hosts": skeleton.HOSTS} if order.image else {}
-    if order.uid:
-        lines["passwd"] = f"student:x:{order.uid}:{order.gid}::{order.home}:/bin/bash\n"
-        lines["group"] = f"student:x:{order.gid}:\n"
-    for name, line in lines.items():
-        with contextlib.suppress(OSError), open(f"/etc/{name}", "a", encoding="utf-8") as file:
-            file.write(line)
+def _write_names(order: Order) -> None:
+    for path, line in (order.accounts | ({"/etc/hosts": skeleton.HOSTS} if order.image else {})).items():
+        with contextlib.suppress(OSError), open(path, "a+b") as file:
+            file.seek(0)
+            rest = file.read()
+            file.truncate(0)
+            file.write(line.encode() + rest)

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import itertools
 import json
 import os
 import select
@@ -25,7 +24,6 @@ class _Server:
             self._template = Template(**json.load(file))
         self._control = socket.socket(fileno=0)
         self._own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
-        self._numbers = itertools.count()
         self._poll = select.poll()
         self._watched: dict[int, Callable[[], object]] = {}
         self._children: set[int] = set()
@@ -67,13 +65,13 @@ class _Server:
                 os.kill(pid, signal.SIGKILL)
             return
         self._watch(0, select.POLLIN, self._take_request)
-        if request == FORK:
-            self._fork(*fds)
+        if request.startswith(FORK):
+            self._fork(request[1:].decode(), *fds)
         else:
             self._warm_up(json.loads(request[1:]))
 
-    def _fork(self, channel: int, status: int) -> None:
-        cgroups = Cgroups(self._template.cgroups, f"{self._template.cgroup_prefix}{next(self._numbers)}")
+    def _fork(self, name: str, channel: int, status: int) -> None:
+        cgroups = Cgroups(self._template.cgroups, name)
         ours, theirs = (end.detach() for end in socket.socketpair())
         linux.call("unshare", linux.NEWPID)
         if not (pid := os.fork()):
@@ -88,8 +86,8 @@ class _Server:
         def map_ids() -> None:
             # Only a process outside a user namespace can give it more than one id.
             with contextlib.suppress(OSError, ValueError):
-                for name, line in zip(("uid", "gid"), os.read(ours, 256).decode().split(","), strict=True):
-                    linux.write(f"/proc/{pid}/{name}_map", line)
+                for kind, line in zip(("uid", "gid"), os.read(ours, 256).decode().split(","), strict=True):
+                    linux.write(f"/proc/{pid}/{kind}_map", line)
                 os.write(ours, READY)
             with contextlib.suppress(OSError), socket.socket(fileno=os.dup(ours)) as end:
                 end.shutdown(socket.SHUT_WR)
