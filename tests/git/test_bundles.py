@@ -48,6 +48,7 @@ def pair(tmp_path, monkeypatch):
 def test_a_good_bundle_is_taken_and_moves_no_branch(pair):
     tip = commit(pair.clone, {"a": "3", "new\nline": ""}, "Work")
     pair.export()
+    (pair.host / pair.base).touch()  # a file with a commit's name
     work = pair.receive()
     assert (work.commit, [(each.path, bool(each.old)) for each in work.changes]) == (
         tip,

@@ -1,8 +1,11 @@
 import pytest
 from support import backends
 
+from chalk.sdk import UsageError
 from chalk.testing import Classroom
 from chalk.testing.transports import TransportContract, commit, git, new_repository
+from chalk_git.git import Git
+from chalk_git.stores import files_of
 
 
 class OnEachBackend(TransportContract):
@@ -51,3 +54,19 @@ def test_a_task_starts_from_its_repo(classroom, project):
 def test_a_plain_folder_does_not_mean_the_repository_around_it(local, project):
     commit(new_repository(project.root), {"code/file": "", "root_data/key": "42"})
     assert "top folder of a git repository" in local.run(project.task("repo = Repo('code')")).error
+
+
+def test_lfs_is_found_whatever_the_users_grep_settings(tmp_path):
+    files = {"big.bin": "version https://git-lfs.github.com/spec/v1\n", ".gitattributes": "*.bin filter=lfs\n"}
+    head = commit(new_repository(tmp_path), files)
+    git(tmp_path, "config", "grep.patternType", "fixed")
+    git(tmp_path, "config", "color.ui", "always")
+    with pytest.raises(UsageError, match=r"keeps big\.bin in Git LFS"):
+        files_of(Git(tmp_path), head)
+
+
+def test_a_setting_chooses_a_tasks_transport(project):
+    commit(new_repository(project.root / "code"))
+    env = {"CHALK_GIT_TRANSPORT": "pigeon", "CHALK_BACKEND": "local"}
+    (result,) = project.task("repo = Repo('code')").run("--agent", "none", env=env, status=1)
+    assert "pigeon" in result["error"]

@@ -132,7 +132,8 @@ def test_submit_claims_only_what_was_verified(shop, tmp_path, program, remote, w
     git(tmp_path, "init", "--quiet", "--bare", remote)
     shop.git("remote", "add", "origin", tmp_path / remote)
     shop.commit({"tests/old": "strict"})
-    shop.chalk("ticket", "new", "T-1", "Files", "-c", "Write a")
+    shop.git("push", "--quiet", "origin", "main")
+    shop.chalk("ticket", "new", "T-1", "Files", "-c", "Write a", "--base", "origin/main")
     verified = shop.work(DO_AS_TOLD + "echo lax > tests/old")["commit"]
     shop.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1").chmod(0o755)
 
@@ -157,3 +158,15 @@ def test_new_wants_the_settings_committed(shop):
     shop.write(".git/info/exclude", "chalk.toml")
     shop.chalk("ticket", "new", "T-1", "-c", "Write a")
     assert "Did you mean T-1?" in shop.chalk("ticket", "run", "t-1", *flags(":"), status=2).stderr
+
+
+def test_a_branch_that_leaves_no_room_for_detention_is_named_before_any_turn(shop):
+    shop.ticket()
+    shop.git("branch", "detention")
+    assert "Rename your branch `detention`" in shop.chalk("ticket", "run", *flags(":"), status=2).stderr
+
+
+def test_new_does_not_replace_a_file_named_specs(shop):
+    shop.commit({"specs": "Mine."})
+    assert "specs" in shop.chalk("ticket", "new", "T-1", "-c", "Write a", status=1).stderr
+    assert shop.git("branch", "--list", "chalk/*") == ""

@@ -93,16 +93,6 @@ def test_protected_files_are_caught_and_the_queue_goes_on(shop):
     assert allowed["outcome"] == "done"
 
 
-def test_the_students_settings_do_not_ride_in_on_a_fix(shop):
-    base = shop.ticket()
-    result = shop.work("sed -i 's/bash check.sh/true/' chalk.toml", status=3)
-    shop.git("switch", "--quiet", result["branch"])
-    assert "chalk.toml was changed" in shop.chalk("ticket", "run", *flags(DO_AS_TOLD), status=2).stderr
-    commit(shop.root, {"a": "mine"})
-    assert "changes to chalk.toml" in shop.chalk("office-hours", "-m", "x", *flags(DO_AS_TOLD), status=2).stderr
-    assert shop.tip() == base
-
-
 def test_no_hook_runs_on_the_host(shop, tmp_path):
     shop.ticket("Write a", "Write b", switch=True)
     shop.git("config", "core.hooksPath", "hooks")

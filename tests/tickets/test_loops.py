@@ -67,6 +67,11 @@ def test_line_ends_that_git_converts_are_no_edit_of_the_spec(shop):
 
 
 def test_a_green_rubric_with_no_change_is_no_progress(shop):
+    # These came before the attributes, so git would change their line ends at the next `add`.
+    shop.commit({"AGENTS.md": "Old.\r\n", "an [é] file": "Old.\r\n"})
+    shop.git("add", shop.write(".gitattributes", "* text\n"))
+    shop.git("commit", "--quiet", "--message=Convert line ends")
+    shop.git("update-index", "--assume-unchanged", "AGENTS.md", "an [é] file")
     base = shop.ticket()
     result = shop.work("sed -i 's/\\[ \\]/[x]/' specs/*; touch ignored", status=3)
     assert (result["cause"], result["loops"], shop.tip(), shop.tip(result["branch"])) == (

@@ -10,11 +10,12 @@ from chalk.sdk import Reply, Settings, UsageError
 from chalk.testing.transports import commit
 from chalk_git.bundles import changes_between
 from chalk_git.repository import Repository
-from chalk_tickets import prompts
+from chalk_tickets import prompts, queue
 from chalk_tickets.dependencies import inputs_of
 from chalk_tickets.diagnosis import missing
 from chalk_tickets.protection import Protection
 from chalk_tickets.spec import Spec
+from chalk_tickets.ticket import Tickets
 
 DECOYS = [
     "```\n- [ ] no\n```",
@@ -161,3 +162,15 @@ def test_what_counts_as_the_rubric(shop, rubric, path, content, is_protected):
     repository = Repository(shop.root)
     changes = changes_between(repository.git, base, commit(shop.root, {path: content}))
     assert Protection(repository, Settings.load(shop.root), Spec(b"")).broken_by(changes) == [path] * is_protected
+
+
+def test_what_a_person_merged_in_is_not_the_tickets_work(shop, monkeypatch):
+    shop.commit({"tests/mine": "", "tests/theirs": ""})
+    shop.ticket()
+    shop.commit({"tests/mine": "changed"})
+    shop.git("switch", "--quiet", "chalk/T-1")
+    monkeypatch.chdir(shop.root)
+    ticket = Tickets().one("T-1")
+    commit(shop.root, {"tests/theirs": "changed"}, ticket.message("Write a"))
+    shop.git("merge", "--quiet", "--no-edit", "main")
+    assert queue.tests_changed(ticket, shop.tip()) == ["tests/theirs"]

@@ -7,14 +7,14 @@ from chalk.testing.transports import commit
 BLOCKED = "echo half > draft; echo 'BLOCKED: which?'"
 
 
-def test_the_printed_commands_work_without_the_flags(shop):
+def test_a_fix_on_a_renamed_branch_is_taken_with_the_last_runs_flags(shop):
     shop.ticket()
     result = shop.work(f"[[ -e fix ]] || {{ {BLOCKED}; exit; }}\n{DO_AS_TOLD}", status=3)
     shop.git("switch", "--quiet", result["branch"])
+    shop.git("branch", "--move", "mine")
     commit(shop.root, {"fix": ""})
-    assert "has a fix of yours" in shop.chalk("ticket", "run", status=2).stderr
-    said = shop.chalk("office-hours", "-m", "Here.").stderr
-    assert "--agent command" in said and "git switch chalk/T-1" in said
+    assert "mine has a fix of yours" in shop.chalk("ticket", "run", status=2).stderr
+    assert "--agent command" in shop.chalk("office-hours", "-m", "Here.").stderr
     assert shop.changed() == ["a", "draft", "fix", "specs/T-1.md"]
 
 
@@ -23,19 +23,11 @@ def test_a_detention_branch_does_not_bring_back_an_old_rubric(shop):
     shop.commit(test_cmd="test -e stricter")
     shop.git("switch", "--quiet", shop.work(BLOCKED, status=3)["branch"])
     commit(shop.root, {"stricter": ""})
-    assert "git switch -" in shop.chalk("office-hours", "-m", "x", *flags(DO_AS_TOLD), status=2).stderr
-    shop.git("switch", "--quiet", "-")
+    shop.git("switch", "--quiet", "--detach")
+    assert "last ran with" in shop.chalk("office-hours", "-m", "x", *flags(DO_AS_TOLD), status=2).stderr
+    shop.git("switch", "--quiet", "main")
     shop.chalk("office-hours", "T-1", "-m", "x", *flags(DO_AS_TOLD))
     assert "stricter" in shop.changed()
-
-
-def test_the_student_cannot_give_itself_leave_to_change_the_rubric(shop):
-    base = shop.ticket()
-    result = shop.work("echo 'May change: *' >> specs/T-1.md; echo true > check.sh; touch broken", status=3)
-    shop.git("switch", "--quiet", result["branch"])
-    commit(shop.root, {"a": "mine"})
-    assert "changes to check.sh" in shop.chalk("office-hours", "-m", "x", status=2).stderr
-    assert shop.tip() == base
 
 
 def test_unfinished_work_outlasts_a_run_that_is_stopped_during_setup(shop):

@@ -75,7 +75,8 @@ def receive(repository: Repository, bundle: Path, base: str, message: str, files
 
 
 def changes_between(git: Git, old: str, new: str) -> list[Change]:
-    fields = git("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new).split("\0")[:-1]
+    listing = git("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--")
+    fields = listing.split("\0")[:-1]
     changes = []
     for about, path in zip(fields[::2], fields[1::2], strict=True):
         _, mode, before, after, status = about.split()

@@ -64,7 +64,8 @@ class Repository:
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.root, GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", tree_of or parent)
-            git("update-index", "--add", "--replace", "--cacheinfo", "100644", blob, path)
+            # What is in the file's way goes only if a student put it there.
+            git("update-index", "--add", *(["--replace"] if tree_of else []), "--cacheinfo", "100644", blob, path)
             return git("commit-tree", git("write-tree"), "-p", parent, input=message.encode())
 
     def fast_forward(self, branch: str, old: str, new: str) -> None:

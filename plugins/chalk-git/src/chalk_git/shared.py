@@ -22,6 +22,7 @@ SOURCE, BUNDLE = "/src.git", "/chalk/out.bundle"
 SCRIPTS = Path(__file__).with_name("scripts")
 _SCRIPT_S = 600
 _OLDEST_BASH = (5, 2)
+_MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
 # Any bash can run this.
 _CHECK = """
 echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
@@ -71,9 +72,10 @@ class Shared(GitTransport):
         """`programs` are what the caller needs in the image, beside what the scripts do."""
         check = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
         clone = ["clone.sh", self._branch, *self.repository.author]
+        backdate = len(self.files) <= _MAX_BACKDATED
         checked, cloned = await asyncio.gather(
             sandbox.run(check, cwd="/work", timeout_s=_SCRIPT_S),
-            self._scripts(sandbox, clone, BACKDATE="1" if for_edits else ""),
+            self._scripts(sandbox, clone, FOR_EDITS="1" if for_edits else "", BACKDATE="1" if backdate else ""),
             return_exceptions=True,
         )
         if isinstance(checked, BaseException):
@@ -112,7 +114,7 @@ class Shared(GitTransport):
 
     async def apply(self, sandbox: Sandbox, commit: str) -> bool:
         """The same, in a fresh clone, for a commit that only the host may have. False if it does not apply."""
-        patch = self.repository.git.read("diff-tree", "--patch", "--binary", f"{commit}^", commit)
+        patch = self.repository.git.read("diff-tree", "--patch", "--binary", f"{commit}^", commit, "--")
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok
 

@@ -47,7 +47,7 @@ def files_of(git: Git, commit: str) -> dict[str, str]:
     attributes = git("cat-file", "--batch", input="\n".join(ids).encode()) if ids else ""
     for driver, (name, mark) in _STAND_INS.items():
         if f"filter={driver}" in attributes:
-            found = git.ask("grep", "-lz", "-e", mark, commit, "--", ":/")
+            found = git.ask("grep", "-lz", "--basic-regexp", "--no-color", "-e", mark, commit, "--", ":/")
             if path := (found or "").partition("\0")[0].partition(":")[2]:
                 raise UsageError(
                     f"{git.folder} keeps {path} in {name}, so a sandbox would not get its content. "

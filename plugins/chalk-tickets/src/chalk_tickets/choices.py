@@ -7,14 +7,17 @@ from typing import Any
 
 from chalk import cli
 from chalk.sdk import Settings, UsageError, make_agent, registry
+from chalk_tickets.detention import is_checked_out
+from chalk_tickets.protection import SETTINGS
+from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
 
-FILE = "chalk.toml"
+_REMEMBERED = ("agent", "agent_options", "model", "backend", "image")
 
 
-def recall(chosen: Sequence[Ticket], **flags: Any) -> dict[str, Any]:
+def recall(chosen: Sequence[Ticket], flags: dict[str, Any]) -> dict[str, Any]:
     """`flags`, over those of the run that left these tickets unfinished. Another agent takes none of its own."""
-    given = {name: value for name, value in flags.items() if value}
+    given = {name: flags[name] for name in _REMEMBERED if flags[name]}
     records = [ticket.record for ticket in chosen]
     earlier = [each.flags for each in records if each.detention or each.outcome == "running"]
     if not earlier or (given.get("agent") and any(each != earlier[0] for each in earlier)):
@@ -35,7 +38,10 @@ def remember(ticket: Ticket, flags: dict[str, Any]) -> None:
 
 
 def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool) -> Settings:
-    _refuse_old_settings(tickets)
+    detained = _detained_here(tickets)
+    refuse_students_settings(tickets, *(ticket.record.detained_work for ticket in detained))
+    for ticket in detained:
+        _refuse_old_settings(ticket)
     settings = cli.load_settings(tickets.repository.root, pull=pull or None, **flags)
     if not (settings.test_cmd or "").strip():
         raise UsageError("A ticket needs a rubric. Run `chalk ticket init`, or set `test_cmd` in chalk.toml.")
@@ -50,33 +56,28 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool) -> Settings:
     return settings
 
 
-def refuse_students_settings(tickets: Tickets) -> None:
-    """Settings come from the checkout, and on a detention branch the student may have written them."""
-    repository = tickets.repository
-    if ticket := _detained_here(tickets):
-        fork = repository.git.ask("merge-base", "HEAD", f"refs/heads/{ticket.branch}")
-        if fork and repository.git("diff-tree", fork, "HEAD", "--", FILE):
-            raise UsageError(f"chalk.toml was changed on this detention branch. Run `git switch {ticket.branch}`.")
-
-
-def _refuse_old_settings(tickets: Tickets) -> None:
-    """A switch to a detention branch brings back the settings that the ticket began with, and maybe an old rubric."""
-    if not (ticket := _detained_here(tickets)) or not (ticket.record.detention and ticket.record.settings_id):
-        return
-    began_with = tickets.repository.git.ask("cat-file", "blob", f"{ticket.record.detained_from}:{FILE}") or ""
-    if _digest(os.fsencode(began_with)) == _settings_id(ticket) != ticket.record.settings_id:
+def _refuse_old_settings(ticket: Ticket) -> None:
+    """A switch to detained work brings back the settings that the ticket began with, and maybe an old rubric."""
+    began_with = ticket.repository.git.ask("cat-file", "blob", f"{ticket.record.detained_from}:{SETTINGS}") or ""
+    if (
+        ticket.record.settings_id
+        and _digest(os.fsencode(began_with)) == _settings_id(ticket) != ticket.record.settings_id
+    ):
         raise UsageError(
-            f"{FILE} here is not the one that {ticket.name} last ran with. Commit your fix, go back with "
-            f"`git switch -`, and run this there for {ticket.name}. Office hours finds the fix from any branch."
+            f"{SETTINGS} here is not the one that {ticket.name} last ran with. Commit your fix on "
+            f"{ticket.record.detention}, go back with `git switch -`, and run this there for {ticket.name}."
         )
 
 
-def _detained_here(tickets: Tickets) -> Ticket | None:
-    return tickets.checked_out() if tickets.repository.current_branch().startswith(DETENTIONS) else None
+def _detained_here(tickets: Tickets) -> list[Ticket]:
+    # A detention with no work has no commit of its own to be known by.
+    branch = tickets.repository.current_branch()
+    detained = (ticket for ticket in tickets.all() if ticket.record.detention)
+    return [ticket for ticket in detained if branch.startswith(f"{DETENTIONS}{ticket.name}-") or is_checked_out(ticket)]
 
 
 def _settings_id(ticket: Ticket) -> str:
-    file = ticket.repository.root / FILE
+    file = ticket.repository.root / SETTINGS
     return _digest(file.read_bytes() if file.is_file() else b"")
 
 

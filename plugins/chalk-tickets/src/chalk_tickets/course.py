@@ -129,7 +129,7 @@ class Course:
             ticket.update(review="off", findings=[])
             return
         self._check_budget()
-        diff = git.read("diff-tree", "-p", "--find-renames", fork, loops.tip)
+        diff = git.read("diff-tree", "-p", "--find-renames", fork, loops.tip, "--")
         tests = changed_tests(changes_between(git, fork, loops.tip))
         with self._evidence.stage(ticket, "review") as stage:
             room.begin(stage)

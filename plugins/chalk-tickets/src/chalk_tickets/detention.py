@@ -3,8 +3,9 @@
 import itertools
 import time
 from enum import StrEnum
+from pathlib import Path
 
-from chalk_tickets.ticket import DETENTIONS, Ticket
+from chalk_tickets.ticket import BRANCHES, DETENTIONS, Ticket
 
 
 class Cause(StrEnum):
@@ -62,6 +63,27 @@ def unfinished_work(ticket: Ticket, tip: str) -> str | None:
         return None
     # A person may have answered it with a commit on the ticket's branch.
     return work if repository.descends(tip, base) and not ticket.has_students_work(base, tip) else None
+
+
+def is_checked_out(ticket: Ticket) -> bool:
+    """Whether HEAD, under whatever name, builds on detained work that the ticket's branch lacks."""
+    record, repository = ticket.record, ticket.repository
+    return (
+        bool(record.detention)
+        and repository.descends("HEAD", record.detained_work)
+        and not repository.descends(f"refs/heads/{ticket.branch}", record.detained_work)
+    )
+
+
+def find_fix(ticket: Ticket) -> tuple[str, str | None, Path | None]:
+    """The branch, commit and worktree where a person may have fixed the detained work."""
+    repository, branch = ticket.repository, ticket.record.detention
+    commit, worktree = repository.locate(branch)
+    if is_checked_out(ticket) and (not commit or repository.descends("HEAD", commit)):
+        here = repository.current_branch() or "HEAD"
+        if not here.startswith(BRANCHES):  # another ticket's work is no fix
+            return here, repository.git.resolve("HEAD"), repository.root
+    return branch, commit, worktree
 
 
 def next_step(ticket: Ticket) -> str:

@@ -23,8 +23,8 @@ _NO_PACKAGE = re.compile(
 def missing(status: int, output: str, spec: Spec, paths: Iterable[str], *, packages: bool) -> str | None:
     """What the environment lacks, judging by a red rubric's output. What the ticket is to write does not count."""
     prose = spec.text
-    for checkpoint in spec.checkpoints:
-        prose = prose.replace(f"`{checkpoint.test_cmd}`", "")
+    for command in {checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd}:
+        prose = prose.replace(f"`{command}`", "")
 
     def is_asked_for(name: str) -> bool:
         return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", prose, re.IGNORECASE))

@@ -13,6 +13,7 @@ from chalk_tickets.detention import Cause, Detention
 from chalk_tickets.protection import RULES, Protection
 from chalk_tickets.room import Room
 from chalk_tickets.spec import MAX_SPEC, Checkpoint, Spec
+from chalk_tickets.ticket import UNPASSED
 
 _MAX_NOTES, _MAX_COMPLAINT = 16_000, 1000
 
@@ -108,8 +109,13 @@ class Loops:
         return self._work
 
     def _files_after(self, work: Work) -> dict[str, str]:
-        files = self._files | {change.path: change.new for change in work.changes}
-        return {path: blob for path, blob in files.items() if blob}
+        files = self._files.copy()
+        for change in work.changes:
+            if change.new:
+                files[change.path] = change.new
+            else:
+                files.pop(change.path, None)
+        return files
 
     def _refuse_protected(self, work: Work, spec: Spec) -> None:
         path = self.ticket.spec_path
@@ -143,11 +149,11 @@ class Loops:
 
     async def rescue(self) -> str:
         """A commit with all that has not reached the branch, which is `tip` if there is nothing."""
-        subject, path = "Work in detention, which has not passed", self.ticket.spec_path
+        path = self.ticket.spec_path
         if self.has_unsaved_work:
             with contextlib.suppress(ChalkError):  # the last loop's commit is then the best there is
                 await self.room.sandbox.end_turn()
-                await self._collect(subject, self.spec)
+                await self._collect(UNPASSED, self.spec)
         if not (work := self._work) or self._passed:
             return work.commit if work else self.tip
         blob = self._files_after(work).get(path)
@@ -155,4 +161,4 @@ class Loops:
         content = self.spec.content if self.spec.says_the_same(written) else written
         if content == self.spec.content and all(each.path == path for each in work.changes):
             return self.tip
-        return self._repository.commit_file(self.tip, path, content, self.ticket.message(subject), tree_of=work.commit)
+        return self._repository.commit_file(self.tip, path, content, self.ticket.message(UNPASSED), tree_of=work.commit)

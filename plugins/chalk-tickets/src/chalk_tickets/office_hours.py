@@ -1,24 +1,24 @@
 """Taking a person's fix, and learning from it."""
 
-import contextlib
-
 from chalk.sdk import ChalkError, Runner, Settings, UsageError, describe, make_agent
 from chalk_git.bundles import changes_between
 from chalk_git.repository import uncommitted
-from chalk_tickets import prompts
-from chalk_tickets.detention import Cause
+from chalk_tickets import locks, prompts
+from chalk_tickets.detention import find_fix
 from chalk_tickets.evidence import Evidence
-from chalk_tickets.protection import Protection
 from chalk_tickets.room import Room
+from chalk_tickets.tampering import refuse_students_rubric
 from chalk_tickets.ticket import Ticket
 
 
 def take_fix(ticket: Ticket, settings: Settings) -> str:
-    """Bring what the person committed on the detention branch to the ticket's, and return the fix as a diff."""
+    """Bring what the person committed on the detained work to the ticket's branch, and return the fix as a diff."""
     repository, record = ticket.repository, ticket.record
+    if locks.holder(ticket):
+        raise UsageError(f"{ticket.name} is running. Stop it first, with `chalk ticket stop {ticket.name}`.")
     if not record.detention:
         raise UsageError(f"{ticket.name} is not in detention. To record a lesson, use `chalk lessons add`.")
-    (fixed, worktree), (tip, own_worktree) = repository.locate(record.detention), repository.locate(ticket.branch)
+    (branch, fixed, worktree), (tip, own_worktree) = find_fix(ticket), repository.locate(ticket.branch)
     for folder in filter(None, (worktree, own_worktree)):
         if changed := uncommitted(folder):
             raise UsageError(f"Commit your fix first: {changed[0]} in {folder} has uncommitted changes.")
@@ -26,10 +26,10 @@ def take_fix(ticket: Ticket, settings: Settings) -> str:
     if fixed and fixed != record.detained_work and not repository.descends(tip, fixed):
         if not repository.descends(fixed, tip):
             raise UsageError(
-                f"{ticket.branch} and {record.detention} have both moved, and Chalk never merges. "
-                f"Run `git rebase {ticket.branch} {record.detention}`, and then this again."
+                f"{ticket.branch} and {branch} have both moved, and Chalk never merges. "
+                f"Run `git rebase {ticket.branch} {branch}`, and then this again."
             )
-        _refuse_protected(ticket, settings, fixed)
+        refuse_students_rubric(ticket, settings, branch, fixed, record.detained_work)
         repository.fast_forward(ticket.branch, tip, fixed)
         tip = fixed
     if tip == record.detained_from:
@@ -37,25 +37,7 @@ def take_fix(ticket: Ticket, settings: Settings) -> str:
     since = record.detained_work if repository.descends(tip, record.detained_work) else record.detained_from
     if any(change.path != ticket.spec_path for change in changes_between(repository.git, record.detained_from, tip)):
         ticket.update(fixed_at=tip)
-    return repository.git("diff-tree", "-p", since, tip)
-
-
-def _refuse_protected(ticket: Ticket, settings: Settings, fixed: str) -> None:
-    """The student's change to a protected file must not ride in, unread, below the person's fix."""
-    repository, record = ticket.repository, ticket.record
-    students = changes_between(repository.git, record.detained_from, record.detained_work)
-    kept = set(changes_between(repository.git, record.detained_from, fixed))
-    ticked = [ticket.spec_path] if record.cause in (Cause.MOVED, Cause.DIRTY) else []  # by Chalk, as the loop passed
-    suspects = [each for each in students if each in kept and each.path not in ticked]
-    spec = ticket.spec(fixed)
-    with contextlib.suppress(UsageError):  # the student cannot give itself leave, and may have wrecked the spec
-        forged = set(ticket.spec(record.detained_work).may_change) - set(ticket.spec(record.detained_from).may_change)
-        spec.may_change = [pattern for pattern in spec.may_change if pattern not in forged]
-    if broken := Protection(repository, settings, spec, record.reserved).broken_by(suspects):
-        raise UsageError(
-            f"{record.detention} still has the agent's changes to {', '.join(broken)}. Undo them with "
-            f"`git checkout {ticket.branch} -- PATH`, or allow them with a line `May change: PATH` in the spec."
-        )
+    return repository.git("diff-tree", "-p", since, tip, "--")
 
 
 async def learn(runner: Runner, evidence: Evidence, ticket: Ticket, note: str, diff: str) -> None:

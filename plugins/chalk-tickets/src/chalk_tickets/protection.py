@@ -17,9 +17,9 @@ from chalk_git.stores import GITLINK
 from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
 
-RULES = ("AGENTS.md", "CLAUDE.md")
+SETTINGS, RULES = "chalk.toml", ("AGENTS.md", "CLAUDE.md")
 _ALWAYS = (
-    "chalk.toml", "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
+    SETTINGS, "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
     ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".gitlab", ".circleci", ".buildkite", ".travis.yml",
     "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml",
 )  # fmt: skip
@@ -82,10 +82,10 @@ class Protection:
         }
 
     def broken_by(self, changes: Iterable[Change]) -> list[str]:
-        return [each.path for each in changes if self._forbids(each) and not _matches(each.path, self._allowed)]
+        return [each.path for each in changes if self.covers(each) and not matches(each.path, self._allowed)]
 
-    def _forbids(self, change: Change) -> bool:
-        if change.mode == GITLINK or _matches(change.path, self._patterns):
+    def covers(self, change: Change) -> bool:
+        if change.mode == GITLINK or matches(change.path, self._patterns):
             return True
         if change.old and change.path in self._scripts:
             return True
@@ -137,7 +137,7 @@ def changed_tests(changes: Iterable[Change]) -> list[str]:
     return [each.path for each in changes if _TEST_FILE.search(each.path) and (each.old or "conftest.py" in each.path)]
 
 
-def _matches(path: str, patterns: Iterable[str]) -> bool:
+def matches(path: str, patterns: Iterable[str]) -> bool:
     """A pattern also covers what is below it. Case is ignored, as the user's file system may ignore it."""
     path = f"{path.casefold()}/"
     tops = (pattern.casefold().removeprefix("./").strip("/") for pattern in patterns)

@@ -6,40 +6,45 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from chalk.sdk import Runner, UsageError
+from chalk.sdk import Runner, Settings, UsageError
 from chalk_git.bundles import changes_between
 from chalk_git.repository import BranchMoved, CheckoutInUse, uncommitted
 from chalk_tickets.course import Course
-from chalk_tickets.detention import Cause
+from chalk_tickets.detention import Cause, find_fix
 from chalk_tickets.evidence import Evidence
 from chalk_tickets.protection import changed_tests
-from chalk_tickets.ticket import Ticket
+from chalk_tickets.tampering import refuse_students_rubric
+from chalk_tickets.ticket import DETENTIONS, Ticket
 
 STOP_SIGNAL = signal.SIGUSR1
 """Tells a queue to look for its tickets' stop files."""
 
 
-def admit(ticket: Ticket) -> None:
+def admit(ticket: Ticket, settings: Settings) -> None:
     """Refuse a ticket that cannot start. One whose spec is committed here, but has no branch yet, gets it."""
     repository = ticket.repository
     tip, worktree = repository.locate(ticket.branch)
     if not tip and repository.git.ask("cat-file", "-e", f"HEAD:{ticket.spec_path}") is not None:
         repository.create_branch(ticket.branch, "HEAD")
         ticket.update(base_branch=repository.current_branch())
-    record = ticket.record
-    if (
-        record.detention
-        and tip == record.detained_from
-        and repository.locate(record.detention)[0] not in (None, tip, record.detained_work)
-    ):
+    if repository.locate(obstacle := DETENTIONS.rstrip("/"))[0]:
         raise UsageError(
-            f"{record.detention} has a fix of yours, which this run would leave out. "
-            f"Take it with `chalk office-hours {ticket.name} -m NOTE`, or delete that branch."
+            f"Rename your branch `{obstacle}`. While it exists, git can make no {DETENTIONS}... for stuck work."
         )
+    record = ticket.record
+    if record.detention and tip == record.detained_from:
+        branch, fixed, _ = find_fix(ticket)
+        if fixed not in (None, tip, record.detained_work):
+            raise UsageError(
+                f"{branch} has a fix of yours, which this run would leave out. "
+                f"Take it with `chalk office-hours {ticket.name} -m NOTE`, or delete that branch."
+            )
+    tip = tip or ticket.tip()
+    refuse_students_rubric(ticket, settings, ticket.branch, tip)
     changed = uncommitted(worktree) if worktree else []
     if ticket.spec_path in changed:
         raise UsageError(f"{ticket.spec_path} has changes that are not committed. Commit them first.")
-    if not ticket.spec(tip or ticket.tip()).checkpoints:
+    if not ticket.spec(tip).checkpoints:
         raise UsageError(f"{ticket.spec_path} has no checkpoint. Commit a line such as `- [ ] Parse the header`.")
     if changed:
         ticket.say(f"warning: {worktree} has uncommitted changes. While it does, work can only go to detention.")

@@ -14,6 +14,7 @@ from chalk_tickets.ledger import Ledger
 from chalk_tickets.spec import Spec
 
 BRANCHES, DETENTIONS = "chalk/", "detention/"
+UNPASSED = "Work in detention, which has not passed"
 _TRAILER = "Chalk-Ticket"
 _NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][\w.-]{0,79}(?<!\.)(?<!\.lock)", re.ASCII)
 _LOOK_BACK = 500  # commits, so that a long history costs nothing
@@ -21,9 +22,18 @@ _MAX_SUBJECT = 100
 
 
 @dataclass(frozen=True)
+class Commit:
+    id: str
+    parents: list[str]
+    ticket: str
+    """Whose student made it. Empty for a person's."""
+    has_passed: bool
+
+
+@dataclass(frozen=True)
 class History:
     fork: str
-    """The commit before the student's first."""
+    """What the ticket's work is compared with: the commit before the student's first, or the last one merged in."""
     by_person: str
     """The newest commit that a person made."""
     is_pristine: bool
@@ -41,6 +51,20 @@ class Tickets:
     def all(self) -> list["Ticket"]:
         names = self.repository.git("for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{BRANCHES}")
         return [Ticket(self, name) for name in names.split() if _NAME.fullmatch(name)]
+
+    def log(self, *tips: str) -> list[Commit]:
+        """The latest commits, children first."""
+        form = f"--format=%H %P%x00%(trailers:key={_TRAILER},valueonly,separator=%x20)%x00%s"
+        text = self.repository.git(
+            "log", "--no-show-signature", "--ignore-missing", f"-{_LOOK_BACK}", form, *tips, "--"
+        )
+        commits = []
+        for line in filter(None, text.split("\n")):
+            ids, names, subject = line.split("\0", 2)
+            id, *parents = ids.split()
+            name = next(filter(_NAME.fullmatch, names.split()), "")
+            commits.append(Commit(id, parents, name, has_passed=bool(name) and UNPASSED not in subject))
+        return commits
 
     def checked_out(self) -> "Ticket | None":
         """The ticket whose branch, or one of whose detention branches, is checked out here."""
@@ -64,14 +88,14 @@ class Ticket:
         self.name = name = name.removeprefix(BRANCHES)
         if not _NAME.fullmatch(name):
             raise UsageError(f"{name!r} cannot name a ticket. Use letters, digits and dashes, as in PROJ-12.")
-        self._tickets, self.repository, self.ledger = tickets, tickets.repository, tickets.ledger
+        self.tickets, self.repository, self.ledger = tickets, tickets.repository, tickets.ledger
         self.branch, self.spec_path = BRANCHES + name, f"specs/{name}.md"
         self.journal, self.lock_file, self.stop_file = (tickets.folder / f"{name}.{x}" for x in ("log", "pid", "stop"))
         self.record = self.ledger.record(name)
 
     def tip(self) -> str:
         if not (commit := self.repository.locate(self.branch)[0]):
-            names = {each.name.casefold(): each.name for each in self._tickets.all()}
+            names = {each.name.casefold(): each.name for each in self.tickets.all()}
             near = [names[name] for name in difflib.get_close_matches(self.name.casefold(), names, n=1, cutoff=0.8)]
             advice = f"Did you mean {near[0]}? If not, make" if near else "Make"
             raise UsageError(f"There is no branch {self.branch}. {advice} it with `chalk ticket new {self.name}`.")
@@ -84,20 +108,21 @@ class Ticket:
             raise UsageError(f"{self.branch} has no {self.spec_path}. Commit the spec there.") from None
 
     def history(self, tip: str) -> History:
-        form = f"--format=%H %P%x09%(trailers:key={_TRAILER},valueonly,separator=%x20)"
-        parents: dict[str, list[str]] = {}
-        students: dict[str, list[str]] = {}
-        for line in self.repository.git("log", "--no-show-signature", f"-{_LOOK_BACK}", form, tip, "--").split("\n"):
-            ids, _, tickets = line.partition("\t")
-            commit, *parents[commit] = ids.split()
-            students[commit] = tickets.split()
+        students = {each.id: each for each in self.tickets.log(tip) if each.ticket and each.parents}
         by_person = tip
-        while students.get(by_person) and parents[by_person]:
-            by_person = parents[by_person][0]
-        own = [parents[commit][0] for commit, names in students.items() if self.name in names and parents[commit]]
-        fork = own[-1] if own else tip
-        is_stacked = self.record.base_branch.startswith((BRANCHES, DETENTIONS))
-        return History(fork, by_person, is_pristine=(not own or by_person == fork) and not is_stacked)
+        while by_person in students:
+            by_person = students[by_person].parents[0]
+        own = [each for each in students.values() if each.ticket == self.name]
+        below = next((each for each in students.values() if each.ticket != self.name), None)
+        is_stacked = self.record.base_branch.startswith((BRANCHES, DETENTIONS)) or (below and not below.has_passed)
+        is_pristine = (not own or by_person == own[-1].parents[0]) and not is_stacked
+        return History(self._fork(own[-1], tip) if own else tip, by_person, is_pristine)
+
+    def _fork(self, first: Commit, tip: str) -> str:
+        repository = self.repository
+        merge = repository.git("rev-list", "-1", "--merges", "--first-parent", "--parents", f"{first.id}..{tip}", "--")
+        merged = merge.rpartition(" ")[2]
+        return merged if merged and not repository.descends(merged, first.id) else first.parents[0]
 
     def has_students_work(self, since: str, tip: str) -> bool:
         return bool(self.repository.git("rev-list", "-1", f"--grep=^{_TRAILER}: ", f"{since}..{tip}", "--"))

@@ -8,9 +8,19 @@ printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
 git clone --quiet --shared --template= --branch "$1" \
   --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git /work/repo
 
+[[ ${FOR_EDITS-} ]] || exit 0
+cd /work/repo
+
 # git reads again, at every command, each file that is as new as the index. Older ones it takes on trust.
 if [[ ${BACKDATE-} ]] && command -v xargs >/dev/null; then
-  cd /work/repo
   git ls-files -z | xargs -0r touch -hcd "@$((EPOCHSECONDS - 1))" --
-  git update-index -q --refresh
+fi
+
+# A file whose CRLFs were committed before an attribute forbade them would pass for the student's edit.
+if ! git update-index --refresh >/dev/null; then
+  mkdir -p .git/info
+  LC_ALL=C
+  git ls-files -z --modified | while IFS= read -rd '' path; do
+    echo "/${path//[^A-Za-z0-9._\/-]/?} -text"
+  done >.git/info/attributes
 fi

@@ -8,8 +8,8 @@ import typer
 from chalk import cli
 from chalk.sdk import UsageError
 from chalk_git.git import GitError
-from chalk_tickets.choices import FILE
 from chalk_tickets.ledger import Record
+from chalk_tickets.protection import SETTINGS
 from chalk_tickets.spec import MAX_SPEC, Spec
 from chalk_tickets.ticket import Ticket, Tickets
 
@@ -43,9 +43,9 @@ def new(
     base = base or (other and other.record.base_branch) or repository.current_branch()
     if not (parent := repository.git.resolve(base or "HEAD")):
         raise UsageError(f"{base or 'HEAD'} has no commit. A ticket starts from one.")
-    is_loose = (repository.root / FILE).exists() and not repository.git.ask("ls-tree", parent, "--", FILE)
-    if is_loose and not repository.git.ask("check-ignore", FILE):  # an ignored one stays through every switch
-        raise UsageError(f"Commit {FILE} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
+    is_loose = (repository.root / SETTINGS).exists() and not repository.git.ask("ls-tree", parent, "--", SETTINGS)
+    if is_loose and not repository.git.ask("check-ignore", SETTINGS):  # an ignored one stays through every switch
+        raise UsageError(f"Commit {SETTINGS} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
     in_place = repository.root / ticket.spec_path
     if file and (checkpoints or title):
         raise UsageError("--file gives the whole spec, so it goes with no title and no -c.")

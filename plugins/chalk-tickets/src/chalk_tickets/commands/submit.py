@@ -51,7 +51,8 @@ def submit(
         raise UsageError(f"{program} is not on PATH. Install it and sign in, or name the other forge with --forge.")
     spec = ticket.spec(tip)
     title = printable(spec.title if spec.title.startswith(ticket.name) else f"{ticket.name}: {spec.title}")[:200]
-    body, base = printable(_describe(ticket, spec, tip)), base or ticket.record.base_branch
+    body = printable(_describe(ticket, spec, tip))
+    base = base or ticket.record.base_branch.removeprefix(f"{remote}/")  # a forge knows no `origin/main`
     if is_gitlab:
         words = [f"--description={body}", "--yes"]
         create = ["mr", "create", f"--source-branch={ticket.branch}", *([f"--target-branch={base}"] if base else [])]
