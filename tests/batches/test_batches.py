@@ -32,6 +32,11 @@ def row(output, name):
     return next(line.split() for line in output.splitlines() if line.startswith(f"{name} "))
 
 
+def test_the_table_keeps_a_datasets_own_order(project):
+    names = [line.split()[0] for line in project.task(ROWS % (11, "1")).chalk("run").stdout.splitlines() if "/" in line]
+    assert names[:11] == [f"example/{n}" for n in range(11)]
+
+
 def test_the_table_and_resuming_its_errors(project):
     project.task(ROWS % (3, "[0, 1, None][self.row['id']]"))
     done = project.chalk("run", "-n", 2, status=1)

@@ -74,6 +74,7 @@ def test_bad_usage(project, words, message):
         ("import chalk.extras", "install chalk-extras"),
         ("limits = {'secs': 1}", "Did you mean 'seconds'?"),
         ("limits = Limits(judge_seconds=None)", "limits.judge_seconds must be a number"),
+        ("image = {'bytes': 'AAAA'}", "`image` must be text"),
         ("def tools(self): return []", "@property"),
         ("student_data = 'nowhere'", "no such folder"),
         ("student_data = '.'", "must not see"),

@@ -114,6 +114,11 @@ def test_a_row_overrides_limits_and_the_working_directory(local, project):
     assert events(result, "message")[-1]["text"] == "/app/src"
 
 
+def test_resources_may_be_worked_out_as_floats(classroom, project):
+    project.task("resources = Resources(memory_mb=1.5 * 1024, disk_mb=1e2, processes=1e2)")
+    assert classroom.run(project).score == 1
+
+
 def test_a_failing_setup_is_an_error_that_names_its_line(local, project):
     result = local.run(project.task("def setup(self): print('so far'); 1 / 0"))
     assert result.score is None

@@ -40,10 +40,12 @@ class Report:
     def _done(self) -> int:
         return self.all.scored + self.all.errors
 
+    def _row_of(self, task: str) -> str:
+        return task if len(self._batch.tasks) <= _MAX_ROWS else task.partition("/")[0]
+
     def _add(self, result: Result) -> None:
-        row = result.task if len(self._batch.tasks) <= _MAX_ROWS else result.task.partition("/")[0]
         self.all.add(result)
-        self._by_row[row].add(result)
+        self._by_row[self._row_of(result.task)].add(result)
 
     async def follow(self, at_once: int | None) -> None:
         if self._live:
@@ -84,7 +86,8 @@ class Report:
             return
         # The largest k that leaves no task out.
         ks = sorted({1, min(map(len, self.all.scores.values()), default=1)})
-        rows = sorted(self._by_row.items()) if len(self._by_row) <= _MAX_ROWS else []
+        names = dict.fromkeys(self._row_of(task.id) for task in self._batch.tasks)
+        rows = [(name, self._by_row[name]) for name in names if name in self._by_row and len(names) <= _MAX_ROWS]
         rows += [("all", self.all)] if len(rows) != 1 else []
         lines: list[list[object]] = [
             ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost"]

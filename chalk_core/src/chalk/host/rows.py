@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import reprlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,6 +45,11 @@ def wishes_of(task_class: type[Task], row: dict[str, Any], root: Path, catalog: 
         raise UsageError("`id` must be text.")
     if isinstance(task.tools, str) or callable(task.tools):
         raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
+    for name in ("system_prompt", "image"):
+        if not isinstance(wish(name), str | None):
+            raise UsageError(
+                f"`{name}` must be text, not {reprlib.repr(wish(name))}. A row's key of that name sets it."
+            )
     if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
         raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
     repo = _build(Repo, wish("repo")) if wish("repo") else None

@@ -1,5 +1,6 @@
 """From the settings and a job's wishes to what a backend starts."""
 
+import math
 import os
 from pathlib import Path
 
@@ -15,16 +16,16 @@ _MB = 1 << 20
 
 
 def quota_for(resources: Resources, settings: Settings) -> Quota:
-    memory = (resources.memory_mb or settings.memory_mb) * _MB
-    disk = resources.disk_mb * _MB if resources.disk_mb else parse_size(settings.tmpfs_size)
+    memory = math.ceil(resources.memory_mb or settings.memory_mb) * _MB
+    disk = math.ceil(resources.disk_mb) * _MB if resources.disk_mb else parse_size(settings.tmpfs_size)
     if resources.memory_mb and not resources.disk_mb:
         disk = min(disk, memory)
     return Quota(
         cpus=resources.cpus or min(settings.cpus, os.cpu_count() or 1),
         memory=memory + disk,  # files on a RAM disk count as memory, and a full disk must not kill anything
         disk=disk,
-        processes=resources.processes or settings.processes,
-        gpus=resources.gpus,
+        processes=math.ceil(resources.processes or settings.processes),
+        gpus=math.ceil(resources.gpus),
     )
 
 
