@@ -89,6 +89,7 @@ class Sandbox:
         if self._removal is None:
             self._heartbeat.cancel()
             self.channel.close("The sandbox was removed.")
+            self.serving.cancel()  # the reader is the backend's again
             self._removal = asyncio.create_task(self._box.remove())
         return await asyncio.shield(self._removal)
 

@@ -204,6 +204,20 @@ class Isolation(_Fixtures):
         assert "No space left" in student.bash("echo 42 > answer.txt; head -c 64M /dev/zero > big")
         assert student.score() == 1
 
+    def test_the_disk_limit_holds_outside_the_ram_disks(self, room: Classroom, work: Project) -> None:
+        work.task("resources = Resources(disk_mb=16)\ndef setup(self): os.system('mkdir -m 777 /opt/open')")
+        student = room.seat(work)
+        # A backend that measures the writes, and cannot refuse them, gets time to end the sandbox.
+        assert "kept" not in student.bash("head -c 64M /dev/zero > /opt/open/big && sleep 60 && echo kept")
+        assert student.score() == 0
+
+    def test_a_proctor_that_runs_out_of_memory_is_a_zero(self, room: Classroom, work: Project) -> None:
+        work.task("""
+            resources = Resources(memory_mb=200, disk_mb=16)
+            def judge(self, attempt): return not b"x" * 600_000_000  # as if it read a huge answer
+        """)
+        assert room.run(work, retries=0).score == 0
+
     def test_memory_is_limited_and_the_run_is_still_graded(self, room: Classroom, work: Project) -> None:
         student = room.seat(work.task("resources = Resources(memory_mb=200, disk_mb=16)"))
         hog = "/.chalk/python/bin/python -c 'print(len(b\"x\" * 600_000_000))'"  # bounded, should no limit hold
