@@ -3,6 +3,7 @@
 A backend starts it with the runtime's command, or calls `main` in a process that it forked itself.
 """
 
+import asyncio
 import contextlib
 import importlib
 
@@ -21,15 +22,16 @@ def preload(tools: dict[str, str] | None = None) -> None:
 
     With `tools` (name to `module:attribute`), the MCP server is made ready for them too.
     """
+    import chalk.author.store
     import chalk.proctor.lifetime
     import chalk.subprocess  # noqa: F401
 
     if tools is not None:
-        from chalk.proctor.mcp import rehearse
+        from chalk.proctor.rehearsal import rehearse
 
         with contextlib.suppress(ImportError):
             importlib.import_module("chalk.judges")
 
         # A tool that is broken fails again in the runs that use it, which report why.
         with contextlib.suppress(ChalkError):
-            rehearse(tools)
+            asyncio.run(rehearse(tools))

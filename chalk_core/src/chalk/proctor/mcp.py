@@ -14,7 +14,7 @@ from typing import Any
 from chalk.author import imports, rules
 from chalk.proctor.calls import Calls
 from chalk.proctor.student import seat
-from chalk.shared.channel import MAX_CONNECTIONS, MAX_MESSAGE, Channel, Stream
+from chalk.shared.channel import MAX_CONNECTIONS, MAX_MESSAGE, Stream
 from chalk.shared.errors import Fault, describe
 
 os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # type checks of fastmcp's own calls, which take 70 ms to set up
@@ -159,27 +159,3 @@ class _Transport:
 
     async def aclose(self) -> None:
         pass
-
-
-def rehearse(targets: Mapping[str, str]) -> None:
-    """Hold one conversation with the tools switched off, which fills the caches of fastmcp and pydantic."""
-    from chalk.shared.mcp import ToolClient
-
-    async def converse() -> None:
-        server = ToolServer(targets, Calls())
-        seat.turn_is_over = True
-        channels = [
-            Channel(*await asyncio.open_connection(sock=end), host=not index)
-            for index, end in enumerate(socket.socketpair())
-        ]
-        channels[1].handlers["mcp"] = server.serve
-        serving = [asyncio.create_task(channel.serve()) for channel in channels]
-        client = await ToolClient.connect(await channels[0].open("mcp"))
-        for tool in await client.list_tools():
-            await client.call(tool["name"], dict.fromkeys(tool["inputSchema"].get("required", ()), "1"))
-        channels[0].close("The rehearsal is over.")
-        await asyncio.wait(serving)
-        del ToolServer.current
-        seat.turn_is_over = False
-
-    asyncio.run(converse())
