@@ -17,6 +17,9 @@ class ChalkError(Exception):
 
     exit_code = Exit.FAULT
 
+    def __str__(self) -> str:
+        return " ".join(map(str, self.args))
+
 
 class UsageError(ChalkError):
     """The user asked for something that does not exist or makes no sense."""
