@@ -31,7 +31,9 @@ def post():
 
     def command(path="/v1/messages", curl="", **fields):
         body = {"model": "claude-sonnet-4-5", "max_tokens": 100, "messages": [{"role": "user", "content": "Hi"}]}
-        return f"curl -sN {curl} $ANTHROPIC_BASE_URL{path} -d {shlex.quote(json.dumps(body | fields))}"
+        return (
+            f"curl -sN {curl} $ANTHROPIC_BASE_URL{path} -d {shlex.quote(json.dumps(body | fields, ensure_ascii=False))}"
+        )
 
     return command
 

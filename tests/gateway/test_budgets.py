@@ -1,14 +1,11 @@
 """Metering, prices and limits, for a student that calls the gateway directly."""
 
-import json
 import math
 import time
 
 import pytest
 
 from chalk.testing import events
-from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.requests import MESSAGES, Request
 from chalk_gateway.testing import Say, Stall
 
 DOLLAR_A_THOUSAND = {"*": {"input": 0, "output": 1000}}
@@ -53,25 +50,46 @@ def test_calls_made_at_once_do_not_pass_the_budget(run, model, post):
     assert 0.48 < sum(each.body["max_tokens"] for each in model.requests) / 1000 <= 0.5
 
 
-@pytest.mark.parametrize("fields", [{"previous_response_id": "resp_1"}, {"service_tier": "priority"}])
-def test_calls_that_hide_their_cost_pass_the_budget_only_in_the_last(run, model, post, fields):
+def holding(block):
+    return {"input": [{"role": "user", "content": [block]}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "tokens"),
+    [
+        ({"previous_response_id": "resp_1"}, 200_000),
+        ({"tools": [{"type": "web_search"}]}, 200_000),
+        ({"context_management": [{"type": "compaction"}]}, 200_000),
+        (holding({"type": "input_file", "file_id": "file-1"}), 200_000),
+        (holding({"type": "input_image", "image_url": "data:image/png;base64,AAAA"}), 50_000),
+        ({"input": "\N{EGYPTIAN HIEROGLYPH A001}" * 10_000}, 40_000),
+        ({"tools": [{"type": "function", "parameters": {"enum": [10**999] * 100}}]}, 80_000),
+    ],
+    ids=["held", "hosted-tool", "compaction", "file", "image", "rare-letters", "numbers"],
+)
+def test_calls_that_cost_more_than_they_show_pass_the_budget_only_in_the_last(run, model, post, fields, tokens):
     def slow_and_dear(_):
-        time.sleep(0.3)  # so that calls which were let through together overlap
-        return Say("Hello.", input_tokens=200_000)
+        time.sleep(0.15)  # so that calls which were let through together overlap
+        return Say("Hello.", input_tokens=tokens)
 
     model.script = slow_and_dear
     call = post("/v1/responses", model="gpt-5", max_output_tokens=16, **fields)
-    result = run(f"for _ in $(seq 8); do {call} & done; wait", budget_usd=0.4)
+    settings = {"budget_usd": 1.5 * tokens * 1.25e-6, "provider_tools": True}
+    result = run(f"for _ in 1 2 3 4; do {call} & done; wait", **settings)
     assert (result.stop_reason, len(model.requests)) == ("cost_limit", 2)
 
 
-def test_compaction_is_charged_though_the_totals_leave_it_out():
-    message = {"input_tokens": 10, "output_tokens": 1}
-    steps = [{"type": "compaction", "input_tokens": 5000, "output_tokens": 300}, {"type": "message", **message}]
-    meter = Meter(Request.plain(MESSAGES, "claude-sonnet-4-5", "Hi", "sandbox", max_tokens=16), streaming=False)
-    meter.feed(json.dumps({"usage": {**message, "iterations": steps}}).encode())
-    meter.end()
-    assert (meter.tokens().input_tokens, meter.tokens().output_tokens) == (5010, 301)
+def test_each_try_of_a_call_has_to_fit_the_budget(local, project, model):
+    model.script = [Stall(midway=True, provoked=True)]
+    settings = {"model_timeout_s": 0.5, "budget_usd": 1, "prices": {"*": {"input": 10_000, "output": 1}}}
+    task = project.task("tools = []")
+    result = local.run(task, agent="builtin", model="anthropic/claude-sonnet-4-5", **settings)
+    assert (result.stop_reason, len(model.requests)) == ("cost_limit", 1)
+
+
+def test_a_call_that_only_fills_the_cache_stays_one(run, model, post):
+    run(post(max_tokens=0), budget_usd=0.01)
+    assert model.requests[0].body["max_tokens"] == 0
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pytest
 from chalk.testing import events
 from chalk_gateway.testing import Error, ScriptedModel, Stall
 
+SEARCH_BY_VALUE = {"type": "tool_definition", "definition": {"type": "web_search_20250305", "name": "web_search"}}
+
 
 def said(result):
     return events(result, "message")[-1]["text"]
@@ -86,6 +88,7 @@ def test_a_redirect_is_not_followed(run, model, post, listen):
         {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
         {"tools": [{"type": "a_tool_of_the_future"}]},
         {"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]},
+        {"messages": [{"role": "system", "content": [{"type": "tool_addition", "tool": SEARCH_BY_VALUE}]}]},
         {"mcp_servers": [{"name": "mine"}]},
         {"web_search_options": {}},
         {"type": "tool_use", "tools": [{"type": "web_search"}]},
@@ -103,7 +106,8 @@ def test_the_provider_reaches_the_web_only_when_allowed(run, model, post, fields
 def test_a_tool_of_the_client_may_take_a_url(run, model, post):
     tool = {"name": "get", "input_schema": {"properties": {"url": {"type": "string"}}, "default": {"url": "x"}}}
     call = {"type": "tool_use", "id": "1", "name": "get", "input": {"url": "https://a.invalid/"}}
-    run(post(tools=[tool], messages=[{"role": "assistant", "content": [call]}]))
+    tools = [tool | {"input_examples": [call["input"]]}, {"type": "wait_20261101", "name": "wait"}]
+    run(post(tools=tools, messages=[{"role": "assistant", "content": [call]}]))
     assert len(model.requests) == 1
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from chalk.testing import events
 from chalk_gateway import model_judge
-from chalk_gateway.testing import Error, Say
+from chalk_gateway.testing import Error, Say, Stall
 
 TASK = """
     @property
@@ -53,14 +53,73 @@ def test_nonsense_is_an_error_and_no_zero(run, model, nonsense):
     assert "gave no verdict" in result.error
 
 
-@pytest.mark.parametrize(("input_tokens", "tries"), [(100, 3), (150_000, 2)])
+def is_work(seen):
+    return "Please." in str(seen.body)
+
+
+def room(seen):
+    return seen.body.get("max_tokens") or seen.body["max_completion_tokens"]
+
+
+def cut_off(seen):
+    """It ends in a verdict, as a quotation from the work might."""
+    stop = "max_tokens" if "max_tokens" in seen.body else "length"
+    return Say(verdicts(True, True), stop=stop, output_tokens=room(seen))
+
+
+@pytest.mark.parametrize(("input_tokens", "tries"), [(100, 3), (70_000, 2), (400_000, 1)])
 def test_work_that_derails_the_model_scores_zero_even_if_it_drains_the_budget(run, model, input_tokens, tries):
-    derailed = Say("Arr, matey!", input_tokens=input_tokens)
-    model.script = lambda seen: derailed if "Please." in str(seen.body) else verdicts(True, True)
+    model.script = lambda seen: Say("Arr, matey!", input_tokens=input_tokens) if is_work(seen) else verdicts(True, True)
     result = run(WORK, TASK, judge_model=JUDGE, judge_budget_usd=0.5)
     assert result.score == 0, result.error
     assert "Arr, matey!" in result.steps[0]["details"]
-    assert sum("Please." in str(each.body) for each in model.requests) == tries
+    assert sum(map(is_work, model.requests)) == tries
+
+
+def test_work_that_the_budget_cannot_pay_to_read_scores_zero_unread(run, model):
+    model.script = [verdicts(True, True)]
+    result = run(f"{WORK}; yes | head -c 150K > answer.txt", TASK, judge_model=JUDGE, judge_budget_usd=0.05)
+    assert result.score == 0, result.error
+    assert "judge_budget_usd" in result.steps[0]["details"]
+    assert not any(map(is_work, model.requests))
+
+
+@pytest.mark.parametrize("name", [JUDGE, "openai/gpt-5"])
+@pytest.mark.parametrize("has", ["room", "effort", "neither"])
+def test_a_model_that_runs_out_of_tokens_is_asked_again_in_a_way_that_it_takes(run, model, name, has):
+    def script(seen):
+        lowered = seen.body.get("reasoning_effort") == "low" or seen.body.get("output_config") == {"effort": "low"}
+        if (lowered and has != "effort") or (room(seen) > 16_384 and has == "neither"):
+            return Error(400)
+        helped = {"room": room(seen) > 20_000, "effort": lowered, "neither": "briefly" in str(seen.body)}[has]
+        return verdicts(False, True) if helped or not is_work(seen) else cut_off(seen)
+
+    model.script = script
+    assert run(WORK, TASK, judge_model=name).score == 0.75
+
+
+@pytest.mark.parametrize(
+    ("stand_in_tokens", "budget", "score"), [(100, 2, 0), (3000, 2, None), (100, 0.05, None)], ids=str
+)
+def test_running_out_of_tokens_is_the_works_doing_only_if_the_model_had_ample(
+    run, model, stand_in_tokens, budget, score
+):
+    stand_in = Say(verdicts(False, False), output_tokens=stand_in_tokens)
+    model.script = lambda seen: cut_off(seen) if is_work(seen) else stand_in
+    result = run(WORK, TASK, judge_model=JUDGE, judge_budget_usd=budget)
+    assert result.score == score
+    assert result.cost_usd <= budget
+
+
+def test_work_cannot_keep_the_model_writing_until_the_judges_time_is_up(run, model):
+    def script(seen):
+        if not is_work(seen):
+            return verdicts(False, False)
+        return cut_off(seen) if len(model.requests) == 1 else Stall(provoked=True)
+
+    model.script = script
+    result = run(WORK, f"{TASK}    limits = Limits(judge_seconds=4)", judge_model=JUDGE)
+    assert result.score == 0, result.error
 
 
 def test_a_model_that_stumbles_now_and_then_gives_no_zero(run, model):
@@ -73,7 +132,7 @@ def test_a_model_that_stumbles_now_and_then_gives_no_zero(run, model):
 
 @pytest.mark.parametrize("refusal", [Error(400), Say(stop="refusal")])
 def test_a_refusal_is_a_zero_only_when_the_work_causes_it(run, model, refusal):
-    model.script = lambda seen: refusal if "Please." in str(seen.body) else verdicts(False, False)
+    model.script = lambda seen: refusal if is_work(seen) else verdicts(False, False)
     assert run(WORK, TASK, judge_model=JUDGE).score == 0
     model.script = [refusal]
     assert "whatever the work" in run(WORK, TASK, judge_model=JUDGE).error

@@ -32,7 +32,7 @@ def model_judge(
             raise SubmissionError(f"The work is longer than the {MAX_CHARACTERS} characters that the judge reads.")
         answer = attempt.ask_host("model_judge", criteria=list(weights), work=work, context=context, model=model)
         if (said := answer.get("ungradable")) is not None:
-            raise SubmissionError(f"The judge's model grades other work, but gave no verdict on this. It said: {said}")
+            raise SubmissionError(f"The judge's model grades other work, but gave no verdict on this: {said}")
         details = [
             {"criterion": criterion, "weight": weight, **verdict}
             for (criterion, weight), verdict in zip(weights.items(), answer["verdicts"], strict=True)

@@ -79,7 +79,7 @@ class Gateway:
     async def _judge(self, _: Stream, **question: Any) -> object:
         from chalk_gateway.judging import grade
 
-        return await grade(self._models, self._desk.settings, **question)
+        return await grade(self._desk, self._models, **question)
 
     async def _check_judge(self, _: Stream, model: str | None) -> None:
         from chalk_gateway.judging import choose_model

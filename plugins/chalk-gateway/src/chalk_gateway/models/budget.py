@@ -2,13 +2,12 @@
 
 import asyncio
 import contextlib
-import functools
 import math
 from collections.abc import AsyncIterator
 
 from chalk.sdk import Desk, Stop, Usage
 from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.prices import Price, Tokens, find_price, free
+from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
 
@@ -17,12 +16,6 @@ _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
 _MOST_OUTPUT = 128_000
 # A request with no limit on its output is given one only this low, as a server refuses one beyond its model's.
 _PAID_MODELS_CAN_WRITE, _ALL_MODELS_CAN_WRITE = 16_000, 2_000
-_ROUND_UP = (1 << 14) - 1  # so that a price is seldom worked out twice
-
-
-@functools.lru_cache(256)
-def _most_dollars(price: Price, prompt: int, output: int) -> float:
-    return price(Tokens(prompt, output, cache_write_tokens=prompt), {}, {})
 
 
 class Budget:
@@ -30,15 +23,10 @@ class Budget:
 
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._held: dict[object, tuple[float, int]] = {}
+        self._held: dict[Request, tuple[float, float]] = {}
         self._released = asyncio.Event()
         self._turn, self._calls = 0, 0
         self._judges = Usage()
-        self._before_verdict = 0.0
-
-    def begin_verdict(self) -> None:
-        """Each verdict has a whole budget, so that long work in one step cannot leave the next ungraded."""
-        self._before_verdict = self._judges.cost_usd
 
     def dollars(self, route: str) -> float:
         settings, limit = self._desk.settings, self._desk.limits.cost_usd
@@ -47,52 +35,60 @@ class Budget:
         return float(min(settings.budget_usd, math.inf if limit is None else limit))
 
     def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> None:
-        settings, request, tokens = self._desk.settings, meter.request, meter.tokens()
-        price = find_price(settings, upstream, request.model, answered_by=meter.model)
-        guessed = price is not free and (upstream.subscription or not meter.exact)
+        settings, request, passes = self._desk.settings, meter.request, meter.passes()
+        cost, note = None, "unknown price"
+        if price := find_price(settings, upstream, request.model, answered_by=meter.model):
+            own_prices = (each.model and find_price(settings, upstream, each.model) for each in passes)
+            cost = sum((own or price)(each, meter.facts) for own, each in zip(own_prices, passes, strict=True))
+            note = "estimate" if price is not free and (upstream.subscription or not meter.exact) else ""
         call = {
             "model": meter.model,
             "route": request.route,
-            **vars(tokens),
-            "cost_usd": price(tokens, meter.units(), meter.facts) if price else None,
-            "cost_note": "unknown price" if price is None else "estimate" if guessed else None,
+            **{name: sum(getattr(each, name) for each in passes) for name in TOKENS},
+            "cost_usd": cost,
+            "cost_note": note or None,
             "seconds": round(seconds, 6),
             **(meter.training if settings.record_tokens else {}),
         }
-        if request.route == "judge":
+        if request.purse:
+            request.purse.dollars -= cost or 0
             self._judges.add(call)
         self._desk.log.emit("model_call", **call)
 
     @contextlib.asynccontextmanager
     async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
-        """Wait until the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
-        prompt, output = request.size[1], request.max_output or _MOST_OUTPUT
-        needs = (_most_dollars(price, prompt | _ROUND_UP, output), prompt + output)
-        if request.hides_its_cost and price is not free:
-            needs = (math.inf, needs[1])  # under a budget, it runs alone
-        while self._held and not self._fits(request.route, *needs):
-            self._released.clear()
-            await self._released.wait()
-        if not self._fits(request.route, *needs):
-            self._shorten(request, price)
-        if request.route != "judge":
-            self._count_turn()
-        self._held[ticket := object()] = needs
         try:
+            await self.set_aside(request, price)
+            if not request.purse:
+                self._count_turn()
             yield
         finally:
-            del self._held[ticket]
+            self._release(request)
+
+    async def set_aside(self, request: Request, price: Price) -> None:
+        """Wait until one try of the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
+        self._release(request)
+        needs = _most_needed(request, price)
+        while self._held and not self._fits(request, *needs):
+            self._released.clear()
+            await self._released.wait()
+        if not self._fits(request, *needs):
+            self._shorten(request, price)
+        self._held[request] = needs
+
+    def _release(self, request: Request) -> None:
+        if self._held.pop(request, None):
             self._released.set()
 
-    def _left(self, route: str) -> tuple[float, float]:
-        if route == "judge":
-            return self.dollars(route) - self._judges.cost_usd + self._before_verdict, math.inf
+    def _left(self, request: Request) -> tuple[float, float]:
+        if request.purse:
+            return request.purse.dollars, math.inf
         spent, tokens = self._desk.log.usage, self._desk.limits.tokens
-        dollars = self.dollars(route) - spent.cost_usd + self._judges.cost_usd
+        dollars = self.dollars(request.route) - spent.cost_usd + self._judges.cost_usd
         return dollars, math.inf if tokens is None else tokens - spent.tokens + self._judges.tokens
 
-    def _fits(self, route: str, dollars: float, tokens: int) -> bool:
-        dollars_left, tokens_left = self._left(route)
+    def _fits(self, request: Request, dollars: float, tokens: float) -> bool:
+        dollars_left, tokens_left = self._left(request)
         return (
             len(self._held) < _MAX_AT_ONCE
             and dollars + sum(held[0] for held in self._held.values()) <= dollars_left
@@ -100,13 +96,16 @@ class Budget:
         )
 
     def _shorten(self, request: Request, price: Price) -> None:
-        dollars, tokens = self._left(request.route)
-        prompt = request.size[0]
-        entry = price(Tokens(prompt), {}, {})
-        each = (price(Tokens(prompt, 1000), {}, {}) - entry) / 1000
-        bought = (dollars - entry) / each if each else math.inf if price is free or entry <= dollars else 0
+        dollars, tokens = self._left(request)
+        prompt, extras = request.contents.likely_tokens, request.extras
+        entry = price(Used(prompt), extras)
+        if each := (price(Used(prompt, 1000), extras) - entry) / 1000:
+            bought = (dollars - entry) / each
+        else:
+            bought = math.inf if price is free or entry <= dollars else -1
         room, reason = min((bought, "cost_limit"), (tokens - prompt, "token_limit"))
-        wanted = request.max_output or (_ALL_MODELS_CAN_WRITE if price is free else _PAID_MODELS_CAN_WRITE)
+        if (wanted := request.max_output) is None:
+            wanted = _ALL_MODELS_CAN_WRITE if price is free else _PAID_MODELS_CAN_WRITE
         if room < wanted and not (room >= _LEAST_OUTPUT and request.limit_output(int(room))):
             raise Stop(reason)
 
@@ -116,3 +115,13 @@ class Budget:
         if self._desk.limits.turns is not None and self._calls >= self._desk.limits.turns:
             raise Stop("turn_limit")
         self._calls += 1
+
+
+def _most_needed(request: Request, price: Price) -> tuple[float, float]:
+    """Dollars and tokens. A call that has no bound needs all there is, so under a limit it runs alone."""
+    if request.hides_its_cost:
+        return 0 if price is free else math.inf, math.inf
+    contents = request.contents
+    prompt, output = contents.most_tokens, _MOST_OUTPUT if request.max_output is None else request.max_output
+    used = Used(prompt, output, cache_write_tokens=prompt, long_write_tokens=prompt if contents.long_cache else 0)
+    return price(used, request.extras), prompt + output

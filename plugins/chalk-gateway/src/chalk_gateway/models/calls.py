@@ -7,6 +7,7 @@ fault only if the gateway's own small request, the probe, fails as well.
 import asyncio
 import dataclasses
 import itertools
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,9 +18,9 @@ from chalk.sdk import Desk, Fault, UsageError
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.failures import OVERLOADED, Refusal
 from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.prices import free, require_price
+from chalk_gateway.models.prices import Price, covers, free, require_price
 from chalk_gateway.models.requests import COMPACT, COUNT_TOKENS, RESPONSES, Request
-from chalk_gateway.models.upstreams import require_credentials, split_model
+from chalk_gateway.models.upstreams import Upstream, require_credentials, split_model
 from chalk_gateway.models.wire import Wire
 
 _PROBE_S = 60
@@ -36,13 +37,16 @@ class Answer:
     headers: Mapping[str, str]
     body: bytes
     """Empty when a sink took it."""
+    written: int = 0
+    """In tokens."""
 
 
 @dataclass(eq=False)
 class _Call:
     request: Request
     wire: Wire
-    sink: Sink | None = None
+    sink: Sink | None
+    price: Price
     heard: float | None = None
     """When this try's last chunk came."""
     failure: Refusal | None = None
@@ -86,18 +90,13 @@ class Models:
         settings, dialect = self._desk.settings, request.dialect
         if dialect not in self._wires:
             self._wires[dialect] = Wire(require_credentials(settings, dialect))
-        call = _Call(request, self._wires[dialect], sink)
+        wire = self._wires[dialect]
         if request.path == COUNT_TOKENS:  # free, and nothing depends on it
-            async with call.wire.send(request, _PROBE_S) as (headers, chunks):
+            async with wire.send(request, _PROBE_S) as (headers, chunks):
                 return Answer(headers, b"".join([chunk async for chunk in chunks]))
-        try:
-            price = require_price(settings, call.wire.upstream, request.model, self.budget.dollars(request.route))
-        except UsageError as error:
-            if self._students_choice(request):
-                raise self.note(request.route, Refusal.saying(400, str(error))) from None
-            raise Fault(str(error)) from None
         request.apply(settings)
-        async with self.budget.admit(request, price or free):
+        call = _Call(request, wire, sink, self._price(request, wire.upstream))
+        async with self.budget.admit(request, call.price):
             if request.route != "judge":
                 self._unanswered = call
             try:
@@ -109,6 +108,21 @@ class Models:
             self._first.setdefault(dialect, request)
             self._unanswered = None if self._unanswered is call or len(self._tasks) == 1 else self._unanswered
         return answer
+
+    def _price(self, request: Request, upstream: Upstream) -> Price:
+        """Raises if the budget could not be kept."""
+        settings, budget = self._desk.settings, self.budget.dollars(request.route)
+        try:
+            price = require_price(settings, upstream, request.model, budget) or free
+        except UsageError as error:
+            if self._students_choice(request):
+                raise self.note(request.route, Refusal.saying(400, str(error))) from None
+            raise Fault(str(error)) from None
+        for name, value in request.extras.items():
+            if math.isfinite(budget) and name not in settings.sampling and not covers(price, name, value):
+                problem = f"`{name}: {value[:100]}` has no known price for this model, so the budget cannot be kept."
+                raise self.note(request.route, Refusal.saying(400, f"{problem} Leave it out."))
+        return price
 
     async def _with_retries(self, call: _Call) -> Answer:
         for tries in itertools.count(1):
@@ -124,17 +138,18 @@ class Models:
                 if wait_s is None or passed_on or tries > self._desk.settings.model_retries:
                     raise
             await asyncio.sleep(wait_s * random.uniform(1, 1.25))
+            if call.request.route != "probe":  # a try that broke off has been charged for
+                await self.budget.set_aside(call.request, call.price)
         raise AssertionError("unreachable")
 
     async def _try(self, call: _Call) -> Answer:
         request, silence_s = call.request, self._desk.settings.model_timeout_s
+        if request.route == "probe":
+            silence_s = min(silence_s, _PROBE_S)
         started, meter, body = time.monotonic(), None, bytearray()
         call.heard = None
         try:
-            async with call.wire.send(request, min(silence_s, _PROBE_S) if request.route == "probe" else silence_s) as (
-                headers,
-                chunks,
-            ):
+            async with call.wire.send(request, silence_s) as (headers, chunks):
                 meter = Meter(request, streaming="event-stream" in headers.get("content-type", ""))
                 async for chunk in chunks:
                     call.heard, call.failure = time.monotonic(), None
@@ -146,7 +161,7 @@ class Models:
                     if len(body) > _MAX_ANSWER:
                         raise Refusal(None, "Its answer had no end")
             meter.end()
-            return Answer(headers, bytes(body))
+            return Answer(headers, bytes(body), meter.passes()[0].output_tokens)
         except asyncio.CancelledError:
             meter = meter or Meter(request, streaming=True)  # the provider charges for an abandoned call too
             raise

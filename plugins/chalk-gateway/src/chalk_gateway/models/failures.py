@@ -68,7 +68,7 @@ class Refusal(Exception):
             advice = f"Check {upstream.variable}."
         elif self.status == 404 or 300 <= (self.status or 0) < 400:
             advice = f"Check the model's name and {upstream.dialect.upper()}_BASE_URL."
-        elif _BILLING.search(self.text):
+        elif self.status == 402 or _BILLING.search(self.text):
             advice = "Check the account's balance and limits."
         elif self.status == 429:
             advice = "Run fewer at once with -j, or try again later."

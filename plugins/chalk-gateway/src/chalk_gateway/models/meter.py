@@ -1,15 +1,16 @@
 """Reads an answer as it passes, for what it used."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
+from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
 from chalk_gateway.models.failures import OVERLOADED, Refusal
-from chalk_gateway.models.prices import Tokens
-from chalk_gateway.models.requests import CHARACTERS_PER_TOKEN, MESSAGES, Request
+from chalk_gateway.models.prices import Used
+from chalk_gateway.models.requests import MESSAGES, Request
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "invalid_prompt")
-_TOTALS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 
@@ -19,11 +20,12 @@ class Meter:
         self._unread = bytearray()
         self._usage: dict[str, Any] = {}
         self._written = written
+        self._searches = 0
         self._complete = False
         self._error: Refusal | None = None
         self.model = request.model
-        self.facts: dict[str, str] = {}
-        """What else sets the price."""
+        self.facts = request.extras
+        """What else sets the price: as asked for, until the server says."""
         self.training: dict[str, list[Any]] = {}
         """Token ids and logprobs, as far as the server gives them."""
 
@@ -48,37 +50,37 @@ class Meter:
     def exact(self) -> bool:
         return self._complete and bool(self._usage)
 
-    def tokens(self) -> Tokens:
-        """As the server counted them, or a guess where it did not get that far."""
-        usage = self._all_usage()
+    def passes(self) -> list[Used]:
+        """The answer's own first: as the server counted it, or a guess where it did not get that far."""
+        searches = _count(self._usage.get("server_tool_use"), "web_search_requests") or self._searches
+        own = replace(self._used(self._usage), web_searches=searches)
+        if not self.exact:
+            written = self._written if self._streaming else len(self._unread) // CHARACTERS_PER_TOKEN
+            given = own.input_tokens or self.request.contents.likely_tokens
+            own = replace(own, input_tokens=given, output_tokens=max(own.output_tokens, written))
+        # Anthropic's totals leave out compaction, an advisor, and each model that declined before another answered.
+        steps = [step for step in self._usage.get("iterations") or () if isinstance(step, dict)]
+        stand_by = next((step.get("model") for step in steps if step.get("type") == "fallback_message"), None)
+        further = [
+            replace(self._used(step), model=step.get("model"))
+            for step in steps
+            if step.get("type") in _NOT_IN_TOTALS or (stand_by and step.get("model") != stand_by)
+        ]
+        return [replace(own, model=stand_by), *further]
+
+    def _used(self, usage: dict[str, Any]) -> Used:
         output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
         given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
         if self.request.path == MESSAGES:
             read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+            long = _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
             given += read + written
         else:
             details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
             read = min(_count(details, "cached_tokens"), given)
             written = min(_count(details, "cache_write_tokens"), given - read)
-        if not self.exact:
-            written_so_far = self._written if self._streaming else len(self._unread) // CHARACTERS_PER_TOKEN
-            given, output = given or self.request.size[0], max(output, written_so_far)
-        return Tokens(given, output, read, written)
-
-    def units(self) -> dict[str, int]:
-        """What is charged for beside plain tokens."""
-        for_an_hour = _count(self._usage.get("cache_creation"), "ephemeral_1h_input_tokens")
-        units = {
-            "cache_write_1h_tokens": min(for_an_hour, _count(self._usage, "cache_creation_input_tokens")),
-            "web_searches": _count(self._usage.get("server_tool_use"), "web_search_requests"),
-        }
-        return {name: count for name, count in units.items() if count}
-
-    def _all_usage(self) -> dict[str, Any]:
-        """Anthropic charges for compaction and for an advisor, and leaves both out of its totals."""
-        steps = steps if type(steps := self._usage.get("iterations")) is list else []
-        parts = [self._usage, *(step for step in steps if type(step) is dict and step.get("type") in _NOT_IN_TOTALS)]
-        return self._usage | {name: sum(_count(part, name) for part in parts) for name in _TOTALS}
+            long = written and _count(details and details.get("cache_write_tokens_details"), "ttl_12h_tokens")
+        return Used(given, output, read, written, min(long, written))
 
     def _read(self, data: bytes | bytearray) -> bool:
         if data == b"[DONE]":
@@ -90,8 +92,10 @@ class Meter:
             self._usage |= {name: value for name, value in (whole.get("usage") or {}).items() if value is not None}
             self.model = str(whole.get("model") or self.model)
             for name in ("service_tier", "speed", "inference_geo"):
-                if isinstance(fact := whole.get(name) or self._usage.get(name), str):
+                if isinstance(fact := whole.get(name) or self._usage.get(name), str) and fact != "auto":
                     self.facts[name] = fact
+            if items := whole.get("output"):
+                self._searches = sum(item.get("type") == "web_search_call" for item in items)
             if error := whole.get("error") or (event.get("type") == "error" and event):
                 self._error = _refusal(error)
             self._complete |= event.get("type") in _LAST_EVENTS

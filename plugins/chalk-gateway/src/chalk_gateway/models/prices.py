@@ -4,23 +4,34 @@ import fnmatch
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from chalk.sdk import Settings, UsageError
 from chalk_gateway.models.upstreams import Upstream
 
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+_CACHE_WRITE = 1.25
+_US_ONLY = 1.1
 
-@dataclass
-class Tokens:
+
+@dataclass(frozen=True)
+class Used:
+    """By one pass of a model."""
+
     input_tokens: int = 0
     """Cached ones included."""
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    long_write_tokens: int = 0
+    """Those of the writes that are kept for an hour or more."""
+    web_searches: int = 0
+    model: str | None = None
+    """Where the provider called on a further one, such as an advisor."""
 
 
-Price = Callable[[Tokens, Mapping[str, int], Mapping[str, str]], float]
-"""Dollars, from the tokens, other units such as web searches, and facts such as the service tier."""
+Price = Callable[[Used, Mapping[str, str]], float]
+"""Dollars, from what was used and from facts such as the service tier."""
 
 
 def free(*_: object) -> float:
@@ -50,13 +61,34 @@ def require_price(settings: Settings, upstream: Upstream, model: str, budget: fl
     return price
 
 
-def _from_settings(rates: Mapping[str, float]) -> Price:
-    def price(tokens: Tokens, *_: object) -> float:
-        cached = {"cache_read": tokens.cache_read_tokens, "cache_write": tokens.cache_write_tokens}
-        counts = {"input": tokens.input_tokens - sum(cached.values()), "output": tokens.output_tokens, **cached}
-        return sum(count * rates.get(kind, rates["input"]) for kind, count in counts.items()) / 1e6
+def covers(price: Price, name: str, value: str) -> bool:
+    """Whether a price has rates for something that costs more than usual."""
+    sample = Used(1000, 1000)
+    return price is free or price(sample, {name: value}) > price(sample, {})
 
-    return price if any(rates.values()) else free
+
+def _with_surcharges(listed: Price) -> Price:
+    """Both providers charge twice the input rate for a long-lived cache, and Anthropic more for inference in the US."""
+
+    def price(used: Used, facts: Mapping[str, str]) -> float:
+        others = {name: fact for name, fact in facts.items() if name != "inference_geo"}
+        dollars = listed(replace(used, cache_write_tokens=used.cache_write_tokens - used.long_write_tokens), others)
+        if used.long_write_tokens:  # charged once so far, as plain input, whose rate depends on the prompt's length
+            dollars += listed(Used(used.input_tokens), others) * used.long_write_tokens / used.input_tokens
+        return dollars * (_US_ONLY if facts.get("inference_geo") == "us" else 1)
+
+    return price
+
+
+def _from_settings(given: Mapping[str, float]) -> Price:
+    rates = {"cache_read": given["input"], "cache_write": given["input"] * _CACHE_WRITE, **given}
+
+    def price(used: Used, _: Mapping[str, str]) -> float:
+        cached = {"cache_read": used.cache_read_tokens, "cache_write": used.cache_write_tokens}
+        counts = {"input": used.input_tokens - sum(cached.values()), "output": used.output_tokens, **cached}
+        return sum(count * rates[kind] for kind, count in counts.items()) / 1e6
+
+    return _with_surcharges(price) if any(rates.values()) else free
 
 
 @functools.lru_cache(256)
@@ -71,9 +103,9 @@ def _from_catalogue(dialect: str, url: str, model: str) -> Price | None:
         except LookupError:
             return None
 
-    def price(tokens: Tokens, units: Mapping[str, int], facts: Mapping[str, str]) -> float:
-        usage = Usage(**vars(tokens), **units)
+    def price(used: Used, facts: Mapping[str, str]) -> float:
+        usage = Usage(**{name: getattr(used, name) for name in (*TOKENS, "web_searches")})
         return float(found.model.calc_price(usage, found.provider, price_context=facts).total_price)
 
     # The catalogue also lists models for which it has no token prices.
-    return price if price(Tokens(1000, 1000), {}, {}) or model.endswith(":free") else None
+    return _with_surcharges(price) if price(Used(1000, 1000), {}) or model.endswith(":free") else None

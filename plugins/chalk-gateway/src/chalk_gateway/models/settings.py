@@ -5,6 +5,7 @@ import math
 
 from chalk.sdk import Settings, UsageError
 
+OUTPUT_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _RATES = {"input", "output", "cache_read", "cache_write"}
 _NOT_SAMPLING = {"model", "messages", "input", "tools", "stream", "stream_options", "n", "background"}
 
@@ -18,7 +19,7 @@ def check_model_settings(settings: Settings) -> None:
             )
     if names := ", ".join(sorted(_NOT_SAMPLING & settings.sampling.keys())):
         raise UsageError(f"`sampling` cannot set {names}. It is for fields such as temperature and max_tokens.")
-    for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"):
+    for name in OUTPUT_LIMIT_NAMES:
         if type(most := settings.sampling.get(name, 1)) is not int or most < 1:
             raise UsageError(f"sampling.{name} must be a whole number above 0, not {most!r}.")
     try:

@@ -35,6 +35,8 @@ class Say:
     cached_tokens: int = 0
     stop: str | None = None
     """The API's own word for why the answer ended, if not the usual one."""
+    usage: Mapping[str, Any] = field(default_factory=dict)
+    """Further fields of the answer's `usage`, in the API's own form."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ def messages(say: Say, request: Json) -> Iterator[Json]:
     ]
     stop = {"stop_reason": say.stop or ("tool_use" if say.calls else "end_turn"), "stop_sequence": None}
     usage = {"input_tokens": say.input_tokens - say.cached_tokens, "cache_read_input_tokens": say.cached_tokens}
+    usage |= say.usage
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
     if not request.get("stream"):
         yield {**message, **stop, "content": blocks, "usage": usage | {"output_tokens": say.output_tokens}}
@@ -107,6 +110,7 @@ def chat(say: Say, request: Json) -> Iterator[Json]:
         "completion_tokens": say.output_tokens,
         "total_tokens": say.input_tokens + say.output_tokens,
         "prompt_tokens_details": {"cached_tokens": say.cached_tokens},
+        **say.usage,
     }
     head: Json = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": request["model"]}
     end: Json = {"index": 0, "finish_reason": say.stop or ("tool_calls" if calls else "stop")}
@@ -136,7 +140,8 @@ def chat(say: Say, request: Json) -> Iterator[Json]:
 def responses(say: Say, request: Json) -> Iterator[Json]:
     summary = [{"type": "summary_text", "text": say.reasoning}]
     content = [{"type": "output_text", "text": say.text, "annotations": []}]
-    items: list[Json] = [{"type": "reasoning", "id": _id("rs"), "summary": summary}] if say.reasoning else []
+    sealed = {"encrypted_content": "sealed"} if "reasoning.encrypted_content" in request.get("include", ()) else {}
+    items: list[Json] = [{"type": "reasoning", "id": _id("rs"), "summary": summary, **sealed}] if say.reasoning else []
     items += (
         [{"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed", "content": content}]
         if say.text
@@ -158,9 +163,11 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
         "output_tokens": say.output_tokens,
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": say.input_tokens + say.output_tokens,
+        **say.usage,
     }
     head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": request["model"]}
-    whole = {**head, "status": "completed", "output": items, "usage": usage}
+    status, details = ("incomplete", {"reason": say.stop}) if say.stop else ("completed", None)
+    whole = {**head, "status": status, "incomplete_details": details, "output": items, "usage": usage}
     if not request.get("stream"):
         yield whole
         return
@@ -168,4 +175,4 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
     for index, item in enumerate(items):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": whole}
+    yield {"type": f"response.{status}", "response": whole}

@@ -1,0 +1,93 @@
+"""What a request holds, at any depth: how much there is to read, and what it would have the provider do."""
+
+import json
+import re
+from typing import Any
+
+CHARACTERS_PER_TOKEN = 4
+
+_USUAL_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = 2000, 50_000
+_PROVIDERS_OWN_TOKENS = 4000  # such as its instructions on calling tools
+# The tools that the client runs itself. A type that is not known here may be the provider's.
+_CLIENT_TOOLS = re.compile(
+    r"custom|function|namespace|local_shell|apply_patch|tool_search.*|computer"
+    r"|(bash|text_editor|computer|computer_toolset|memory|wait)_\d+"
+)
+_ONLY_DATA = ("input_schema", "input_examples", "parameters", "schema", "metadata")
+_ENCODED = ("data", "signature", "encrypted_content")
+_OPEN_FIELDS = ("file_id", "file_data", "token")
+_OPEN_TYPES = ("document", "item_reference")
+
+
+class Contents:
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.outside: str | None = None
+        """Something that the provider would run or fetch, if there is any."""
+        self.open_ended = False
+        """Whether it names or holds something, such as a PDF, whose size says nothing of its tokens."""
+        self.long_cache = False
+        self.extras: dict[str, str] = {}
+        """What is charged for at rates of its own, by the field that asks for it."""
+        self._characters = self._further_tokens = 0
+        self._data: list[Any] = []
+        self._pending: list[Any] = []
+        self._read(body)
+        while self._pending:
+            if type(value := self._pending.pop()) is str:
+                self._count(value)
+            elif type(value) is list:
+                self._pending += value
+            elif type(value) is dict:
+                self._read(value, data="input" if value.get("type") == "tool_use" else None)
+        self._count(json.dumps(self._data, ensure_ascii=False, separators=(",", ":")))
+
+    @property
+    def likely_tokens(self) -> int:
+        return self._characters // CHARACTERS_PER_TOKEN
+
+    @property
+    def most_tokens(self) -> int:
+        """One for each byte of text, which no tokenizer exceeds."""
+        return self._characters + self._further_tokens + _PROVIDERS_OWN_TOKENS
+
+    def _read(self, part: dict[str, Any], data: str | None = None) -> None:
+        for name, item in part.items():
+            self._characters += len(name) + 4
+            if type(item) is str:
+                self._read_text(name, item)
+            elif name in _ONLY_DATA or name == data:
+                self._data.append(item)
+            else:
+                self._pending.append(item)
+                if name == "definition":  # a tool that is added in the middle of a conversation
+                    self._read_tool(item)
+                for tool in item if name == "tools" and type(item) is list else ():
+                    self._read_tool(tool)
+
+    def _read_text(self, name: str, text: str) -> None:
+        if text.startswith("data:") or name in _ENCODED:
+            self._characters += min(len(text), _USUAL_IMAGE_TOKENS * CHARACTERS_PER_TOKEN)
+            is_image = name == "data" or name.endswith("url")  # a small file can hold a large one
+            self._further_tokens += max(len(text.encode(errors="replace")), _MOST_IMAGE_TOKENS * is_image)
+        else:
+            self._count(text)
+            if name.endswith("url"):
+                self.outside = "Fetching a URL"
+        if name in _OPEN_FIELDS or (name == "type" and text in _OPEN_TYPES):
+            self.open_ended = True
+        elif name == "ttl" and text in ("1h", "12h"):
+            self.long_cache = True
+        elif name == "type" and text == "input_audio":
+            self.extras["input"] = "audio"
+
+    def _read_tool(self, tool: object) -> None:
+        kind = tool.get("type") if isinstance(tool, dict) else None
+        if kind and not _CLIENT_TOOLS.fullmatch(str(kind)):
+            self.outside = f"The tool {kind}"
+        if kind == "image_generation":
+            self.extras["tools"] = kind
+
+    def _count(self, text: str) -> None:
+        self._characters += len(text)
+        if not text.isascii():
+            self._further_tokens += len(text.encode(errors="replace")) - len(text)
