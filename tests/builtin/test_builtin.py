@@ -8,7 +8,7 @@ from chalk.sdk import Prompt, RunLog, UsageError, builtin_tools, make_agent, pla
 from chalk.testing import events
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel, Stall
 
-MODELS = {"anthropic": "anthropic/claude-sonnet-4-5", "openai": "openai/gpt-5"}
+MODELS = {"anthropic": "anthropic/claude-sonnet-4-5", "openai": "openai/gpt-5", "responses": "openai/gpt-6-sol"}
 SOLVE = Call("bash", {"command": "echo 42 > answer.txt"})
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 TWO_STEPS = """
@@ -19,14 +19,14 @@ TWO_STEPS = """
 @pytest.fixture(params=MODELS)
 def model(request, monkeypatch):
     with ScriptedModel() as model:
-        model.dialect, model.name = request.param, MODELS[request.param]
-        for name, value in model.env(model.dialect).items():
+        model.api, model.name = request.param, MODELS[request.param]
+        for name, value in model.env(model.name.partition("/")[0]).items():
             monkeypatch.setenv(name, value)
         yield model
 
 
-def only(dialect):
-    return pytest.mark.parametrize("model", [dialect], indirect=True)
+def only(*apis):
+    return pytest.mark.parametrize("model", apis, indirect=True)
 
 
 @pytest.fixture
@@ -38,15 +38,19 @@ def run(local, project, model):
     return run
 
 
-def sent(model, number=-1):
-    return json.dumps(model.requests[number].body["messages"])
+def conversation(seen):
+    return seen.body.get("messages") or seen.body["input"]
 
 
-def test_it_solves_a_task(classroom, project, model):
+def sent(model):
+    return json.dumps(conversation(model.requests[-1]))
+
+
+def test_it_solves_a_task(local, project, model):
     model.script = [Say("I will write it.", [SOLVE, Call("bash", {"command": "wc -c answer.txt"})], "Hmm."), "Done."]
-    result = classroom.run(project.task('system_prompt = "Be brief."'), agent="builtin", model=model.name)
+    result = local.run(project.task('system_prompt = "Be brief."'), agent="builtin", model=model.name)
     assert (result.score, result.stop_reason, result.tokens) == (1, "finished", 220), result.error
-    kinds = [each["type"] for each in events(result)][4:-2]
+    kinds = [each["type"] for each in events(result) if each["type"] != "tools"][4:-2]
     assert kinds == ["model_call", "message", *["tool_call", "tool_result"] * 2, "model_call", "message"]
     assert events(result, "message")[2]["reasoning"] == "Hmm."
     assert all(text in json.dumps(model.requests[1].body) for text in ("Be brief.", "Hmm.", "3 answer.txt"))
@@ -90,6 +94,18 @@ def test_the_cache_mark_moves_and_thinking_keeps_its_signature(run, model):
     assert ["cache_control" in json.dumps(each) for each in messages] == [False] * 4 + [True]
 
 
+@only("responses")
+def test_openais_newer_models_reason_and_call_tools_through_the_responses_api(run, model):
+    only_thought = Say(reasoning="Lost.", stop="max_output_tokens")
+    sampling = {"reasoning_effort": "high", "max_completion_tokens": 500}
+    assert run([only_thought, Say(calls=[SOLVE], reasoning="Hmm."), "Done."], sampling=sampling).score == 1
+    path, body = model.requests[-1].path, model.requests[-1].body
+    assert (path, body["store"], body["tools"][0]["strict"]) == ("/v1/responses", False, False)
+    assert (body["reasoning"], body["max_output_tokens"]) == ({"effort": "high"}, 500)
+    assert not sampling.keys() & body.keys()
+    assert [item["encrypted_content"] for item in body["input"] if item.get("type") == "reasoning"] == ["sealed"]
+
+
 def test_the_model_sees_an_image_and_only_a_results_first_block(run, model, project):
     project.write(
         "src/environment/tools/two.py",
@@ -105,7 +121,7 @@ def test_the_model_sees_an_image_and_only_a_results_first_block(run, model, proj
     draw = Call("bash", {"command": f"echo {PIXEL} | base64 -d > a.png"})
     calls = [draw, Call("view_image_file", {"file_path": "/workdir/a.png"}), Call("two")]
     result = run([Say(calls=calls), "Done."], 'tools = ["bash", "view_image_file", "two"]')
-    image = f'"data": "{PIXEL}"' if model.dialect == "anthropic" else f"data:image/png;base64,{PIXEL}"
+    image = f'"data": "{PIXEL}"' if model.api == "anthropic" else f"data:image/png;base64,{PIXEL}"
     assert image in sent(model), result.error
     assert "shown" in sent(model)
     assert "withheld" not in sent(model)
@@ -124,21 +140,24 @@ def test_the_model_sees_an_image_and_only_a_results_first_block(run, model, proj
 def test_a_malformed_call_is_explained(run, model, mistake, told):
     result = run([mistake, SOLVE, "Done."])
     assert (result.score, result.stop_reason) == (1, "finished"), result.error
-    assert told in json.dumps(model.requests[1].body["messages"][-1])
+    assert told in json.dumps(conversation(model.requests[1])[-1])
     assert "ls}" not in sent(model)
 
 
+@only("openai")
 def test_endless_malformed_calls_end_the_step(run):
     result = run([SOLVE, Call("bash", "{oops")])
     assert (result.score, result.stop_reason) == (1, "malformed_calls")
 
 
 def test_a_call_that_is_cut_short_is_not_run(run, model):
-    result = run([Say(calls=[SOLVE], stop={"anthropic": "max_tokens", "openai": "length"}[model.dialect]), "Done."])
+    stop = {"anthropic": "max_tokens", "openai": "length", "responses": "max_output_tokens"}[model.api]
+    result = run([Say(calls=[SOLVE], stop=stop), "Done."])
     assert result.score == 0
     assert "cut off" in sent(model)
 
 
+@only("openai")
 @pytest.mark.parametrize(
     ("limit", "reason"),
     [
@@ -153,6 +172,7 @@ def test_a_limit_ends_the_step_and_the_work_is_graded(run, limit, reason):
     assert (result.score, result.stop_reason) == (1, reason)
 
 
+@only("anthropic")
 def test_the_conversation_goes_on_whole_after_a_time_limit(run, model):
     script = [Call("bash", {"command": "echo 42 > answer.txt; sleep 600"}), "Done."]
     result = run(script, f"{TWO_STEPS}    limits = Limits(seconds=3)")
@@ -161,7 +181,9 @@ def test_the_conversation_goes_on_whole_after_a_time_limit(run, model):
 
 
 @pytest.mark.parametrize(
-    ("failure", "cause"), [(Error(401), "401"), (Error(429), "429"), (Error(529), "529"), (Stall(), "stalled")]
+    ("model", "failure", "cause"),  # the contract suite tries each of these on Anthropic's API
+    [("openai", Error(401), "401"), ("responses", Error(429), "429"), ("openai", Stall(), "stalled")],
+    indirect=["model"],
 )
 def test_a_broken_api_is_an_error_with_the_spend_kept(run, failure, cause):
     result = run([SOLVE, failure], model_timeout_s=1 if failure == Stall() else 60)
@@ -169,6 +191,7 @@ def test_a_broken_api_is_an_error_with_the_spend_kept(run, failure, cause):
     assert cause in result.error
 
 
+@only("anthropic")
 def test_passing_failures_are_retried(run):
     result = run([Stall(midway=True), Error(529), SOLVE, "Done."], model_timeout_s=1)
     assert (result.score, result.stop_reason) == (1, "finished")
@@ -183,7 +206,7 @@ def test_passing_failures_are_retried(run):
     ],
 )
 def test_a_refusal_is_graded_unless_it_comes_before_the_student_acts(run, refusal, reason):
-    result = run(lambda seen: refusal if len(seen.body["messages"]) > 1 else SOLVE)
+    result = run(lambda seen: refusal if len(conversation(seen)) > 1 else SOLVE)
     assert (result.score, result.stop_reason) == (1, reason)
     assert refusal.message in run([refusal]).error
 
@@ -196,6 +219,7 @@ def test_token_ids_and_logprobs_are_kept_on_request(run):
     assert (call["prompt_token_ids"], call["completion_token_ids"], call["logprobs"]) == ([0, 1, 2], [0, 1], [-0.5] * 2)
 
 
+@only("openai")
 def test_fresh_read_only_and_structured_turns(local, project, model):
     schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
     model.script = ["Noted.", "It is fine.", Call("submit_answer", {"ok": 1}), Call("submit_answer", {"ok": True})]

@@ -9,6 +9,8 @@ from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCa
 from chalk_gateway import Refusal, require_credentials, require_price, split_model
 
 _DIALECTS = {"anthropic": "anthropic_api:Messages", "openai": "openai_api:Chat"}
+# OpenAI's newer models cannot both reason and call tools in a chat completion, and some serve none at all.
+_NEEDS_RESPONSES = re.compile(r"gpt-(5\.[4-9]|[6-9])|(gpt-5|o\d).*-(pro|codex)")
 _EDITING_TOOLS = ("write_file", "replace_in_file")
 _READ_ONLY = "For this request, only look. Change nothing: any change will be discarded."
 _MAX_STUMBLES = 5
@@ -37,7 +39,9 @@ class Builtin(Agent):
                 f"{upstream.variable} is only for Claude Code. Use --agent claude, or set ANTHROPIC_API_KEY."
             )
         require_price(settings, upstream, self._model, settings.budget_usd)
-        self._kind: type[Conversation] = pkgutil.resolve_name(f"{__package__}.{_DIALECTS[dialect]}")
+        responses = dialect == "openai" and _NEEDS_RESPONSES.match(self._model)
+        kind = "responses_api:Responses" if responses else _DIALECTS[dialect]
+        self._kind: type[Conversation] = pkgutil.resolve_name(f"{__package__}.{kind}")
         self._conversation: Conversation | None = None
         self._has_spoken = False
 
@@ -70,9 +74,8 @@ class Builtin(Agent):
                 return Reply(message.text)
             stumbles = 0 if usable else stumbles + 1
             if stumbles == _MAX_STUMBLES:
-                return Reply(
-                    text, "malformed_calls" if message.calls and message.ending == "whole" else _GAVE_UP[message.ending]
-                )
+                ending = "malformed" if message.calls and message.ending == "whole" else message.ending
+                return Reply(text, _GAVE_UP[ending])
             if not message.calls:
                 desk.log.emit("message", role="user", text=_NUDGES[message.ending])
                 conversation.tell(_NUDGES[message.ending])

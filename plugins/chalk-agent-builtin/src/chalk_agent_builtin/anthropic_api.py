@@ -7,7 +7,7 @@ from typing import Any
 from anthropic import AsyncAnthropic
 
 from chalk.sdk import ToolOutput
-from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, image_in, text_of
+from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, describe, image_in, text_of
 
 _MAX_TOKENS = 32_000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -31,10 +31,7 @@ class Messages(Conversation):
         if self.system:
             body["system"] = [{"type": "text", "text": self.system, **_CACHED}]
         if tools:
-            body["tools"] = [
-                {"name": t["name"], "description": t.get("description", ""), "input_schema": t["inputSchema"]}
-                for t in tools
-            ]
+            body["tools"] = [describe(tool, "input_schema") for tool in tools]
         # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
         async with self._client.messages.stream(
             model=self.model, max_tokens=_MAX_TOKENS, messages=[], extra_body=body

@@ -22,6 +22,17 @@ class ToolCall:
     arguments: Any
     """A dict, unless the model wrote something else."""
 
+    @classmethod
+    def parse(cls, id: str, name: str, arguments: str) -> "ToolCall":
+        try:
+            return cls(id, name, json.loads(arguments or "{}", parse_constant=int))  # `int` refuses NaN, as JSON does
+        except (ValueError, RecursionError):
+            return cls(id, name, arguments)
+
+    def as_json(self) -> str:
+        """Servers parse the arguments of earlier calls, and refuse a conversation with broken ones."""
+        return json.dumps(self.arguments if isinstance(self.arguments, dict) else {})
+
 
 @dataclass(frozen=True)
 class Message:
@@ -61,6 +72,14 @@ class Conversation(abc.ABC):
     @abc.abstractmethod
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
         """One for each call of the last message."""
+
+
+def describe(tool: Json, schema_field: str) -> Json:
+    return {"name": tool["name"], "description": tool.get("description", ""), schema_field: tool["inputSchema"]}
+
+
+def data_url(image: Json) -> str:
+    return f"data:{image['mimeType']};base64,{image['data']}"
 
 
 def image_in(output: ToolOutput) -> Json | None:

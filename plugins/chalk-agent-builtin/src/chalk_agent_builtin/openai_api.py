@@ -1,7 +1,6 @@
 """Chat completions, as OpenAI, vLLM, llama.cpp and others serve them."""
 
 import functools
-import json
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +9,16 @@ from typing import Any
 from openai import AsyncOpenAI
 
 from chalk.sdk import ToolOutput
-from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, image_in, text_of
+from chalk_agent_builtin.conversation import (
+    Conversation,
+    Json,
+    Message,
+    ToolCall,
+    data_url,
+    describe,
+    image_in,
+    text_of,
+)
 
 _REASONING = ("reasoning_content", "reasoning")  # servers differ
 _ENDINGS: dict[str | None, Any] = {"length": "cut_short", "content_filter": "refused"}
@@ -24,11 +32,7 @@ class Chat(Conversation):
     async def _ask(self, tools: Sequence[Json]) -> Message:
         body: Json = {"messages": [{"role": "system", "content": self.system}] * bool(self.system) + self.messages}
         if tools:
-            functions = [
-                {"name": t["name"], "description": t.get("description", ""), "parameters": t["inputSchema"]}
-                for t in tools
-            ]
-            body["tools"] = [{"type": "function", "function": function} for function in functions]
+            body["tools"] = [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
         # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
         create: Any = functools.partial(
             self._client.chat.completions.create, model=self.model, messages=[], extra_body=body
@@ -56,9 +60,7 @@ class Chat(Conversation):
         images = []
         for call, output in results:
             if image := image_in(output):  # a tool's message holds only text
-                images.append(
-                    {"type": "image_url", "image_url": {"url": f"data:{image['mimeType']};base64,{image['data']}"}}
-                )
+                images.append({"type": "image_url", "image_url": {"url": data_url(image)}})
             text = "The image is in the next message." if image else text_of(output)
             self.messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
         if images:
@@ -80,18 +82,9 @@ def _join(parts: list[Any]) -> tuple[dict[str, str], list[ToolCall]]:
         functions = [piece.function for piece in group if piece.function]
         id = next((piece.id for piece in group if piece.id), f"call_{secrets.token_hex(8)}")
         name = next((function.name for function in functions if function.name), "unnamed")
-        calls.append(ToolCall(id, name, _parse("".join(function.arguments or "" for function in functions))))
+        calls.append(ToolCall.parse(id, name, "".join(function.arguments or "" for function in functions)))
     return texts, calls
 
 
-def _parse(arguments: str) -> object:
-    try:
-        return json.loads(arguments or "{}", parse_constant=int)  # NaN is not JSON, and `int` refuses it
-    except (ValueError, RecursionError):
-        return arguments
-
-
 def _as_sent(call: ToolCall) -> Json:
-    # Servers parse the arguments of earlier calls for their template, and refuse a conversation with broken ones.
-    arguments = json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.as_json()}}

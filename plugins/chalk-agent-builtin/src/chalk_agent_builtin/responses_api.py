@@ -1,0 +1,65 @@
+"""OpenAI's Responses API. Nothing is stored at the provider, so each call's cost shows in its request."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from openai import AsyncOpenAI
+
+from chalk.sdk import ToolOutput
+from chalk_agent_builtin.conversation import (
+    Conversation,
+    Json,
+    Message,
+    ToolCall,
+    data_url,
+    describe,
+    image_in,
+    text_of,
+)
+
+_ENDINGS: dict[str | None, Any] = {None: "whole", "content_filter": "refused"}
+
+
+class Responses(Conversation):
+    @functools.cached_property
+    def _client(self) -> AsyncOpenAI:
+        return AsyncOpenAI(**self.client_options("/v1"))
+
+    async def _ask(self, tools: Sequence[Json]) -> Message:
+        # Unless told otherwise, the API is strict, and makes each optional parameter a required one.
+        functions = [{"type": "function", "strict": False, **describe(tool, "parameters")} for tool in tools]
+        stream = await self._client.responses.create(
+            model=self.model,
+            instructions=self.system,
+            store=False,
+            include=["reasoning.encrypted_content"],
+            stream=True,
+            extra_body={"input": self.messages, "tools": functions},
+        )
+        ends = ("response.completed", "response.incomplete")
+        events: list[Any] = [event async for event in stream if event.type in ends]
+        answer = events[-1].response.to_dict(mode="json", exclude_none=True)
+        items: list[Json] = answer["output"]
+        while items and items[-1]["type"] == "reasoning":  # the API takes none back without what followed it
+            items.pop()
+        calls = []
+        for item in items:
+            if item["type"] == "function_call":
+                calls.append(call := ToolCall.parse(item["call_id"], item["name"], item["arguments"]))
+                item["arguments"] = call.as_json()
+        self.messages += items
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        refused = any(part["type"] == "refusal" for part in parts)
+        return Message(
+            "\n".join(part.get("text") or part.get("refusal", "") for part in parts),
+            "\n".join(part["text"] for item in items for part in item.get("summary", ())),
+            calls,
+            "refused" if refused else _ENDINGS.get(answer.get("incomplete_details", {}).get("reason"), "cut_short"),
+        )
+
+    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+        for call, output in results:
+            image = image_in(output)
+            shown = [{"type": "input_image", "image_url": data_url(image)}] if image else text_of(output)
+            self.messages.append({"type": "function_call_output", "call_id": call.id, "output": shown})
