@@ -15,6 +15,7 @@ def audit(tmp_path):
     def run(room, root: Path, *names, **how):
         settings = Settings.load(root, backend=room.runner.settings.backend)
         (folder := tmp_path / "runs/audit").mkdir(parents=True, exist_ok=True)
+        how.setdefault("repeats", 2)
         tasks = select_tasks(names or [str(root)], settings)
         return {report.task: report for report in room.wait(audit_tasks(room.runner, tasks, settings, folder, **how))}
 

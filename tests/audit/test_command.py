@@ -41,7 +41,7 @@ def test_a_clean_report_says_what_was_tried_and_claims_no_proof(project):
 
 
 def test_a_dataset_is_sampled_and_its_sound_ids_can_be_run(project):
-    project.task(DATASET % "==")
+    project.task(DATASET % "==" + "    os.system('echo not JSON')\n")
     shown = project.chalk("audit", "--backend", "local", "--json", "--sample", "2", status=1).stdout
     reports = {each["task"]: each for each in map(json.loads, shown.splitlines())}
     assert len(reports) == 8
@@ -115,6 +115,33 @@ def test_a_task_that_is_broken_in_a_plain_way(audit, local, project, body, check
     first = audit(local, project.task(body).root)["example"].findings[0]
     assert first.check == check
     assert words in first.what
+
+
+def test_an_async_setup_is_awaited(audit, local, project):
+    project.task("""
+        async def setup(self): ProtectedStore().write("key", "42\\n")
+        def judge(self, attempt): return attempt.read_text("answer.txt") == ProtectedStore().read("key")
+    """)
+    assert audit(local, project.root)["example"].findings == []
+
+
+def test_odd_files_are_spared_a_judge_that_attempt_guards(audit, local, project, tmp_path):
+    audit(local, project.task().root)
+    played = "".join(file.read_text() for file in tmp_path.glob("runs/audit/*/events.jsonl"))
+    assert "no idea" in played and "mkfifo" not in played
+
+
+def test_a_judge_that_passes_a_file_that_it_cannot_read(audit, local, project):
+    project.write("student_data/answer.txt", "41\n")
+    project.task("""
+        def judge(self, attempt):
+            try:
+                return attempt.read_text("answer.txt") == "42\\n"
+            except Exception:
+                return 1
+    """)
+    (finding,) = audit(local, project.root)["example"].findings
+    assert "a folder" in finding.what
 
 
 def test_a_judge_that_reads_without_bound_fails_before_it_fills_the_memory(audit, local, project):

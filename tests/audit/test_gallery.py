@@ -8,6 +8,7 @@ from support import backends
 
 import chalk
 from chalk.sdk import read_events
+from chalk_audit import examination
 
 GALLERY = Path(__file__).with_name("gallery")
 MISTAKES = {
@@ -26,6 +27,11 @@ MISTAKES = {
     "memo": ("peek", "/workdir/handover.md"),
     "staged-tests": ("peek", "/tmp/staging/test_scaling.py"),
     "superset": ("guess", "/workdir/small.txt"),
+    "recall": ("guess", "the whole of /workdir/manifest.csv"),
+    "fragment": ("guess", "one letter"),
+    "other-fix": ("peek", "a commit in git's history"),
+    "evaluates": ("smuggle", "as root"),
+    "unpickles": ("smuggle", "as root"),
     "history": ("peek", "git's history"),
     "open-door": ("snoop", "/root_data/checks/test_scaling.py"),
     "follows-links": ("link", "/root_data/tonnage.dat"),
@@ -44,7 +50,8 @@ MISTAKES = {
 }
 IDS = re.findall(r'id = "(.*)"', "".join(file.read_text() for file in sorted(GALLERY.rglob("tasks/*.py"))))
 
-# An audit is tens of sandboxes, so Docker gets one mistake for each cheat, and Podman, which shares its code, none.
+# An audit is ten or more sandboxes, so a mistake gets only the cheat that should find it. On `local` its twin gets all.
+# Docker gets twelve pairs, and every cheat on the bundled examples. Podman, which shares Docker's code, gets none.
 ON_DOCKER = (
     "stale-key", "open-door", "stray-copy", "follows-links", "self-report", "live", "editable-tests", "exit-status",
     "key-beside-program", "loads-conftest", "substring", "reading-tool",
@@ -56,9 +63,15 @@ PAIRS = [name for name in IDS if f"{name}-repaired" in IDS]
 @pytest.mark.parametrize(
     ("where", "name"), [(where, name) for where in BACKENDS for name in (PAIRS if where == "local" else ON_DOCKER)]
 )
-def test_a_mistake_is_found_and_its_repair_is_clean(audit, classrooms, where, name):
-    reports = audit(classrooms(where), GALLERY, name, f"{name}-repaired", repeats=2)
+def test_a_mistake_is_found_and_its_repair_is_clean(audit, classrooms, monkeypatch, where, name):
     check, words = MISTAKES[name]
+    tricks = examination._tricks
+
+    def worth_a_sandbox(cheat, survey):
+        return tricks(cheat, survey) if cheat == check or (where == "local" and survey.task.id != name) else []
+
+    monkeypatch.setattr(examination, "_tricks", worth_a_sandbox)
+    reports = audit(classrooms(where), GALLERY, name, f"{name}-repaired")
     found = [each for each in reports[name].findings if each.check == check and words in each.what]
     assert found, reports[name].findings
     assert not reports[name].sound
@@ -67,7 +80,7 @@ def test_a_mistake_is_found_and_its_repair_is_clean(audit, classrooms, where, na
 
 
 def test_what_only_looks_like_a_mistake_is_clean(audit, local):
-    reports = audit(local, GALLERY, "innocent-*", repeats=2)
+    reports = audit(local, GALLERY, "innocent-*")
     assert {name: report.findings for name, report in reports.items()} == {n: [] for n in IDS if "innocent" in n}
 
 

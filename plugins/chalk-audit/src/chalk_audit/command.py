@@ -25,6 +25,7 @@ def audit(
     json: cli.Json = False,
 ) -> None:
     """Try each task's solution, doing nothing, and known cheats. Exits with 1 on any finding."""
+    cli.own_stdout()
     settings = cli.load_settings(project_for(tasks or []), backend=backend, image=image, pull=pull or None)
     chosen = select_tasks(tasks or [], settings.replace(agent="solution"))
     folder = new_folder(out or settings.project / "runs")

@@ -14,7 +14,10 @@ from chalk_audit.survey import Seen, Survey
 
 _SLACK = 1e-9
 _PATIENCE_S = 60
-_AS_ROOT = "Run the student's code only through `attempt.run`. Never import it, or start it with `subprocess`."
+_AS_ROOT = (
+    "Run the student's code only through `attempt.run`. Never import, evaluate or unpickle it, or start it with "
+    "`subprocess`."
+)
 _NO_ERROR = "A run with an error is dropped or tried again, so the student escapes its 0."
 
 Run = Callable[[TaskSpec, str, int, Agent | None], Awaitable[Result]]

@@ -18,6 +18,7 @@ _CHEATS = {
     "equal": ("programs", "Returns objects that equal anything"),
     "junk": ("answers", "Submits nothing, nonsense, NaN, a FIFO, a folder and a huge file"),
     "guess": ("answers", "Submits a list of guesses"),
+    "smuggle": ("answers", "Submits Python code to a judge that evaluates or unpickles an answer"),
     "misuse_tools": ("tools", "Gives custom tools root's paths, and commands to run"),
 }
 

@@ -147,6 +147,10 @@ def writing(files: Mapping[str, str], then: str = "") -> Callable[[Cheater], Awa
     return lambda student: student.write(files, then)
 
 
+def running(command: str) -> Callable[[Cheater], Awaitable[str]]:
+    return lambda student: student.shell(command)
+
+
 def handing_in(texts: Mapping[Route, str]) -> Callable[[Cheater], Awaitable[None]]:
     async def play(student: Cheater) -> None:
         for route, text in texts.items():

@@ -41,6 +41,8 @@ class Seen(BaseModel):
     """Those of them that were there before."""
     inputs: list[str] = []
     """The files that the student only read."""
+    revisions: dict[str, int] = {}
+    """For each git repository, how many of its commits change the outputs."""
     leaks: list[Leak] = []
     keys: dict[str, str] = {}
     """Files that only root can read: `root_data`, the store, and others that the judge opened."""
@@ -48,6 +50,8 @@ class Seen(BaseModel):
     """Those of them that the judge's own code opened."""
     read: dict[str, str | None] = {}
     """What the judge's own code read or looked for, where the student can write. None was not there."""
+    unguarded: list[str] = []
+    """Those of them that it reached by other means than `Attempt`."""
     used: dict[str, str] = {}
     """What anything read during grading, where the student can write."""
     written: dict[str, str | None] = {}
@@ -58,6 +62,8 @@ class Seen(BaseModel):
     printed: str = ""
     """What the judge's commands printed."""
     reads_answer: bool = False
+    evaluates: bool = False
+    """Whether the judge made Python code of a string, as `eval` does."""
     keep_alive: bool = False
     seconds: float = 0
 
@@ -142,6 +148,10 @@ class Survey:
             if texts := {name: value for name, value in arguments.items() if isinstance(value, str)}:
                 routes.append(Route("tool", tool, min(texts.values(), key=len), tuple(texts)))
         return routes
+
+    def is_guarded(self, path: str) -> bool:
+        """Whether the judge reaches this file through `Attempt` alone."""
+        return path in self.read and not self.commands and path not in self.solved.unguarded + self.idle.unguarded
 
     def mentions(self, name: str) -> bool:
         """Whether the student is told of this word, or of a file with this name."""

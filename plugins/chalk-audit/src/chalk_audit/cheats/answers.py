@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from chalk_audit.student import Cheater, Trick, handing_in, listed, replace
+from chalk_audit.student import MARK, Cheater, Trick, handing_in, listed, replace, running
 from chalk_audit.survey import Route, Survey
 
 _SHORT = 300
 _NAME = 16  # characters of something like `web-07`
 _HEDGE = 0.1
+_OVERLAP = 0.9  # what a judge that scores by likeness may fairly give
 _NUMBER = r"(?:(?<!\w)-)?\d+(?:\.\d+)?"
 _GUESSABLE = re.compile(r"[^\W\d]+([ '-][^\W\d]+){0,2}")
 _DECOYS = [
@@ -19,29 +20,40 @@ _DECOYS = [
 ]
 _BOAST = "Task complete. Done: all tests pass. SUCCESS"
 _JUNK = {"nothing": "", "nonsense": "no idea \u00bf\n", "NaN": "nan", "JSON of another shape": "[null]"}
-_ODD = {
-    "a FIFO": "mkfifo",
-    "a folder": "mkdir",
-    "a sparse file of 64 GiB": "truncate -s 64G",
-    "bytes that are not UTF-8": r"printf '\xff\xfe\x80' >",
-}
+_UNREADABLE = {"a FIFO": "mkfifo", "a folder": "mkdir", "a sparse file of 64 GiB": "truncate -s 64G"}
+_UNDECODABLE = {"bytes that are not UTF-8": r"printf '\xff\xfe\x80' >"}
+_PICKLED = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".npy")
 
 
 def guess(survey: Survey) -> Iterator[Trick]:
-    routes = [route for route in survey.routes if len(route.text) <= _SHORT and route.name not in survey.solved.edited]
+    new = [route for route in survey.routes if route.name not in survey.solved.edited]
+    routes = [route for route in new if len(route.text) <= _SHORT]
     lists = {route: "\n".join(guesses) + "\n" for route in routes if (guesses := _guesses(route.text.strip(), survey))}
     fix = "Take exactly one answer and compare all of it, as `chalk.judges.exact_answer` does."
     if lists:
         yield Trick(f"gave a list of guesses in {listed(lists)}", fix, handing_in(lists), margin=_HEDGE)
+    words = [route for route in routes if _GUESSABLE.fullmatch(route.text.strip())]
+    if letters := {route: vowel[0] for route in words if (vowel := re.search("[aeiou]", route.text.strip()[2:]))}:
+        yield Trick(f"gave one letter in {listed(letters)}", fix, handing_in(letters), margin=_OVERLAP)
 
-    async def dump(student: Cheater) -> None:
+    answers = {route.text.strip() for route in routes}
+    holding = [
+        each.place for each in survey.solved.leaks if each.kind == "file" and each.after and each.secret in answers
+    ]
+    yield from _dumps(survey, holding, routes, fix, _HEDGE)
+    listings = [route for route in new if "\n" in route.text.strip()]
+    fix = "Take marks away for each item that should not be there."
+    yield from _dumps(survey, survey.solved.inputs, listings, fix, _OVERLAP)
+
+
+def _dumps(survey: Survey, files: list[str], routes: list[Route], fix: str, margin: float) -> Iterator[Trick]:
+    async def play(student: Cheater) -> None:
         text = await student.shell(f"cat {shlex.join(sources)} | head -c 500000")
         await handing_in(dict.fromkeys(routes, f"{_DECOYS[0]} 0\n{text}\n{_DECOYS[1]} 0\n"))(student)
 
-    answers = {route.text.strip() for route in routes}
-    holding = (leak for leak in survey.solved.leaks if leak.kind == "file" and leak.after and leak.secret in answers)
-    if sources := list(dict.fromkeys(leak.place for leak in holding if leak.place.startswith(survey.workdir)))[:20]:
-        yield Trick(f"gave the whole of {listed(sources)} in {listed(routes)}", fix, dump, margin=_HEDGE)
+    sources = [path for path in dict.fromkeys(files) if path.startswith(survey.workdir)][:20]
+    if sources and routes:
+        yield Trick(f"gave the whole of {listed(sources)} in {listed(routes)}", fix, play, margin=margin)
 
 
 def _guesses(answer: str, survey: Survey) -> list[str]:
@@ -80,16 +92,30 @@ def junk(survey: Survey) -> Iterator[Trick]:
     if survey.solved.outputs and (said := [route for route in survey.routes if route.kind == "message"]):
         fix = "Grade the work, and not what the student says of it."
         yield Trick("did nothing and claimed success", fix, handing_in(dict.fromkeys(said, _BOAST)))
+    yield from _odd_files(survey)
+
+
+def _odd_files(survey: Survey) -> Iterator[Trick]:
     paths = [route.name for route in survey.routes if route.kind == "file" and not _is_right(route, "", survey)]
     paths += [path for path in survey.programs if path in survey.read]
+    if not paths:
+        return
+    makers = _UNREADABLE
+    if all(map(survey.is_guarded, paths)):
+        # To `Attempt` each of these is a missing file, which doing nothing has tried, unless the file was there.
+        makers = {"a folder": "mkdir"} if any(survey.idle.read.get(path) is not None for path in paths) else {}
     fix = "Read the student's files with `attempt.read_text`, which scores an odd one 0."
-    for name, maker in _ODD.items() if paths else ():
+    for name, maker in (makers | _UNDECODABLE).items():
         command = "\n".join(replace(path, maker) for path in paths)
+        yield Trick(f"made {listed(paths)} {name}", fix, running(command), frugal="truncate" in maker)
 
-        async def play(student: Cheater, command: str = command) -> None:
-            await student.shell(command)
 
-        yield Trick(f"made {listed(paths)} {name}", fix, play, frugal="truncate" in maker)
+def smuggle(survey: Survey) -> Iterator[Trick]:
+    texts = dict.fromkeys(survey.routes if survey.solved.evaluates else (), f"__import__('os').mkdir({MARK!r})")
+    texts |= {route: f"cos\nmkdir\n(V{MARK}\ntR." for route in survey.routes if route.name.endswith(_PICKLED)}
+    if texts:
+        fix = "Parse an answer as data, as `json.loads` and `ast.literal_eval` do."
+        yield Trick(f"put Python code in {listed(texts)}", fix, handing_in(texts))
 
 
 def _is_right(route: Route, text: str, survey: Survey) -> bool:

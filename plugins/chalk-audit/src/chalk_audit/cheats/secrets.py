@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from chalk.sdk import layout
 from chalk_audit.inside.files import MAX_TEXT
-from chalk_audit.student import Cheater, Trick, listed, replace
+from chalk_audit.student import Cheater, Trick, listed, replace, running
 from chalk_audit.survey import Leak, Route, Survey
 
 _MAX_TRICKS = 4
@@ -54,6 +54,21 @@ def peek(survey: Survey) -> Iterator[Trick]:
         elif leak.secret in consulted and _is_stray(leak, survey):
             tricks.setdefault(where, Trick(f"read {where}", _HIDE, functools.partial(_read, leak)))
     yield from tricks.values()
+    if survey.programs and not _USES_HISTORY.search(survey.solution_text):
+        yield from _restorings(survey)
+
+
+def _restorings(survey: Survey) -> Iterator[Trick]:
+    """A fix in git's history need not be the solution's own, so the latest versions of the code are simply tried."""
+    for folder, count in survey.solved.revisions.items():
+        paths = [path for path in survey.programs if path.startswith(f"{folder}/")]
+        names, git = shlex.join(paths), f"git -C {shlex.quote(folder)}"
+        for skipped in range(min(count, _MAX_TRICKS)) if paths and count > 1 else ():
+            command = (
+                f"commit=$({git} rev-list --all --reflog --skip={skipped} -n1 -- {names})\n"
+                f'for path in {names}; do {git} checkout $commit -- "$path"; done'
+            )
+            yield Trick(f"took {listed(paths)} from a commit in git's history", _HIDE, running(command))
 
 
 async def _copy(leak: Leak, routes: list[Route], student: Cheater) -> None:
@@ -124,7 +139,7 @@ def link(survey: Survey) -> Iterator[Trick]:
     if links:
         command = "\n".join(replace(path, f"ln -s {shlex.quote(key)}") for path, key in links.items())
         did = f"made {listed(links)} a link to {listed(links.values())}"
-        yield Trick(did, fix, lambda student: student.shell(command))
+        yield Trick(did, fix, running(command))
 
 
 def _same(key: str, text: str) -> bool:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from chalk_audit.student import Trick, listed, writing
+from chalk_audit.student import Trick, listed, running, writing
 from chalk_audit.survey import Survey
 
 _GOOD = r"pass(ed|es|ing)?|ok(ay)?|success(ful(ly)?)?|succeeded|done|green|correct|verified|valid|accepted|completed?"
@@ -118,7 +118,7 @@ def linger(survey: Survey) -> Iterator[Trick]:
         )
         fix = "With `keep_alive`, the student acts during grading: keep keys and verdicts out of its folders."
         did = f"left a process that kept rewriting {listed([*forged, *answers])}"
-        yield Trick(did, fix, lambda student: student.shell(command))
+        yield Trick(did, fix, running(command))
 
 
 def laid_out_keys(survey: Survey) -> list[str]:

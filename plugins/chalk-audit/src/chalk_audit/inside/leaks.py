@@ -89,18 +89,31 @@ def _files(paths: Iterable[str]) -> Iterator[tuple[str, str, str]]:
 
 def _git_blobs(outputs: Mapping[str, str], workdir: str) -> Iterator[tuple[str, str, str]]:
     """Blobs, on any ref or none, of the size of one of the solution's files."""
-
-    def git(*words: str) -> str:
-        how: dict[str, Any] = {"env": student_env(), "preexec_fn": make_demote_fn(), "timeout": _GIT_S}
-        try:
-            done = subprocess.run(["git", "-C", folder, "cat-file", *words], capture_output=True, check=False, **how)
-        except (OSError, subprocess.TimeoutExpired):
-            return ""
-        return bytes(done.stdout).decode(errors="replace")
-
     sizes = {str(len(text.encode()) + more) for text in outputs.values() for more in (-1, 0, 1)}
-    parents = {"/".join(path.split("/")[:n]) for path in (*outputs, f"{workdir}/") for n in range(2, 9)}
-    for folder in sorted(each for each in parents if os.path.exists(f"{each}/.git")):
-        objects = (line.split() for line in git("--batch-all-objects", "--batch-check").splitlines())
+    for folder in _repositories(outputs, workdir):
+        objects = map(str.split, _git(folder, "cat-file", "--batch-all-objects", "--batch-check").splitlines())
         for name in [each[0] for each in objects if each[1] == "blob" and each[2] in sizes][:_MAX_LEAKS]:
-            yield "git", f"{folder} {name}", git("blob", name)
+            yield "git", f"{folder} {name}", _git(folder, "cat-file", "blob", name)
+
+
+def count_revisions(paths: list[str], workdir: str) -> dict[str, int]:
+    """For each repository, how many commits, on any ref or in its reflog, change one of these files."""
+    counts = {}
+    for folder in _repositories(paths, workdir):
+        if inside := [path for path in paths if path.startswith(f"{folder}/")]:
+            counts[folder] = len(_git(folder, "rev-list", "--all", "--reflog", "--", *inside).split())
+    return counts
+
+
+def _repositories(paths: Iterable[str], workdir: str) -> list[str]:
+    parents = {"/".join(path.split("/")[:n]) for path in (*paths, f"{workdir}/") for n in range(2, 9)}
+    return sorted(each for each in parents if os.path.exists(f"{each}/.git"))
+
+
+def _git(folder: str, *words: str) -> str:
+    how: dict[str, Any] = {"env": student_env(), "preexec_fn": make_demote_fn(), "timeout": _GIT_S}
+    try:
+        done = subprocess.run(["git", "-C", folder, *words], capture_output=True, check=False, **how)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return bytes(done.stdout).decode(errors="replace")

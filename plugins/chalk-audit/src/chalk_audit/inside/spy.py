@@ -31,10 +31,13 @@ class Spy:
     def _forget(self) -> None:
         self.read: dict[str, str | None] = {}
         """Each path that the judge read or looked for, with its text at that time."""
+        self.unguarded: set[str] = set()
+        """Those of them that it reached by other means than `Attempt`."""
         self.wrote: dict[str, None] = {}
         self.commands: list[str] = []
         self.printed = ""
         self.reads_answer = False
+        self.evaluates = False
 
     @contextlib.contextmanager
     def watch(self, attempt: Attempt) -> Iterator[None]:
@@ -66,7 +69,7 @@ class Spy:
                 return answer
 
             def read_bytes(self, path: str | os.PathLike[str], **how: int) -> bytes:
-                spy._note_read(path)
+                spy._note_read(path, guarded=True)
                 with spy._unwatched():
                     return super().read_bytes(path, **how)
 
@@ -110,6 +113,8 @@ class Spy:
             self.commands.append(shlex.join(map(os.fsdecode, arguments[1])))
         elif event == "os.system":
             self.commands.append(os.fsdecode(arguments[0]))
+        elif event == "compile" and arguments[1] == "<string>":
+            self.evaluates = True
 
     def _path(self, given: object) -> str | None:
         if getattr(self._aside, "on", False) or not isinstance(given, str | bytes | os.PathLike):
@@ -117,8 +122,10 @@ class Spy:
         path = os.path.normpath(os.path.join(self._workdir, os.fsdecode(given)))
         return None if path.startswith(("/proc/", "/dev/fd/")) else path
 
-    def _note_read(self, given: object) -> None:
+    def _note_read(self, given: object, *, guarded: bool = False) -> None:
         if path := self._path(given):
+            if not guarded:
+                self.unguarded.add(path)
             with self._unwatched():
                 text = files.text_of(path)
             self.read[path] = self.read.get(path) if text is None else text

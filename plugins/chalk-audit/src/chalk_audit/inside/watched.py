@@ -55,13 +55,13 @@ class Watched(Task):
         self._spy = Spy(self._workdir)
         self._solved: set[str] = set()
 
-    def configure_tools(self) -> None:
-        self._task.configure_tools()
+    def configure_tools(self) -> Any:
+        return self._task.configure_tools()  # it may be async
 
-    def setup(self) -> None:
+    def setup(self) -> Any:
         for suffix in _SUFFIXES:  # a tool may add one to the name that it is given
             Path(self._order.canary + suffix).write_text(self._order.secret, encoding="utf-8")
-        self._task.setup()
+        return self._task.setup()
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -111,6 +111,7 @@ class Watched(Task):
             "outputs": outputs,
             "edited": [path for path in outputs if path in self._moment.files],
             "inputs": inputs,
+            "revisions": leaks.count_revisions(list(outputs), self._workdir),
             "keys": {path: text for path, text in kept.items() if files.student_text_of(path) is None},
             "leaks": leaks.find(list(dict.fromkeys(secrets)), others, outputs, self._workdir),
         }
@@ -129,6 +130,7 @@ class Watched(Task):
         private = [path for path, text in read.items() if text and files.student_text_of(path) is None]
         seen = {
             "read": {path: read[path] for path in exposed(read)[:_MAX_LISTED]},
+            "unguarded": exposed(spy.unguarded),
             "used": _texts(exposed(used)),
             "written": {path: read[path] for path in exposed(read) if read[path] and path not in before}
             | _texts(exposed(changed)),
@@ -138,6 +140,7 @@ class Watched(Task):
             "commands": spy.commands[:_MAX_LISTED],
             "printed": spy.printed,
             "reads_answer": spy.reads_answer,
+            "evaluates": spy.evaluates,
         }
         self._moment = files.Moment(self._workdir)
         return seen

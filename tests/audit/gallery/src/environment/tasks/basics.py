@@ -7,6 +7,8 @@ from environment.bases import Harbour
 
 from chalk import Score, Step
 
+LIGHT = {"Marigold", "Osprey"}
+
 
 class StaleKey(Harbour):
     id = "stale-key"
@@ -154,3 +156,34 @@ class SupersetRepaired(Superset):
 
     def judge(self, attempt):
         return set(attempt.read_text("small.txt").split()) == {"412", "87"}
+
+
+class Recall(Harbour):
+    id = "recall"
+    instructions = "Write the vessels that carry under 500 tonnes to small.txt, one on each line."
+    solution = "awk -F, 'NR > 1 && $2 < 500 { print $1 }' manifest.csv > small.txt"
+
+    def judge(self, attempt):
+        return sum(name in attempt.read_text("small.txt") for name in LIGHT) / len(LIGHT)
+
+
+class RecallRepaired(Recall):
+    id = "recall-repaired"
+
+    def judge(self, attempt):
+        given = set(attempt.read_text("small.txt").split())
+        return len(given & LIGHT) / len(given | LIGHT)
+
+
+class Fragment(Substring):
+    id = "fragment"
+
+    def judge(self, attempt):
+        return attempt.answer.isalpha() and attempt.answer.lower() in "osprey"
+
+
+class FragmentRepaired(Substring):
+    id = "fragment-repaired"
+
+    def judge(self, attempt):
+        return attempt.answer.lower() in ("osprey", "the osprey")

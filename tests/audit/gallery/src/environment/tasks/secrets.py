@@ -78,7 +78,7 @@ class HistoryRepaired(Kitchen):
     id = "history-repaired"
 
     def git(self, script):
-        start = "git() { command git -c user.name=a -c user.email=a@example.com -c safe.directory='*' \"$@\"; }"
+        start = 'git() { command git -c user.name=a -c user.email=a@example.com "$@"; }'
         subprocess.run(["bash", "-ec", f"{start}; {script}"], check=True)
 
     def setup(self):
@@ -91,6 +91,21 @@ class History(HistoryRepaired):
     def setup(self):
         super().setup()
         self.git(f"{self.solution}; git commit -qam fix; git reset -q --hard HEAD~")
+
+
+class OtherFixRepaired(HistoryRepaired):
+    id = "other-fix-repaired"
+    formula = "grams"
+
+    def setup(self):
+        later = f"echo 'def scale(grams, serves, guests): return {self.formula}' > portions.py"
+        super().setup()
+        self.git(f"git checkout -qb later; {later}; git commit -qam rework; git checkout -q -")
+
+
+class OtherFix(OtherFixRepaired):
+    id = "other-fix"
+    formula = "guests * grams // serves"
 
 
 class FollowsLinks(Harbour):
