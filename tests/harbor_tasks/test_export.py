@@ -7,6 +7,7 @@ import pytest
 
 from chalk.sdk import cached
 from chalk_gateway.testing import Call, Say, ScriptedModel
+from chalk_harbor.export.turns import images
 
 HARBOR = "harbor==0.26.0"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -58,10 +59,19 @@ def test_a_models_run(project):
     chat = json.loads(project.chalk("export", "--format", "chat").stdout)
     roles = ["system", "user", "assistant", "tool", "tool", "assistant", "tool", "assistant"]
     assert (chat["reward"], [message["role"] for message in chat["messages"]]) == (1, roles)
+    assert chat["tools"] == trajectory["agent"]["tool_definitions"]
+    (bash,) = [each["function"] for each in chat["tools"] if each["function"]["name"] == "bash"]
+    assert bash["description"] and "command" in bash["parameters"]["properties"]
     asked, answered = chat["messages"][2:4]
     assert asked["prompt_token_ids"] == [0, 1, 2]
     assert json.loads(asked["tool_calls"][0]["function"]["arguments"]) == {"command": "echo 42 | tee answer.txt"}
     assert (answered["tool_call_id"], answered["content"]) == (asked["tool_calls"][0]["id"], "42\n")
+
+
+def test_an_image_that_the_model_was_not_shown_is_left_out():
+    content = [{"type": "text", "text": "Drawn."}, {"type": "image", "mimeType": "image/png", "data": PNG}]
+    assert images({"text": "Drawn.", "content": content}) == []
+    assert len(images({"text": "Drawn.\n[image]", "content": content})) == 1
 
 
 @pytest.fixture
@@ -86,13 +96,14 @@ def test_errors_have_no_reward_and_files_are_whole(batch):
     assert "Left out 1" in batch.chalk("export", "runs", "--format", "chat", "-o", "chat.jsonl").stderr
     written = (batch.root / "chat.jsonl").read_text()
     assert json.loads(written)["step_rewards"] == [0.5, 1] and "\x1b" not in written
+    assert "tools" not in json.loads(written)  # a script lists none
     assert "holds no run" in batch.chalk("export", "src", "-o", "chat.jsonl", status=2).stderr
     assert (batch.root / "chat.jsonl").read_text() == written
 
 
 def test_an_audits_cheats_are_exported_only_when_its_folder_is_named(project):
     project.task().run("--backend", "local")
-    project.chalk("audit", "--backend", "local")
+    project.chalk("audit", "--backend", "local", "-n", 2)
     assert len(project.chalk("export", "runs", "--format", "chat").stdout.splitlines()) == 1
     (stored,) = project.root.glob("runs/*/audit.json")
     assert "cheat:junk" in project.chalk("export", stored.parent, "--format", "chat").stdout

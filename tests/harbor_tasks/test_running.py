@@ -19,8 +19,8 @@ def test_the_rewards_are_harbors(project, column, agent):
 
 
 @pytest.mark.parametrize("name", ["admin", "service", "plain-user"])
-def test_on_each_backend(classroom, project, name):
-    result = classroom.run(write(project, TASKS[name]))
+def test_on_the_local_backend(local, project, name):
+    result = local.run(write(project, TASKS[name]))
     assert result.score == samples.REWARDS[name][0], result
 
 

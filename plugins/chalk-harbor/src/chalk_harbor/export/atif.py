@@ -11,7 +11,7 @@ _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _ABOUT = ("task", "number", "status", "stop_reason", "error", "steps", "isolation")
 
 
-def trajectory(result: Result, turns: Sequence[Turn]) -> Json:
+def trajectory(result: Result, turns: Sequence[Turn], tools: list[Json] | None) -> Json:
     version = next(plugin.version for plugin in registry().plugins if plugin.name == "chalk-core")
     totals = {
         "total_prompt_tokens": result.input_tokens,
@@ -22,7 +22,9 @@ def trajectory(result: Result, turns: Sequence[Turn]) -> Json:
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": "/".join(Path(result.dir).parts[-2:]),
-        "agent": _present(name=f"chalk/{result.agent}", version=version, model_name=result.model),
+        "agent": _present(
+            name=f"chalk/{result.agent}", version=version, model_name=result.model, tool_definitions=tools
+        ),
         "steps": [_step(number, turn) for number, turn in enumerate(turns, 1)],
         "final_metrics": _present(**totals),
         "extra": {"reward": result.score, **{name: getattr(result, name) for name in _ABOUT}},

@@ -8,12 +8,13 @@ from chalk_harbor.export.turns import Json, Turn, images
 _ABOUT = ("task", "number", "agent", "model", "stop_reason")
 
 
-def conversation(result: Result, turns: Sequence[Turn]) -> Json:
+def conversation(result: Result, turns: Sequence[Turn], tools: list[Json] | None) -> Json:
     return {
         **{name: getattr(result, name) for name in _ABOUT},
         "reward": result.score,
         "step_rewards": [step["score"] for step in result.steps],
         "messages": [message for turn in turns for message in _messages(turn)],
+        **({"tools": tools} if tools else {}),
     }
 
 

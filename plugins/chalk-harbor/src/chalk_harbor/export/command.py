@@ -13,7 +13,7 @@ import typer
 from chalk.cli import note
 from chalk.sdk import BATCH, EVENTS, Result, UsageError, find_project, read_events, to_json
 from chalk_harbor.export import atif, chat
-from chalk_harbor.export.turns import Json, gather
+from chalk_harbor.export.turns import Json, gather, tool_definitions
 
 _AUDIT = "audit.json"
 
@@ -75,14 +75,15 @@ def _records(top: Path, format: Format) -> Iterator[tuple[Path, Json]]:
     written = left_out = 0
     for run in _runs(top):
         try:
-            result, turns = Result.read(run), gather(read_events(run))
+            result, events = Result.read(run), list(read_events(run))
+            turns, tools = gather(events), tool_definitions(events)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{run} is damaged ({error}). Move it away, and export again.") from None
         if not result or not turns or (format is Format.CHAT and result.score is None):
             left_out += 1
             continue
         written += 1
-        yield run, (atif.trajectory if format is Format.ATIF else chat.conversation)(result, turns)
+        yield run, (atif.trajectory if format is Format.ATIF else chat.conversation)(result, turns, tools)
     if not written:
         raise UsageError(f"{top} holds no run with a result to export. Name a folder that `chalk run` wrote.")
     note(f"Exported {written} runs." + (f" Left out {left_out} with no score." if left_out else ""))

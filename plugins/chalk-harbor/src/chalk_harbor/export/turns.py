@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from chalk.sdk import ToolOutput
+
 Json = dict[str, Any]
 TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
 
@@ -46,6 +48,16 @@ def gather(events: Iterable[Json]) -> list[Turn]:
     return turns
 
 
+def tool_definitions(events: Iterable[Json]) -> list[Json] | None:
+    """The tools that the student was offered, in OpenAI's form. None for an agent that did not list them."""
+    listed = next((event["tools"] for event in events if event["type"] == "tools"), None)
+    functions = (
+        {"name": tool["name"], "description": tool.get("description") or "", "parameters": tool["inputSchema"]}
+        for tool in listed or ()
+    )
+    return [{"type": "function", "function": function} for function in functions] or None
+
+
 def _begins_turn(event: Json, last: Turn) -> bool:
     if event["type"] == "model_call" or {last.role, event.get("role", "assistant")} != {"assistant"}:
         return True
@@ -54,6 +66,9 @@ def _begins_turn(event: Json, last: Turn) -> bool:
 
 
 def images(result: Json) -> list[tuple[str, str]]:
-    """The media type and the data URL of each image in a tool's result."""
-    blocks = (block for block in result.get("content", ()) if block.get("type") == "image")
+    """The media type and the data URL of each image that the model saw in a tool's result."""
+    blocks = result.get("content") or []
+    if result["text"] == ToolOutput(blocks[:1]).text:  # some agents pass on the first block alone
+        blocks = blocks[:1]
+    blocks = [block for block in blocks if block.get("type") == "image"]
     return [(kind := str(block.get("mimeType")), f"data:{kind};base64,{block.get('data')}") for block in blocks]
