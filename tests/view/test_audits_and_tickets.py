@@ -7,7 +7,7 @@ from view.stage import viewing
 
 def test_a_finding_leads_to_its_transcript(project, page):
     project.task(id="sound").task("def judge(self, attempt): return True", id="lenient")
-    project.chalk("audit", "--backend", "local", status=1)
+    project.chalk("audit", "-n", 2, "--backend", "local", status=1)
     project.chalk("view", "--output", file := project.root / "page.html")
     page.goto(file.as_uri())
     expect(page.locator(".subject h3")).to_have_text(["not soundlenient", "soundsound"])

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import signal
 import socket
@@ -14,6 +15,7 @@ from view.stage import store_run, viewing
 
 from chalk.sdk import EVENTS
 from chalk.testing import wait_until
+from chalk_view.library import Library
 
 
 def get(url, path, host=None):
@@ -96,6 +98,23 @@ def test_the_browser_gets_the_secret_from_a_private_file(project, page):
         page.goto(asked)
         page.wait_for_url(re.compile(re.escape(f"{url}#batch=first")))
     assert not Path(urlsplit(asked).path).parent.exists()
+
+
+def test_another_programs_audit_file_hides_no_batch(project):
+    store_run(project.root / "runs/first", "easy", score=1)
+    project.write("runs/npm/audit.json", '{"vulnerabilities": {}}')
+    project.chalk("view", "--output", file := project.root / "page.html")
+    assert '"task": "easy"' in file.read_text()
+
+
+def test_the_folder_is_listed_once_for_all_of_its_batches(tmp_path, monkeypatch):
+    for number in range(5):
+        store_run(tmp_path / f"batch-{number}", "easy", score=1)
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    library = Library(tmp_path)
+    assert [library.summary(each["id"])["mean"] for each in library.batches()] == [1] * 5
+    assert listed.count(tmp_path) == 1
 
 
 def test_errors_name_the_cause(project):

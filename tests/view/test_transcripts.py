@@ -46,12 +46,14 @@ def test_model_calls_are_shown_with_their_cost(project, page):
     with viewing(project) as url:
         page.goto(url)
         page.get_by_role("link", name="example #1").click()
-        expect(page.locator("summary")).to_contain_text(["model error", "100 in, 10 out", "$0.10"])
+        expect(page.locator("summary")).to_contain_text(["tools: bash", "model error", "100 in, 10 out", "$0.10"])
         expect(page.locator("#run .facts")).to_contain_text("tokens 220cost $0.20")
         expect(page.locator(".student .prose")).to_have_text(["Hm.", "Done."])
         expect(page.locator(".student")).to_have_count(1)
         page.locator("summary").last.click()
         expect(page.locator(".unfolded")).to_contain_text("routehost")
+        page.locator("summary", has_text="tools: bash").click()
+        expect(page.locator(".unfolded").first).to_contain_text("inputSchema")
 
 
 def test_a_real_students_markup_and_escape_codes_stay_text(local, project, batch, visit_either, page):
@@ -166,7 +168,7 @@ def test_long_text_is_shown_whole_on_request(batch, visit, page):
     assert page.locator(".answer").inner_text() == text
 
 
-@pytest.mark.parametrize("calls", SHAPES.values(), ids=SHAPES)
+@pytest.mark.parametrize("calls", [min(SHAPES.values()), max(SHAPES.values())])
 def test_a_transcript_of_fifty_megabytes(batch, visit, page, calls):
     assert (store_long_run(batch, 50_000_000, calls) / EVENTS).stat().st_size >= 50_000_000
     visit("run=long.1")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import BATCH, EVENTS, RESULT, Result, UsageError, read_events
+from chalk.sdk import BATCH, EVENTS, FORMAT, RESULT, Result, UsageError, read_events
 
 Json = dict[str, Any]
 UNFINISHED = "unfinished"
@@ -25,7 +25,7 @@ def is_plain(file: Path) -> bool:
         return False
 
 
-def subfolders(folder: Path) -> list[Path]:
+def _subfolders(folder: Path) -> list[Path]:
     """In natural order, with `loop-2` before `loop-10`."""
     try:
         with os.scandir(folder) as entries:
@@ -40,8 +40,18 @@ def find_runs(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
     if is_plain(folder / EVENTS):
         yield folder
     elif depth:
-        for each in subfolders(folder):
+        for each in _subfolders(folder):
             yield from find_runs(each, depth - 1)
+
+
+def find_batches(root: Path) -> list[Path]:
+    """`root` itself if it is one batch or one run, and otherwise the batches in it."""
+    if _has_index(root) or is_plain(root / EVENTS):
+        return [root]
+    inside = _subfolders(root)
+    if any(is_plain(each / EVENTS) for each in inside) and not any(map(_has_index, inside)):
+        return [root]
+    return [each for each in inside if _has_index(each) or next(find_runs(each), None)]
 
 
 def _read_object(file: Path) -> Json | None:
@@ -53,14 +63,14 @@ def _read_object(file: Path) -> Json | None:
     return stored if isinstance(stored, dict) else None
 
 
-def has_index(folder: Path) -> bool:
+def _has_index(folder: Path) -> bool:
     return any(is_plain(folder / name) for name in _INDEXES.values())
 
 
 def read_index(folder: Path) -> tuple[str, Json]:
-    """What made a folder of runs, and what it wrote beside them."""
+    """What made a folder of runs, and what it wrote beside them. Other programs use these names too."""
     for kind, name in _INDEXES.items():
-        if stored := _read_object(folder / name):
+        if (stored := _read_object(folder / name)) and stored.get("format") == FORMAT:
             return kind, stored
     return "batch", {}
 

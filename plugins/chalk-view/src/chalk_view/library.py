@@ -13,13 +13,12 @@ from chalk_view.figures import as_row, figures, summarise
 from chalk_view.folders import (
     UNFINISHED,
     Json,
+    find_batches,
     find_runs,
-    has_index,
     is_plain,
     read_ended,
     read_index,
     read_unfinished,
-    subfolders,
 )
 
 _PART_BYTES = 2 << 20
@@ -33,12 +32,13 @@ class NotFound(Exception):
 class Library:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._batches: dict[str, Path] = {}
         self._runs: dict[str, dict[str, Path]] = {}
         self._ended: dict[Path, tuple[int, Result]] = {}
 
     def batches(self) -> list[Json]:
         """Newest first."""
-        found = [self._about(id, folder) for id, folder in self._batch_folders().items()]
+        found = [self._about(id, folder) for id, folder in self._find_batches().items()]
         return sorted(found, key=lambda about: about["time"], reverse=True)
 
     def summary(self, batch: str) -> Json:
@@ -82,17 +82,12 @@ class Library:
             "more": len(data) >= _PART_BYTES,
         }
 
-    def _batch_folders(self) -> dict[str, Path]:
-        root = self._root
-        if has_index(root) or is_plain(root / EVENTS):
-            return {root.name: root}
-        inside = subfolders(root)
-        if any(is_plain(each / EVENTS) for each in inside) and not any(map(has_index, inside)):
-            return {root.name: root}
-        return {each.name: each for each in inside if has_index(each) or next(find_runs(each), None)}
+    def _find_batches(self) -> dict[str, Path]:
+        batches = self._batches = {each.name: each for each in find_batches(self._root)}
+        return batches
 
     def _batch_folder(self, batch: str) -> Path:
-        if folder := self._batch_folders().get(batch):
+        if folder := self._batches.get(batch) or self._find_batches().get(batch):
             return folder
         raise NotFound(f"There is no batch {batch}.")
 

@@ -1,7 +1,7 @@
 // How each event is drawn.
 import { compare, diff, isDiff } from "./diff.js";
 import { asText, badge, h } from "./dom.js";
-import { count, dollars, duration, outcome, scoreBadge, words } from "./format.js";
+import { count, dollars, duration, outcome, plural, scoreBadge, words } from "./format.js";
 import { block, content, fields, folded, isRecord, prose } from "./text.js";
 
 const EDITS = [
@@ -108,6 +108,11 @@ const modelCall = (event) =>
     duration(event.seconds),
   );
 
+const offered = ({ tools }) =>
+  folded(".event.minor", `${plural(tools.length, "tool")}: ${brief(tools.map(({ name }) => name).join(", "))}`, () =>
+    tools.map(({ name, ...about }) => [h("b", brief(name)), fields(about)]),
+  );
+
 const runEnd = (event, clock) =>
   event.error
     ? h(
@@ -127,6 +132,7 @@ const verdict = (event, clock) =>
 const DRAWERS = new Map(
   Object.entries({
     message,
+    tools: offered,
     tool_call: tool,
     tool_result: (event, clock) => tool({ tool: event.tool }, clock, event),
     model_call: modelCall,
