@@ -82,9 +82,12 @@ def test_a_node_that_cannot_run_the_backend_is_left_out(cluster, project):
 def test_refusals_come_before_any_run(project):
     project.task("resources = {'cpus': 2}", id="large").task("student_data = 'data'", id="secret").task()
     project.write("data/.env", "KEY=made-up")
+    project.task("root_data = 'answers'", id="built").write("answers/key.txt", "42")
+    project.write("Dockerfile", "FROM chalk-test:base\nCOPY . /app\n")
     with project.start("run", *RAY) as process:
         said = process.communicate()[1]
     assert "what large asks for: CPU=2" in said and "data/.env" in said
+    assert "could copy answers into the student's image" in said
     assert process.returncode and not (project.root / "runs").exists()
 
 

@@ -24,6 +24,7 @@ from chalk.sdk import (
     as_finished,
     check_all,
     set_aside,
+    task_spec,
     write_json,
 )
 from chalk_ray import worker
@@ -84,6 +85,8 @@ class _Cluster:
     async def check(self, job: Job) -> None:
         """Have every node that is large enough prepare for the job. Those that cannot are kept from it."""
         task, wants = job.task, _wants(job.task)
+        # A node gets each folder on its own, and cannot tell that one with answers lay in the build context.
+        task_spec(task, job.settings.replace(mounts=[]))
         nodes = [node for node in self._nodes if all(node["Resources"].get(k, 0) >= n for k, n in wants.items())]
         if not nodes:
             asked = ", ".join(f"{name}={amount:.12g}" for name, amount in wants.items() if amount)
