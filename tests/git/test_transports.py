@@ -7,12 +7,24 @@ from chalk.testing.transports import TransportContract, commit, git, new_reposit
 from chalk_git.git import Git
 from chalk_git.stores import files_of
 
+# The rest of the contract is decided on the host, so an engine would only repeat it.
+ABOUT_THE_SANDBOX = (
+    "test_modes_links_names_and_bytes_are_kept",
+    "test_the_student_can_commit_and_the_host_is_untouched",
+    "test_the_users_config_hooks_and_other_refs_stay_out",
+    "test_objects_that_only_the_user_may_read",
+)
+
 
 class OnEachBackend(TransportContract):
+    def pytest_generate_tests(self, metafunc):
+        names = backends.NAMES if metafunc.function.__name__ in ABOUT_THE_SANDBOX else ["local"]
+        metafunc.parametrize("where", names, scope="class")
+
     @pytest.fixture(scope="class")
     @classmethod
-    def room(cls, tmp_path_factory, backend):
-        room = Classroom(tmp_path_factory.mktemp("room"), **backends.settings_for(backend))
+    def room(cls, tmp_path_factory, where):
+        room = Classroom(tmp_path_factory.mktemp("room"), **backends.settings_for(where))
         yield room
         room.close()
 
@@ -31,15 +43,6 @@ class TestIsolated(OnEachBackend):
 class TestShared(OnEachBackend):
     transport = "shared"
     for_tickets = True
-
-    def test_the_layout(self, room, source):
-        probe = """
-            pwd; echo ~; stat -f -c %T /work ~ /chalk
-            cat .git/objects/info/alternates; find .git/objects -type f ! -name alternates
-            touch /src.git/x /src.git/objects/x 2>&1 | grep -c Read-only; git log --format=tformat:x
-        """
-        expected = ["/work/repo", "/home/chalk", *["tmpfs"] * 3, "/src.git/objects", "2", "x", "x"]
-        assert self.shell(room, source, probe).split() == expected
 
 
 def test_a_task_starts_from_its_repo(classroom, project):
@@ -65,8 +68,8 @@ def test_lfs_is_found_whatever_the_users_grep_settings(tmp_path):
         files_of(Git(tmp_path), head)
 
 
-def test_a_setting_chooses_a_tasks_transport(project):
+def test_a_setting_chooses_a_tasks_transport(local, project):
     commit(new_repository(project.root / "code"))
-    env = {"CHALK_GIT_TRANSPORT": "pigeon", "CHALK_BACKEND": "local"}
-    (result,) = project.task("repo = Repo('code')").run("--agent", "none", env=env, status=1)
-    assert "pigeon" in result["error"]
+    assert (
+        "Unknown git transport 'pigeon'" in local.run(project.task("repo = Repo('code')"), git_transport="pigeon").error
+    )

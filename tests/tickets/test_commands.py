@@ -32,17 +32,12 @@ def test_new_commits_the_spec_that_is_there_and_nothing_else(shop):
     assert (shop.git("branch", "--show-current"), shop.git("status", "--porcelain")) == ("chalk/T-1", "M  README")
 
 
-def test_a_committed_spec_needs_no_new(shop):
-    shop.commit({"specs/T-1.md": "- [ ] Write a"})
-    assert shop.work()["outcome"] == "done"
-
-
 def test_lessons(shop):
-    for text in ('Say "no" OR (maybe', "Second"):
+    for text in ("First", "Second"):
         shop.chalk("lessons", "add", text)
-    shop.chalk("lessons", "edit", 2, "Changed")
-    assert [lesson["text"] for lesson in shop.results("lessons")] == ['Say "no" OR (maybe', "Changed"]
+    shop.chalk("lessons", "edit", 2, 'Say "no" OR (maybe')
     shop.chalk("lessons", "remove", 1)
+    assert [lesson["text"] for lesson in shop.results("lessons")] == ['Say "no" OR (maybe']
     assert "no lesson 1" in shop.chalk("lessons", "remove", 1, status=2).stderr
     sqlite3.connect(shop.root / ".git/chalk/ledger.sqlite3").execute("PRAGMA user_version = 99")
     assert "newer Chalk" in shop.chalk("lessons", status=2).stderr
@@ -113,42 +108,42 @@ print("https://forge.invalid/1")
 """
 
 
-@pytest.mark.parametrize(
-    ("program", "remote", "words"),
-    [
-        ("gh", "hub.git", ["pr", "create", "--head=chalk/T-1", "--base=main", "--title=T-1: Files"]),
-        (
-            "glab",
-            "gitlab.git",
-            ["mr", "create", "--source-branch=chalk/T-1", "--target-branch=main", "--title=T-1: Files"],
-        ),
-    ],
-    ids=["gh", "glab"],
-)
-def test_submit_claims_only_what_was_verified(shop, tmp_path, program, remote, words):
-    (forge := tmp_path / program).write_text(FORGE.format(python=sys.executable))
-    forge.chmod(0o755)
-    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    git(tmp_path, "init", "--quiet", "--bare", remote)
-    shop.git("remote", "add", "origin", tmp_path / remote)
+REQUESTS = {
+    "gh": ("origin", ["pr", "create", "--head=chalk/T-1", "--base=main"]),
+    "glab": ("gitlab", ["mr", "create", "--source-branch=chalk/T-1", "--target-branch=main"]),
+}
+
+
+def test_submit_claims_only_what_was_verified(shop, tmp_path):
+    def submit(program, *words):
+        said = shop.chalk("ticket", "submit", *words, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}).stdout
+        assert said == "https://forge.invalid/1\n"
+        return json.loads((tmp_path / f"{program}.calls").read_text())
+
     shop.commit({"tests/old": "strict"})
+    for program, (remote, _) in REQUESTS.items():
+        (tmp_path / program).write_text(FORGE.format(python=sys.executable))
+        (tmp_path / program).chmod(0o755)
+        git(tmp_path, "init", "--quiet", "--bare", remote)
+        shop.git("remote", "add", remote, tmp_path / remote)
     shop.git("push", "--quiet", "origin", "main")
     shop.chalk("ticket", "new", "T-1", "Files", "-c", "Write a", "--base", "origin/main")
     verified = shop.work(DO_AS_TOLD + "echo lax > tests/old")["commit"]
     shop.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1").chmod(0o755)
 
-    assert shop.chalk("ticket", "submit", env=env).stdout == "https://forge.invalid/1\n"
-    call = json.loads(forge.with_suffix(".calls").read_text())
-    assert call[:5] == words and git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
-    assert all(claim in call[5] for claim in (f"passed on {verified}", "bash check.sh", "tests/old", "No review"))
+    choice = {"gh": [], "glab": ["--remote=gitlab", "--base=main"]}
+    for program, (remote, words) in REQUESTS.items():
+        *call, body = submit(program, *choice[program])[:6]
+        assert call == [*words, "--title=T-1: Files"] and git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
+        assert all(claim in body for claim in (f"passed on {verified}", "bash check.sh", "tests/old", "No review"))
 
     shop.git("switch", "--quiet", "chalk/T-1")
     commit(shop.root, {"broken": ""})
-    shop.chalk("ticket", "submit", env=env, status=2)
-    assert git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
-    shop.chalk("ticket", "submit", "--draft", env=env)
-    call = json.loads(forge.with_suffix(".calls").read_text())
-    assert call[1] in ("edit", "update") and "Not verified" in call[3] and "This passed" not in call[3]
+    shop.chalk("ticket", "submit", status=2)
+    assert git(tmp_path / "origin", "rev-parse", "chalk/T-1") == verified
+    for program in REQUESTS:
+        _, verb, _, body = submit(program, "--draft", *choice[program])[:4]
+        assert verb in ("edit", "update") and "Not verified" in body and "This passed" not in body
 
 
 def test_new_wants_the_settings_committed(shop):

@@ -60,12 +60,6 @@ def test_boxes_and_commits_are_chalks(shop):
     ).read_bytes() == b"\xef\xbb\xbf* [x] Write a\r\n* [X] Done before\r\n* [ ] Write b\r\n"
 
 
-def test_line_ends_that_git_converts_are_no_edit_of_the_spec(shop):
-    shop.commit({".gitattributes": "*.md text eol=crlf\n"})
-    shop.ticket("Write a", "Write b")
-    assert shop.work()["loops"] == 2
-
-
 def test_a_green_rubric_with_no_change_is_no_progress(shop):
     # These came before the attributes, so git would change their line ends at the next `add`.
     shop.commit({"AGENTS.md": "Old.\r\n", "an [é] file": "Old.\r\n"})
@@ -91,7 +85,8 @@ def test_the_students_processes_are_dead_before_the_rubric_and_its_leftovers_sta
 
 
 def test_a_checkpoint_has_its_own_test_and_the_whole_rubric_still_counts(shop):
-    shop.commit(test_cmd="test -e a -a -e b -a -e c")
+    # Line ends that git converts are no edit of the spec.
+    shop.commit({".gitattributes": "*.md text eol=crlf\n"}, test_cmd="test -e a -a -e b -a -e c")
     shop.ticket("Write a (test: `test -e a`)", "Write b\n  test: `test -e b`")
     agent = "for name in a b c; do [[ -e $name ]] || exec touch $name; done"
     assert stages(shop.work(agent)) == ["setup", "loop", "loop", "rubric", "loop", "verify"]
@@ -102,12 +97,12 @@ def test_a_checkpoint_has_its_own_test_and_the_whole_rubric_still_counts(shop):
     ]
 
 
-@pytest.mark.parametrize("answer", ["- **Finding:** a is a stub", '{"findings": ["a is a stub"]}'])
-def test_a_review_changes_nothing_and_gets_one_round_of_fixes(shop, answer):
+def test_a_review_changes_nothing_and_gets_one_round_of_fixes(shop):
     shop.commit({"tests/test_old.sh": "strict"}, review=True)
     shop.ticket()
-    agent = f"""
-        if [[ $CHALK_READ_ONLY ]]; then touch scribble; git add -A; git commit -qm x; touch more; echo '{answer}'
+    agent = """
+        if [[ $CHALK_READ_ONLY ]]; then touch scribble; git add -A; git commit -qm x; touch more
+          echo FINDING: a is a stub
         elif grep -q 'a is a stub'; then echo real > a
         else echo stub > a; echo lax > tests/test_old.sh; touch tests/test_new.sh; fi
     """

@@ -70,6 +70,8 @@ def test_a_spec_that_is_refused(content, reason):
     ("answer", "findings"),
     [
         ("Approved.", []),
+        ('{"findings": ["a is a stub"]}', ["a is a stub"]),
+        ("- **Finding:** a is a stub", ["a is a stub"]),
         ('Here:\n```json\n{"findings": []}\n```', []),
         ("Findings: none\nFINDING: none\nLGTM", []),
         ("1. FINDING: one\nAPPROVED otherwise\n* **Finding**: two", ["one", "two"]),

@@ -35,12 +35,12 @@ END
 def test_shout():
     assert inflection.shout("man_from_mars") == "MAN FROM MARS"
 END
+  .venv/bin/python -m pytest -q -k shout
   ;;
 *octopus*)
   if [[ -e /chalk/notes.md ]]; then git checkout inflection; echo 'It stays octopi.' >> README.rst
   else sed -i 's/(octop|vir)us/(vir)us/' inflection/__init__.py; echo Tried the rule. > /chalk/notes.md; fi
 esac
-.venv/bin/python -m pytest -q
 """
 
 
@@ -64,9 +64,8 @@ def registry(tmp_path):
 def downloads(tmp_path_factory):
     folder = tmp_path_factory.mktemp("downloads")
     download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder]
-    subprocess.run(
-        [*download, "--no-binary=inflection", RELEASE.replace("-", "=="), "pytest", "setuptools", "wheel"], check=True
-    )
+    wanted = ["--no-binary=inflection", RELEASE.replace("-", "=="), "pytest", "setuptools", "wheel"]
+    subprocess.run([*download, *wanted], check=True)
     return folder
 
 

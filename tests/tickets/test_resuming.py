@@ -47,7 +47,7 @@ def test_a_branch_that_is_being_rebased_stays_where_it_is(shop):
     result = shop.work(status=3)
     assert (result["cause"], shop.tip()) == ("dirty_checkout", base)
     shop.git("rebase", "--abort")
-    assert (shop.work()["loops"], shop.show("a")) == (0, "the a")
+    assert (shop.work()["loops"], shop.tip()) == (0, shop.tip(result["branch"]))
 
 
 def test_unfinished_work_goes_on_after_an_answer_on_the_tickets_branch(shop):

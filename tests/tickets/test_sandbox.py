@@ -12,6 +12,7 @@ LOOK = """
 touch a
 echo "$PWD $HOME $(git branch --show-current) $(cat .git/objects/info/alternates) $(git count-objects)"
 df --output=fstype,size -BM /work /home/chalk | tail -n +2 | xargs
+stat -f -c %T /chalk; git rev-list --count HEAD
 touch /src.git/new /src.git/objects/new 2>&1 | grep -c 'Read-only'
 cp /bin/true ~/ && cp /bin/true /work/ && ~/true && /work/true && echo programs run
 grep -c 'alone on a ticket' /chalk/system-prompt.md
@@ -26,6 +27,8 @@ def test_the_layout(anywhere):
     assert answer.splitlines() == [
         "/work/repo /home/chalk chalk/T-1 /src.git/objects 0 objects, 0 kilobytes",
         "tmpfs 4096M tmpfs 1024M",
+        "tmpfs",
+        "2",
         "2",
         "programs run",
         "1",
@@ -48,17 +51,14 @@ def test_the_scripts_work_by_their_arguments_alone(shop):
     assert answer.splitlines() == ["refused", "Pat O'Teacher: Full", "Pat O'Teacher: Empty", "1"]
 
 
-@pytest.mark.parametrize(
-    ("key", "value", "path"),
-    [("include.path", "../team/config", "team/config"), ("filter.tidy.smudge", "sh tools/tidy %f", "tools/tidy")],
-)
-def test_what_the_users_git_obeys_does_not_reach_the_checkout(shop, key, value, path):
-    shop.commit({path: "# Ours\n"})
+def test_what_the_users_git_obeys_does_not_reach_the_checkout(shop):
+    shop.commit(ours := dict.fromkeys(["team/config", "tools/tidy"], "# Ours\n"))
     shop.ticket(switch=True)
-    shop.git("config", key, value)
-    result = shop.work(f"echo '# Theirs' > {path}", status=3)
-    assert result["reason"] == f"The agent changed protected files: {path}."
-    assert (shop.root / path).read_text() == "# Ours\n"
+    shop.git("config", "include.path", "../team/config")
+    shop.git("config", "filter.tidy.smudge", "sh tools/tidy %f")
+    result = shop.work("echo '# Theirs' | tee team/config tools/tidy", status=3)
+    assert result["reason"] == "The agent changed protected files: team/config, tools/tidy."
+    assert {path: (shop.root / path).read_text() for path in ours} == ours
 
 
 def test_a_commit_cannot_plant_a_link_among_the_evidence(shop):

@@ -58,10 +58,10 @@ def test_the_cache_is_reused_never_poisoned_and_follows_the_lock_file(anywhere):
     assert kept(shop.work(DO_AS_TOLD, "T-3"), "rubric.log", "verify") == [installed]
 
 
-def test_a_lost_cache_is_rebuilt_from_the_persons_commit(shop, tmp_path):
+def test_after_the_loop_limit_a_lost_cache_is_rebuilt_from_the_persons_commit(shop):
     shop.commit(setup_cmd="echo * > ~/seen", test_cmd="cat ~/seen", max_loops=1)
     shop.ticket("Write planted", "Write b")
-    shop.work(status=3)
+    assert (shop.work(status=3)["cause"], shop.changed()) == ("limit", ["planted", "specs/T-1.md"])
     (seen,) = kept(shop.work(env={"CHALK_SETUP_CMD": "echo again * > ~/seen"}), "rubric.log", "verify")
     assert seen == "again README chalk.toml check.sh specs\n"
 
