@@ -77,13 +77,19 @@ class Venv:
 @pytest.mark.parametrize("route", ["path", "git", "wheels"])
 def test_a_route_runs_the_demo(request, checkout, tmp_path, route, installer):
     venv = Venv(tmp_path, installer)
+    how = []
+    if installer == "pip" and route != "path":
+        # pip is slow to unpack other people's packages and to make a venv for each build. The first route has it do so.
+        others = ["hatchling", "-r", checkout / "chalk_core/pyproject.toml"]
+        run(find_uv_bin(), "pip", "install", "--python", venv.python, *others)
+        how = ["--no-build-isolation"]
     if route == "wheels":
         # The optional ones bring large dependencies, and are installed by the last test here.
         built = request.getfixturevalue("wheels")
         assert built.keys() == {"chalk", "chalk-core", *MEMBERS}
         venv.pip("install", *(path for name, path in built.items() if name not in OPTIONAL))
     else:
-        venv.pip("install", checkout if route == "path" else f"git+{checkout.as_uri()}")
+        venv.pip("install", *how, checkout if route == "path" else f"git+{checkout.as_uri()}")
     assert venv.members() == {"chalk", "chalk-core", *MEMBERS} - OPTIONAL
     venv.run_demo()
     if route == "path":
