@@ -104,6 +104,28 @@ def test_hidden_tests_are_not_upset_by_an_honest_conftest(grade, project):
     assert grade("hidden_tests('tests/test_more.py')", theirs).steps[0]["details"]["passed"] == 1
 
 
+def test_what_the_author_leaves_out_with_unittest_does_not_count(grade, project):
+    project.write(
+        "root_data/tests/test_old.py",
+        """
+        import unittest
+
+        class Some(unittest.TestCase):
+            @unittest.skip("later")
+            def test_later(self): self.fail()
+
+            @unittest.expectedFailure
+            def test_known(self): self.fail()
+
+        @unittest.skipIf(True, "later")
+        class Others(unittest.TestCase):
+            def test_later(self): self.fail()
+        """,
+    )
+    result = grade("hidden_tests()", {"sums.py": RIGHT})
+    assert (result.score, result.steps[0]["details"]["passed"]) == (1, 2)
+
+
 def test_code_that_never_returns_scores_zero(grade):
     result = grade("hidden_tests(timeout_s=0.5)", {"sums.py": "import time; time.sleep(600)"})
     assert (result.score, result.steps[0]["details"]["reason"]) == (0, "The student's code ran out of time.")

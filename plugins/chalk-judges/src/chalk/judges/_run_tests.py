@@ -14,6 +14,14 @@ from pathlib import Path
 from typing import Any
 
 
+def marks_of(item: Any) -> set[str]:
+    """unittest's `skip` and `expectedFailure` are no marks to pytest, and are reported as `xfail` is."""
+    owners = getattr(item, "function", None), getattr(item, "cls", None)
+    flags = "__unittest_skip__", "__unittest_expecting_failure__"
+    left_out = any(getattr(owner, flag, False) for owner in owners for flag in flags)
+    return {"xfail"} if left_out else {mark.name for mark in item.iter_markers()}
+
+
 class Outcomes:
     def __init__(self, import_from: list[str], decoy: str) -> None:
         self.import_from, self.decoy = import_from, decoy
@@ -31,7 +39,7 @@ class Outcomes:
         self.complete &= report.passed
 
     def pytest_collection_finish(self, session: Any) -> None:
-        self.marks = {item.nodeid: {mark.name for mark in item.iter_markers()} for item in session.items}
+        self.marks = {item.nodeid: marks_of(item) for item in session.items}
         self.passed = dict.fromkeys(self.marks, False)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
