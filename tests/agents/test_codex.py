@@ -27,7 +27,10 @@ def with_a_custom_tool(project):
 
 class TestCodex(agents.CliAgentContract):
     agent = "codex"
-    backend = "local"
+
+    @pytest.fixture
+    def room(self, local):
+        return local
 
     def test_the_transcript_has_each_kind_of_call(self, work, play):
         with_a_custom_tool(work)
@@ -39,9 +42,12 @@ class TestCodex(agents.CliAgentContract):
         assert "by zero" in events(result, "tool_result")[1]["text"]
         assert any(each.get("reasoning") == "Hm." for each in events(result, "message"))
 
-    def test_its_shell_has_the_tasks_environment_and_apply_patch(self, play):
-        result = play(Shell('command -v python; echo "[$TMPDIR]"; type apply_patch >/dev/null && echo found'), "Done.")
-        assert events(result, "tool_result")[0]["text"].split() == ["/workdir/.venv/bin/python", "[]", "found"]
+    @pytest.mark.parametrize(("passed", "tmpdir"), [([], "unset"), (["TMPDIR"], "/tmp")])
+    def test_its_shell_has_the_tasks_environment_and_apply_patch(self, play, monkeypatch, passed, tmpdir):
+        monkeypatch.setenv("TMPDIR", "/tmp")
+        look = Shell("command -v python; echo ${TMPDIR-unset}; type apply_patch >/dev/null && echo found")
+        result = play(look, "Done.", pass_env=passed)
+        assert events(result, "tool_result")[0]["text"].split() == ["/workdir/.venv/bin/python", tmpdir, "found"]
 
     def test_the_conversation_goes_on_after_a_command_was_left_running(self, converse, model):
         left = Call("exec_command", {"cmd": "sleep 600", "yield_time_ms": 250})

@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from chalk.sdk import Mount, Settings, unknown
+from chalk.sdk import Desk, Mount, Prompt, Reply, Settings, unknown
 from chalk_agent_cli import CliAgent, Launch, Program, Turn
 
 _DAY_S = 86_400
@@ -20,7 +20,6 @@ _CONFIG = {
     "web_search": "disabled",
     "agents": {"enabled": False},  # the stream leaves out a subagent's calls, so none could be recorded or counted
     "allow_login_shell": False,  # /etc/profile would drop the task's PATH
-    "shell_environment_policy": {"exclude": ["TMPDIR"]},
     "features": {
         # These need the network, or run at the provider.
         "apps": False,
@@ -43,6 +42,12 @@ class Codex(CliAgent):
         super().__init__(settings)
         if (effort := self.given.get("effort", "high")) not in _EFFORTS:  # the CLI would pass any word to the API
             raise unknown("effort", effort, _EFFORTS)
+        self._tmpdir = ""
+
+    async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        if desk.turn == 1:
+            self._tmpdir = (await desk.sandbox.run('printf %s "$TMPDIR"')).stdout
+        return await super().act(desk, prompt)
 
     @classmethod
     def image_files(cls, platform: str | None) -> Sequence[Mount]:
@@ -64,6 +69,7 @@ class Codex(CliAgent):
             "model_providers": {"chalk": gateway},
             "model_reasoning_effort": self.given.get("effort"),
             "developer_instructions": prompt.system,
+            "shell_environment_policy": {"set": {"TMPDIR": self._tmpdir}} if self._tmpdir else {"exclude": ["TMPDIR"]},
             "mcp_servers": turn.mcp_url and {"chalk": server},
         }
         files = {"config.toml": tomli_w.dumps(_CONFIG | {name: value for name, value in config.items() if value})}
@@ -73,7 +79,7 @@ class Codex(CliAgent):
         if prompt.schema:
             files["schema.json"] = json.dumps(prompt.schema)
             arguments.append(f"--output-schema={turn.folder}/schema.json")
-        # It puts `apply_patch` on the PATH only if its home is not under its TMPDIR. Its shell keeps the usual one.
+        # It puts `apply_patch` on the PATH only if its home is not under its TMPDIR. Its shell keeps the sandbox's.
         env = {"CODEX_HOME": turn.folder, "TMPDIR": f"{turn.folder}/tmp"}
         return Launch([*arguments, "-"], prompt.text, env, files)
 
