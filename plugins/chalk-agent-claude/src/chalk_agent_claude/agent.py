@@ -20,7 +20,11 @@ _ENV = {
     "MCP_TIMEOUT": "120000",
     "MCP_TOOL_TIMEOUT": _DAY_MS,
     "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _DAY_MS,
-    "API_TIMEOUT_MS": _DAY_MS,  # the gateway has the deadline, and knows whose fault a stall is
+    # The gateway has the deadline, and knows whose fault a stall is. The CLI would send a waiting call a second time.
+    "API_TIMEOUT_MS": _DAY_MS,
+    "API_FORCE_IDLE_TIMEOUT": "0",
+    "CLAUDE_ENABLE_STREAM_WATCHDOG": "0",
+    "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _LATER = ["Monitor", "ScheduleWakeup", "Workflow"]
