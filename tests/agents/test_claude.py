@@ -71,7 +71,7 @@ def with_a_custom_tool(project):
     return project
 
 
-def test_it_solves_a_task_with_its_own_bash_and_a_custom_tool(project, backend, model):
+def test_it_solves_a_task_with_its_own_bash_and_a_custom_tool(project, classrooms, model):
     def script(request):
         if len(model.requests) == 1:
             return Say("I will multiply.", [Call("mcp__chalk__multiply", {"a": 6, "b": 7})], reasoning="Six sevens.")
@@ -79,8 +79,8 @@ def test_it_solves_a_task_with_its_own_bash_and_a_custom_tool(project, backend, 
         return bash(f"echo {returned[0]['text']} > answer.txt") if len(model.requests) == 2 else "Done."
 
     model.script = script
-    (result,) = with_a_custom_tool(project).run("--agent", "claude", "--backend", backend)
-    assert (result["score"], result["stop_reason"], result["tokens"]) == (1, "finished", 330)
+    result = classrooms([*backends.ENGINES, "local"][0]).run(with_a_custom_tool(project), agent="claude")
+    assert (result.score, result.stop_reason, result.tokens) == (1, "finished", 330)
     assert [(each["tool"], each["is_error"]) for each in events(result, "tool_result")] == [
         ("multiply", False),
         ("Bash", False),

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+import pytest
+
 from chalk.sdk import Prompt
 from chalk.testing import agents
 from chalk.testing.moves import Shell, Use, offered_tools
@@ -14,7 +16,13 @@ urllib.request.urlopen(urllib.request.Request(os.environ["CHALK_MCP_URL"], sys.a
 """
 
 
-class TestClaude(agents.CliAgentContract):
+class InTheSharedRoom:
+    @pytest.fixture
+    def room(self, local):
+        return local
+
+
+class TestClaude(InTheSharedRoom, agents.CliAgentContract):
     agent = "claude"
 
     def test_a_read_only_call_has_no_editing_tools(self, converse, model):
@@ -23,11 +31,11 @@ class TestClaude(agents.CliAgentContract):
         assert editors == [set(), {"Edit", "Write"}]
 
 
-class TestBuiltin(agents.AgentContract):
+class TestBuiltin(InTheSharedRoom, agents.AgentContract):
     agent = "builtin"
 
 
-class TestScript(agents.BasicAgentContract):
+class TestScript(InTheSharedRoom, agents.BasicAgentContract):
     agent = "script"
 
     def teach(self, moves, work, model):
@@ -42,7 +50,7 @@ class TestScript(agents.BasicAgentContract):
         return {"agent_options": {"file": str(work.write("script.json", json.dumps([*map(entry, moves)])))}}
 
 
-class TestCommand(agents.BasicAgentContract):
+class TestCommand(InTheSharedRoom, agents.BasicAgentContract):
     agent = "command"
 
     def teach(self, moves, work, model):

@@ -129,13 +129,13 @@ def test_the_model_sees_an_image_and_only_a_results_first_block(run, model, proj
 
 
 @pytest.mark.parametrize(
-    ("mistake", "told"),
+    ("model", "mistake", "told"),
     [
-        (Call("bash", '{"command": ls}'), "not valid JSON"),
-        (Call("bash", "[1]"), "not valid JSON"),
-        (Call("shell", {}), "no tool 'shell'"),
-        (Call("bash", {"cmd": "ls"}), "cmd"),
+        *((api, Call("bash", text), "not valid JSON") for api in MODELS for text in ('{"command": ls}', "[1]")),
+        ("anthropic", Call("shell", {}), "no tool 'shell'"),
+        ("openai", Call("bash", {"cmd": "ls"}), "cmd"),
     ],
+    indirect=["model"],
 )
 def test_a_malformed_call_is_explained(run, model, mistake, told):
     result = run([mistake, SOLVE, "Done."])
@@ -198,12 +198,14 @@ def test_passing_failures_are_retried(run):
 
 
 @pytest.mark.parametrize(
-    ("refusal", "reason"),
+    ("model", "refusal", "reason"),
     [
-        (Error(400, "prompt is too long"), "context_limit"),
-        (Error(400, "Could not process image"), "api_refusal"),
-        (Error(500, "Failed to parse tool call arguments", provoked=True), "api_refusal"),
+        ("anthropic", Error(400, "prompt is too long"), "context_limit"),
+        ("anthropic", Error(400, "Could not process image"), "api_refusal"),
+        ("responses", Error(400, "Your input exceeds the context window of this model."), "context_limit"),
+        ("openai", Error(500, "Failed to parse tool call arguments", provoked=True), "api_refusal"),
     ],
+    indirect=["model"],
 )
 def test_a_refusal_is_graded_unless_it_comes_before_the_student_acts(run, refusal, reason):
     result = run(lambda seen: refusal if len(conversation(seen)) > 1 else SOLVE)

@@ -33,11 +33,9 @@ def writes_all_it_may(seen):
     return Say("Hello.", input_tokens=10, output_tokens=seen.body["max_tokens"])
 
 
-def test_the_budget_stops_a_student_and_its_work_is_graded(classroom, project, model, post_anywhere):
+def test_the_budget_stops_a_student_and_its_work_is_graded(run, model, post):
     model.script = writes_all_it_may
-    options = {"run": f"echo 42 > answer.txt; while true; do {post_anywhere}; done"}
-    settings = {"budget_usd": 0.25, "prices": DOLLAR_A_THOUSAND}
-    result = classroom.run(project.task(), agent="command", agent_options=options, **settings)
+    result = run(f"echo 42 > answer.txt; while true; do {post()}; done", budget_usd=0.25, prices=DOLLAR_A_THOUSAND)
     assert (result.score, result.stop_reason) == (1, "cost_limit")
     assert [each.body["max_tokens"] for each in model.requests] == [100, 100, pytest.approx(50, abs=1)]
     assert 0.24 < result.cost_usd <= 0.25
@@ -81,7 +79,7 @@ def test_calls_that_cost_more_than_they_show_pass_the_budget_only_in_the_last(ru
 
 def test_each_try_of_a_call_has_to_fit_the_budget(local, project, model):
     model.script = [Stall(midway=True, provoked=True)]
-    settings = {"model_timeout_s": 0.5, "budget_usd": 1, "prices": {"*": {"input": 10_000, "output": 1}}}
+    settings = {"model_timeout_s": 1, "budget_usd": 1, "prices": {"*": {"input": 10_000, "output": 1}}}
     task = project.task("tools = []")
     result = local.run(task, agent="builtin", model="anthropic/claude-sonnet-4-5", **settings)
     assert (result.stop_reason, len(model.requests)) == ("cost_limit", 1)

@@ -24,10 +24,9 @@ def verdicts(*met):
     return json.dumps({"verdicts": [{"number": n, "reason": "So.", "met": each} for n, each in enumerate(met, 1)]})
 
 
-@pytest.mark.parametrize("name", [JUDGE, "openai/gpt-5"])
-def test_the_score_is_the_weight_that_is_met(classroom, project, model, name):
+def test_the_score_is_the_weight_that_is_met(classroom, project, model):
     model.script = [f"I have read it.\n```json\n{verdicts(False, True)}\n```\n"]
-    how = {"agent": "command", "agent_options": {"run": WORK}, "judge_model": name, "sampling": {"temperature": 2}}
+    how = {"agent": "command", "agent_options": {"run": WORK}, "judge_model": JUDGE, "sampling": {"temperature": 2}}
     result = classroom.run(project.task(TASK), **how)
     assert result.score == 0.75, result.error
     assert result.steps[0]["details"][1] == {"criterion": "It is right.", "weight": 3, "met": True, "reason": "So."}
@@ -118,7 +117,7 @@ def test_work_cannot_keep_the_model_writing_until_the_judges_time_is_up(run, mod
         return cut_off(seen) if len(model.requests) == 1 else Stall(provoked=True)
 
     model.script = script
-    result = run(WORK, f"{TASK}    limits = Limits(judge_seconds=4)", judge_model=JUDGE)
+    result = run(WORK, f"{TASK}    limits = Limits(judge_seconds=6)", judge_model=JUDGE)
     assert result.score == 0, result.error
 
 

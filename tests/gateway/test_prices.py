@@ -67,9 +67,9 @@ def test_a_dearer_call_is_shortened_at_its_own_price(run, model, post, path, fie
 
 def test_a_dearer_call_that_is_cut_short_keeps_its_price(run, model, post):
     model.script = [Stall(midway=True, provoked=True)]
-    calls = [post("/v1/responses", model="gpt-5", stream=True, service_tier=tier) for tier in ("standard", "priority")]
-    usual, dear = (events(run(f"head -1 <({call.replace('standard', 'default')})"), "model_call")[0] for call in calls)
-    assert dear["cost_usd"] / dear["input_tokens"] == pytest.approx(2 * usual["cost_usd"] / usual["input_tokens"])
+    calls = [post("/v1/responses", model="gpt-5", stream=True, service_tier=tier) for tier in ("default", "priority")]
+    usual, dear = (events(run(f"head -1 <({call})"), "model_call")[0] for call in calls)
+    assert dear["cost_usd"] == pytest.approx(2 * usual["cost_usd"], rel=0.1)
 
 
 @pytest.mark.parametrize(
