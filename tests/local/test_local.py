@@ -43,6 +43,16 @@ def test_a_toolchain_shows_and_a_project_inside_it_is_masked(tmp_path):
         room.close()
 
 
+def test_the_tools_are_preloaded_from_the_second_run_of_an_agent_that_may_not_use_them(project):
+    project.task("def judge(self, attempt): return 'fastmcp' in __import__('sys').modules")
+    assert [result["score"] for result in project.run("--agent", "none", "-n", 2, "-j", 1)] == [0, 1]
+
+
+def test_the_student_is_handed_folders_of_any_depth(local, project):
+    student = local.seat(project.task("def setup(self): os.system('mkdir -p ' + 'a/' * 1200)"))
+    assert student.bash("find a -user student | wc -l") == "1200\n"
+
+
 def test_an_ordinary_user_runs_the_demo(project):
     results = map(json.loads, ordinary(project).chalk("demo", "--json", "--backend", "local").stdout.splitlines())
     assert [result["score"] for result in results] == [1, 0, 0]

@@ -96,14 +96,14 @@ def _write_venv(venv: Path, paths: str) -> None:
 
 def hand_over(folder: str) -> None:
     """Give the student what root left in `folder`, except what root made private or read-only."""
-    if not demotes():
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            info = entry.stat(follow_symlinks=False)
-            if not info.st_mode & stat.S_IROTH:
-                continue
-            if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
-                os.chown(entry, student_id(), student_id(), follow_symlinks=False)
-            if stat.S_ISDIR(info.st_mode):
-                hand_over(entry.path)
+    waiting = [folder] if demotes() else []
+    while waiting:
+        with os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                info = entry.stat(follow_symlinks=False)
+                if not info.st_mode & stat.S_IROTH:
+                    continue
+                if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
+                    os.chown(entry, student_id(), student_id(), follow_symlinks=False)
+                if stat.S_ISDIR(info.st_mode):
+                    waiting.append(entry.path)

@@ -16,6 +16,7 @@ from chalk.sdk import (
     CAPABILITIES,
     Backend,
     Box,
+    ChalkError,
     Ending,
     Identity,
     Sandbox,
@@ -25,6 +26,7 @@ from chalk.sdk import (
     UsageError,
     cache_dir,
     layout,
+    registry,
     runtime,
     ticket_spec,
     venvs,
@@ -53,6 +55,8 @@ class Local(Backend):
         self._images: dict[object, tuple[Path, Mapping[str, str]]] = {}
         self._warm = WarmProcess(self._cgroups)
         self._witness = runtime.OomWitness()
+        # Loading the tools takes most of a short run's time, so a lone run that may not use them is spared it.
+        self._preloads = _uses_tools(settings.agent)
 
     async def prepare(self, spec: SandboxSpec) -> None:
         cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -66,10 +70,11 @@ class Local(Backend):
                     "An ordinary user's copy of an image loses its owners. Name --backend local to accept that."
                 )
             self._images[spec.image, spec.dockerfile] = await images.unpacked(spec, self.settings)
-        await self._warm.prepare(preload=spec.root_venv)
+        await self._warm.prepare(preload=spec.root_venv and self._preloads)
 
     async def start(self, spec: SandboxSpec) -> Box:
-        await self._warm.prepare(preload=spec.root_venv)
+        preload, self._preloads = spec.root_venv and self._preloads, True
+        await self._warm.prepare(preload=preload)
         cgroup = f"{hierarchy.prefix(self.settings.project)}{os.getpid()}-{secrets.token_hex(8)}"
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as handed:
             (channel, their_channel), (status, their_status) = socket.socketpair(), socket.socketpair()
@@ -156,3 +161,10 @@ class _LocalBox(Box):
         if outlived_every_kill:
             said = said.removesuffix(OUT_OF_MEMORY)
         return Ending(said.endswith(OUT_OF_MEMORY), said.decode(errors="replace"))
+
+
+def _uses_tools(agent: str | None) -> bool:
+    try:
+        return not agent or bool(registry().load("agent_adapters", agent, "agent").uses_tools)
+    except (ChalkError, AttributeError):  # the run reports an unknown agent, and a factory need not be a class
+        return True
