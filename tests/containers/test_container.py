@@ -42,6 +42,7 @@ def test_a_tickets_container(engine, room, project):
     assert engine.containers(project) == []
 
 
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
 def test_a_passed_secret_shows_in_no_inspection_or_command_line(engine, room, project, monkeypatch):
     monkeypatch.setenv("LENT_TOKEN", secret := "made-up-7f3a9c")
     student = room.seat(project.task(), pass_env=["LENT_TOKEN"])

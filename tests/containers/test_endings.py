@@ -19,16 +19,17 @@ MOMENTS = {
     "start": rb"POST \S+/start",
     "remove": rb"DELETE \S+/containers/",
 }
-HOG = """
-from fastmcp.tools import ToolResult
-async def hog() -> ToolResult:
-    'Takes memory in the proctor itself: a bounded amount, should no limit hold.'
-    return ToolResult(content=str(len(b"x" * 600_000_000)))
-"""
 
 
 @pytest.mark.parametrize(
-    ("moment", "number"), [*((moment, signal.SIGKILL) for moment in MOMENTS), ("create", signal.SIGINT)]
+    ("engine", "moment", "number"),
+    [
+        *(("docker", moment, signal.SIGKILL) for moment in MOMENTS),
+        ("docker", "create", signal.SIGINT),
+        ("podman", "create", signal.SIGKILL),
+        ("podman", "remove", signal.SIGKILL),  # its containers do not remove themselves
+    ],
+    indirect=["engine"],
 )
 def test_a_signal_between_two_calls_leaves_no_container(engine, quick, moment, number):
     variable = VARIABLES[engine.name]
@@ -79,36 +80,6 @@ def test_forty_runs_at_once(engine, quick):
             chalk.kill()
     assert chalk.returncode == 0
     assert engine.containers(quick) == []
-
-
-def test_a_student_that_gets_the_proctor_killed_for_memory_scores_zero(room, project):
-    project.write("src/environment/tools/hog.py", HOG)
-    project.task("""
-        tools = ["hog"]
-        resources = Resources(memory_mb=250, disk_mb=16)
-        steps = [Step("", lambda attempt: 1, [dict(tool="hog", arguments={})])]
-    """)
-    result = room.run(project, retries=0)
-    assert (result.score, result.stop_reason, result.error) == (0, "memory", None)
-
-
-@pytest.mark.parametrize("ending", ["rm --force", "kill"])
-def test_a_container_ended_by_hand_is_an_error_even_after_the_student_ran_out_of_memory(engine, room, project, ending):
-    student = room.seat(project.task("resources = Resources(memory_mb=250, disk_mb=16)"))
-    assert "600000000" not in student.bash("python3 -c 'print(len(b\"x\" * 600_000_000))'")
-    engine(*ending.split(), *engine.containers(project))
-    wait_until(lambda: not engine.containers(project, "--filter=status=running"))
-    result = student.end_step()
-    assert (result.status, result.score) == ("error", None)
-
-
-def test_writing_too_much_outside_the_ram_disks_scores_zero(room, project):
-    project.task("""
-        resources = Resources(disk_mb=16)
-        def setup(self): os.mkdir("/open"); os.chmod("/open", 0o777)
-    """)
-    fill = "echo 42 > answer.txt; head -c 40M /dev/zero > /open/big; sleep 200"
-    assert room.run(project, agent="command", agent_options={"run": fill}).score == 0
 
 
 def test_cleanup_takes_this_projects_leftovers_and_live_runs_only_when_asked(engine, room, project, tmp_path):

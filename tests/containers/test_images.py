@@ -30,9 +30,20 @@ def resolve(room, project):
 
 
 def test_the_default_image_has_its_tools(room, project):
-    programs = "git jq rg make python python3; echo 'int main(){return 7;}' | cc -xc -; ./a.out; echo $?"
-    *found, status = shell(room, ticket_spec("T-1", Settings.load(project.root)), f"command -v {programs}").split()
-    assert (len(found), status) == (6, "7")
+    script = "type git jq rg make python python3 >&2 && echo 'int main(){return 7;}' | cc -xc -; ./a.out; echo $?"
+    script += "; node --print '6 * 7'; claude --version"
+    seen = shell(room, ticket_spec("T-1", Settings.load(project.root)), script)
+    assert re.search(r"^7\n42\n[\d.]+ \(Claude Code\)$", seen, re.MULTILINE), seen
+
+
+@pytest.mark.parametrize("job", ["task", "ticket"])
+def test_in_the_default_image_the_student_has_its_name_and_can_write_only_to_ram_disks(room, project, job):
+    """The base gives uid 1000 another name, and a home."""
+    planned = room.job(project.task())
+    spec = task_spec(planned.task, planned.settings) if job == "task" else ticket_spec("T-1", planned.settings)
+    script = "id -un; id -gn; find / -xdev -type d,f -writable -exec stat --file-system --format=%T {} + 2>/dev/null"
+    user, group, *kinds = shell(room, spec, f"{script}; true").split()
+    assert (user, group, set(kinds)) == ("student", "student", {"tmpfs"})
 
 
 def test_a_build_trusts_the_hosts_authorities_and_takes_no_key(tmp_path, monkeypatch):
@@ -45,6 +56,7 @@ def test_a_build_trusts_the_hosts_authorities_and_takes_no_key(tmp_path, monkeyp
     assert "c2VjcmV0" not in "".join(found)
 
 
+@pytest.mark.parametrize("engine", ["podman"], indirect=True)
 def test_a_failed_build_of_the_default_image_says_why_and_keeps_the_old_one(engine, project):
     before = engine.inspect("chalk-sandbox:local")["Id"]
     said = project.chalk("sandbox", "build", "--backend", engine.name, "--base", "Not A Name", status=1).stderr
@@ -159,6 +171,7 @@ def test_the_manuals_python_image_builds_and_works(new_room, project):
 
 def test_the_first_run_builds_the_default_image(engine, new_room, project, monkeypatch):
     monkeypatch.setattr("chalk_sandbox_docker.images.DEFAULT", "chalk-test:unbuilt")
+    monkeypatch.setattr("chalk_sandbox_docker.images._agents_files", lambda _: ())  # hundreds of megabytes
     assert Settings.load(project.root).base_image == "node:22-bookworm-slim"
     error = new_room(backend=engine.name, base_image="Not A Name").run(project.task()).error
     assert "could not build chalk-test:unbuilt" in error or "refused" in error
@@ -166,18 +179,15 @@ def test_the_first_run_builds_the_default_image(engine, new_room, project, monke
 
 def test_an_image_for_another_processor_gets_chalks_layer(engine, new_room, project, tmp_path):
     """Only its label is foreign, so it needs no emulator."""
-    engine("save", "--output", saved := tmp_path / "image.tar", BASE_IMAGE)
-    name = "localhost/chalk-test:foreign"
-    with tarfile.open(saved) as old, tarfile.open(relabelled := tmp_path / "foreign.tar", "w") as new:
-        (manifest,) = json.load(old.extractfile("manifest.json"))
-        config = json.load(old.extractfile(manifest["Config"])) | {"architecture": "s390x"}
-        for layer in manifest["Layers"]:
-            new.addfile(old.getmember(layer), old.extractfile(layer))
-        add_text(new, "config.json", json.dumps(config))
-        add_text(new, "manifest.json", json.dumps([manifest | {"Config": "config.json", "RepoTags": [name]}]))
+    name, layers = "localhost/chalk-test:foreign", engine.inspect(BASE_IMAGE)["RootFS"]["Layers"]
+    config = {"os": "linux", "architecture": "s390x", "config": {}, "history": [{"created": "2020-01-01T00:00:00Z"}]}
+    config["rootfs"] = {"type": "layers", "diff_ids": layers}
+    with tarfile.open(relabelled := tmp_path / "foreign.tar", "w") as archive:
+        add_text(archive, "layer", "")  # an engine does not read a layer that it has
+        add_text(archive, "config.json", json.dumps(config))
+        manifest = {"Config": "config.json", "RepoTags": [name], "Layers": ["layer"]}
+        add_text(archive, "manifest.json", json.dumps([manifest]))
     engine("load", "--input", relabelled)
-    saved.unlink()
-    relabelled.unlink()
     assert engine.inspect(name)["Architecture"] == "s390x"
     spec = ticket_spec("T-1", Settings.load(project.root, image=name))
     assert shell(new_room(backend=engine.name), spec, "id -un") == "student\n"

@@ -10,12 +10,6 @@ import pytest
 from chalk.testing import wait_until
 
 SMALL = "resources = Resources(memory_mb=250, disk_mb=16)"
-HOG = """
-from fastmcp.tools import ToolResult
-async def hog() -> ToolResult:
-    'Takes memory in the proctor itself: a bounded amount, should no limit hold.'
-    return ToolResult(content=str(len(b"x" * 600_000_000)))
-"""
 TAKE_TOO_MUCH = "dd if=/dev/zero of=/dev/null bs=600M count=1"
 RUN_OUT = f"{TAKE_TOO_MUCH}; echo status $?; sleep 2"
 
@@ -29,16 +23,9 @@ def kill_proctor(student):
                 process.kill()
 
 
-def test_a_student_that_gets_the_proctor_killed_for_memory_scores_zero(classroom, project):
-    """Even if the proctor has outlived an earlier kill."""
-    project.write("src/environment/tools/hog.py", HOG)
-    project.task(f"""
-        tools = ["bash", "hog"]
-        {SMALL}
-        calls = [dict(tool="bash", arguments=dict(command={RUN_OUT!r})), dict(tool="hog", arguments={{}})]
-        steps = [Step("", lambda attempt: 1, calls)]
-    """)
-    result = classroom.run(project, retries=0)
+def test_a_proctor_killed_for_memory_is_a_zero_though_it_outlived_an_earlier_kill(classroom, project):
+    project.task(f"{SMALL}\ndef judge(self, attempt): return len(b'x' * 600_000_000) > 0")
+    result = classroom.run(project, agent="command", agent_options={"run": RUN_OUT}, retries=0)
     assert (result.score, result.stop_reason, result.error) == (0, "memory", None)
 
 

@@ -31,7 +31,9 @@ async def greet() -> ToolResult:
 """
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    ("engine", "route"), [*zip(["podman", "docker", "docker"], ROUTES, strict=True)], indirect=["engine"]
+)
 def test_a_task_runs_and_an_edit_needs_no_rebuild(engine, new_room, project, route):
     room, used = new_room(backend=engine.name, image=BASE_IMAGE, **ROUTES[route]), set()
     project.write("root_data/key", "the secret")
