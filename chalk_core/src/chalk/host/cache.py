@@ -45,12 +45,14 @@ def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 def prune() -> list[str]:
     """Remove what has not been used for a month."""
-    stale = [path for path in cache_dir().glob("*-*") if path.is_dir()]
-    stale = [path for path in stale if time.time() - path.stat().st_mtime > _KEEP_DAYS * 86400]
-    for path in stale:
-        shutil.rmtree(path, ignore_errors=True)
-        path.with_suffix(".lock").unlink(missing_ok=True)
-    return [str(path) for path in stale]
+    removed = []
+    for path in list(cache_dir().glob("*-*/")):
+        with contextlib.suppress(FileNotFoundError):  # another command has finished a build
+            if time.time() - path.stat().st_mtime > _KEEP_DAYS * 86400:
+                shutil.rmtree(path, ignore_errors=True)
+                path.with_suffix(".lock").unlink(missing_ok=True)
+                removed.append(str(path))
+    return removed
 
 
 def _open_to_all(top: Path) -> None:
