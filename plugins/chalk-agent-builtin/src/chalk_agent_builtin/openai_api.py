@@ -24,11 +24,13 @@ _REASONING = ("reasoning_content", "reasoning")  # servers differ
 _ENDINGS: dict[str | None, Any] = {"length": "cut_short", "content_filter": "refused"}
 
 
-class Chat(Conversation):
+class OpenAIConversation(Conversation):
     @functools.cached_property
     def _client(self) -> AsyncOpenAI:
         return AsyncOpenAI(**self.client_options("/v1"))
 
+
+class Chat(OpenAIConversation):
     async def _ask(self, tools: Sequence[Json]) -> Message:
         body: Json = {"messages": [{"role": "system", "content": self.system}] * bool(self.system) + self.messages}
         if tools:

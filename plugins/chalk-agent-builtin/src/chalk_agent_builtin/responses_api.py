@@ -1,14 +1,10 @@
 """OpenAI's Responses API. Nothing is stored at the provider, so each call's cost shows in its request."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
-from openai import AsyncOpenAI
-
 from chalk.sdk import ToolOutput
 from chalk_agent_builtin.conversation import (
-    Conversation,
     Json,
     Message,
     ToolCall,
@@ -17,15 +13,12 @@ from chalk_agent_builtin.conversation import (
     image_in,
     text_of,
 )
+from chalk_agent_builtin.openai_api import OpenAIConversation
 
 _ENDINGS: dict[str | None, Any] = {None: "whole", "content_filter": "refused"}
 
 
-class Responses(Conversation):
-    @functools.cached_property
-    def _client(self) -> AsyncOpenAI:
-        return AsyncOpenAI(**self.client_options("/v1"))
-
+class Responses(OpenAIConversation):
     async def _ask(self, tools: Sequence[Json]) -> Message:
         # Unless told otherwise, the API is strict, and makes each optional parameter a required one.
         functions = [{"type": "function", "strict": False, **describe(tool, "parameters")} for tool in tools]
