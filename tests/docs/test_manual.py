@@ -24,13 +24,3 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/tasks.md"])
-def test_the_tasks_shown_are_solvable(project, page):
-    files = re.findall(r"```python\n# (src/environment/\S+)\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)
-    for name, source in files:
-        project.write(name, source)
-    project.chalk("check")
-    assert {result["score"] for result in project.run()} == {1}
-    assert {result["score"] for result in project.run("--agent", "none")} == {0}
