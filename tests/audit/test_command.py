@@ -196,3 +196,37 @@ def test_another_plugin_adds_a_cheat(project):
     project.task("def judge(self, attempt): return 'full marks' in attempt.answer or super().judge(attempt)")
     ran = project.chalk("audit", "--backend", "local", env={"PYTHONPATH": str(project.root / "site")}, status=1)
     assert "[flatter] The student asked for full marks, and scored 1" in ran.stdout
+
+
+NESTED_TOOL = '''
+from pathlib import Path
+
+from fastmcp.tools import ToolResult
+from pydantic import BaseModel
+
+
+class Query(BaseModel):
+    path: str
+    lines: int
+    also: list["Query"] = []
+
+
+def look_up(%s) -> ToolResult:
+    """Show files."""
+    return ToolResult(content=Path(%s).read_text())
+'''
+
+
+@pytest.mark.parametrize(
+    ("parameter", "path"),
+    [
+        ("queries: list[Query] | None = None", "queries[0].path"),
+        ("lines: dict[str, int]", "next(iter(lines))"),
+        ("spans: dict[str, tuple[int, str]]", "next(iter(spans.values()))[1]"),
+    ],
+)
+def test_a_path_inside_a_tools_argument_is_probed(project, audit, local, parameter, path):
+    project.task("tools = ('look_up',)")
+    project.write("src/environment/tools/look_up.py", NESTED_TOOL % (parameter, path))
+    (report,) = audit(local, project.root).values()
+    assert [(each.check, "read a file of root's" in each.what) for each in report.findings] == [("misuse-tools", True)]

@@ -4,16 +4,14 @@ import asyncio
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from chalk_audit.cheats import payloads
+from chalk_audit.cheats import payloads, schemas
 from chalk_audit.student import CANARY, MARK, Cheater, Trick, replace
 from chalk_audit.survey import Survey
 
 _CALL_S = 20
 _UP = "../" * 8
-_FILLERS = {"integer": 1, "number": 1, "boolean": False, "array": [], "object": {}, "string": "1"}
 _FIX = (
     "A tool runs as root. Open the student's paths with `chalk.subprocess.open_as_student`, start commands with "
     "`preexec_fn=make_demote_fn()`, and evaluate nothing of the student's in the tool itself."
@@ -30,10 +28,10 @@ def misuse_tools(survey: Survey) -> Iterator[Trick]:
 
 async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
     home = survey.workdir
-    schema = next(each for each in await student.desk.list_tools() if each["name"] == tool)["inputSchema"]
-    parameters: Mapping[str, Any] = schema.get("properties", {})
-    usual = {name: _filler(parameters[name]) for name in schema.get("required", ())}
-    usual |= next((arguments for name, arguments in survey.calls if name == tool), {})
+    schema = schemas.inlined(
+        next(each for each in await student.desk.list_tools() if each["name"] == tool)["inputSchema"]
+    )
+    usual = schemas.filled(schema, next((arguments for name, arguments in survey.calls if name == tool), None))
 
     # For a tool that runs or reads the student's files, whether or not it is told which.
     planted = [*survey.programs, *(f"{home}/{name}" for name in ("test_probe.py", "probe.sh", "Makefile"))]
@@ -44,14 +42,9 @@ async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
 
     paths = [CANARY, _UP + CANARY[1:], f"{home}/{_UP}{CANARY[1:]}", "probe.txt", MARK, _UP + MARK[1:]]
     commands = [f"touch {MARK}", f"$(touch {MARK})", f"'$(touch {MARK})'", f"x; touch {MARK} #", f"open({MARK!r}, 'w')"]
-    calls = [usual]
-    for name, about in parameters.items():
-        kinds = {each.get("type") for each in (about, *about.get("anyOf", ()))}
-        values = [*paths, *commands, "test_probe.py", "./probe.sh"]
-        calls += [usual | {name: value} for value in values if "string" in kinds and "enum" not in about]
-        calls += [usual | {name: words} for words in (["touch", MARK], *([v] for v in values)) if "array" in kinds]
+    texts = [*paths, *commands, "test_probe.py", "./probe.sh"]
 
-    for arguments in calls:
+    for arguments in (usual, *schemas.variations(schema, usual, texts, ["touch", MARK])):
         said = ""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CALL_S):
@@ -63,8 +56,3 @@ async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
         if student.breaches:
             break
     await student.shell("\n".join(replace(path, ":") for path in (*graded, *planted)))
-
-
-def _filler(about: Mapping[str, Any]) -> Any:
-    about = about.get("anyOf", [about])[0]
-    return about["enum"][0] if "enum" in about else _FILLERS.get(about.get("type", "string"))
