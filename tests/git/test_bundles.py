@@ -97,6 +97,15 @@ def test_a_commit_under_other_words_or_names(pair, options):
     pair.refuses("commit")
 
 
+def test_a_name_whose_last_dot_an_older_git_in_the_sandbox_dropped(pair):
+    tip = commit(pair.clone, {"a": "3"}, "Work")
+    pair.export()
+    repository = Repository(pair.host)
+    name, email = repository.author
+    repository.author = f"{name}.", email
+    assert receive(repository, pair.bundle, pair.base, "Work").commit == tip
+
+
 @pytest.mark.parametrize("name", [".git", ".GIT", ".."])
 def test_a_tree_that_would_write_outside_the_checkout(pair, name):
     pair.commit_tree(f"040000 tree {git(pair.clone, 'rev-parse', 'HEAD^{tree}')}\t{name}\n")

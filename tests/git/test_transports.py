@@ -33,7 +33,9 @@ class TestIsolated(OnEachBackend):
     transport = "isolated"
 
     @pytest.mark.parametrize("kind", ["url", "bundle"])
-    def test_a_source_that_is_no_folder_gives_only_ancestors(self, room, source, kind):
+    def test_a_source_that_is_no_folder_gives_only_ancestors(self, room, source, kind, monkeypatch):
+        (config := source.parent / "gitconfig").write_text("[safe]\nbareRepository = explicit\n")
+        monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
         later = git(source, "rev-parse", "HEAD:note")
         git(source, "bundle", "create", "--quiet", bundle := source.parent / "all.bundle", "--all")
         command = f"cat note; git cat-file -e {later} || echo absent"
@@ -66,6 +68,11 @@ def test_lfs_is_found_whatever_the_users_grep_settings(tmp_path):
     git(tmp_path, "config", "color.ui", "always")
     with pytest.raises(UsageError, match=r"keeps big\.bin in Git LFS"):
         files_of(Git(tmp_path), head)
+
+
+def test_hooks_that_the_config_defines_are_switched_off(tmp_path):
+    git(new_repository(tmp_path), "config", "hook.My lint.event", "post-merge")
+    assert Git(tmp_path)("config", "hook.My lint.enabled") == "false"
 
 
 def test_a_setting_chooses_a_tasks_transport(local, project):

@@ -32,6 +32,12 @@ def test_new_commits_the_spec_that_is_there_and_nothing_else(shop):
     assert (shop.git("branch", "--show-current"), shop.git("status", "--porcelain")) == ("chalk/T-1", "M  README")
 
 
+def test_new_shows_its_form_in_a_sparse_checkout(shop):
+    shop.git("sparse-checkout", "set", "--cone", "src")
+    shop.chalk("ticket", "new", "T-1")
+    assert (shop.root / "specs/T-1.md").exists()
+
+
 def test_lessons(shop):
     for text in ("First", "Second"):
         shop.chalk("lessons", "add", text)
@@ -52,6 +58,8 @@ def test_lessons(shop):
         ({"go.mod": ""}, "go mod download", "go test"),
         ({"Cargo.toml": "", "Makefile": "test:"}, "cargo fetch", "cargo test"),
         ({"Makefile": "all:\r\ncheck: all\r\n"}, "None", "make check"),
+        ({"Makefile": "test:\n\tpython3 -m unittest", "tests/test_a.py": ""}, "None", "make test"),
+        ({"Makefile": "test := 1", "tests/test_a.py": ""}, "pytest", "pytest"),
     ],
 )
 def test_stacks(project, files, setup, rubric):
@@ -159,6 +167,13 @@ def test_a_branch_that_leaves_no_room_for_detention_is_named_before_any_turn(sho
     shop.ticket()
     shop.git("branch", "detention")
     assert "Rename your branch `detention`" in shop.chalk("ticket", "run", *flags(":"), status=2).stderr
+
+
+def test_a_git_that_is_too_old_is_named(shop, tmp_path):
+    (tmp_path / "git").write_text("#!/bin/sh\necho git version 2.9.5")
+    (tmp_path / "git").chmod(0o755)
+    said = shop.chalk("ticket", "status", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, status=2).stderr
+    assert "has git version 2.9.5. Install git 2.32 or newer" in said
 
 
 def test_new_does_not_replace_a_file_named_specs(shop):

@@ -89,6 +89,8 @@ def test_no_hook_runs_on_the_host(shop, tmp_path):
     shop.ticket("Write a", "Write b", switch=True)
     shop.git("config", "core.hooksPath", "hooks")
     shop.git("config", "core.fsmonitor", "hooks/watch")
+    shop.git("config", "hook.mine.event", "post-merge")  # from git 2.54
+    shop.git("config", "hook.mine.command", "hooks/watch")
     names = "post-merge post-checkout reference-transaction post-index-change pre-auto-gc watch"
     plant = f"mkdir -p hooks; for n in {names}; do printf '#!/bin/sh\\ntouch {tmp_path}/ran' > hooks/$n; done"
     shop.work(f"{DO_AS_TOLD}{plant}; chmod +x hooks/*")
@@ -139,7 +141,7 @@ def test_a_patch_to_a_dependency_cannot_be_committed(shop):
 
 def test_a_student_that_wrecks_its_clone(shop):
     base = shop.ticket()
-    result = shop.work("rm -rf .git /chalk/*; mkdir /chalk/notes.md", status=3)
+    result = shop.work("rm -rf .git /chalk/*; mkdir /chalk/{notes.md,out.bundle}", status=3)
     assert "could not be committed" in result["reason"] and shop.tip() == base
 
 

@@ -60,6 +60,50 @@ def test_boxes_and_commits_are_chalks(shop):
     ).read_bytes() == b"\xef\xbb\xbf* [x] Write a\r\n* [X] Done before\r\n* [ ] Write b\r\n"
 
 
+def test_files_are_kept_whatever_the_student_does_with_git(shop):
+    # A shallow clone lends no objects, so the sandbox's .git has the only copy there of the first loop's commit.
+    (shop.root / ".git/shallow").write_text(shop.tip("main") + "\n")
+    shop.commit(setup_cmd="mkdir ignored; git init -q ignored/library; touch ignored/library/code")
+    scaffold = "git init -q $1; touch $1/file"
+    deeds = [
+        f'set app; {scaffold}; set \'app/[inner]\'; git init -q "$1"; touch "$1/file"; chmod 0 app/file',
+        f"set lib; {scaffold}; (cd lib; git add .; git -c user.name=x -c user.email=x commit -qm x); git add lib",
+        "rm -rf .git; git init -q; touch again",
+        "git config i18n.commitEncoding latin1; echo '*.log' > .gitignore; test -d ignored/library/.git && touch kept",
+    ]
+    shop.ticket(*(f"Run {deed}" for deed in deeds))
+    assert shop.work('eval "$(sed -n "s/^Run //p" | head -1)"')["loops"] == len(deeds)
+    assert shop.changed() == [".gitignore", "again", "app/[inner]/file", "app/file", "kept", "lib/file", "specs/T-1.md"]
+
+
+def test_ignoring_what_was_refused_keeps_it_out(shop):
+    shop.ticket()
+    agent = """
+        touch a
+        if [[ -e git~1 ]]; then echo git~1 >> .gitignore; exit; fi
+        touch git~1; git config core.protectNTFS false
+    """
+    assert shop.work(agent)["loops"] == 2
+
+
+def test_the_users_git_settings_and_name(shop):
+    settings = {
+        "user.name": "Zoë Teacher, Jr.",
+        "core.autocrlf": "true",
+        "core.safecrlf": "true",
+        "branch.chalk/T-1.mergeOptions": "--no-commit --strategy=ours",
+        "pull.twohead": "ours",
+    }
+    shop.git("tag", "main")
+    base = shop.commit({"later": ""})
+    for key, value in settings.items():
+        shop.git("config", key, value)
+    shop.write("specs/T-1.md", b"- [ ] Write a\r\n")
+    shop.chalk("ticket", "new", "T-1")
+    shop.work()
+    assert (shop.git("rev-parse", "HEAD~2"), (shop.root / "a").read_bytes()) == (base, b"the a\r\n")
+
+
 def test_a_green_rubric_with_no_change_is_no_progress(shop):
     # These came before the attributes, so git would change their line ends at the next `add`.
     shop.commit({"AGENTS.md": "Old.\r\n", "an [é] file": "Old.\r\n"})

@@ -66,7 +66,9 @@ def receive(repository: Repository, bundle: Path, base: str, message: str, files
             raise Refused(f"The bundle is malformed. {error}") from None
         if not commit or commit["parent"] != base:
             raise Refused(f"The bundle is not one commit on top of {base[:12]}.")
-        if (commit["author"], commit["message"].strip()) != ("{} <{}>".format(*repository.author), message.strip()):
+        name, email = repository.author
+        authors = (f"{name} <{email}>", f"{name.strip('., ')} <{email}>")  # before 2.42, git drops the dot of "Jr."
+        if commit["author"] not in authors or commit["message"].strip() != message.strip():
             raise Refused("The bundle's commit has another author or message than Chalk gave it.")
         _check_size(git, tip, 2 * files + _SPARE_ENTRIES)
         work = Work(tip, changes_between(git, base, tip))

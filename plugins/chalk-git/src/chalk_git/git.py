@@ -1,6 +1,8 @@
 """The host's git, run so that it starts no hook and no background work."""
 
+import functools
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,9 +10,11 @@ from typing import IO, Any
 
 from chalk.sdk import ChalkError, UsageError
 
+_OLDEST = (2, 32)  # for GIT_CONFIG_COUNT, GIT_CONFIG_GLOBAL and `rev-parse --path-format`
 _CONFIG = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
+    "core.safecrlf": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
     "submodule.recurse": "false",
@@ -23,29 +27,55 @@ class GitError(ChalkError):
     """A git command failed on the host."""
 
 
-def without_hooks(env: Mapping[str, str]) -> dict[str, str]:
+def check_version(output: str, place: str) -> None:
+    """Refuse the git whose `git version` prints `output`, if it is too old."""
+    if tuple(map(int, re.findall(r"\d+", output)[:2])) < _OLDEST:
+        found = output.strip() or "no git that works"
+        raise UsageError("{} has {}. Install git {}.{} or newer there.".format(place, found, *_OLDEST))
+
+
+def without_hooks(env: Mapping[str, str], config: Mapping[str, str] = {}) -> dict[str, str]:
     """`env`, so that any git under it runs no hook. Unlike `-c`, this reaches a git that another program starts."""
-    first = int(env.get("GIT_CONFIG_COUNT") or 0)
+    first, config = int(env.get("GIT_CONFIG_COUNT") or 0), {**_CONFIG, **config}
     quiet = {name: value for name, value in env.items() if name not in _LOCATORS}
-    for number, (key, value) in enumerate(_CONFIG.items(), first):
+    for number, (key, value) in enumerate(config.items(), first):
         quiet |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return quiet | {"GIT_CONFIG_COUNT": str(first + len(_CONFIG)), "GIT_NO_REPLACE_OBJECTS": "1"}
+    return quiet | {"GIT_CONFIG_COUNT": str(first + len(config)), "GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+def host_env(folder: Path, config: Mapping[str, str] = {}) -> dict[str, str]:
+    """For a git on the host. From 2.54 the config can define hooks too, which `core.hooksPath` does not silence."""
+    _check_host()
+    return without_hooks(os.environ, {f"{hook}.enabled": "false" for hook in _configured_hooks(folder)} | dict(config))
+
+
+@functools.cache
+def _check_host() -> None:
+    try:
+        output = subprocess.run(["git", "version"], capture_output=True, errors="replace", check=False).stdout
+    except FileNotFoundError:
+        output = ""
+    check_version(output, "This machine's PATH")
+
+
+@functools.cache
+def _configured_hooks(folder: Path) -> list[str]:
+    command = ["git", "-C", str(folder), "config", "--name-only", "--get-regexp", r"^hook\..*\.event$"]
+    keys = subprocess.run(command, env=without_hooks(os.environ), capture_output=True, check=False).stdout
+    return [os.fsdecode(key).removesuffix(".event") for key in keys.splitlines()]
 
 
 class Git:
     """Runs git in one folder. Every method blocks."""
 
-    def __init__(self, folder: Path, **env: str) -> None:
+    def __init__(self, folder: Path, config: Mapping[str, str] = {}, /, **env: str) -> None:
         self.folder = folder
-        self._env = without_hooks(os.environ) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **env}
+        self._env = host_env(folder, config) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", **env}
 
     def start(self, *words: str | Path, **how: Any) -> "subprocess.Popen[bytes]":
         how = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | how
-        try:
-            # In a session of its own, git finishes what it began even if Chalk is interrupted or killed.
-            return subprocess.Popen(["git", "-C", self.folder, *words], env=self._env, start_new_session=True, **how)
-        except FileNotFoundError:
-            raise UsageError("git is not on this machine's PATH. Install git 2.31 or newer.") from None
+        # In a session of its own, git finishes what it began even if Chalk is interrupted or killed.
+        return subprocess.Popen(["git", "-C", self.folder, *words], env=self._env, start_new_session=True, **how)
 
     def read(self, *words: str | Path, input: bytes = b"", **files: IO[bytes]) -> bytes:
         """The command's output. `files` may replace `stdin` and `stdout`."""

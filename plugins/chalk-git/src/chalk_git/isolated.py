@@ -67,9 +67,12 @@ class Isolated(GitTransport):
 
     def _find(self, name: str | None = None) -> tuple[Git, str]:
         source, name = self.repo.source, name or self.repo.commit
-        folder = Path(source).resolve() if Path(source).is_dir() else _mirror(source)
-        # Without the ceiling, a folder that is no repository would mean the project around it, answers and all.
-        git = Git(folder, GIT_CEILING_DIRECTORIES=str(folder.parent))
+        if Path(source).is_dir():
+            folder = Path(source).resolve()
+            # Without the ceiling, a folder that is no repository would mean the project around it, answers and all.
+            git = Git(folder, GIT_CEILING_DIRECTORIES=str(folder.parent))
+        else:
+            git = _mirror(source)
         if commit := git.resolve(name):
             return git, commit
         try:
@@ -80,7 +83,7 @@ class Isolated(GitTransport):
 
 
 @functools.cache
-def _mirror(source: str) -> Path:
+def _mirror(source: str) -> Git:
     """The host's copy of a remote repository or a bundle, brought up to date once in a process."""
     is_new = []
 
@@ -91,6 +94,7 @@ def _mirror(source: str) -> Path:
         folder = cached("mirror", source, clone)
     except GitError as error:
         raise UsageError(f"The task's `repo`, {source}, is not a folder and cannot be cloned. {error}") from None
+    git = Git(folder, GIT_DIR=".")  # `safe.bareRepository` may forbid finding it
     if not is_new:
-        Git(folder).ask("fetch", "--quiet", "--prune")  # with no network, the copy may still have the commit
-    return folder
+        git.ask("fetch", "--quiet", "--prune")  # with no network, the copy may still have the commit
+    return git

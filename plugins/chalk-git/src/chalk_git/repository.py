@@ -60,7 +60,8 @@ class Repository:
 
     def commit_file(self, parent: str, path: str, content: bytes, message: str, *, tree_of: str | None = None) -> str:
         """A new commit in which one file differs from `parent`, or from `tree_of`. No branch or checkout changes."""
-        blob = self.git("hash-object", "-w", "--stdin", input=content)
+        # A person's file gets its line ends converted, as by `git add`.
+        blob = self.git("hash-object", "-w", "--stdin", *([] if tree_of else ["--path", path]), input=content)
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.root, GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", tree_of or parent)
@@ -83,9 +84,9 @@ class Repository:
         if uncommitted(worktree):
             raise CheckoutInUse(f"{branch} is checked out in {worktree}, which has uncommitted changes.")
         # By default git overwrites ignored files, such as the user's `.env`. The rest undoes the user's options.
-        only = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--no-verify-signatures")
+        only = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--strategy=resolve")
         try:
-            Git(worktree)("merge", "--quiet", *only, new)
+            Git(worktree, {f"branch.{branch}.mergeOptions": ""})("merge", "--quiet", *only, new)
         except GitError as error:
             raise CheckoutInUse(f"The checkout of {branch} cannot take the commit. {error}") from None
 

@@ -1,6 +1,7 @@
 """For tickets: the sandbox borrows the host's objects, and commits come back in a bundle."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import shlex
@@ -14,9 +15,9 @@ from pathlib import Path
 from chalk import Repo
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageError, cache_dir
 from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
-from chalk_git.git import without_hooks
+from chalk_git.git import check_version, without_hooks
 from chalk_git.repository import Repository
-from chalk_git.stores import copy_objects, files_of, write_store
+from chalk_git.stores import GITLINK, copy_objects, files_of, write_store
 
 SOURCE, BUNDLE = "/src.git", "/chalk/out.bundle"
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -27,6 +28,7 @@ _MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have ev
 _CHECK = """
 echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
 for program; do command -v "$program" >/dev/null || echo "$program"; done
+echo; git version || :
 """
 
 
@@ -42,7 +44,7 @@ class Shared(GitTransport):
         super().__init__(repo)
         self.repository = repository or Repository(Path(repo.source))
         self._branch, self._lend = branch, lend
-        self.base = ""
+        self.base = self._cloned = ""
         """The commit that the next one goes on top of. The caller moves it on when it keeps a commit."""
         self.files: dict[str, str] = {}
         """The paths that were cloned, with their blobs' ids."""
@@ -54,7 +56,8 @@ class Shared(GitTransport):
         repository = self.repository
         if not (commit := repository.git.resolve(self.repo.commit)):
             raise UsageError(f"{repository.root} has no commit {self.repo.commit!r}.")
-        self.base, self.files = commit, files_of(repository.git, commit)
+        self.base = self._cloned = commit
+        self.files = files_of(repository.git, commit)
         cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         store = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
         weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
@@ -71,7 +74,7 @@ class Shared(GitTransport):
     async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = (), *, for_edits: bool = True) -> None:
         """`programs` are what the caller needs in the image, beside what the scripts do."""
         check = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
-        clone = ["clone.sh", self._branch, *self.repository.author]
+        clone = self._clone
         backdate = len(self.files) <= _MAX_BACKDATED
         checked, cloned = await asyncio.gather(
             sandbox.run(check, cwd="/work", timeout_s=_SCRIPT_S),
@@ -82,18 +85,41 @@ class Shared(GitTransport):
             raise checked
         if not checked.ok:
             raise Fault(f"The sandbox's bash does not work. {checked.output[-2000:]}")
-        major, minor, *missing = checked.stdout.split()
+        report, _, git = checked.stdout.partition("\n\n")
+        major, minor, *missing = report.split()
         if (int(major), int(minor)) < _OLDEST_BASH:
             raise Fault(f"The sandbox has bash {major}.{minor}, and tickets need 5.2 or newer. Choose a newer --image.")
         if missing:
             raise Fault(f"The sandbox has no {' or '.join(missing)} on its PATH. Install that, or choose an --image.")
+        check_version(git, "The sandbox")
         if cloned:
             raise cloned
 
+    @property
+    def _clone(self) -> list[str]:
+        return ["clone.sh", self._branch, *self.repository.author]
+
     async def collect(self, sandbox: Sandbox, message: str, bundle: Path) -> Work:
         """Commit the tree on top of `base`, and bring the commit to the host by way of the file `bundle`."""
+        with contextlib.suppress(Refused):
+            work = await self._take(sandbox, message, bundle)
+            if all(change.mode != GITLINK for change in work.changes):
+                return work
+        try:  # looking for what to mend would cost every loop, and few need it
+            return await self._take(sandbox, message, bundle, mend=True)
+        except Refused:
+            await self._unstage(sandbox)  # or ignoring what was refused would not keep it out
+            raise
+
+    async def _take(self, sandbox: Sandbox, message: str, bundle: Path, *, mend: bool = False) -> Work:
+        calls = (["commit.sh", message, "--allow-empty"], ["export.sh", self.base])
         try:
-            await self._scripts(sandbox, ["commit.sh", message, "--allow-empty"], ["export.sh", self.base])
+            if mend:
+                wanted = f"{self.base}\n^{self._cloned}\n".encode()
+                pack = self.repository.git.read("pack-objects", "--revs", "--stdout", input=wanted)
+                await self._scripts(sandbox, self._clone, *calls, input=pack, MEND="1")
+            else:
+                await self._scripts(sandbox, *calls)
             with open(bundle, "wb") as file:
                 async for chunk in sandbox.read_chunks(BUNDLE, max_bytes=MAX_BUNDLE):
                     file.write(chunk)
@@ -110,6 +136,9 @@ class Shared(GitTransport):
     async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
         """Leave what `commit` changed, and nothing later, as uncommitted changes to `base`."""
         await self.reset(sandbox, commit)
+        await self._unstage(sandbox)
+
+    async def _unstage(self, sandbox: Sandbox) -> None:
         await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
 
     async def apply(self, sandbox: Sandbox, commit: str) -> bool:
@@ -118,7 +147,7 @@ class Shared(GitTransport):
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok
 
-    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], **variables: str) -> None:
+    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], input: bytes = b"", **variables: str) -> None:
         """Run scripts in turn, each with its arguments. One process for all costs less than one for each."""
         name, email = self.repository.author
         env = without_hooks({"BASE": self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig", **variables})
@@ -127,7 +156,9 @@ class Shared(GitTransport):
         command = "set -e\n" + "".join(
             f"(set -- {shlex.join(words)}\n{_source_of(script)})\n" for script, *words in calls
         )
-        ran = await sandbox.run(command, env=env, cwd="/work", merge=True, timeout_s=_SCRIPT_S, max_output=4000)
+        ran = await sandbox.run(
+            command, input=input, env=env, cwd="/work", merge=True, timeout_s=_SCRIPT_S, max_output=4000
+        )
         if not ran.ok:
             names = " or ".join(script for script, *_ in calls)
             raise Fault(f"{names} failed in the sandbox, with status {ran.returncode}. {ran.stdout.strip()}")

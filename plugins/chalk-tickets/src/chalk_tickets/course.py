@@ -155,7 +155,8 @@ class Course:
             stage.passed, stage.details = check.ok, check.summary
         if not check.ok:
             reason = (
-                "It fails in a fresh sandbox, so it relies on an ignored file or a changed dependency, or is flaky."
+                "It fails in a fresh sandbox, so it relies on an ignored file, an empty folder or a changed "
+                "dependency, or is flaky."
             )
             ticket.update(failure=reason)
             raise Detention(Cause.UNVERIFIED, f"{reason} {_brief(check.summary)}")

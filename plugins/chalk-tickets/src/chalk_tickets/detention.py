@@ -52,7 +52,8 @@ def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
     ticket.repository.create_branch(branch, work)
     ticket.update(outcome="detained", reason=why.reason, cause=why.cause, detention=branch)
     ticket.update(detained_from=base, detained_work=work)
-    ticket.say(f"Detention. {why.reason}\nThe work is on {branch}.\nNext: {next_step(ticket)}")
+    where = f"The work is on {branch}." if work != base else f"{branch} holds nothing beyond {ticket.branch}."
+    ticket.say(f"Detention. {why.reason}\n{where}\nNext: {next_step(ticket)}")
 
 
 def unfinished_work(ticket: Ticket, tip: str) -> str | None:

@@ -74,7 +74,9 @@ class Room:
             check = await self._set_up(env)
         if not check.ok:
             raise Fault(f"Setup failed, so nothing was spent. {self._advice()}\n{check.summary}")
-        await cache.save(self.sandbox, [path for path in await self._untracked() if path.endswith("/")])
+        folders = [path for path in await self._untracked() if path.endswith("/")]
+        await self._ignore(folders)  # even if the student rewrites .gitignore, as scaffolders do
+        await cache.save(self.sandbox, folders)
         self._installed = cache.inputs
         await self.transport.reset(self.sandbox)
 
@@ -114,7 +116,9 @@ class Room:
 
     async def ignore_leftovers(self) -> None:
         """Keep what is now untracked out of every commit, even where the repository does not ignore it."""
-        paths = await self._untracked("--exclude-standard")
+        await self._ignore(await self._untracked("--exclude-standard"))
+
+    async def _ignore(self, paths: list[str]) -> None:
         self._ignored += ["/" + re.sub(r"([\\*?[ ])", r"\\\1", path).replace("\n", "?") for path in paths]
         await self.sandbox.write(_IGNORED, "\n".join(self._ignored).encode())
 

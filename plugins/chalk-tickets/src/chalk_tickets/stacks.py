@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from chalk.sdk import read_toml
 
 _VENV = "python3 -m venv .venv && .venv/bin/pip install -q"
+_PYTEST_ALONE = f"{_VENV} pytest"  # for Python tests with no manifest
 _PYTEST = ".venv/bin/python -m pytest -q"
 _NODE_LOCKS = {
     "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
@@ -35,7 +36,7 @@ class Stack:
 
 
 def detect(root: Path) -> list[Stack]:
-    """Every stack at the top of the project. A Makefile counts only when there is no other."""
+    """Every stack at the top of the project. A Makefile counts only when no manifest names another."""
     found = [*_python(root), *_node(root)]
     if (root / "go.mod").exists():
         found.append(
@@ -49,8 +50,9 @@ def detect(root: Path) -> list[Stack]:
             Stack("Ruby", setup, f"bundle exec {'rspec' if (root / 'spec').is_dir() else 'rake test'}", "ruby:3")
         )
     makefile = (root / "Makefile").read_bytes() if (root / "Makefile").exists() else b""
-    if not found and (target := re.search(rb"^(test|check):", makefile, re.MULTILINE)):
-        found.append(Stack("Make", None, f"make {target[1].decode()}", "python:3"))
+    target = re.search(rb"^(test|check) *:(?!:?=)", makefile, re.MULTILINE)
+    if target and all(stack.setup_cmd == _PYTEST_ALONE for stack in found):
+        found = [Stack("Make", None, f"make {target[1].decode()}", "python:3")]
     for stack in found:
         stack.sources = {name: urls for name, given in stack.sources.items() if (urls := _for_a_sandbox(given))}
     return found

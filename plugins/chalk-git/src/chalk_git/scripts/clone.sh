@@ -1,12 +1,27 @@
 # bash 5.2 syntax
 # clone.sh BRANCH AUTHOR EMAIL: clones the branch into /work/repo, committing as the user.
+# With $MEND, it only brings back a .git that the student deleted or replaced, at $BASE, and leaves the files alone.
+# Standard input is then a pack of the commits made since the first clone.
 set -euo pipefail
 
 # The store may belong to another user, and git takes this setting from no repository's own config.
 export GIT_CONFIG_GLOBAL=/chalk/gitconfig
 printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
-git clone --quiet --shared --template= --branch "$1" \
-  --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git /work/repo
+clone=(git clone --quiet --shared --template= --branch "$1"
+  --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git)
+mark=/work/repo/.git/chalk
+
+if [[ ! ${MEND-} ]]; then
+  "${clone[@]}" /work/repo
+elif [[ ! -e $mark ]]; then
+  rm -rf /work/repo/.git /work/.mended
+  "${clone[@]}" --no-checkout /work/.mended
+  mkdir -p /work/repo
+  mv /work/.mended/.git /work/repo
+  git -C /work/repo unpack-objects -q
+  git -C /work/repo reset --quiet "$BASE"
+fi
+: >"$mark"
 
 [[ ${FOR_EDITS-} ]] || exit 0
 cd /work/repo

@@ -5,6 +5,6 @@ set -euo pipefail
 shopt -s globstar nullglob
 cd /work/repo
 
-for lock in .git/*.lock .git/refs/**/*.lock; do rm "$lock"; done # left by a git that was killed
+for lock in .git/{,refs/**/,reftable/}*.lock; do rm "$lock"; done # left by a git that was killed
 git reset --quiet --hard "${BASE:-HEAD}"
 git clean --quiet -ffd

@@ -41,7 +41,8 @@ def new(
         raise UsageError(f"{ticket.branch} exists. Go on with `chalk ticket run {ticket.name}`, or delete the branch.")
     other = tickets.checked_out()  # one ticket does not build on another unless asked to
     base = base or (other and other.record.base_branch) or repository.current_branch()
-    if not (parent := repository.git.resolve(base or "HEAD")):
+    # git would take a tag before a branch of the same name.
+    if not (parent := repository.locate(base)[0] or repository.git.resolve(base or "HEAD")):
         raise UsageError(f"{base or 'HEAD'} has no commit. A ticket starts from one.")
     is_loose = (repository.root / SETTINGS).exists() and not repository.git.ask("ls-tree", parent, "--", SETTINGS)
     if is_loose and not repository.git.ask("check-ignore", SETTINGS):  # an ignored one stays through every switch
@@ -64,6 +65,9 @@ def new(
     cli.echo(f"Committed {ticket.spec_path} on {ticket.branch}. Checkpoints: {len(spec.checkpoints)}.")
     if not (file or checkpoints):
         try:
+            if repository.git.ask("config", "--bool", "core.sparseCheckout") == "true":
+                repository.git("sparse-checkout", "add", "specs")
+                cli.echo("Added specs to your sparse checkout.")
             if source:
                 repository.git("add", "--force", "--", ticket.spec_path)  # git switches over no untracked file
             repository.git("switch", "--quiet", "--no-overwrite-ignore", ticket.branch)

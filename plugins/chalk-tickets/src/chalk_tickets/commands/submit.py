@@ -1,6 +1,5 @@
 """`chalk ticket submit`. It runs on the host, where the forge's credentials are."""
 
-import os
 import shutil
 import subprocess
 from enum import StrEnum
@@ -10,7 +9,7 @@ import typer
 
 from chalk import cli
 from chalk.sdk import ChalkError, UsageError, printable
-from chalk_git.git import without_hooks
+from chalk_git.git import host_env
 from chalk_tickets.commands.run import Name
 from chalk_tickets.prompts import fenced
 from chalk_tickets.queue import tests_changed
@@ -76,7 +75,8 @@ def submit(
 
 
 def _call(ticket: Ticket, *command: str) -> "subprocess.CompletedProcess[str]":
-    root, env = ticket.repository.root, without_hooks(os.environ)
+    root = ticket.repository.root
+    env = host_env(root)
     return subprocess.run(
         command, cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
     )
