@@ -55,6 +55,7 @@ def test_lessons(shop):
         ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", "pytest"),
         ({"pyproject.toml": "[project.optional-dependencies]\ntest = []"}, "-e '.[test]' pytest", "pytest"),
         ({"package.json": "{}", "pnpm-lock.yaml": ""}, "pnpm install", "pnpm run test"),
+        ({"pyproject.toml": "project = 3", "Makefile/x": ""}, "-e . pytest", "pytest"),
         ({"go.mod": ""}, "go mod download", "go test"),
         ({"Cargo.toml": "", "Makefile": "test:"}, "cargo fetch", "cargo test"),
         ({"Makefile": "all:\r\ncheck: all\r\n"}, "None", "make check"),

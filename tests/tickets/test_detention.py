@@ -111,6 +111,17 @@ def test_a_branch_that_moved(shop, gate):
     assert not (shop.root / "a").exists()
 
 
+def test_the_user_cleans_the_checkout_during_a_turn(shop, gate):
+    shop.ticket()
+    process = shop.begin(WAIT_FOR_THE_TEST + DO_AS_TOLD + "exit 1")
+    wait_until(lambda: any(shop.root.glob("runs/*/*/io/prompt.md")))
+    shop.git("clean", "-fdx")
+    gate.touch()
+    finish(process, 0)
+    assert (shop.show("a"), shop.git("status", "--porcelain")) == ("the a", "")
+    assert "not in detention" in shop.chalk("office-hours", "T-1", "-m", "Again", status=2).stderr
+
+
 @pytest.mark.parametrize("path", ["README", "untracked", "ignored"])
 def test_a_checkout_with_the_users_changes(shop, path):
     base = shop.ticket(switch=True)

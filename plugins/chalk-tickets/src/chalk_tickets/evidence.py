@@ -14,20 +14,33 @@ from chalk_tickets.ticket import Ticket
 _SUMMARY = "tickets.json"
 
 
+def _hide(folder: Path) -> None:
+    (folder / ".gitignore").write_text("*\n", encoding="ascii")
+
+
 @dataclass
 class Stage:
     log: RunLog
-    io: Path
     passed: bool = False
     details: str = ""
     stop_reason: str = FINISHED
     backend: str | None = None
 
+    @property
+    def io(self) -> Path:
+        """The folder for plain files. It is made afresh if the user's `git clean -x` has taken it."""
+        if not (folder := self.log.dir / "io").exists():
+            folder.mkdir(parents=True)
+            _hide(self.log.dir.parent)
+        return folder
+
     def keep(self, name: str, text: str) -> None:
         (self.io / name).write_text(text, encoding="utf-8", errors="replace")
 
     def events(self, type: str) -> list[dict[str, Any]]:
-        return [event for event in read_events(self.log.dir) if event["type"] == type]
+        with contextlib.suppress(FileNotFoundError):  # cleaned away too
+            return [event for event in read_events(self.log.dir) if event["type"] == type]
+        return []
 
 
 class Evidence:
@@ -42,7 +55,7 @@ class Evidence:
         self._results: list[dict[str, object]] = []
         self._summary = {"format": FORMAT, "time": time.time(), "tickets": self._results}
         self.dir = new_folder(settings.project / "runs")
-        (self.dir / ".gitignore").write_text("*\n", encoding="ascii")
+        _hide(self.dir)
         write_json(self.dir / _SUMMARY, self._summary)
 
     def add_result(self, result: dict[str, object]) -> None:
@@ -55,8 +68,7 @@ class Evidence:
         task, folder = f"{ticket.name}/{kind}", self.dir / f"{number:03}-{ticket.name}-{kind}"
         result = Result(task, str(folder), number=number, agent=settings.agent, model=settings.model)
         with RunLog(folder, task=task, number=number, agent=settings.agent, model=settings.model) as log:
-            stage = Stage(log, folder / "io")
-            stage.io.mkdir()
+            stage = Stage(log)
             log.emit("step_start", step=1)
             try:
                 yield stage

@@ -3,7 +3,7 @@
 from chalk.sdk import ChalkError, Runner, Settings, UsageError, describe, make_agent
 from chalk_git.bundles import changes_between
 from chalk_git.repository import uncommitted
-from chalk_tickets import locks, prompts
+from chalk_tickets import prompts
 from chalk_tickets.detention import find_fix
 from chalk_tickets.evidence import Evidence
 from chalk_tickets.room import Room
@@ -14,10 +14,6 @@ from chalk_tickets.ticket import Ticket
 def take_fix(ticket: Ticket, settings: Settings) -> str:
     """Bring what the person committed on the detained work to the ticket's branch, and return the fix as a diff."""
     repository, record = ticket.repository, ticket.record
-    if locks.holder(ticket):
-        raise UsageError(f"{ticket.name} is running. Stop it first, with `chalk ticket stop {ticket.name}`.")
-    if not record.detention:
-        raise UsageError(f"{ticket.name} is not in detention. To record a lesson, use `chalk lessons add`.")
     (branch, fixed, worktree), (tip, own_worktree) = find_fix(ticket), repository.locate(ticket.branch)
     for folder in filter(None, (worktree, own_worktree)):
         if changed := uncommitted(folder):

@@ -49,7 +49,7 @@ def detect(root: Path) -> list[Stack]:
         found.append(
             Stack("Ruby", setup, f"bundle exec {'rspec' if (root / 'spec').is_dir() else 'rake test'}", "ruby:3")
         )
-    makefile = (root / "Makefile").read_bytes() if (root / "Makefile").exists() else b""
+    makefile = (root / "Makefile").read_bytes() if (root / "Makefile").is_file() else b""
     target = re.search(rb"^(test|check) *:(?!:?=)", makefile, re.MULTILINE)
     if target and all(stack.setup_cmd == _PYTEST_ALONE for stack in found):
         found = [Stack("Make", None, f"make {target[1].decode()}", "python:3")]
@@ -73,7 +73,9 @@ def _python(root: Path) -> Iterator[Stack]:
     elif (root / "poetry.lock").exists():
         yield Stack("Python (Poetry)", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install", _PYTEST, "python:3")
     elif is_package or requirements or any(root.glob("test*/test_*.py")) or any(root.glob("test_*.py")):
-        extras = [name for name in _TEST_EXTRAS if name in manifest.get("project", {}).get("optional-dependencies", {})]
+        project = manifest.get("project")
+        declared = project.get("optional-dependencies", {}) if isinstance(project, dict) else {}
+        extras = [name for name in _TEST_EXTRAS if name in declared]
         wanted = [f"-e '.[{extras[0]}]'" if extras else "-e ."] if is_package else []
         wanted += [*(f"-r {name}" for name in requirements), "pytest"]
         pip = shutil.which("pip3") or "pip"

@@ -72,7 +72,11 @@ def office_hours(
     """Take the fix that you committed for a detained ticket, distil your note into a lesson, and resume."""
     if not note.strip():
         raise UsageError("The note is empty. Say what was wrong, and what to do instead.")
-    _work([Tickets().one(name, "detained")], flags, note.strip())
+    if locks.holder(ticket := Tickets().one(name, "detained")):
+        raise UsageError(f"{ticket.name} is running. Stop it first, with `chalk ticket stop {ticket.name}`.")
+    if not ticket.record.detention:
+        raise UsageError(f"{ticket.name} is not in detention. To record a lesson, use `chalk lessons add`.")
+    _work([ticket], flags, note.strip())
 
 
 def _work(tickets: Sequence[Ticket], flags: Flags, note: str = "") -> None:
