@@ -7,6 +7,7 @@ import pytest
 from chalk.sdk import Prompt, RunLog, UsageError, builtin_tools, make_agent, plan
 from chalk.testing import events
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel, Stall
+from chalk_gateway.testing import model as scripted
 
 MODELS = {"anthropic": "anthropic/claude-sonnet-4-5", "openai": "openai/gpt-5", "responses": "openai/gpt-6-sol"}
 SOLVE = Call("bash", {"command": "echo 42 > answer.txt"})
@@ -240,3 +241,25 @@ def test_fresh_read_only_and_structured_turns(local, project, model):
     assert "Remember this." not in sent(model)
     assert "does not fit" in sent(model)
     assert ["write_file" in json.dumps(model.requests[n].body["tools"]) for n in (0, -1)] == [True, False]
+
+
+def test_half_a_surrogate_pair_costs_no_score(run, model):
+    result = run([Say("\ud83d", [Call("\ud83d"), SOLVE]), "Done."])
+    assert (result.score, result.stop_reason) == (1, "finished"), result.error
+
+
+@only("openai")
+def test_what_other_servers_send(run, monkeypatch):
+    def answer(*messages):
+        chunks = [[{"choices": [{"index": 0, "delta": each}] if each else []}] for each in messages]
+        monkeypatch.setitem(
+            scripted._FORMS, "/v1/chat/completions", lambda *_: chunks.pop(0) if chunks[1:] else chunks[0]
+        )
+        return run(
+            ["Unused."], "def judge(self, it): return it.answer == it.read_text('a')", model_retries=0, retries=0
+        )
+
+    parsed = {"index": 0, "id": "1", "function": {"name": "bash", "arguments": {"command": "printf ok > a"}}}
+    blocks = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "ok"}]
+    assert answer({"tool_calls": [parsed]}, {"content": blocks}).score == 1
+    assert "was not a model's" in answer({"tool_calls": [parsed]}, None).error

@@ -49,6 +49,7 @@ class Conversation(abc.ABC):
         self.model, self.system, self.stream = model, system, stream
         self.messages: list[Json] = []
         self.transport = _ThroughGateway(gateway)
+        self._mended = 0
 
     def client_options(self, base_path: str = "") -> Json:
         """For a provider's client. The gateway has the key and the address, and makes the retries."""
@@ -60,6 +61,10 @@ class Conversation(abc.ABC):
 
     async def ask(self, tools: Sequence[Json]) -> Message:
         """The model's next message, which is added to the conversation."""
+        # A model can write half of a surrogate pair, which the clients cannot send back.
+        new = json.dumps(self.messages[self._mended :], ensure_ascii=False).encode("utf-16", "surrogatepass")
+        self.messages[self._mended :] = json.loads(new.decode("utf-16", "replace"))
+        self._mended = len(self.messages)
         try:
             return await self._ask(tools)
         except Exception as error:

@@ -1,6 +1,7 @@
 """Chat completions, as OpenAI, vLLM, llama.cpp and others serve them."""
 
 import functools
+import json
 import secrets
 from collections import defaultdict
 from collections.abc import Sequence
@@ -71,10 +72,8 @@ class Chat(OpenAIConversation):
 
 def _join(parts: list[Any]) -> tuple[dict[str, str], list[ToolCall]]:
     """A message's texts and calls, from its pieces or from the whole of it."""
-    texts = {
-        name: "".join(text for part in parts if isinstance(text := getattr(part, name, None), str))
-        for name in ("content", "refusal", *_REASONING)
-    }
+    names = ("content", "refusal", *_REASONING)
+    texts = {name: "".join(_text(getattr(part, name, None)) for part in parts) for name in names}
     pieces = defaultdict(list)
     for part in parts:
         for position, piece in enumerate(part.tool_calls or ()):
@@ -84,8 +83,16 @@ def _join(parts: list[Any]) -> tuple[dict[str, str], list[ToolCall]]:
         functions = [piece.function for piece in group if piece.function]
         id = next((piece.id for piece in group if piece.id), f"call_{secrets.token_hex(8)}")
         name = next((function.name for function in functions if function.name), "unnamed")
-        calls.append(ToolCall.parse(id, name, "".join(function.arguments or "" for function in functions)))
+        arguments = (function.arguments or "" for function in functions)  # some servers send them parsed
+        calls.append(ToolCall.parse(id, name, "".join(a if isinstance(a, str) else json.dumps(a) for a in arguments)))
     return texts, calls
+
+
+def _text(content: object) -> str:
+    """Some servers give a list of blocks."""
+    if isinstance(content, list):
+        return "".join(_text(block.get("text")) for block in content if isinstance(block, dict))
+    return content if isinstance(content, str) else ""
 
 
 def _as_sent(call: ToolCall) -> Json:

@@ -7,7 +7,7 @@ from typing import Any
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
 from chalk_gateway.models.failures import OVERLOADED, Refusal
 from chalk_gateway.models.prices import Used
-from chalk_gateway.models.requests import MESSAGES, Request
+from chalk_gateway.models.requests import CHAT, MESSAGES, Request
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 _BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "invalid_prompt")
@@ -22,6 +22,7 @@ class Meter:
         self._written = written
         self._searches = 0
         self._complete = False
+        self._lacks_a_choice = request.path == CHAT
         self._error: Refusal | None = None
         self.model = request.model
         self.facts = request.extras
@@ -43,7 +44,7 @@ class Meter:
             self.feed(b"\n")
         else:
             self._complete = self._read(self._unread)
-        if self._error or not self._complete:
+        if self._error or self._lacks_a_choice or not self._complete:
             raise self._error or Refusal(None, "Its answer was cut short, or was not a model's")
 
     @property
@@ -109,6 +110,7 @@ class Meter:
         if ids := event.get("prompt_token_ids"):
             self.training["prompt_token_ids"] = ids
         for choice in event.get("choices") or ():
+            self._lacks_a_choice = False
             self._complete |= bool(choice.get("finish_reason"))
             self._count_written(choice.get("delta"))
             tokens = (choice.get("logprobs") or {}).get("content") or []
