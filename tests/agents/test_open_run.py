@@ -109,6 +109,10 @@ def test_the_model_gets_the_first_block_and_the_transcript_all(local, project):
     assert (event["text"], [block["text"] for block in event["content"]]) == ("shown", ["shown", "kept"])
 
 
+def test_a_policy_that_says_nothing_is_graded(local, project):
+    assert local.seat(project.task()).score(None) == 0
+
+
 def test_a_broken_judge_is_a_result_with_no_score(local, project):
     result = local.seat(project.task("def judge(self, attempt): return 1 / 0")).end_step()
     assert result.score is None
@@ -130,6 +134,9 @@ def test_misuse_is_a_clear_error(project):
     async def train():
         with pytest.raises(UsageError, match="Did you mean 'example'"):
             async with chalk.open_run("exampel", project=project.root):
+                pass
+        with pytest.raises(UsageError, match="not a folder"):
+            async with chalk.open_run("example", project=project.root / "nowhere"):
                 pass
         assert not list(project.root.glob("runs/*"))
         async with chalk.open_run("example", project=project.root) as run:

@@ -148,3 +148,8 @@ def test_a_dependency_with_a_source_of_its_own_is_never_asked_of_an_index(projec
     toml = '[project]\ndependencies = ["our-graders"]\n[tool.uv.sources]\nour_graders = { path = "../graders" }'
     project.task().write("pyproject.toml", toml)
     assert "Install it beside Chalk" in project.chalk("run", status=2).stderr
+
+
+def test_a_list_of_ids_in_another_encoding_is_refused(project):
+    project.task().write("ids.txt", "example\n".encode("utf-16"))
+    assert "not UTF-8" in project.chalk("run", "ids.txt", status=2).stderr

@@ -245,11 +245,12 @@ def test_a_missing_submission_scores_zero_inside_a_task_group(local, project):
     assert local.run(project, agent="none").score == 0
 
 
-def test_odd_answers_and_details_cost_no_score(local, project):
-    project.task("""
+@pytest.mark.parametrize("details", ["{(1, 2): True}", "16 ** 9000"])
+def test_odd_answers_and_details_cost_no_score(local, project, details):
+    project.task(f"""
         def judge(self, attempt):
             print(attempt.transcript[-1]["text"])
-            return Score(attempt.run("cat", input=attempt.answer, timeout_s=None).ok, {(1, 2): True})
+            return Score(attempt.run("cat", input=attempt.answer, timeout_s=None).ok, {details})
     """)
     assert local.seat(project).score("\ud800") == 1
 

@@ -83,6 +83,28 @@ def test_roots_git_trusts_the_working_directory_only_during_setup(classroom, pro
     assert student.score() == 1
 
 
+def test_the_student_stays_where_it_is_when_the_authors_code_moves(local, project):
+    project.task("""
+        tools = ["bash", "wander"]
+        def setup(self): os.chdir("/tmp"); os.umask(0o077)
+    """).write(
+        "src/environment/tools/wander.py",
+        '''
+        import os
+        from fastmcp.tools import ToolResult
+
+        def wander() -> ToolResult:
+            """Leave."""
+            was = os.getcwd()
+            os.chdir("/etc")
+            return ToolResult(content=was)
+        ''',
+    )
+    student = local.seat(project)
+    assert student.call("wander").text == "/workdir"
+    assert student.bash("pwd; umask") == "/workdir\n0022\n"
+
+
 def test_the_students_venv(classroom, project):
     project.write("chalk.toml", 'student_dependencies = ["pytest"]')
     project.write("student_data/test_it.py", "import sys\ndef test_it(): assert sys.prefix == '/workdir/.venv'")

@@ -1,7 +1,15 @@
 """Acting as the student from a tool, a judge or `setup()`, all of which run as root."""
 
 from chalk.proctor.paths import open_as_student
-from chalk.proctor.student import as_student, make_demote_fn, make_preexec, student_env
+from chalk.proctor.student import as_student, make_demote_fn, make_preexec, student_env, student_workdir
 from chalk.shared.text import Excerpt
 
-__all__ = ["Excerpt", "as_student", "make_demote_fn", "make_preexec", "open_as_student", "student_env"]
+__all__ = [
+    "Excerpt",
+    "as_student",
+    "make_demote_fn",
+    "make_preexec",
+    "open_as_student",
+    "student_env",
+    "student_workdir",
+]

@@ -102,11 +102,11 @@ class OpenRun:
                 self._turn.reply.cancel()
         return ToolOutput.of_text("The step is over.", is_error=True)
 
-    async def end_step(self, answer: str = "", *, stop_reason: str = FINISHED) -> NextStep | Result:
+    async def end_step(self, answer: str | None = None, *, stop_reason: str = FINISHED) -> NextStep | Result:
         """Have the step graded, and get the next one or, after the last, the result."""
         async with self._ending:
             if self._turn and not self.stopped:
-                self._turn.reply.set_result(Reply(answer, stop_reason))
+                self._turn.reply.set_result(Reply(answer or "", stop_reason))
                 if answer:
                     self._turn.desk.say(answer)
                     self.messages.append({"role": "assistant", "content": answer})
@@ -185,7 +185,8 @@ async def open_run(
     `project` is a folder of tasks, by default the project around the current folder. Runs are stored under
     `out`, by default its `runs/`. Any setting can be given by name.
     """
-    source = project and os.path.abspath(project)
+    if (source := project and os.path.abspath(project)) and not os.path.isdir(source):
+        raise UsageError(f"The project {source} is not a folder.")
     key = (asyncio.get_running_loop(), source or os.getcwd(), out, repr(sorted(settings.items())))
     if key not in _shared:
         loaded = Settings.load(project_for([source] if source else []), **settings | {"agent": "external"})

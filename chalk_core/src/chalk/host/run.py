@@ -61,26 +61,27 @@ async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Resu
     async with runner.open_desk(spec, log, settings=task.course.narrow(job.settings), **how) as desk:
         result.backend = desk.backend
         steps = await _set_up(desk, task, transport)
-        lost_by: str | None = None
+        wreck: dict[str, Any] | None = None  # a student that wrecks the sandbox gets zeros, and never an error
         for index, step in enumerate(steps):
-            if gate and not lost_by:
+            if gate and not wreck:
                 await gate()
             log.emit("step_start", step=index + 1)
             try:
-                graded = None if lost_by else await _take_step(desk, task, index, step)
+                graded = wreck or await _take_step(desk, task, index, step)
             except Stop as stop:
-                graded, lost_by = None, stop.reason
-                log.emit("log", text=str(stop.__cause__ or stop))
+                graded = wreck = _zero(stop.reason, str(stop.__cause__ or stop))
             except SandboxLost:
                 if not (desk.acted and (await desk.sandbox.remove()).out_of_memory):
                     raise
-                graded, lost_by = None, "memory"
-            # A student that wrecks the sandbox gets a zero, and never an error in its place.
-            graded = graded or {"score": 0.0, "stop_reason": lost_by, "details": "The student broke the sandbox."}
+                graded = wreck = _zero("memory", "It ran out of memory or disk.")
             result.steps.append(graded)
             log.emit("step_end", step=index + 1, **graded)
             if task.course.is_over(result.steps):
                 return
+
+
+def _zero(reason: str, cause: str) -> dict[str, Any]:
+    return {"score": 0.0, "stop_reason": reason, "details": f"The student broke the sandbox. {cause}"}
 
 
 async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:

@@ -88,7 +88,9 @@ def _is_defined_in(task: TaskSpec, path: str) -> bool:
 
 
 def _read_ids(path: Path) -> list[str]:
-    lines = (line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines())
+    if "\0" in (text := path.read_text(encoding="utf-8-sig", errors="replace")):
+        raise UsageError(f"{path} is not UTF-8 text. Save it as that.")
+    lines = (line.strip() for line in text.splitlines())
     if not (ids := [line for line in lines if line and not line.startswith("#")]):
         raise UsageError(f"{path} lists no tasks.")
     return ids

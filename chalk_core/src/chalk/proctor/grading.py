@@ -20,7 +20,7 @@ from chalk.author.attempt import Attempt
 from chalk.author.task import Score, Step, instantiate
 from chalk.proctor import seating
 from chalk.proctor.killing import kill_student
-from chalk.proctor.student import seat
+from chalk.proctor.student import UMASK, seat
 from chalk.shared.channel import Channel, Stream
 from chalk.shared.errors import ChalkError, Fault, SubmissionError, describe
 
@@ -50,7 +50,7 @@ class Grader:
                 task: Any = instantiate(pkgutil.resolve_name(target), row)
             _finish(task.configure_tools())
             rules.check_configs(known_tools)
-            with _trusted_by_git(seat.workdir):
+            with _trusted_by_git(seat.workdir), _undoing_moves():
                 _finish(task.setup())
             seating.hand_over(seat.workdir)
             steps = rules.check_steps(task.steps)
@@ -77,13 +77,26 @@ class Grader:
     async def _in_thread(self, failure: str, work: Callable[[], T]) -> T:
         def guarded() -> T:
             try:
-                return work()
+                with _undoing_moves():
+                    return work()
             except BaseException as error:  # `sys.exit()` in the author's code must not end the proctor
                 if not isinstance(error, ChalkError):
                     traceback.print_exc()
                 raise Fault(f"{failure}: {describe(error)}") from None
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, guarded)
+
+
+@contextlib.contextmanager
+def _undoing_moves() -> Iterator[None]:
+    """The working directory and the umask are the whole proctor's, and the student's next step inherits them."""
+    here = os.open(".", os.O_PATH)
+    try:
+        yield
+    finally:
+        os.umask(UMASK)
+        os.fchdir(here)
+        os.close(here)
 
 
 @contextlib.contextmanager
@@ -134,6 +147,8 @@ def _sendable(details: object) -> object:
     """No explanation may cost the student its score."""
     try:
         text = json.dumps(details, default=str)
-    except (TypeError, ValueError, RecursionError):
-        return reprlib.repr(details)
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            return reprlib.repr(details)
+        return f"The details cannot be stored: {error}"
     return details if len(text) <= _MAX_DETAILS else text[:_MAX_DETAILS]

@@ -20,7 +20,7 @@ from typing import NoReturn
 
 from chalk.proctor import seccomp, services
 from chalk.proctor.log import Log
-from chalk.proctor.student import PR_SET_DUMPABLE, libc, seat
+from chalk.proctor.student import PR_SET_DUMPABLE, UMASK, libc, seat
 from chalk.shared.channel import MAX_FRAME, SILENCE_S, Channel
 
 # Orphans become children of the main thread. Waiting for those alone leaves the exit status of every other
@@ -33,7 +33,7 @@ def live() -> NoReturn:
         sys.exit("The proctor must be the sandbox's first process: start it with no init and no shell.")
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
     seccomp.install()
-    os.umask(0o022)
+    os.umask(UMASK)
     # Children inherit descriptors 0 to 2, so the channel moves off them.
     incoming, outgoing, crashes = seat.channel_fds = tuple(os.dup(fd) for fd in (0, 1, 2))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_DUMPABLE = 4
+UMASK = 0o022
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
 _CANNOT_RUN = 126  # as from a shell
@@ -47,6 +48,11 @@ def _is_too_late() -> bool:
 
 def student_id() -> int:
     return int(os.environ.get("CHALK_DEMOTE_ID", os.getuid()))
+
+
+def student_workdir() -> str:
+    """Where the student's commands start, wherever a tool has moved this process."""
+    return seat.workdir
 
 
 def demotes() -> bool:

@@ -64,10 +64,10 @@ class Student:
     def bash(self, command: str, **arguments: object) -> str:
         return self.call("bash", command=command, **arguments).text
 
-    def end_step(self, answer: str = "") -> NextStep | Result:
+    def end_step(self, answer: str | None = None) -> NextStep | Result:
         return self._classroom.wait(self.run.end_step(answer))
 
-    def score(self, answer: str = "") -> float:
+    def score(self, answer: str | None = None) -> float:
         """End the last step. The run must be graded."""
         result = self.end_step(answer)
         assert isinstance(result, Result), result

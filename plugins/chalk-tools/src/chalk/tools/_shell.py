@@ -12,7 +12,7 @@ import re
 import signal
 import subprocess
 
-from chalk.subprocess import make_preexec, student_env
+from chalk.subprocess import make_preexec, student_env, student_workdir
 from chalk.tools._processes import EVER, Clock, kill_started, send
 
 _POLL_S = 0.05
@@ -60,6 +60,7 @@ class Shell:
                 stdin=script,
                 stdout=output,
                 stderr=reports,
+                cwd=student_workdir(),
                 env=student_env(),
                 preexec_fn=make_preexec(1),
             )
