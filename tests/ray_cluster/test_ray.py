@@ -31,7 +31,7 @@ def test_two_nodes_score_as_one_machine_though_one_is_killed(cluster, project):
     project.task(DATASET)
     project.write("student_data/given.txt", "the answer: ")
     project.write("root_data/key.txt", "the answer: 42\n")
-    for name in (".env", "src/environment/.env", "runs/old/secret.txt"):
+    for name in (".env", "src/environment/.env", "runs/old/secret.txt", "student_data/.venv/lib/.env"):
         project.write(name, "KEY=made-up")
     words, env = ("-n", 3, "--agent", "command", "-A", WHERE), {"CHALK_PASS_ENV": "NODE_NAME"}
     alone = project.run(*words, "-j", 8, "--out", "alone")

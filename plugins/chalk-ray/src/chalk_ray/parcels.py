@@ -19,6 +19,7 @@ from chalk import Repo
 from chalk.sdk import BATCH, Job, UsageError, cached
 
 _TOP = "parcel"
+_NOT_DATA = ("__pycache__", ".venv")  # a run leaves these out, and a venv can be gigabytes
 _Filter = Callable[[tarfile.TarInfo], tarfile.TarInfo | None]
 
 
@@ -95,6 +96,8 @@ class Packer:
             if path is task.dockerfile:
                 context = self._code if path.parent == task.source else self._data
                 return context(path.parent)._replace(inside=path.name)
+            if path is task.student_data or path is task.root_data:
+                return self._data(path, _NOT_DATA)
             return self._code(path) if path is task.code else self._data(path)
 
         repo = self._history(task.repo) if task.repo and os.path.exists(task.repo.source) else None
@@ -119,11 +122,13 @@ def _code(folder: Path) -> Parcel:
     return _put(folder, keep)
 
 
-def _data(path: Path) -> Parcel:
+def _data(path: Path, skip: tuple[str, ...] = ()) -> Parcel:
     """Data, which cannot lose a file without changing the task."""
 
     def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         file = path / Path(entry.name).relative_to(_TOP)
+        if file != path and file.name in skip:
+            return None
         if _is_dotenv(file.name) and not entry.isdir():
             raise UsageError(f"Chalk sends no .env file to a cluster. Remove {file}, or write it in `setup()`.")
         return entry
