@@ -94,6 +94,12 @@ def test_a_near_miss_is_not_rounded_to_a_pass(batch, visit, page):
     expect(page.locator("tbody .partial")).to_have_text("0.9999")
 
 
+def test_a_huge_mean_stays_short(batch, visit, page):
+    store_run(batch, "huge", score=1e300)
+    visit()
+    expect(tile(page, "Mean score").locator("strong")).to_have_text("1.000e+300")
+
+
 def test_a_batch_grows_as_it_runs(mixed, batch, visit, page):
     visit()
     expect(names(page)).to_have_count(4)

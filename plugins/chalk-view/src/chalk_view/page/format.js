@@ -3,11 +3,12 @@ import { badge } from "./dom.js";
 
 const orDash = (write) => (value) => (typeof value === "number" ? write(value) : "–");
 const plain = (options) => new Intl.NumberFormat("en", options).format;
+const fixed = plain({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
 const significant = plain({ maximumSignificantDigits: 2 });
 
 export const count = orDash(plain());
 export const compact = orDash(plain({ notation: "compact", maximumFractionDigits: 1 }));
-export const figure = orDash(plain({ minimumFractionDigits: 3, maximumFractionDigits: 3 }));
+export const figure = orDash((value) => (Math.abs(value) < 1e9 ? fixed(value) : value.toExponential(3)));
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => String(name ?? "").replaceAll("_", " ");
 
