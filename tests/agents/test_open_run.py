@@ -80,6 +80,17 @@ def test_the_limit_on_calls_holds_for_each_step(local, two_steps):
     assert [(step["score"], step["stop_reason"]) for step in result.steps] == [(1, "tool_call_limit"), (1, "finished")]
 
 
+def test_of_calls_made_at_once_those_within_the_limit_finish(local, project):
+    student = local.seat(project.task("limits = Limits(tool_calls=2)"))
+
+    async def at_once():
+        commands = ["sleep 0.2", "echo 42 > answer.txt", "rm answer.txt"]
+        return await asyncio.gather(*(student.run.call("bash", {"command": each}) for each in commands))
+
+    assert [output.is_error for output in local.wait(at_once())] == [False, False, True]
+    assert student.score() == 1
+
+
 def test_a_steps_time_begins_when_the_caller_is_told_of_it(local, two_steps):
     student = local.seat(two_steps("limits = Limits(seconds=2)"))
     assert student.call("bash", command="echo 42 > answer.txt; sleep 600").is_error

@@ -3,10 +3,14 @@
 import json
 import re
 import textwrap
+from datetime import date
+from pathlib import Path
 
 import pytest
+from pydantic import BaseModel, Field, SecretStr
 from support import REPOSITORY
 
+from chalk import ToolBase, ToolConfigWriter
 from chalk.testing import events
 
 HEAD = "from fastmcp.tools.tool import ToolResult\nfrom chalk import ToolBase\n"
@@ -213,8 +217,8 @@ def test_the_port_for_cli_agents_takes_large_calls_and_no_web_pages(local, proje
         params = {"name": "size", "arguments": {"text": "x" * 5_000_000}}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
         headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-        for more in ({}, {"origin": "http://page.example"}):
-            request = urllib.request.Request(os.environ["CHALK_MCP_URL"], body, headers | more)
+        for data, more in ((body, {}), (b"{}", {"origin": "http://page.example"})):
+            request = urllib.request.Request(os.environ["CHALK_MCP_URL"], data, headers | more)
             try:
                 print(json.load(urllib.request.urlopen(request))["result"]["content"][0]["text"])
             except urllib.error.HTTPError as error:
@@ -223,3 +227,18 @@ def test_the_port_for_cli_agents_takes_large_calls_and_no_web_pages(local, proje
     )
     result = local.run(project, agent="command", agent_options={"run": "python call.py"})
     assert events(result, "message")[-1]["text"].split() == ["5000000", "403"]
+
+
+def test_a_config_arrives_as_it_was_written(tmp_path, monkeypatch):
+    class Config(BaseModel):
+        key: SecretStr
+        most: float
+        places: dict[Path, set[date]] = Field(alias="where")
+
+    class lookup(ToolBase[Config]):
+        config_schema = Config
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    written = Config(key="made-up", most=float("inf"), where={Path("/a"): {date(2020, 1, 2)}})
+    ToolConfigWriter().write("lookup", written)
+    assert lookup().config == written

@@ -26,10 +26,21 @@ class ToolConfigWriter:
     """Writes the configs that `ToolBase` tools read when they start."""
 
     def write(self, tool: str, config: "BaseModel") -> Self:
+        from pydantic_core import to_json
+
         path = _config_path(tool)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_text(config.model_dump_json(by_alias=True), encoding="utf-8")
+        # `model_dump_json` would write a secret as stars, and infinity as null.
+        path.write_bytes(to_json(_revealed(config.model_dump(by_alias=True, round_trip=True))))
         return self
+
+
+def _revealed(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _revealed(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
+        return [_revealed(each) for each in value]
+    return value.get_secret_value() if hasattr(value, "get_secret_value") else value
 
 
 class ToolBase(Generic[Config]):

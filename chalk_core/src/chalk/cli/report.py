@@ -95,11 +95,15 @@ class Report:
         for name, tally in rows:
             figures = (tally.mean, tally.standard_error, *map(tally.pass_at, ks))
             cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
-            lines.append([name, tally.scored, tally.errors, *("-" if x is None else f"{x:.3f}" for x in figures), cost])
+            lines.append([name, tally.scored, tally.errors, *map(_figure, figures), cost])
         text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
         if missing := self._total - self._done:
             text += f"\n{missing} of {self._total} runs are not done. Add --resume to the same command to finish them."
         self._say(text, note if self._json else echo)
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}" if abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _clock(seconds: float) -> str:

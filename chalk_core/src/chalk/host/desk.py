@@ -76,7 +76,11 @@ class Desk:
     async def call(self, name: str, arguments: Mapping[str, Any], *, id: str | None = None) -> ToolOutput:
         """Call a tool. The model is shown the result's first content block, and the transcript keeps all."""
         client = await self.start_tools()
-        id = self.record_call(name, arguments, id)
+        try:
+            id = self.record_call(name, arguments, id)
+        except Stop:
+            await client.settle()  # calls that were made beside this one are within the limit
+            raise
         started = time.perf_counter()
         output = await client.call(name, arguments)
         self.record_result(id, name, output, time.perf_counter() - started, seen=ToolOutput(output.content[:1]))

@@ -54,6 +54,8 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
             raise unknown("task", name, known)
         pool = [task for task in pool if task.id not in out]
         broken = [line for line in broken if line.partition(": ")[0] not in out]
+        if not pool and not broken:
+            raise UsageError(f"Without {name!r}, no task is left.")
     names = [name for name in names if not name.startswith("!")]
     if broken and not names:
         raise UsageError("\n".join(broken))

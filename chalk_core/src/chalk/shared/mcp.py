@@ -61,6 +61,11 @@ class ToolClient:
             return ToolOutput.of_text(str(error), is_error=True)
         return ToolOutput(list(result["content"]), bool(result.get("isError")))
 
+    async def settle(self) -> None:
+        """Wait until the requests under way are answered."""
+        if self._waiting:
+            await asyncio.wait(self._waiting.values())
+
     async def _send(self, **message: object) -> None:
         raw = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode(errors="replace")
         if len(raw) > MAX_MESSAGE:
@@ -82,7 +87,7 @@ class ToolClient:
                         await self._send(method="notifications/cancelled", params={"requestId": request})
             raise
         finally:
-            del self._waiting[request]
+            self._waiting.pop(request).cancel()
         if message is None:
             raise self._ended or Fault("The MCP server ended.")
         if "error" in message:
