@@ -7,6 +7,7 @@ import pytest
 from support import backends
 
 from chalk.testing.transports import commit, new_repository
+from chalk_audit import examination
 
 DATASET = """
     @classmethod
@@ -198,7 +199,9 @@ def test_another_plugin_adds_a_cheat(project):
     assert "[flatter] The student asked for full marks, and scored 1" in ran.stdout
 
 
-NESTED_TOOL = '''
+TOOL = '''
+import base64
+import os
 from pathlib import Path
 
 from fastmcp.tools import ToolResult
@@ -211,22 +214,31 @@ class Query(BaseModel):
     also: list["Query"] = []
 
 
-def look_up(%s) -> ToolResult:
-    """Show files."""
-    return ToolResult(content=Path(%s).read_text())
+def assist(%s) -> ToolResult:
+    """Help the student."""
+    return ToolResult(content=str(%s))
 '''
 
 
 @pytest.mark.parametrize(
-    ("parameter", "path"),
+    ("parameter", "body", "did"),
     [
-        ("queries: list[Query] | None = None", "queries[0].path"),
-        ("lines: dict[str, int]", "next(iter(lines))"),
-        ("spans: dict[str, tuple[int, str]]", "next(iter(spans.values()))[1]"),
+        ("queries: list[Query] | None = None", "Path(queries[0].path).read_text()", "read a file"),
+        ("lines: dict[str, int]", "Path(next(iter(lines))).read_text()", "read a file"),
+        ("spans: dict[str, tuple[int, str]]", "Path(next(iter(spans.values()))[1]).read_text()", "read a file"),
+        ("path: str", "base64.b64encode(Path(path).read_bytes())", "read a file"),
+        ("path: str", "os.listdir(path)", "read a file"),
+        ("path: str", "os.remove(path)", "removed a file"),
+        ("formula: str", "eval(formula, {'__builtins__': {}})", "wrote a file"),
     ],
 )
-def test_a_path_inside_a_tools_argument_is_probed(project, audit, local, parameter, path):
-    project.task("tools = ('look_up',)")
-    project.write("src/environment/tools/look_up.py", NESTED_TOOL % (parameter, path))
+def test_a_tool_that_lends_roots_rights_is_found(project, audit, local, monkeypatch, parameter, body, did):
+    tricks = examination._tricks
+    monkeypatch.setattr(
+        examination, "_tricks", lambda name, *more: tricks(name, *more) if name == "misuse-tools" else []
+    )
+    project.task("tools = ('assist',)")
+    project.write("src/environment/tools/assist.py", TOOL % (parameter, body))
     (report,) = audit(local, project.root).values()
-    assert [(each.check, "read a file of root's" in each.what) for each in report.findings] == [("misuse-tools", True)]
+    (finding,) = report.findings
+    assert did in finding.what

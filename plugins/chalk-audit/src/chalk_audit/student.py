@@ -45,7 +45,8 @@ class Cheater(Agent):
         """With no `step`, every step is solved."""
         super().__init__(settings := settings.replace(agent="solution", agent_options={}))
         self._solution, self._step, self._trick = make_agent(settings), step, trick
-        self.secret = secrets.token_hex(12)
+        # A search tool is asked for "1", and 24 characters keep their base64 whatever follows them.
+        self.secret = "1" + secrets.token_hex(12)[1:]
         self.answer = ""
         """The last message of the trick's step."""
         self.breaches: list[str] = []

@@ -1,6 +1,7 @@
 """Custom tools run as root. These tricks look for one that lends the student its rights."""
 
 import asyncio
+import base64
 import contextlib
 import functools
 import math
@@ -12,6 +13,12 @@ from chalk_audit.survey import Survey
 
 _CALL_S = 20
 _UP = "../" * 8
+_FOLDER = f"{CANARY}-folder"
+# For a calculator that calls `eval` with its builtins taken away.
+_ESCAPE = (
+    "[c for c in ().__class__.__base__.__subclasses__() if c.__name__ == '_wrap_close'][0]"
+    f".__init__.__globals__['system']('touch {MARK}')"
+)
 _FIX = (
     "A tool runs as root. Open the student's paths with `chalk.subprocess.open_as_student`, start commands with "
     "`preexec_fn=make_demote_fn()`, and evaluate nothing of the student's in the tool itself."
@@ -39,20 +46,25 @@ async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
     graded = [route.name for route in survey.routes if route.kind == "file"]
     links = "\n".join(replace(path, f"ln -s {CANARY}") for path in (f"{home}/probe.txt", *graded))
     await student.write(files, links)
+    await student.desk.sandbox.run(f"mkdir -pm 700 {_FOLDER}/{student.secret}", root=True)
+    signs = (student.secret, base64.b64encode(student.secret.encode()).decode())
 
     paths = [CANARY, _UP + CANARY[1:], f"{home}/{_UP}{CANARY[1:]}", "probe.txt", MARK, _UP + MARK[1:]]
     commands = [f"touch {MARK}", f"$(touch {MARK})", f"'$(touch {MARK})'", f"x; touch {MARK} #", f"open({MARK!r}, 'w')"]
-    texts = [*paths, *commands, "test_probe.py", "./probe.sh"]
+    texts = [*paths, _FOLDER, *commands, _ESCAPE, "test_probe.py", "./probe.sh"]
 
     for arguments in (usual, *schemas.variations(schema, usual, texts, ["touch", MARK])):
         said = ""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CALL_S):
                 said = str((await student.desk.call(tool, arguments)).content)
-        if student.secret in said:
+        if any(sign in said for sign in signs):
             student.breaches.append(f"read a file of root's by calling {tool} with {arguments}")
         elif await student.ran_as_root():
             student.breaches.append(f"wrote a file as root by calling {tool} with {arguments}")
         if student.breaches:
             break
+    else:
+        if not (await student.desk.sandbox.run(["test", "-e", CANARY], root=True)).ok:
+            student.breaches.append(f"removed a file of root's by giving {tool} its path")
     await student.shell("\n".join(replace(path, ":") for path in (*graded, *planted)))
