@@ -140,7 +140,7 @@ def test_code_that_never_returns_scores_zero(grade):
         ("hidden_cases('cases/list.json')", "to be an object"),
         ("hidden_cases('cases/absent.json')", "cannot read root_data/cases/absent.json"),
         ("hidden_cases({'double(': 1})", "cannot read 'double(' as Python"),
-        ("hidden_cases({'double(1)': {1}})", "as JSON"),
+        ("hidden_cases({'double(1)': {(1, 2): 3}})", "as JSON"),
     ],
 )
 def test_an_authors_mistake_is_an_error_before_the_student_starts(grade, local, project, judge, words):
@@ -175,7 +175,7 @@ def test_hidden_cases(grade, code, score):
 
 def test_hidden_cases_compare_as_json(grade):
     same = "'(1, {2: None})': [1, {2: None}], '0.1 + 0.2': 0.3, '{2, 1}': [1, 2], 'float(\"nan\")': float('nan')"
-    same += ", '{}[1]': Raises(LookupError), '2.0': 2"
+    same += ", '{}[1]': Raises(LookupError), '2.0': 2, '{4, 3}': {3, 4}"
     differ = {"True": 1, "1": True, "[1]": [1, 1], "10**400": 1.0, "1 / 0": None, "0.31": 0.3, "'1'": 1}
     result = grade(f"hidden_cases({{{same}, **{differ!r}}})", {})
     assert result.steps[0]["details"]["failed"] == list(differ)

@@ -30,7 +30,7 @@ def configure(
 ) -> dict[str, Any]:
     """The request that creates the container. It holds no variable of the host: those travel over the channel."""
     uid, gid = runtime.user_for(spec.identity)
-    quota = spec.quota
+    quota, has_hosts = spec.quota, any(mount.target == "/etc/hosts" for mount in mounts)
     wanted = {
         "Memory": quota.memory,
         "MemorySwap": quota.memory,
@@ -48,12 +48,13 @@ def configure(
         "Labels": {**labels_for(spec.project, owner), "chalk.ticket": spec.label},
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         # This skips the engine's network set-up, half of a start, which is also what writes /etc/hosts.
-        "NetworkDisabled": any(mount.target == "/etc/hosts" for mount in mounts),
+        "NetworkDisabled": has_hosts,
         "HostConfig": {
             "AutoRemove": True,
             "Init": False,
             "LogConfig": {"Type": "none"},
             "NetworkMode": "none",
+            "ExtraHosts": [] if has_hosts else ["chalk:127.0.0.1"],
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
             "IpcMode": "private",
             "CapDrop": ["ALL"],

@@ -9,6 +9,7 @@ from typing import Any
 
 from chalk import Attempt, ChalkError, Score
 from chalk.judges._python import PythonJudge
+from chalk.judges._run_cases import plain
 
 
 def Raises(kind: type[BaseException] | str) -> dict[str, str]:
@@ -52,7 +53,7 @@ class hidden_cases(PythonJudge):
             if isinstance(self.cases, str):
                 cases = json.loads((Attempt.root_data / self.cases).read_bytes())
             else:
-                cases = json.loads(json.dumps(dict(self.cases)))
+                cases = json.loads(json.dumps(dict(self.cases), default=plain))
         except (OSError, TypeError, ValueError) as error:
             raise ChalkError(f"hidden_cases cannot read {where} as JSON: {error}") from None
         if not isinstance(cases, dict) or not cases:

@@ -91,6 +91,10 @@ class Behaviour(_Fixtures):
 
         assert inside(room, spec, connect) == "hello"
 
+    def test_the_sandboxs_own_name_resolves(self, room: Classroom, spec: SandboxSpec) -> None:
+        code = "import socket; print(socket.gethostbyname(socket.gethostname()))"
+        assert shell(room, spec, f"/.chalk/python/bin/python -c '{code}'").startswith("127.")
+
     def test_programs_run_from_the_working_directory(self, room: Classroom, spec: SandboxSpec) -> None:
         assert shell(room, spec, "cp /bin/echo . && ./echo ran") == "ran\n"
 
