@@ -242,3 +242,13 @@ def test_a_config_arrives_as_it_was_written(tmp_path, monkeypatch):
     written = Config(key="made-up", most=float("inf"), where={Path("/a"): {date(2020, 1, 2)}})
     ToolConfigWriter().write("lookup", written)
     assert lookup().config == written
+
+
+def test_a_tool_that_raises_what_no_future_holds_gives_an_error(local, project):
+    tool(project, "odd", "import sys\ndef odd(code: str) -> ToolResult:\n    'Fail.'\n    eval(code)")
+    student = local.seat(project.task("tools = ['odd']\nlimits = Limits(seconds=30)"))
+    assert "StopIteration" in student.call("odd", code="next(iter([]))").text
+    assert "SystemExit: 3" in student.call("odd", code="sys.exit(3)").text
+    assert "KeyboardInterrupt" in student.call("odd", code="exec('raise KeyboardInterrupt')").text
+    assert student.call("odd", code="exec('import asyncio; raise asyncio.CancelledError')").is_error
+    assert student.score() == 0

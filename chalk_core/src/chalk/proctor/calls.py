@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from chalk.proctor.student import in_tool
-from chalk.shared.errors import Fault
+from chalk.shared.errors import Fault, describe
 
 
 class Calls:
@@ -67,8 +67,13 @@ class Calls:
         self._running.add(token := object())
         try:
             yield
-        except SystemExit as exit:
-            raise Fault(f"The tool exited with {exit.code}.") from None
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
+            # A future cannot hold StopIteration, and SystemExit and its like would end the proctor.
+            if isinstance(error, Exception) and not isinstance(error, StopIteration):
+                raise
+            raise Fault(describe(error)) from None
         finally:
             self._running.remove(token)
 
