@@ -111,8 +111,8 @@ def test_the_model_judges_task_and_the_bash_config_pass_check(project):
     ]
 
 
-def test_the_tests_shown_pass(project, tmp_path):
-    defined_by(block("docs/models.md", "def test_"))["test_it_solves_the_task"](project)
+def test_the_tests_shown_pass(tmp_path):
+    defined_by(block("docs/models.md", "def test_"))["test_it_solves_the_task"](tmp_path / "model")
     defined_by(block("docs/writing-plugins.md", "def test_"))["test_the_note_is_the_answer"](tmp_path)
 
 
