@@ -160,13 +160,23 @@ def test_local_runs_an_images_files(docker, local, project):
     assert docker("ps", "--all", "--quiet", f"--filter=label=chalk.project={local.runner.settings.project}") == ""
 
 
-def test_the_manuals_python_image_builds_and_works(new_room, project):
+@pytest.mark.parametrize(
+    ("stack", "command", "printed"),
+    [
+        ("Python", "python -c 'import iniconfig, sys; print(sys.prefix)'", "/opt/venv"),
+        ("Go", """echo 'package main; func main() { println(42) }' > main.go && go run main.go""", "42"),
+    ],
+    ids=["Python", "Go"],
+)
+def test_the_manuals_images_build_and_work(new_room, project, stack, command, printed):
     page = (REPOSITORY / "docs/your-own-stack.md").read_text()
-    recipe = project.write("Dockerfile", re.search(r"## Python\n.*?```dockerfile\n(.*?)```", page, re.DOTALL)[1])
+    example = re.search(rf"## {stack}\n\s*```dockerfile\n(FROM chalk-sandbox:local\n.*?)```", page, re.DOTALL)[1]
+    recipe = project.write("Dockerfile", example)
     project.write("requirements.txt", "iniconfig\n")
+    project.write("go.mod", "module example\n\ngo 1.19\n")
     spec = dataclasses.replace(ticket_spec("T-1", Settings.load(project.root)), dockerfile=recipe)
     room = new_room(backend="docker", build_network="host")
-    assert shell(room, spec, "python -c 'import iniconfig, sys; print(sys.prefix)'") == "/opt/venv\n"
+    assert shell(room, spec, command) == f"{printed}\n"
 
 
 def test_the_first_run_builds_the_default_image(engine, new_room, project, monkeypatch):
