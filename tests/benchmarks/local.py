@@ -110,6 +110,8 @@ def main():
         report("chalk --help", f"{median_seconds(lambda: project.chalk('--help'), 10):.3f} s", "0.25 s")
         report("chalk check", f"{median_seconds(lambda: project.chalk('check'), 3):.2f} s")
         report("chalk demo", f"{median_seconds(lambda: project.chalk('demo'), 3):.2f} s")
+        alone = median_seconds(lambda: project.run("--backend", "local"), 5)
+        report("one run by an agent that uses no tools, whole command", f"{alone:.2f} s")
         calls(project)
         asyncio.run(first_results(project))
         asyncio.run(idle(project))
