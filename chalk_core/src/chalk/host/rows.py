@@ -45,11 +45,10 @@ def wishes_of(task_class: type[Task], row: dict[str, Any], root: Path, catalog: 
         raise UsageError("`id` must be text.")
     if isinstance(task.tools, str) or callable(task.tools):
         raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
-    for name in ("system_prompt", "image"):
-        if not isinstance(wish(name), str | None):
-            raise UsageError(
-                f"`{name}` must be text, not {reprlib.repr(wish(name))}. A row's key of that name sets it."
-            )
+    texts = {name: wish(name) for name in ("system_prompt", "image")}
+    for name, value in texts.items():
+        if not isinstance(value, str | None):
+            raise UsageError(f"`{name}` must be text, not {reprlib.repr(value)}. A row's key of that name sets it.")
     if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
         raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
     repo = _build(Repo, wish("repo")) if wish("repo") else None
@@ -62,8 +61,7 @@ def wishes_of(task_class: type[Task], row: dict[str, Any], root: Path, catalog: 
     return {
         "id": f"{task.id}/{row['id']}" if row else task.id,
         "tools": catalog.pick(task.tools),
-        "system_prompt": wish("system_prompt"),
-        "image": wish("image"),
+        **texts,
         "workdir": workdir and str(workdir),
         "repo": repo,
         "student_data": student_data,

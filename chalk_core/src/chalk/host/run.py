@@ -24,7 +24,6 @@ from chalk.shared.errors import Fault, SandboxLost, Stop, Transient, describe
 from chalk.shared.layout import Identity
 
 _JUDGE_GRACE_S = 10
-_NOT_DATA = ("__pycache__", ".venv")  # stale bytecode can hold a solution
 _Gate = Callable[[], Awaitable[object]]
 
 
@@ -108,9 +107,9 @@ async def _set_up(desk: Desk, task: TaskSpec, transport: GitTransport | None) ->
     if transport:
         await transport.deliver(sandbox)
     if task.student_data:
-        await sandbox.upload(task.student_data, sandbox.spec.workdir, root=True, skip=_NOT_DATA)
+        await sandbox.upload(task.student_data, sandbox.spec.workdir, root=True, skip=layout.NOT_DATA)
     if task.root_data:
-        await sandbox.upload(task.root_data, layout.ROOT_DATA, root=True, private=True, skip=_NOT_DATA)
+        await sandbox.upload(task.root_data, layout.ROOT_DATA, root=True, private=True, skip=layout.NOT_DATA)
     venv = any(mount.target == layout.JUDGE_VENV for mount in sandbox.spec.mounts)
     load = {"target": task.target, "row": task.row, "known_tools": task.known_tools, "venv": venv}
     steps: list[dict[str, Any]] = await _call_author(desk, "load_task", task.limits.setup_seconds, **load)

@@ -54,8 +54,7 @@ def _seat_below_root(workdir: str, home: str) -> None:
         (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
     os.chown(workdir, student, student)
     # Root works in the student's folder, and must run and import nothing from it.
-    os.environ["PYTHONSAFEPATH"] = "1"
-    seat.root_only_env.add("PYTHONSAFEPATH")
+    seat.add_root_env({"PYTHONSAFEPATH": "1"})
     for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
         seat.env[name] = os.environ[name]
         folders = [Path(folder) for folder in os.environ[name].split(":")]

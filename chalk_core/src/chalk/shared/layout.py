@@ -20,6 +20,7 @@ STORE = f"{PRIVATE}/store"
 WORKDIR = "/workdir"
 STUDENT_VENV = f"{WORKDIR}/.venv"
 ROOT_DATA = "/root_data"
+NOT_DATA = ("__pycache__", ".venv")  # left out of both data folders: stale bytecode can hold a solution
 VENV_PACKAGES = f"lib/python3.{sys.version_info.minor}/site-packages"
 # With the system's packages would come the user's, and so a `usercustomize` that the student planted.
 VENV_CONFIG = f"home = {PYTHON_HOME}/bin\ninclude-system-site-packages = false\n"

@@ -16,10 +16,9 @@ from typing import Any, NamedTuple
 import ray
 
 from chalk import Repo
-from chalk.sdk import BATCH, Job, UsageError, cached
+from chalk.sdk import BATCH, Job, UsageError, cached, layout
 
 _TOP = "parcel"
-_NOT_DATA = ("__pycache__", ".venv")  # a run leaves these out, and a venv can be gigabytes
 _Filter = Callable[[tarfile.TarInfo], tarfile.TarInfo | None]
 
 
@@ -97,7 +96,7 @@ class Packer:
                 context = self._code if path.parent == task.source else self._data
                 return context(path.parent)._replace(inside=path.name)
             if path is task.student_data or path is task.root_data:
-                return self._data(path, _NOT_DATA)
+                return self._data(path, layout.NOT_DATA)  # a venv can be gigabytes
             return self._code(path) if path is task.code else self._data(path)
 
         repo = self._history(task.repo) if task.repo and os.path.exists(task.repo.source) else None
