@@ -52,6 +52,7 @@ class Grader:
             rules.check_configs(known_tools)
             with _trusted_by_git(seat.workdir), _undoing_moves():
                 _finish(task.setup())
+            seating.close_root_data()  # `setup()` may have made it anew, or copied another folder's mode onto it
             seating.hand_over(seat.workdir)
             steps = rules.check_steps(task.steps)
             for step in steps:

@@ -53,6 +53,7 @@ def _seat_below_root(workdir: str, home: str) -> None:
     for name, line in account_lines(student, student, home).items():
         (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
     os.chown(workdir, student, student)
+    close_root_data()
     # Root works in the student's folder, and must run and import nothing from it.
     seat.add_root_env({"PYTHONSAFEPATH": "1"})
     for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
@@ -61,6 +62,14 @@ def _seat_below_root(workdir: str, home: str) -> None:
         os.environ[name] = ":".join(
             str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
         )
+
+
+def close_root_data() -> None:
+    """Make sure that `/root_data` exists, and that only root can enter it."""
+    if demotes():
+        os.makedirs(layout.ROOT_DATA, exist_ok=True)
+        os.chown(layout.ROOT_DATA, 0, 0)
+        os.chmod(layout.ROOT_DATA, 0o700)
 
 
 def make_venv() -> None:
