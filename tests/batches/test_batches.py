@@ -143,7 +143,7 @@ def test_a_passing_fault_is_retried_on_one_budget(local, project, monkeypatch, f
                 raise Transient("The API is overloaded.")
             return Reply()
 
-    monkeypatch.setattr("chalk.host.run.make_agent", Flaky)
+    monkeypatch.setattr("chalk.engine.run.make_agent", Flaky)
     job = local.job(project.task())
     result = local.wait(run_job(local.runner, job))
     assert (result.score, result.cost_usd) == (score, 3)

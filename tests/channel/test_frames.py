@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from chalk.protocol.channel import HEADER, MAX_FRAME, MAX_HELD, MAX_MESSAGE, MAX_STREAMS, WINDOW, Channel, Kind
 from chalk.sdk import STREAMED, Fault
-from chalk.shared.channel import HEADER, MAX_FRAME, MAX_HELD, MAX_MESSAGE, MAX_STREAMS, WINDOW, Channel, Kind
 
 
 def frame(kind, stream_id, payload=b""):

@@ -9,8 +9,8 @@ import socket
 
 import pytest
 
+from chalk.protocol.channel import Channel
 from chalk.sdk import STREAMED, Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
-from chalk.shared.channel import Channel
 
 STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False}
 HONEST = {

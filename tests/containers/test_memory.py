@@ -41,7 +41,7 @@ def test_a_proctor_killed_from_the_host_is_an_error_whoever_ran_out_of_memory_be
 
 @pytest.mark.parametrize("ending", ["rm --force", "kill"])
 def test_a_container_ended_by_hand_is_an_error_even_just_as_memory_ran_out(engine, room, project, monkeypatch, ending):
-    monkeypatch.setattr("chalk.host.oom._LOOK_EVERY_S", 600)  # so only the engine can tell
+    monkeypatch.setattr("chalk.runtime.oom._LOOK_EVERY_S", 600)  # so only the engine can tell
     student = room.seat(project.task(f"tools = []\n{SMALL}"))
     (name,) = engine.containers(project)
     assert engine("exec", "--user=1000", name, "sh", "-c", f"{TAKE_TOO_MUCH}; echo $?") == "137\n"

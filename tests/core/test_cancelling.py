@@ -8,8 +8,8 @@ from fastmcp.tools import ToolResult
 
 from chalk.proctor.calls import Calls
 from chalk.proctor.mcp import ToolServer
-from chalk.shared.channel import Channel
-from chalk.shared.mcp import ToolClient
+from chalk.protocol.channel import Channel
+from chalk.protocol.mcp import ToolClient
 
 began = []
 

@@ -6,8 +6,8 @@ import json
 import pytest
 from tickets.workshop import Workshop, kept
 
+from chalk.protocol.mcp import ToolClient
 from chalk.sdk import Settings, ticket_spec
-from chalk.shared.mcp import ToolClient
 
 TOOL = '''
 import os, subprocess

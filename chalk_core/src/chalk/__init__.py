@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
-    from chalk.host.external import open_run
-    from chalk.shared.command import Completed
-    from chalk.shared.errors import ChalkError, SubmissionError
+    from chalk.builtin.external import open_run
+    from chalk.protocol.command import Completed
+    from chalk.protocol.errors import ChalkError, SubmissionError
 
 # Each name is imported on first use, so that no command or sandbox pays for the others.
 _HOMES = {
@@ -22,9 +22,9 @@ _HOMES = {
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
-    "host.external": ("open_run",),
-    "shared.command": ("Completed",),
-    "shared.errors": ("ChalkError", "SubmissionError"),
+    "builtin.external": ("open_run",),
+    "protocol.command": ("Completed",),
+    "protocol.errors": ("ChalkError", "SubmissionError"),
 }
 
 __all__ = [

@@ -1,25 +1,26 @@
 """What plugins use of the core on the host. With `chalk`, `chalk.plugin`, `chalk.cli`, `chalk.subprocess`,
 `chalk.judges`, `chalk.proctor` and `chalk.testing`, this is all that is public."""
 
-from chalk.agents.scripted import play
-from chalk.host import runtime, trust, venvs
-from chalk.host.batch import BATCH, Batch
-from chalk.host.cache import cache_dir, cached, fingerprint
-from chalk.host.contracts.agent import FINISHED, Agent, Prompt, Reply
-from chalk.host.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, Mount, Quota, RamDisk, SandboxSpec
-from chalk.host.contracts.task import BrokenTasks, Course, Executor, Job, TaskLoader, TaskSpec, Upload
-from chalk.host.contracts.transport import GitTransport
-from chalk.host.desk import Desk, Service
-from chalk.host.executor import as_finished, check_all
-from chalk.host.external import NextStep, OpenRun
-from chalk.host.registry import registry
-from chalk.host.run import plan, run_job
-from chalk.host.runner import Runner, make_agent
-from chalk.host.sandbox import Process, Sandbox
-from chalk.host.selection import project_for, select_tasks
-from chalk.host.settings import Settings, find_project, parse_size, read_toml
-from chalk.host.specs import task_spec, ticket_spec
-from chalk.host.store import (
+from chalk import runtime
+from chalk.builtin.batch import BATCH, Batch
+from chalk.builtin.executor import as_finished, check_all
+from chalk.builtin.external import NextStep, OpenRun
+from chalk.builtin.scripted import play
+from chalk.builtin.selection import project_for, select_tasks
+from chalk.builtin.summary import Tally
+from chalk.engine import trust
+from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
+from chalk.engine.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, Quota, RamDisk, SandboxSpec
+from chalk.engine.contracts.task import BrokenTasks, Course, Executor, Job, TaskLoader, TaskSpec, Upload
+from chalk.engine.contracts.transport import GitTransport
+from chalk.engine.desk import Desk, Service
+from chalk.engine.registry import registry
+from chalk.engine.run import plan, run_job
+from chalk.engine.runner import Runner, make_agent
+from chalk.engine.sandbox import Process, Sandbox
+from chalk.engine.settings import Settings, find_project, parse_size
+from chalk.engine.specs import task_spec, ticket_spec
+from chalk.engine.store import (
     EVENTS,
     FORMAT,
     RESULT,
@@ -33,11 +34,10 @@ from chalk.host.store import (
     to_json,
     write_json,
 )
-from chalk.host.summary import Tally
-from chalk.host.tools import ToolCatalog, builtin_tools
-from chalk.shared import layout
-from chalk.shared.channel import STREAMED, Stream
-from chalk.shared.errors import (
+from chalk.engine.tools import ToolCatalog, builtin_tools
+from chalk.protocol import layout
+from chalk.protocol.channel import STREAMED, Stream
+from chalk.protocol.errors import (
     ChalkError,
     Exit,
     Fault,
@@ -49,9 +49,12 @@ from chalk.shared.errors import (
     describe,
     unknown,
 )
-from chalk.shared.layout import Identity
-from chalk.shared.mcp import ToolOutput
-from chalk.shared.text import Excerpt, printable
+from chalk.protocol.layout import Identity
+from chalk.protocol.mcp import ToolOutput
+from chalk.protocol.text import Excerpt, printable
+from chalk.runtime import Mount, venvs
+from chalk.runtime.cache import cache_dir, cached, fingerprint
+from chalk.runtime.toml import read_toml
 
 __all__ = [
     "Agent", "BATCH", "Backend", "Batch", "Box", "BrokenTasks", "CAPABILITIES", "ChalkError", "Course", "Desk",

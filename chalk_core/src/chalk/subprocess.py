@@ -2,7 +2,7 @@
 
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.student import as_student, make_demote_fn, make_preexec, student_env, student_workdir
-from chalk.shared.text import Excerpt
+from chalk.protocol.text import Excerpt
 
 __all__ = [
     "Excerpt",

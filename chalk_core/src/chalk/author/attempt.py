@@ -13,10 +13,10 @@ from typing import Any, ClassVar, TypeVar
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
 from chalk.proctor.student import seat, student_env, student_id
-from chalk.shared import layout
-from chalk.shared.channel import Channel
-from chalk.shared.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
-from chalk.shared.errors import Fault, SubmissionError
+from chalk.protocol import layout
+from chalk.protocol.channel import Channel
+from chalk.protocol.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
+from chalk.protocol.errors import Fault, SubmissionError
 
 T = TypeVar("T")
 MAX_SUBMISSION = 16 << 20

@@ -7,7 +7,7 @@ import sys
 import types
 from collections.abc import Iterator
 
-from chalk.shared import layout
+from chalk.protocol import layout
 
 
 def alias_tool_module() -> None:

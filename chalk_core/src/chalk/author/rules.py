@@ -8,7 +8,7 @@ from typing import Any
 
 from chalk.author.task import Step
 from chalk.author.tool import ToolBase, configured_tools
-from chalk.shared.errors import UsageError, describe, unknown
+from chalk.protocol.errors import UsageError, describe, unknown
 
 
 def source_of(module: str) -> str:

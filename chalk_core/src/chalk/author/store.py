@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from chalk.shared import layout
-from chalk.shared.errors import SubmissionError
+from chalk.protocol import layout
+from chalk.protocol.errors import SubmissionError
 
 _REQUIRED: Any = object()
 

@@ -14,11 +14,11 @@ import typer
 from chalk.author import rules
 from chalk.author.task import Task, instantiate
 from chalk.author.tool import config_home
+from chalk.builtin.project import Environment
 from chalk.cli.terminal import echo, note, table
-from chalk.host.contracts.task import TaskSpec
-from chalk.host.project import Environment
-from chalk.host.settings import FILE, find_project, read_file
-from chalk.shared.errors import Exit, SubmissionError, UsageError, describe
+from chalk.engine.contracts.task import TaskSpec
+from chalk.engine.settings import FILE, find_project, read_file
+from chalk.protocol.errors import Exit, SubmissionError, UsageError, describe
 
 
 def check(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project.")] = None) -> None:

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from chalk.cli.terminal import echo, run_until_signal
-from chalk.host import cache
-from chalk.host.registry import registry
-from chalk.host.runner import Runner
-from chalk.host.settings import Settings
-from chalk.shared.errors import Unavailable
+from chalk.engine.registry import registry
+from chalk.engine.runner import Runner
+from chalk.engine.settings import Settings
+from chalk.protocol.errors import Unavailable
+from chalk.runtime import cache
 
 
 def cleanup(

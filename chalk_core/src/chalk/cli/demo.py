@@ -5,14 +5,14 @@ from pathlib import Path
 
 import typer
 
+from chalk.builtin.selection import select_tasks
 from chalk.cli import options
 from chalk.cli.terminal import echo, emit_json, note, run_until_signal, table
-from chalk.host.contracts.task import Job
-from chalk.host.run import plan, run_job
-from chalk.host.runner import Runner
-from chalk.host.selection import select_tasks
-from chalk.host.store import Result, new_folder
-from chalk.shared.errors import Exit
+from chalk.engine.contracts.task import Job
+from chalk.engine.run import plan, run_job
+from chalk.engine.runner import Runner
+from chalk.engine.store import Result, new_folder
+from chalk.protocol.errors import Exit
 
 _DEMO = Path(__file__).parents[1] / "examples/demo"
 _STUDENTS: tuple[tuple[str, str, dict[str, str], int], ...] = (

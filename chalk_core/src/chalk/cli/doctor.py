@@ -4,10 +4,10 @@ import importlib_metadata
 import typer
 
 from chalk.cli.terminal import echo, run_until_signal
-from chalk.host.registry import registry
-from chalk.host.runner import Runner
-from chalk.host.settings import Settings
-from chalk.shared.errors import ChalkError, Exit
+from chalk.engine.registry import registry
+from chalk.engine.runner import Runner
+from chalk.engine.settings import Settings
+from chalk.protocol.errors import ChalkError, Exit
 
 
 def doctor() -> None:

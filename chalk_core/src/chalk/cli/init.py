@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from chalk.cli.terminal import echo
-from chalk.shared.errors import UsageError
+from chalk.protocol.errors import UsageError
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path()) -> None:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from chalk.cli.terminal import echo, note
-from chalk.host.registry import registry
-from chalk.shared.errors import ChalkError, Exit
+from chalk.engine.registry import registry
+from chalk.protocol.errors import ChalkError, Exit
 
 
 def build_app(chosen: str | None) -> typer.Typer:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from chalk.shared.errors import UsageError
+from chalk.protocol.errors import UsageError
 
 if TYPE_CHECKING:
-    from chalk.host.settings import Settings
+    from chalk.engine.settings import Settings
 
 Tasks = Annotated[
     list[str] | None,
@@ -27,7 +27,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON, one object a line, and
 
 def load_settings(project: Path | None, agent_options: list[str] | None = None, **flags: Any) -> "Settings":
     """The project's settings under these flags. `-A` adds to the options that the settings give."""
-    from chalk.host.settings import Settings
+    from chalk.engine.settings import Settings
 
     settings = Settings.load(project, **flags)
     given = {}

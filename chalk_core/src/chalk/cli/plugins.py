@@ -2,7 +2,7 @@
 
 from chalk.cli import options
 from chalk.cli.terminal import echo, emit_json
-from chalk.host.registry import registry
+from chalk.engine.registry import registry
 
 
 def plugins(json: options.Json = False) -> None:

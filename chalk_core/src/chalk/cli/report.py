@@ -9,10 +9,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from chalk.builtin.batch import Batch
+from chalk.builtin.summary import Tally
 from chalk.cli.terminal import echo, note, table
-from chalk.host.batch import Batch
-from chalk.host.store import Result, to_json
-from chalk.host.summary import Tally
+from chalk.engine.store import Result, to_json
 
 _MAX_ROWS = 40
 _TICK_S = 0.2

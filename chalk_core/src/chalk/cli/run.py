@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
+from chalk.builtin.batch import Batch
+from chalk.builtin.selection import project_for, select_tasks
 from chalk.cli import options
 from chalk.cli.report import Report
 from chalk.cli.terminal import own_stdout, run_until_signal
-from chalk.host.batch import Batch
-from chalk.host.selection import project_for, select_tasks
-from chalk.shared.errors import Exit, UsageError
+from chalk.protocol.errors import Exit, UsageError
 
 
 def run(

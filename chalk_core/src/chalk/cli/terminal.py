@@ -6,7 +6,7 @@ import sys
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, TextIO, TypeVar
 
-from chalk.shared.text import printable
+from chalk.protocol.text import printable
 
 T = TypeVar("T")
 _stdout: TextIO | None = None
@@ -30,7 +30,7 @@ def note(text: str = "") -> None:
 
 
 def emit_json(value: object) -> None:
-    from chalk.host.store import to_json
+    from chalk.engine.store import to_json
 
     print(to_json(value), file=_stdout, flush=True)
 

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from chalk.cli.terminal import echo, table
-from chalk.host import trust as consent
-from chalk.host.registry import registry
-from chalk.host.settings import FILE, awaiting_trust, find_project, read_file
-from chalk.shared.errors import UsageError
+from chalk.engine import trust as consent
+from chalk.engine.registry import registry
+from chalk.engine.settings import FILE, awaiting_trust, find_project, read_file
+from chalk.protocol.errors import UsageError
 
 
 def trust(

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import importlib
 
-from chalk.shared.errors import ChalkError
+from chalk.protocol.errors import ChalkError
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def preload(tools: dict[str, str] | None = None) -> None:
     import chalk.subprocess  # noqa: F401
 
     if tools is not None:
-        from chalk.proctor.rehearsal import rehearse
+        from chalk.proctor.warmup import rehearse
 
         with contextlib.suppress(ImportError):
             importlib.import_module("chalk.judges")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from chalk.proctor.student import in_tool
-from chalk.shared.errors import Fault, describe
+from chalk.protocol.errors import Fault, describe
 
 
 class Calls:

@@ -18,11 +18,11 @@ from typing import Any, TypeVar
 from chalk.author import imports, rules
 from chalk.author.attempt import Attempt
 from chalk.author.task import Score, Step, instantiate
-from chalk.proctor import seating
+from chalk.proctor import provision
 from chalk.proctor.killing import kill_student
 from chalk.proctor.student import UMASK, seat
-from chalk.shared.channel import Channel, Stream
-from chalk.shared.errors import ChalkError, Fault, SubmissionError, describe
+from chalk.protocol.channel import Channel, Stream
+from chalk.protocol.errors import ChalkError, Fault, SubmissionError, describe
 
 T = TypeVar("T")
 _MAX_DETAILS = 4 << 20
@@ -43,17 +43,17 @@ class Grader:
     ) -> list[dict[str, Any]]:
         def prepare() -> list[Step]:
             imports.extend_root_venv()
-            seating.share_root_venv()
+            provision.share_root_venv()
             if venv:
-                seating.make_venv()
+                provision.make_venv()
             with imports.without_collection():
                 task: Any = instantiate(pkgutil.resolve_name(target), row)
             _finish(task.configure_tools())
             rules.check_configs(known_tools)
             with _trusted_by_git(seat.workdir), _undoing_moves():
                 _finish(task.setup())
-            seating.close_root_data()  # `setup()` may have made it anew, or copied another folder's mode onto it
-            seating.hand_over(seat.workdir)
+            provision.close_root_data()  # `setup()` may have made it anew, or copied another folder's mode onto it
+            provision.hand_over(seat.workdir)
             steps = rules.check_steps(task.steps)
             for step in steps:
                 getattr(step.judge, "check", lambda: None)()

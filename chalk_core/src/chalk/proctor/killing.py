@@ -8,7 +8,7 @@ import signal
 import time
 
 from chalk.proctor.student import demotes, libc, student_id
-from chalk.shared.errors import Fault
+from chalk.protocol.errors import Fault
 
 _KILL_DEADLINE_S = 30
 _SETRESUID = {"x86_64": 117, "aarch64": 147}

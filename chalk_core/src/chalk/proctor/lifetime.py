@@ -21,7 +21,7 @@ from typing import NoReturn
 from chalk.proctor import seccomp, services
 from chalk.proctor.log import Log
 from chalk.proctor.student import PR_SET_DUMPABLE, UMASK, libc, seat
-from chalk.shared.channel import MAX_FRAME, SILENCE_S, Channel
+from chalk.protocol.channel import MAX_FRAME, SILENCE_S, Channel
 
 # Orphans become children of the main thread. Waiting for those alone leaves the exit status of every other
 # child to the code that started it.

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 
-from chalk.shared.text import Excerpt
+from chalk.protocol.text import Excerpt
 
 _LIMIT = 64 << 10
 

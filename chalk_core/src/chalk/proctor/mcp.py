@@ -14,8 +14,8 @@ from typing import Any
 from chalk.author import imports, rules
 from chalk.proctor.calls import Calls
 from chalk.proctor.student import seat
-from chalk.shared.channel import MAX_CONNECTIONS, MAX_MESSAGE, Stream
-from chalk.shared.errors import Fault, describe
+from chalk.protocol.channel import MAX_CONNECTIONS, MAX_MESSAGE, Stream
+from chalk.protocol.errors import Fault, describe
 
 os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # type checks of fastmcp's own calls, which take 70 ms to set up
 with imports.building_models_late():

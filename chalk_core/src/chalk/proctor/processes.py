@@ -10,9 +10,9 @@ import termios
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 
 from chalk.proctor.student import make_preexec, seat
-from chalk.shared.channel import MAX_FRAME
-from chalk.shared.command import STDERR, STDOUT
-from chalk.shared.errors import Fault
+from chalk.protocol.channel import MAX_FRAME
+from chalk.protocol.command import STDERR, STDOUT
+from chalk.protocol.errors import Fault
 
 _background: set[asyncio.Task[None]] = set()
 

@@ -1,4 +1,4 @@
-"""What the host can ask of the proctor. `chalk.host.sandbox` is the other end."""
+"""What the host can ask of the proctor. `chalk.engine.sandbox` is the other end."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from chalk.author import imports
-from chalk.proctor import seating
+from chalk.proctor import provision
 from chalk.proctor.calls import Calls
 from chalk.proctor.grading import Grader
 from chalk.proctor.killing import kill_student
@@ -17,10 +17,10 @@ from chalk.proctor.log import Log
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
 from chalk.proctor.student import as_student, seat, student_env
-from chalk.shared.channel import MAX_CONNECTIONS, MAX_FRAME, STREAMED, Channel, Stream, splice
-from chalk.shared.command import STATUS
-from chalk.shared.layout import Identity
-from chalk.shared.trees import receive_tree
+from chalk.protocol.channel import MAX_CONNECTIONS, MAX_FRAME, STREAMED, Channel, Stream, splice
+from chalk.protocol.command import STATUS
+from chalk.protocol.layout import Identity
+from chalk.protocol.trees import receive_tree
 
 if TYPE_CHECKING:
     from chalk.proctor.mcp import ToolServer
@@ -42,7 +42,7 @@ class _Services:
         self._connections = 0
 
     async def start(self, _: Stream, identity: str, workdir: str, home: str, rlimits: dict[str, int]) -> None:
-        seating.prepare(Identity(identity), workdir, home, rlimits)
+        provision.prepare(Identity(identity), workdir, home, rlimits)
         # fastmcp would read a `.env` in the student's folder, and look for updates.
         seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
         imports.alias_tool_module()

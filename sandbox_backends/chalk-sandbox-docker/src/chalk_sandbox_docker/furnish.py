@@ -65,14 +65,14 @@ class Furnisher:
         if self._host_mounts and not self.platform:
             return runtime.lend(root_venv=root_venv)
         python = self._built_interpreter() if self.platform else runtime.interpreter()
-        return runtime.mounts(python, portable.packages(project, self.platform) if root_venv else [])
+        return runtime.mounts_for(python, portable.packages(project, self.platform) if root_venv else [])
 
     def _built_interpreter(self) -> Path:
         """The interpreter of Python's own image, gathered there as this machine's is gathered here."""
         engine, command = self._engine, ["python3", "/gather.py", "/gathered", runtime.LAUNCH]
 
         def fill(archive: tarfile.TarFile) -> None:
-            archive.add(runtime.GATHER, "gather.py")
+            archive.add(runtime.COPY_PYTHON, "gather.py")
             builds.add_text(
                 archive, "Dockerfile", f"FROM {PYTHON_IMAGE}\nCOPY gather.py /\nRUN {json.dumps(command)}\n"
             )
@@ -88,7 +88,7 @@ class Furnisher:
                     archive.extractall(folder.parent)
             (folder.parent / "gathered").replace(folder)
 
-        key = (self.platform, PYTHON_IMAGE, runtime.GATHER.read_bytes(), command)
+        key = (self.platform, PYTHON_IMAGE, runtime.COPY_PYTHON.read_bytes(), command)
         return cached("python", key, build)
 
     def _derive_anew(

@@ -1,1 +1,0 @@
-"""The students that need no model."""

@@ -1,0 +1,114 @@
+"""Many runs in one folder, and resuming them."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.registry import registry
+from chalk.engine.runner import make_agent
+from chalk.engine.settings import Settings
+from chalk.engine.store import FORMAT, Result, folder_name, new_folder, write_json
+from chalk.protocol.errors import Fault, UsageError
+
+BATCH = "batch.json"
+_HOPELESS_AFTER = 10
+
+
+class Batch:
+    """`runs` runs of each task, in one folder, which is locked while the batch is entered.
+
+    Iterating gives the jobs that have no score yet. With no `runs`, a resumed batch keeps its own number.
+    """
+
+    def __init__(
+        self, tasks: Sequence[TaskSpec], settings: Settings, out: Path, runs: int | None = None, *, resume: bool = False
+    ) -> None:
+        make_agent(settings)
+        self.tasks, self.settings = tasks, settings
+        self._execute = registry().load("executors", settings.executor, "executor")
+        student = {"agent": settings.agent, "agent_options": settings.agent_options, "model": settings.model}
+        ids = [task.id for task in tasks]
+        self._made_out = not out.exists()
+        self.dir, before = _latest(out, student, ids) if resume else (new_folder(out), {})
+        self.runs: int = runs or before.get("runs", 1)
+        most = max(self.runs, before.get("runs", 1))
+        self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
+        self._resume = resume
+
+    def __enter__(self) -> Self:
+        self._lock = os.open(self.dir, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise UsageError(f"Another process is still running {self.dir}.") from None
+        write_json(self.dir / BATCH, self._about)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            # A batch with no run in it would hide the one before it from --resume.
+            if not self._resume and all(path.name == BATCH for path in self.dir.iterdir()):
+                (self.dir / BATCH).unlink()
+                self.dir.rmdir()
+                if self._made_out:
+                    self.dir.parent.rmdir()
+        os.close(self._lock)
+
+    def _jobs(self) -> Iterator[tuple[Job, Result | None]]:
+        # Each task gets its first run before any gets its second, so a batch cut short is still a fair sample.
+        for number in range(1, self.runs + 1):
+            for task in self.tasks:
+                folder = self.dir / folder_name(task.id, number)
+                yield Job(task, self.settings, folder, number), Result.read(folder) if self._resume else None
+
+    def __iter__(self) -> Iterator[Job]:
+        return (job for job, stored in self._jobs() if not stored or stored.score is None)
+
+    def already_scored(self) -> Iterator[Result]:
+        return (stored for _, stored in self._jobs() if stored and stored.score is not None)
+
+    async def run(self, at_once: int | None = None) -> AsyncGenerator[Result, None]:
+        """Run what is not scored yet. Raises `Fault` early if every run fails in the same way."""
+        # The first to start count, as failures finish sooner than sound runs. Those that failed before do not,
+        # or a few broken tasks would stop every resume.
+        untried = (str(job.dir) for job, stored in self._jobs() if not stored)
+        first = list(itertools.islice(untried, _HOPELESS_AFTER + 1))
+        watched = set(first[:-1]) if len(first) > _HOPELESS_AFTER else set()
+        failure: str | None = None
+        async with contextlib.aclosing(self._execute(self, self.settings, at_once)) as results:
+            async for result in results:
+                yield result
+                if result.error is None:
+                    watched.clear()
+                elif result.dir in watched:
+                    watched.remove(result.dir)
+                    way = re.sub(r"[0-9a-f]{8,}|\d+", "", result.error.replace(result.task, ""))
+                    if way != (failure := failure or way):
+                        watched.clear()
+                    elif not watched:
+                        raise Fault(
+                            f"Stopped early, as the first {_HOPELESS_AFTER} runs all failed in one way: "
+                            f"{result.error}\nFix that, then run the same command with --resume."
+                        )
+
+
+def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, dict[str, Any]]:
+    """The newest batch by this student of these very tasks, or failing that, of some of them."""
+    found = []
+    for file in (*out.glob(BATCH), *out.glob(f"*/{BATCH}")):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            stored = json.loads(file.read_bytes())
+            if all(stored[name] == value for name, value in student.items()) and set(stored["tasks"]) <= set(ids):
+                found.append((len(stored["tasks"]) == len(ids), file.stat().st_mtime_ns, file.parent.resolve(), stored))
+    if not found:
+        raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
+    return max(found)[2:]

@@ -1,0 +1,201 @@
+"""`open_run`: the caller's own code is the student."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chalk.builtin.selection import project_for, select_tasks
+from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
+from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.desk import Desk
+from chalk.engine.run import run_job
+from chalk.engine.runner import Runner
+from chalk.engine.settings import Settings
+from chalk.engine.store import Result, folder_name, new_folder
+from chalk.protocol.errors import Fault, Stop, UsageError
+from chalk.protocol.mcp import ToolOutput
+
+
+@dataclass(frozen=True)
+class NextStep:
+    number: int
+    instructions: str
+
+
+class External(Agent):
+    """Hands each turn to an `OpenRun`."""
+
+    def __init__(self, settings: Settings, turns: "asyncio.Queue[_Turn | None] | None" = None) -> None:
+        if turns is None:
+            raise UsageError("The external agent is your own code: use chalk.open_run() or `chalk serve TASK`.")
+        super().__init__(settings)
+        self._turns = turns
+
+    async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        turn = _Turn(desk, prompt, await desk.list_tools(), asyncio.get_running_loop().create_future())
+        self._turns.put_nowait(turn)
+        return await turn.reply
+
+
+@dataclass(frozen=True)
+class _Turn:
+    desk: Desk
+    prompt: Prompt
+    tools: list[dict[str, Any]]
+    reply: asyncio.Future[Reply]
+
+
+class OpenRun:
+    """A run in progress."""
+
+    def __init__(self, runner: Runner, job: Job) -> None:
+        self.dir = job.dir
+        self.messages: list[dict[str, str]] = []
+        """The system prompt, each step's instructions so far, and the answers between them."""
+        self.tools: list[dict[str, Any]] = []
+        """As MCP describes them: `name`, `description`, `inputSchema`."""
+        self.result: Result | None = None
+        self._turn: _Turn | None = None
+        self._ending = asyncio.Lock()
+        self._steps = itertools.count(1)
+        self._turns: asyncio.Queue[_Turn | None] = asyncio.Queue()
+        self._wanted = asyncio.Event()
+        self._running = asyncio.create_task(run_job(runner, job, External(job.settings, self._turns), self._wait))
+        self._running.add_done_callback(lambda _: self._turns.put_nowait(None))
+
+    @classmethod
+    async def start(cls, runner: Runner, job: Job) -> "OpenRun":
+        """A run at its first step, which the caller must `close`."""
+        run = cls(runner, job)
+        try:
+            if isinstance(first := await run._advance(), Result):
+                raise Fault(first.error or "The run ended before its first step.")
+        except BaseException:
+            await run.close()
+            raise
+        return run
+
+    async def close(self) -> None:
+        """Remove the sandbox. A run that has not ended gets no result."""
+        self._running.cancel()
+        await asyncio.wait([self._running])
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a limit or a fault has ended the step. `end_step` then says what came of it."""
+        return self._turn is None or self._turn.reply.done()
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolOutput:
+        """Call a tool, and get what a model should see: the first content block of its result."""
+        if self._turn and not self.stopped:
+            try:
+                output = await self._turn.desk.call(name, arguments or {})
+                return ToolOutput(output.content[:1], output.is_error)
+            except (Stop, Fault) as cause:
+                self._turn.desk.interrupt(cause)
+                self._turn.reply.cancel()
+        return ToolOutput.of_text("The step is over.", is_error=True)
+
+    async def end_step(self, answer: str | None = None, *, stop_reason: str = FINISHED) -> NextStep | Result:
+        """Have the step graded, and get the next one or, after the last, the result."""
+        async with self._ending:
+            if self._turn and not self.stopped:
+                self._turn.reply.set_result(Reply(answer or "", stop_reason))
+                if answer:
+                    self._turn.desk.say(answer)
+                    self.messages.append({"role": "assistant", "content": answer})
+            return self.result or await self._advance()
+
+    async def _wait(self) -> None:
+        """Hold a step, and so its clock, until the caller asks for it."""
+        await self._wanted.wait()
+        self._wanted.clear()
+
+    async def _advance(self) -> NextStep | Result:
+        self._wanted.set()
+        self._turn = turn = None if self._running.done() else await self._turns.get()
+        if turn is None:
+            if self._running.cancelled():
+                raise UsageError("The run is closed.")
+            self.result = self._running.result()
+            return self.result
+        if turn.prompt.system and not self.messages:
+            self.messages.append({"role": "system", "content": turn.prompt.system})
+        self.messages.append({"role": "user", "content": turn.prompt.text})
+        self.tools = turn.tools
+        return NextStep(next(self._steps), turn.prompt.text)
+
+
+class _Shared:
+    """What the open runs of one project on one event loop have in common. It lasts as long as the loop."""
+
+    def __init__(self, settings: Settings, source: str | None, out: Path) -> None:
+        self.settings = settings
+        self.runner = Runner(settings)
+        self._out = out
+        self.numbers = itertools.count(1)
+        self._source = [source] if source else []
+        self._tasks: dict[str, TaskSpec] | None = None
+        self._keeper = asyncio.create_task(self._keep())
+
+    @functools.cached_property
+    def dir(self) -> Path:
+        return new_folder(self._out)
+
+    def task(self, name: str) -> TaskSpec:
+        if self._tasks is None:
+            self._tasks = {}
+            with contextlib.suppress(UsageError):  # asked for by name below, where only its own errors count
+                self._tasks = {task.id: task for task in select_tasks(self._source, self.settings)}
+        if name not in self._tasks:
+            first, *others = select_tasks([*self._source, name], self.settings)
+            if others:
+                raise UsageError(f"{name!r} means {len(others) + 1} tasks. Name one, such as {first.id!r}.")
+            self._tasks[name] = first
+        return self._tasks[name]
+
+    async def _keep(self) -> None:
+        try:
+            async with self.runner:
+                await asyncio.Event().wait()
+        finally:
+            for key in [key for key, shared in _shared.items() if shared is self]:
+                del _shared[key]
+
+
+_shared: dict[object, _Shared] = {}
+
+
+@contextlib.asynccontextmanager
+async def open_run(
+    task_id: str,
+    *,
+    project: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> AsyncIterator[OpenRun]:
+    """Start a run whose student is the caller. Leaving the block, or being cancelled, removes the sandbox.
+
+    `project` is a folder of tasks, by default the project around the current folder. Runs are stored under
+    `out`, by default its `runs/`. Any setting can be given by name.
+    """
+    if (source := project and os.path.abspath(project)) and not os.path.isdir(source):
+        raise UsageError(f"The project {source} is not a folder.")
+    key = (asyncio.get_running_loop(), source or os.getcwd(), out, repr(sorted(settings.items())))
+    if key not in _shared:
+        loaded = Settings.load(project_for([source] if source else []), **settings | {"agent": "external"})
+        _shared[key] = _Shared(loaded, source or None, Path(out or loaded.project / "runs"))
+    shared = _shared[key]
+    task, number = shared.task(task_id), next(shared.numbers)
+    job = Job(task, shared.settings, shared.dir / folder_name(task.id, number), number)
+    run = await OpenRun.start(shared.runner, job)
+    try:
+        yield run
+    finally:
+        await run.close()

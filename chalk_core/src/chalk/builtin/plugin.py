@@ -1,0 +1,60 @@
+"""What the core offers through the same hooks as any plugin."""
+
+from chalk.plugin import Entry, Setting, hookimpl
+
+
+@hookimpl
+def chalk_commands() -> list[Entry]:
+    return [
+        Entry("demo", "chalk.cli.demo:demo", "Run the bundled example in a real sandbox.", 10),
+        Entry("init", "chalk.cli.init:init", "Write a working environment.", 11),
+        Entry("check", "chalk.cli.check:check", "List every tool and task; fail on any that breaks a rule.", 12),
+        Entry("run", "chalk.cli.run:run", "Run tasks and print their scores.", 13),
+        Entry("doctor", "chalk.cli.doctor:doctor", "Say what can run here, and how to fix the rest.", 90),
+        Entry("plugins", "chalk.cli.plugins:plugins", "List the installed plugins and what they offer.", 91),
+        Entry("trust", "chalk.cli.trust:trust", "Consent to the project's settings that open the sandbox.", 92),
+        Entry("cleanup", "chalk.cli.cleanup:cleanup", "Remove what a crash left behind.", 93),
+    ]
+
+
+@hookimpl
+def chalk_agent_adapters() -> list[Entry]:
+    return [
+        Entry("solution", "chalk.builtin.scripted:Solution", "Plays each step's own solution."),
+        Entry("none", "chalk.builtin.scripted:Idle", "Does nothing."),
+        Entry("script", "chalk.builtin.scripted:Script", "Plays the tool calls in a JSON file (-A file=F)."),
+        Entry("command", "chalk.builtin.command:ShellCommand", "Any shell command as a CLI agent (-A run=CMD)."),
+        Entry("external", "chalk.builtin.external:External", "Your own code, through chalk.open_run()."),
+    ]
+
+
+@hookimpl
+def chalk_task_loaders() -> list[Entry]:
+    return [Entry("environment", "chalk.builtin.project:load_environment", "A project with src/environment/.", 0)]
+
+
+@hookimpl
+def chalk_executors() -> list[Entry]:
+    return [Entry("here", "chalk.builtin.executor:execute_here", "Runs on this machine.")]
+
+
+@hookimpl
+def chalk_settings() -> list[Setting]:
+    return [
+        Setting("backend", str | None, None, "The sandbox backend. By default, the first that can run the job."),
+        Setting("agent", str | None, None, "The student. Tasks default to `solution`."),
+        Setting("agent_options", dict[str, str | int | float], {}, "Options for that agent, as `-A` gives."),
+        Setting("model", str | None, None, "The model that the agent uses."),
+        Setting("image", str | None, None, "The image for any job that names none."),
+        Setting("pull", bool, False, "Fetch an image that is not on this machine."),
+        Setting("executor", str, "here", "Where a batch's runs happen."),
+        Setting("git_transport", str, "isolated", "What carries a task's `repo` into its sandbox."),
+        Setting("retries", int, 2, "Further tries of a run that met a passing fault.", minimum=0),
+        Setting("student_dependencies", list[str], [], "Python packages in the student's venv."),
+        Setting("cpus", float, 4, "CPUs for a sandbox, at most the machine's.", minimum=0.01),
+        Setting("memory_mb", int, 4096, "Memory for a sandbox, beside its RAM disk.", minimum=16),
+        Setting("tmpfs_size", str | int, "4g", "The size of the working RAM disk: bytes, or with k, m or g."),
+        Setting("processes", int, 1024, "Processes and threads that a sandbox may hold.", minimum=16),
+        Setting("mounts", list[str], [], "`HOST_PATH:SANDBOX_PATH` pairs, lent read-only.", needs_trust=True),
+        Setting("pass_env", list[str], [], "Names of host variables that the student gets.", needs_trust=True),
+    ]

@@ -1,0 +1,132 @@
+"""What a sandbox backend is asked for, and what it promises."""
+
+import abc
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from chalk.protocol import layout
+from chalk.protocol.errors import Unavailable
+from chalk.protocol.layout import Identity
+from chalk.runtime import Mount
+
+if TYPE_CHECKING:
+    from chalk.engine.settings import Settings
+
+CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID")
+"""All that root keeps in a sandbox: enough to demote, own files and kill."""
+
+
+@dataclass(frozen=True)
+class RamDisk:
+    target: str
+    size: int
+    mode: int = 0o1777
+
+
+@dataclass(frozen=True)
+class Quota:
+    """The limits on a whole sandbox."""
+
+    cpus: float
+    memory: int
+    """Bytes, for its processes and its RAM disks together."""
+    disk: int
+    """Bytes, for whatever is written outside the RAM disks."""
+    processes: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    """Everything that a backend needs to start one sandbox. See `task_spec` and `ticket_spec`."""
+
+    identity: Identity
+    project: Path
+    label: str
+    """The task's or ticket's id."""
+    quota: Quota
+    workdir: str = layout.WORKDIR
+    home: str = layout.WORKDIR
+    image: str | None = None
+    """None means the backend's default."""
+    dockerfile: Path | None = None
+    """Built, with its folder as the context, when there is no `image`."""
+    root_venv: bool = False
+    ram_disks: tuple[RamDisk, ...] = ()
+    """Owned by the proctor's user. One may be the parent of a mount."""
+    mounts: tuple[Mount, ...] = ()
+    """A backend without host mounts ignores these, and the core sends them over the channel."""
+    hidden: tuple[Path, ...] = ()
+    """Host folders that must not show, for a backend that shows any of the host."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a sandbox ended by itself."""
+
+    out_of_memory: bool = False
+    detail: str = ""
+
+
+class Box(abc.ABC):
+    """A started sandbox, with the proctor as its first process."""
+
+    reader: asyncio.StreamReader
+    """The proctor's standard output, byte for byte."""
+    writer: asyncio.StreamWriter
+    """The proctor's standard input. When it closes, or Chalk dies, the sandbox must go away by itself."""
+    student_rlimits: Mapping[int, int] = {}
+    """Resource limits for the student's processes, where the backend cannot limit the sandbox as a whole."""
+
+    @abc.abstractmethod
+    async def remove(self) -> Ending:
+        """Kill whatever still runs, and return once nothing is left. Called once."""
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image that one backend has resolved, for another to unpack."""
+
+    id: str
+    env: Mapping[str, str]
+    export: Callable[[Path], None]
+    """Writes the file system as a tar file. It blocks."""
+
+
+class Backend(abc.ABC):
+    """Starts the proctor in isolation. One instance serves all the runs of a command."""
+
+    host_mounts: bool = True
+    root_student: bool = True
+    gpus: bool = False
+    platform: str | None = None
+    """uv's name for the sandbox's platform, when wheels for this machine would not run there."""
+
+    def __init__(self, settings: "Settings") -> None:
+        self.settings = settings
+
+    @abc.abstractmethod
+    async def prepare(self, spec: SandboxSpec) -> None:
+        """Do the slow work that sandboxes like this share, or raise `Unavailable` with reason and remedy."""
+
+    @abc.abstractmethod
+    async def start(self, spec: SandboxSpec) -> Box:
+        """Start a sandbox like one that was prepared. If this fails or is cancelled, nothing is left."""
+
+    @abc.abstractmethod
+    async def probe(self) -> list[str]:
+        """For `chalk doctor`: facts about how sandboxes run here, or `Unavailable`. It builds no image."""
+
+    async def resolve_image(self, spec: SandboxSpec) -> Image:
+        """For a backend that has an image store: the image that `spec` names, built if need be."""
+        raise Unavailable("it has no images")
+
+    async def cleanup(self, *, live: bool) -> list[str]:
+        """Remove and name this project's leftovers; with `live`, its running sandboxes too."""
+        return []
+
+    async def close(self) -> None:  # noqa: B027
+        """Release whatever `prepare` holds."""

@@ -1,0 +1,104 @@
+"""A task as a loader hands it over, and the jobs that are made of it."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from chalk.author.task import Limits, Repo, Resources
+from chalk.protocol.errors import UsageError
+from chalk.protocol.layout import Identity
+
+if TYPE_CHECKING:
+    from chalk.engine.desk import Desk
+    from chalk.engine.settings import Settings
+    from chalk.engine.store import Result
+
+Graded = Sequence[Mapping[str, Any]]
+"""The steps graded so far, as in `Result.steps`."""
+
+
+class Course:
+    """A task loader subclasses this for a format with rules of its own.
+
+    One instance serves all the runs of its task, and is pickled with it. Once the student has acted, a `Fault`
+    from `before_turn` counts as the student's doing, and scores the remaining steps 0.
+    """
+
+    def narrow(self, settings: "Settings") -> "Settings":
+        """The settings for this task's sandbox."""
+        return settings
+
+    async def before_turn(self, desk: "Desk", index: int) -> None:
+        """Called before the student is given a step."""
+
+    def is_over(self, steps: Graded) -> bool:
+        """Whether to leave the remaining steps out."""
+        return False
+
+    def score(self, steps: Graded) -> float:
+        return sum(float(step["score"]) for step in steps) / len(steps)
+
+
+@dataclass(frozen=True)
+class Upload:
+    source: Path
+    target: str
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """One task or instance, as plain data. The task itself is loaded in the sandbox."""
+
+    id: str
+    target: str
+    """The `Task` subclass, as `"module:Class"` in the root venv."""
+    row: Mapping[str, Any] = field(default_factory=dict)
+    tools: Mapping[str, str] = field(default_factory=dict)
+    known_tools: Sequence[str] = ()
+    code: Path | None = None
+    """A folder to put on the root venv's path."""
+    requirements: Sequence[str] = ()
+    identity: Identity = Identity.TASK
+    system_prompt: str | None = None
+    image: str | None = None
+    dockerfile: Path | None = None
+    workdir: str | None = None
+    repo: Repo | None = None
+    student_data: Path | None = None
+    root_data: Path | None = None
+    judge_data: Sequence[Sequence[Upload]] = ()
+    """For each step, what enters only once the student has ended, replacing anything in its place."""
+    limits: Limits = field(default_factory=Limits)
+    resources: Resources = field(default_factory=Resources)
+    source: Path | None = None
+    """The folder that it was loaded from, which the student must not see."""
+    course: Course = field(default_factory=Course)
+    """The host's part in the steps, for a format with rules of its own."""
+
+
+class BrokenTasks(UsageError):
+    """Some tasks could not be loaded. The others can still be run by name."""
+
+    def __init__(self, problems: list[str], sound: list[TaskSpec]) -> None:
+        super().__init__("\n".join(problems))
+        self.sound = sound
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run to make. It can be pickled."""
+
+    task: TaskSpec
+    settings: "Settings"
+    dir: Path
+    number: int = 1
+    """Which of this task's runs it is."""
+
+
+TaskLoader = Callable[[Path, "Settings"], Sequence[TaskSpec] | None]
+"""The tasks at a path, or None when the path is not in this loader's format."""
+
+Executor = Callable[[Iterable[Job], "Settings", int | None], AsyncIterator["Result"]]
+"""Runs jobs, at most so many at once, and yields each result when it is ready. It leaves each job's files in
+`job.dir`, and stops every run when it is closed."""

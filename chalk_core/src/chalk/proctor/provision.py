@@ -1,0 +1,117 @@
+"""Making a fresh sandbox ready for the student: the account, the environment and the venv."""
+
+import contextlib
+import json
+import os
+import resource
+import shutil
+import stat
+import sys
+import tempfile
+from pathlib import Path
+
+from chalk.proctor.student import as_student, demotes, seat, student_id
+from chalk.protocol import layout
+from chalk.protocol.accounts import account_lines
+from chalk.protocol.errors import Fault
+from chalk.protocol.layout import Identity
+
+
+def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]) -> None:
+    os.environ["CHALK_DEMOTE_ID"] = str(layout.STUDENT_ID if identity is Identity.TASK else os.getuid())
+    os.environ.setdefault("LANG", "C.UTF-8")
+    os.environ["HOME"] = home if identity is Identity.TICKET else "/root"
+    path = os.environ.setdefault("PATH", layout.DEFAULT_PATH)
+    user = "root" if identity is Identity.ROOT else "student"
+    image = json.loads(os.environ.get("CHALK_IMAGE_CONFIG", "{}"))
+    seat.root_only_env.add("CHALK_IMAGE_CONFIG")
+    seat.workdir = workdir = (image.get("WorkingDir") or "/") if workdir == "." else workdir
+    seat.rlimits = {int(limit): value for limit, value in rlimits.items()}
+    seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
+    if identity is Identity.ROOT:  # an imported task relies on its image's variables, those named like secrets too
+        seat.env |= dict(line.partition("=")[::2] for line in image.get("Env") or ()) | {"PATH": path}
+    if not shutil.which("bash"):
+        raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # 1 also keeps a dump from the host's crash handler
+    with contextlib.suppress(FileNotFoundError):  # a RAM disk takes the mode of a folder that the image has there
+        os.chmod(layout.PRIVATE, 0o700)
+    os.makedirs(workdir, exist_ok=True)
+    os.chdir(workdir)
+    if identity is not Identity.TICKET:
+        os.makedirs(layout.STORE, mode=0o700)
+        os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
+        tempfile.tempdir = layout.SCRATCH
+    if identity is Identity.TASK:
+        _seat_below_root(workdir, home)
+
+
+def _seat_below_root(workdir: str, home: str) -> None:
+    student = student_id()
+    if os.getgroups():  # an engine gives root its groups, which would still count while it acts as the student
+        os.setgroups([])
+    for name, line in account_lines(student, student, home).items():
+        (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
+    os.chown(workdir, student, student)
+    close_root_data()
+    # Root works in the student's folder, and must run and import nothing from it.
+    seat.add_root_env({"PYTHONSAFEPATH": "1"})
+    for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
+        seat.env[name] = os.environ[name]
+        folders = [Path(folder) for folder in os.environ[name].split(":")]
+        os.environ[name] = ":".join(
+            str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
+        )
+
+
+def close_root_data() -> None:
+    """Make sure that `/root_data` exists, and that only root can enter it."""
+    if demotes():
+        os.makedirs(layout.ROOT_DATA, exist_ok=True)
+        os.chown(layout.ROOT_DATA, 0, 0)
+        os.chmod(layout.ROOT_DATA, 0o700)
+
+
+def make_venv() -> None:
+    """The student's own venv. It is a few small files, and borrows its packages from the judge's."""
+    venv = Path(layout.STUDENT_VENV)
+    if not venv.parent.exists():
+        venv.parent.mkdir()
+        os.chown(venv.parent, student_id(), student_id())
+    with as_student():
+        _write_venv(venv, f"import site; site.addsitedir('{layout.JUDGE_VENV}/{layout.VENV_PACKAGES}')")
+        (venv / ".gitignore").write_text("*\n", encoding="utf-8")
+        (venv / "bin/activate").write_text(f'export VIRTUAL_ENV={venv} PATH="{venv}/bin:$PATH"\n', encoding="utf-8")
+    seat.env["PATH"] = f"{venv}/bin:{layout.JUDGE_VENV}/student-bin:{seat.env['PATH']}"
+    seat.env["VIRTUAL_ENV"] = str(venv)
+
+
+def share_root_venv() -> None:
+    """Make `sys.executable` a Python that imports what this one does, as far as its user may read it."""
+    _write_venv(venv := Path(layout.SCRATCH, "python"), "\n".join(sys.path))
+    sys.executable = str(venv / "bin/python")
+
+
+def _write_venv(venv: Path, paths: str) -> None:
+    (venv / layout.VENV_PACKAGES).mkdir(parents=True, exist_ok=True)
+    (venv / "bin").mkdir(exist_ok=True)
+    (venv / "pyvenv.cfg").write_text(layout.VENV_CONFIG, encoding="utf-8")
+    (venv / layout.VENV_PACKAGES / "chalk.pth").write_text(paths + "\n", encoding="utf-8")
+    for name in ("python", "python3"):
+        with contextlib.suppress(FileExistsError):
+            (venv / "bin" / name).symlink_to(layout.PYTHON)
+
+
+def hand_over(folder: str) -> None:
+    """Give the student what root left in `folder`, except what root made private or read-only."""
+    waiting = [folder] if demotes() else []
+    while waiting:
+        with os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                info = entry.stat(follow_symlinks=False)
+                if not info.st_mode & stat.S_IROTH:
+                    continue
+                if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
+                    os.chown(entry, student_id(), student_id(), follow_symlinks=False)
+                if stat.S_ISDIR(info.st_mode):
+                    waiting.append(entry.path)

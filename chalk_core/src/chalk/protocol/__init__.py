@@ -1,0 +1,1 @@
+"""What the host and the sandbox say to each other. It needs the standard library alone."""

@@ -1,0 +1,23 @@
+"""What is mounted or packed into a sandbox: the interpreter and the venvs. This is a library for backends."""
+
+from chalk.protocol.accounts import account_lines
+from chalk.runtime.mounts import (
+    COPY_PYTHON,
+    LAUNCH,
+    LENT_PYTHON,
+    Mount,
+    Source,
+    can_lend,
+    interpreter,
+    lend,
+    mounts_for,
+    packages,
+    python_arguments,
+    user_for,
+)
+from chalk.runtime.oom import OomWitness
+
+__all__ = [
+    "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "Mount", "OomWitness", "Source", "account_lines", "can_lend", "interpreter",
+    "lend", "mounts_for", "packages", "python_arguments", "user_for",
+]  # fmt: skip

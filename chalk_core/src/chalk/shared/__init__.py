@@ -1,1 +1,0 @@
-"""What the host and the sandbox both use. Standard library only."""
