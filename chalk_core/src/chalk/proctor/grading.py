@@ -21,6 +21,7 @@ from chalk.author.task import Score, Step, instantiate
 from chalk.proctor import provision
 from chalk.proctor.killing import kill_student
 from chalk.proctor.student import UMASK, seat
+from chalk.proctor.venv import make_venv, share_root_venv
 from chalk.protocol.channel import Channel, Stream
 from chalk.protocol.errors import ChalkError, Fault, SubmissionError, describe
 
@@ -43,9 +44,9 @@ class Grader:
     ) -> list[dict[str, Any]]:
         def prepare() -> list[Step]:
             imports.extend_root_venv()
-            provision.share_root_venv()
+            share_root_venv()
             if venv:
-                provision.make_venv()
+                make_venv()
             with imports.without_collection():
                 task: Any = instantiate(pkgutil.resolve_name(target), row)
             _finish(task.configure_tools())
