@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import resource
 import socket
 import struct
 from typing import NoReturn
@@ -21,7 +20,7 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
     try:
         for fd, standard in ((channel, 0), (channel, 1), (status, 2), (parent, 3)):
             os.dup2(fd, standard)
-        os.closerange(4, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+        linux.close_from(4)
         with open(2, "rb", closefd=False) as lines:
             order = Order(**json.loads(lines.readline()))
         cgroups.enter(order.quota)

@@ -1,4 +1,4 @@
-"""The system calls that Python 3.11 does not wrap."""
+"""The system calls that Python 3.11 does not wrap, or that builds for old C libraries leave out, as conda's do."""
 
 import ctypes
 import os
@@ -12,6 +12,9 @@ RDONLY, NOSUID, NODEV, NOEXEC, REC, PRIVATE = 1, 2, 4, 8, 0x4000, 0x40000
 
 _PIVOT_ROOT = 155 if os.uname().machine == "x86_64" else 41
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_PIDFD_OPEN = 434
+_CLOSE_RANGE = 436
+_LAST_FD = 2**32 - 1
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE, _MOVE_FROM_FD, _MOVE_FOLLOWING_LINKS, _MNT_DETACH = 1, 4, 0x10, 2
 _PR_CAPBSET_DROP, _CAPABILITY_VERSION_3 = 24, 0x20080522
@@ -28,6 +31,16 @@ def call(name: str, *arguments: object, about: str = "") -> int:
         code = ctypes.get_errno()
         raise OSError(code, f"{about or name}: {os.strerror(code)}")
     return int(result)
+
+
+def pidfd_open(pid: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    return call("syscall", _PIDFD_OPEN, pid, 0, about="pidfd_open")
+
+
+def close_from(first: int) -> None:
+    """Close `first` and every higher descriptor. `os.closerange` may try each of a million in turn."""
+    call("syscall", _CLOSE_RANGE, first, _LAST_FD, 0, about="close_range")
 
 
 def mount(kind: str, target: str, options: str = "", flags: int = NOSUID | NODEV) -> None:

@@ -81,7 +81,7 @@ class _Server:
         os.close(channel)
         os.close(theirs)
         self._children.add(pid)
-        ended = os.pidfd_open(pid)
+        ended = linux.pidfd_open(pid)
 
         def map_ids() -> None:
             # Only a process outside a user namespace can give it more than one id.
