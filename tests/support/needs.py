@@ -8,12 +8,15 @@ from support import backends
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
 _ROOT = os.getuid() == 0
+_DEBIANS_STORE = shutil.which("openssl") and os.path.exists("/etc/ssl/certs/ca-certificates.crt")
 
 # The start of a test's id, what it needs, and whether that is here.
 _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
     ("tests/gateway/", "curl", shutil.which("curl")),
+    ("tests/install/test_indexes.py::test_a_private_authority", "openssl", shutil.which("openssl")),
+    ("tests/install/test_indexes.py::test_an_authority", "openssl, and Debian's store of authorities", _DEBIANS_STORE),
     ("tests/view/", "chromium", shutil.which("chromium")),
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),

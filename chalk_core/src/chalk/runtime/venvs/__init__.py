@@ -1,7 +1,8 @@
 """Python packages: those beside Chalk, those that a project asks for, and the venvs that are built of them."""
 
-from chalk.runtime.venvs.building import install, judge_venv, root_dependencies
+from chalk.runtime.venvs.building import judge_venv, root_dependencies
 from chalk.runtime.venvs.installed import distributions, package_sites, site_folders
+from chalk.runtime.venvs.installing import install
 from chalk.runtime.venvs.requirements import declared, project_requirements
 
 __all__ = [

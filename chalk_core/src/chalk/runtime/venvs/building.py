@@ -1,15 +1,16 @@
-"""Installing packages for a sandbox: the project's in the root venv, and the student's."""
+"""The packages that are mounted in a sandbox: the project's in the root venv, and the student's."""
 
 import os
-import subprocess
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.protocol import layout
-from chalk.protocol.errors import Fault
 from chalk.runtime.cache import cached, fingerprint
+from chalk.runtime.venvs.copying import copy_installed, pips_wheel, write_script
 from chalk.runtime.venvs.installed import distributions
+from chalk.runtime.venvs.installing import install
 
 # The judge's Python is started with -P, so that nothing in the student's folder shadows a library. This puts
 # that folder back, last, so that the student's own modules still import.
@@ -21,18 +22,6 @@ if not sys.flags.isolated:
 """
 
 
-def install(requirements: Sequence[str], target: Path, platform: str | None, *options: str) -> None:
-    """Install packages into a folder, for this Python on this machine, or on `platform` as uv names it."""
-    from uv import find_uv_bin
-
-    command = [find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", str(target)]
-    command += ["--compile-bytecode", "--link-mode=copy", *options]
-    command += ["--python-platform", platform] if platform else []
-    done = subprocess.run([*command, "--", *requirements], capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Fault(f"Could not install {', '.join(requirements)}:\n{done.stderr.strip()}")
-
-
 def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
     """A read-only venv with the student's packages. Judges run it, and the student's own venv borrows it."""
 
@@ -40,8 +29,11 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
         packages = venv / layout.VENV_PACKAGES
         for folder in (packages, venv / "bin", venv / "student-bin"):
             folder.mkdir(parents=True)
-        if requirements:
+        # What a package needs can differ by platform, and Chalk's environment has only what it needs on this one.
+        if requirements and (platform or not copy_installed(requirements, packages)):
             install(requirements, packages, platform)
+        if not (packages / "pip").exists():
+            _add_pip(packages)
         (packages / "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
         (venv / "pyvenv.cfg").write_text(layout.VENV_CONFIG, encoding="utf-8")
         (venv / "bin/interpreter").symlink_to(layout.PYTHON)
@@ -60,12 +52,22 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
     return cached("venv", (sorted(requirements), platform, sys.version, fingerprint([Path(__file__)])), build)
 
 
+def _add_pip(packages: Path) -> None:
+    """As `python -m venv` does. It is left uncompiled, as that would take seconds and few students run it."""
+    wheel = pips_wheel()
+    if wheel:
+        shutil.unpack_archive(wheel, packages, "zip")
+        for name in ("pip", "pip3"):
+            write_script(packages / "bin" / name, "pip._internal.cli.main", "main")
+
+
 def root_dependencies(requirements: Sequence[str], platform: str | None) -> Path:
     """What the project needs beyond Chalk's environment, at versions that agree with it."""
     pins = sorted({f"{each.name}=={each.version}" for each in distributions() if "+" not in each.version})
 
     def build(folder: Path) -> None:
-        (constraints := folder.parent / "constraints.txt").write_text("\n".join(pins), encoding="utf-8")
-        install(requirements, folder, platform, "--constraints", str(constraints))
+        constraints = folder.parent / "constraints.txt"
+        constraints.write_text("\n".join(pins), encoding="utf-8")
+        install(requirements, folder, platform, "--constraint", str(constraints))
 
     return cached("dependencies", (sorted(requirements), platform, sys.version, pins), build)
