@@ -1,11 +1,12 @@
 import pytest
 from support import backends
+from support.repositories import add_submodule, add_to_lfs, pointer_to
 
-from chalk.sdk import UsageError
 from chalk.testing import Classroom
-from chalk.testing.transports import TransportContract, commit, git, new_repository
+from chalk.testing.transports import TransportContract, commit, git, name_the_user, new_repository
+from chalk_git.contents import read_tree, survey
 from chalk_git.git import Git
-from chalk_git.stores import files_of
+from chalk_git.repository import Repository
 
 # The rest of the contract is decided on the host, so an engine would only repeat it.
 ABOUT_THE_SANDBOX = (
@@ -13,6 +14,7 @@ ABOUT_THE_SANDBOX = (
     "test_the_student_can_commit_and_the_host_is_untouched",
     "test_the_users_config_hooks_and_other_refs_stay_out",
     "test_objects_that_only_the_user_may_read",
+    "test_nested_submodules_and_lfs_come_from_the_hosts_copies",
 )
 
 
@@ -46,6 +48,42 @@ class TestShared(OnEachBackend):
     transport = "shared"
     for_tickets = True
 
+    def test_an_lfs_pointer_does_not_pass_for_its_file(self, room, source):
+        """A ticket goes on without content that the host lacks, as the user's own checkout does, and says so."""
+        head = commit(source, {"big.bin": pointer_to(b"big"), ".gitattributes": "*.bin filter=lfs -text\n"})
+        assert self.shell(room, source, "cat big.bin; git status --porcelain") == pointer_to(b"big")
+        assert "has not fetched big.bin" in survey(Repository(source), head).warnings()[0]
+
+    def test_nested_submodules_and_lfs_come_from_the_hosts_copies(self, room, source):
+        inner = new_repository(source.parent / "inner")
+        commit(inner, {"file": "innermost\n"})
+        outer = new_repository(source.parent / "outer")
+        add_submodule(outer, inner, "in ner")
+        add_submodule(source, outer, "vendor/outer")
+        add_to_lfs(source, "picture.bin", b"pixels\n")
+        look = """
+            cat vendor/outer/in*/file picture.bin; git submodule --quiet update --init --recursive
+            git status --porcelain; git submodule status --recursive | grep -c '^ '
+            grep -rls made-up-token /src.git . --exclude=.gitmodules
+        """
+        assert self.shell(room, source, look) == "innermost\npixels\n2\n"
+
+    @pytest.mark.parametrize("how", ["--no-local", "--shared", "--depth=3"])
+    def test_tags_and_the_base_branch(self, room, source, how):
+        git(source, "tag", "--annotate", "--message=One", "v1.0")
+        commit(source, {"note": "third\n"})
+        git(source, "branch", "--move", "master")
+        git(source.parent, "clone", "--quiet", how, source.as_uri() if "depth" in how else source, "clone")
+        clone = name_the_user(source.parent / "clone")
+        commit(clone, {"unpushed": ""})
+        git(clone, "switch", "--quiet", "--create", "work")
+        commit(clone, {"new": ""})
+        look = """
+            git fetch -q origin master; git describe | cut -c-6
+            git diff --name-only master; git diff --name-only origin/master...HEAD | xargs
+        """
+        assert self.shell(room, clone, look) == "v1.0-3\nnew\nnew unpushed\n"
+
 
 def test_a_task_starts_from_its_repo(classroom, project):
     base = commit(code := new_repository(project.root / "code"), {"answer.txt": "41\n"})
@@ -62,12 +100,11 @@ def test_a_plain_folder_does_not_mean_the_repository_around_it(local, project):
 
 
 def test_lfs_is_found_whatever_the_users_grep_settings(tmp_path):
-    files = {"big.bin": "version https://git-lfs.github.com/spec/v1\n", ".gitattributes": "*.bin filter=lfs\n"}
+    files = {"big.bin": pointer_to(b"big"), ".gitattributes": "*.bin filter=lfs\n"}
     head = commit(new_repository(tmp_path), files)
     git(tmp_path, "config", "grep.patternType", "fixed")
     git(tmp_path, "config", "color.ui", "always")
-    with pytest.raises(UsageError, match=r"keeps big\.bin in Git LFS"):
-        files_of(Git(tmp_path), head)
+    assert list(read_tree(Git(tmp_path), head).pointers) == ["big.bin"]
 
 
 def test_hooks_that_the_config_defines_are_switched_off(tmp_path):

@@ -5,7 +5,7 @@ import os
 import pytest
 from tickets.workshop import kept
 
-from chalk_git.shared import SCRIPTS
+from chalk_git.source import SCRIPTS
 from chalk_tickets.shell import scripts_run_by
 
 LOOK = """

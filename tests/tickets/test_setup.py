@@ -31,14 +31,6 @@ def test_an_old_bash_is_named(shop, tmp_path):
     assert "bash 4.4" in shop.work(status=1, env={"CHALK_TOOLCHAINS": str(tmp_path / "old")})["reason"]
 
 
-def test_a_submodule_is_refused_before_any_turn(shop):
-    shop.git("update-index", "--add", "--cacheinfo", f"160000,{shop.tip('main')},vendor")
-    (shop.root / "vendor").mkdir()
-    shop.ticket()
-    result = shop.work(status=1)
-    assert "submodule at vendor" in result["reason"] and stages(result) == ["setup"]
-
-
 def test_the_cache_is_reused_never_poisoned_and_follows_the_lock_file(anywhere):
     shop = anywhere
     setup = "mkdir -p vendor; cp deps.lock vendor/; cp deps.lock ~/; echo $RANDOM$RANDOM > vendor/stamp"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from chalk.sdk import ChalkError
+from chalk_git.contents import GITLINK
 from chalk_git.git import Git, GitError
 from chalk_git.repository import Repository
 
@@ -36,6 +37,7 @@ class Change:
     """The blob's id before, or None for a new file."""
     new: str | None
     mode: str
+    """The new mode; or that of a submodule, if one was there before."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,9 @@ def changes_between(git: Git, old: str, new: str) -> list[Change]:
     fields = listing.split("\0")[:-1]
     changes = []
     for about, path in zip(fields[::2], fields[1::2], strict=True):
-        _, mode, before, after, status = about.split()
+        old_mode, mode, before, after, status = about.removeprefix(":").split()
+        if old_mode == GITLINK:
+            mode = GITLINK
         changes.append(Change(path, None if status == "A" else before, None if status == "D" else after, mode))
     return changes
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, UsageError, cached
+from chalk_git.contents import read_tree
 from chalk_git.git import Git, GitError
-from chalk_git.stores import copy_objects, files_of, write_store
+from chalk_git.stores import copy_objects, write_store
 
 _CHECKOUT_S = 600
 # Root does this, as an image may have left root's files in the working directory.
@@ -54,12 +55,12 @@ class Isolated(GitTransport):
 
         def build(store: Path) -> None:
             git, found = self._find(commit)
-            files_of(git, found)
+            _refuse_what_is_kept_elsewhere(git, found)
             write_store(store, "main", found)
             boundary = git.folder / git("rev-parse", "--git-path", "shallow")
             # The boundary of a shallow clone may name commits of other branches, which must stay unknown.
             shallow = set(boundary.read_text(encoding="ascii").split()) if boundary.exists() else set()
-            copy_objects(git, found, store, sorted(shallow and shallow & set(git("rev-list", found).split())))
+            copy_objects(git, [found], store, sorted(shallow and shallow & set(git("rev-list", found).split())))
             with open(store / "config", "a", encoding="utf-8") as config:
                 config.write(_CONFIG)
 
@@ -80,6 +81,21 @@ class Isolated(GitTransport):
         except GitError as error:
             raise UsageError(f"The task's `repo` must be the top folder of a git repository. {error}") from None
         raise UsageError(f"{source} has no commit {name!r}. Correct the task's `repo`.")
+
+
+def _refuse_what_is_kept_elsewhere(git: Git, commit: str) -> None:
+    """A task must be the same on every machine, so it cannot depend on what this one happens to have fetched."""
+    tree = read_tree(git, commit)
+    for path in tree.gitlinks:
+        raise UsageError(
+            f"{git.folder} has a submodule at {path}, which Chalk cannot carry into a task's sandbox. "
+            "Commit its files in its place, or use the submodule's own repository."
+        )
+    for path in tree.pointers:
+        raise UsageError(
+            f"{git.folder} keeps {path} in Git LFS, so a task's sandbox would not get its content. "
+            "Start from a commit that holds such files as they are, or leaves them out."
+        )
 
 
 @functools.cache

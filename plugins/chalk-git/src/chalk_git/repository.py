@@ -71,6 +71,15 @@ class Repository:
 
     def fast_forward(self, branch: str, old: str, new: str) -> None:
         """Move `branch` from `old` to its descendant `new`, and with it any clean checkout of the branch."""
+        # The other options undo the user's own.
+        only = ("--ff-only", "--no-autostash", "--no-verify-signatures", "--strategy=resolve")
+        self._move(branch, old, new, "fast-forward", ["merge", *only])
+
+    def replace(self, branch: str, old: str, new: str) -> None:
+        """The same, where `new` is `old` rewritten."""
+        self._move(branch, old, new, "rewritten", ["switch", "--force-create", branch])
+
+    def _move(self, branch: str, old: str, new: str, reason: str, in_checkout: list[str]) -> None:
         tip, worktree = self.locate(branch)
         moved = BranchMoved(f"{branch} moved while Chalk worked on it.")
         if tip != old:
@@ -78,15 +87,15 @@ class Repository:
         if self._is_being_rebased(branch):
             raise CheckoutInUse(f"{branch} is being rebased.")
         if not worktree:
-            if self.git.ask("update-ref", "-m", "chalk: fast-forward", f"refs/heads/{branch}", new, old) is None:
+            if self.git.ask("update-ref", "-m", f"chalk: {reason}", f"refs/heads/{branch}", new, old) is None:
                 raise moved
             return
         if uncommitted(worktree):
             raise CheckoutInUse(f"{branch} is checked out in {worktree}, which has uncommitted changes.")
-        # By default git overwrites ignored files, such as the user's `.env`. The rest undoes the user's options.
-        only = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", "--strategy=resolve")
         try:
-            Git(worktree, {f"branch.{branch}.mergeOptions": ""})("merge", "--quiet", *only, new)
+            # By default git overwrites ignored files, such as the user's `.env`.
+            git = Git(worktree, {f"branch.{branch}.mergeOptions": ""})
+            git(*in_checkout, "--quiet", "--no-overwrite-ignore", new)
         except GitError as error:
             raise CheckoutInUse(f"The checkout of {branch} cannot take the commit. {error}") from None
 
@@ -98,5 +107,6 @@ class Repository:
 
 def uncommitted(worktree: Path) -> list[str]:
     """The tracked files that differ from the worktree's HEAD."""
-    entries = Git(worktree)("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+    options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
+    entries = Git(worktree)("status", *options)
     return [entry[3:] for entry in entries.split("\0")[:-1]]

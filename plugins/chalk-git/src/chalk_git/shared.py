@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import functools
-import os
+import re
 import shlex
 import shutil
-import stat
 import tempfile
 import weakref
 from collections.abc import Sequence
@@ -14,13 +13,17 @@ from pathlib import Path
 
 from chalk import Repo
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageError, cache_dir
+from chalk_git import lfs
 from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
+from chalk_git.contents import GITLINK, Contents, survey
 from chalk_git.git import check_version, without_hooks
 from chalk_git.repository import Repository
-from chalk_git.stores import GITLINK, copy_objects, files_of, write_store
+from chalk_git.source import SCRIPTS, write_source
 
-SOURCE, BUNDLE = "/src.git", "/chalk/out.bundle"
-SCRIPTS = Path(__file__).with_name("scripts")
+BUNDLE = "/chalk/out.bundle"
+SUBMODULE_EDITS = "/chalk/submodules.diff"
+_USUAL_BASES = ("main", "master")
+_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _SCRIPT_S = 600
 _OLDEST_BASH = (5, 2)
 _MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
@@ -29,47 +32,59 @@ _CHECK = """
 echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
 for program; do command -v "$program" >/dev/null || echo "$program"; done
 echo; git version || :
+echo; printf %s "$PATH"
 """
 
 
 class Shared(GitTransport):
     """Clones `repo.commit` to `/work/repo` as `branch`, in a sandbox from `ticket_spec`.
 
-    Where the objects cannot be lent as they are, or with `lend=False`, the one commit's are copied instead.
+    The clone also has the tags, and `base_branch`, `main` and `master` where the host does. Where the objects
+    cannot be mounted as they are, or with `lend=False`, those of the latest commits are copied instead.
     """
 
+    contents: Contents
+    """What was cloned. `prepare` sets it."""
+
     def __init__(
-        self, repo: Repo, branch: str = "main", *, repository: Repository | None = None, lend: bool = True
+        self,
+        repo: Repo,
+        branch: str = "main",
+        *,
+        repository: Repository | None = None,
+        lend: bool = True,
+        base_branch: str = "",
     ) -> None:
         super().__init__(repo)
         self.repository = repository or Repository(Path(repo.source))
-        self._branch, self._lend = branch, lend
-        self.base = self._cloned = ""
+        self._branch = branch
+        self._lend = lend
+        # The base may have been given as `origin/develop`.
+        names = (base_branch, base_branch.partition("/")[2], *_USUAL_BASES)
+        self._bases = [name for name in dict.fromkeys(names) if name]
+        self.base = ""
         """The commit that the next one goes on top of. The caller moves it on when it keeps a commit."""
         self.files: dict[str, str] = {}
         """The paths that were cloned, with their blobs' ids."""
+        self.search_path = ""
+        """The sandbox's PATH. `deliver` sets it."""
 
     async def prepare(self) -> Sequence[Mount]:
         return await asyncio.to_thread(self._write_source)
 
     def _write_source(self) -> list[Mount]:
         repository = self.repository
-        if not (commit := repository.git.resolve(self.repo.commit)):
-            raise UsageError(f"{repository.root} has no commit {self.repo.commit!r}.")
-        self.base = self._cloned = commit
-        self.files = files_of(repository.git, commit)
+        name = self.repo.commit
+        commit = name if _FULL_ID.fullmatch(name) else repository.git.resolve(name)
+        if not commit:
+            raise UsageError(f"{repository.root} has no commit {name!r}.")
+        self.base = commit
+        self.contents = survey(repository, commit)
+        self.files = self.contents.top.tree.files
         cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         store = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
         weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
-        write_store(store, self._branch, commit)
-        mounts = [Mount(store, SOURCE)]
-        if self._lend and _can_lend(repository):
-            mounts.append(Mount(repository.objects, f"{SOURCE}/objects"))
-        else:
-            copy_objects(repository.git, commit, store, shallow=[commit])
-        for path in (store, *store.rglob("*")):
-            path.chmod(0o755 if path.is_dir() else 0o644)
-        return mounts
+        return write_source(store, self.contents, self._branch, self._bases, mount=self._lend)
 
     async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = (), *, for_edits: bool = True) -> None:
         """`programs` are what the caller needs in the image, beside what the scripts do."""
@@ -85,14 +100,15 @@ class Shared(GitTransport):
             raise checked
         if not checked.ok:
             raise Fault(f"The sandbox's bash does not work. {checked.output[-2000:]}")
-        report, _, git = checked.stdout.partition("\n\n")
+        report, _, rest = checked.stdout.partition("\n\n")
+        git, _, self.search_path = rest.partition("\n\n")
         major, minor, *missing = report.split()
         if (int(major), int(minor)) < _OLDEST_BASH:
             raise Fault(f"The sandbox has bash {major}.{minor}, and tickets need 5.2 or newer. Choose a newer --image.")
         if missing:
             raise Fault(f"The sandbox has no {' or '.join(missing)} on its PATH. Install that, or choose an --image.")
         check_version(git, "The sandbox")
-        if cloned:
+        if isinstance(cloned, BaseException):
             raise cloned
 
     @property
@@ -103,19 +119,19 @@ class Shared(GitTransport):
         """Commit the tree on top of `base`, and bring the commit to the host by way of the file `bundle`."""
         with contextlib.suppress(Refused):
             work = await self._take(sandbox, message, bundle)
-            if all(change.mode != GITLINK for change in work.changes):
+            if not any(change.mode == GITLINK and change.new for change in work.changes):
                 return work
         try:  # looking for what to mend would cost every loop, and few need it
             return await self._take(sandbox, message, bundle, mend=True)
         except Refused:
-            await self._unstage(sandbox)  # or ignoring what was refused would not keep it out
+            await self.unstage(sandbox)  # or ignoring what was refused would not keep it out
             raise
 
     async def _take(self, sandbox: Sandbox, message: str, bundle: Path, *, mend: bool = False) -> Work:
         calls = (["commit.sh", message, "--allow-empty"], ["export.sh", self.base])
         try:
             if mend:
-                wanted = f"{self.base}\n^{self._cloned}\n".encode()
+                wanted = f"{self.base}\n^{self.contents.top.commit}\n".encode()
                 pack = self.repository.git.read("pack-objects", "--revs", "--stdout", input=wanted)
                 await self._scripts(sandbox, self._clone, *calls, input=pack, MEND="1")
             else:
@@ -127,18 +143,51 @@ class Shared(GitTransport):
             raise
         except Fault as error:
             raise Refused(str(error)) from None
-        return await asyncio.to_thread(receive, self.repository, bundle, self.base, message, len(self.files))
+        work = await asyncio.to_thread(receive, self.repository, bundle, self.base, message, len(self.files))
+        if self.contents.top.tree.uses_lfs:
+            await self._take_lfs_objects(sandbox, work)
+        return work
+
+    async def _take_lfs_objects(self, sandbox: Sandbox, work: Work) -> None:
+        """A commit holds only the pointer to a file in LFS, so the content comes out by itself."""
+        git = self.repository.git
+        objects = lfs.objects_folder(git, self.repository.common)
+        known = set(self.contents.top.tree.pointers.values())
+        blobs = {change.path: change.new for change in work.changes if change.new}
+        for path, pointer in lfs.pointers_among(git, blobs).items():
+            if pointer in known or (objects / pointer.place).exists():
+                continue
+            try:
+                await lfs.fetch(sandbox, pointer, objects)
+            except SandboxLost:
+                raise
+            except Fault as error:
+                raise Refused(f"{path} is a Git LFS pointer to content that is not there. {error}") from None
+
+    async def edited_submodules(self, sandbox: Sandbox) -> list[str]:
+        """The submodules with changes inside, which `collect` cannot take. The diff is then in `SUBMODULE_EDITS`."""
+        if not self.contents.submodules:
+            return []
+        edited = (await self._scripts(sandbox, ["submodules.sh", "edits"])).split("\0")
+        return [each.path for each in self.contents.submodules if each.path in edited]
+
+    async def ignore_in_submodules(self, sandbox: Sandbox) -> None:
+        """Take what is now untracked in submodules for no edit, and let it stay through `reset`."""
+        if self.contents.submodules:
+            await self._scripts(sandbox, ["submodules.sh", "ignore"])
 
     async def reset(self, sandbox: Sandbox, commit: str | None = None) -> None:
         """Put the tree back to `commit`, or to `base`. Ignored files stay."""
-        await self._scripts(sandbox, ["reset.sh"], BASE=commit or self.base)
+        calls = [["reset.sh"], ["submodules.sh", "reset"]] if self.contents.submodules else [["reset.sh"]]
+        await self._scripts(sandbox, *calls, BASE=commit or self.base)
 
     async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
         """Leave what `commit` changed, and nothing later, as uncommitted changes to `base`."""
         await self.reset(sandbox, commit)
-        await self._unstage(sandbox)
+        await self.unstage(sandbox)
 
-    async def _unstage(self, sandbox: Sandbox) -> None:
+    async def unstage(self, sandbox: Sandbox) -> None:
+        """Leave the files as they are, as uncommitted changes to `base`."""
         await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
 
     async def apply(self, sandbox: Sandbox, commit: str) -> bool:
@@ -147,7 +196,7 @@ class Shared(GitTransport):
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok
 
-    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], input: bytes = b"", **variables: str) -> None:
+    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], input: bytes = b"", **variables: str) -> str:
         """Run scripts in turn, each with its arguments. One process for all costs less than one for each."""
         name, email = self.repository.author
         env = without_hooks({"BASE": self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig", **variables})
@@ -162,29 +211,9 @@ class Shared(GitTransport):
         if not ran.ok:
             names = " or ".join(script for script, *_ in calls)
             raise Fault(f"{names} failed in the sandbox, with status {ran.returncode}. {ran.stdout.strip()}")
+        return ran.stdout
 
 
 @functools.cache
 def _source_of(script: str) -> str:
     return (SCRIPTS / script).read_text(encoding="utf-8")
-
-
-def _can_lend(repository: Repository) -> bool:
-    """Whether the object store is whole by itself, and the sandbox's user may read all of it."""
-    objects = repository.objects
-    borrows = (objects / "info/alternates").exists() or any(objects.glob("pack/*.promisor"))
-    if borrows or (repository.common / "shallow").exists():
-        return False
-    return os.getuid() != 0 or _is_public(str(objects))  # root's sandboxes run as another user
-
-
-def _is_public(folder: str) -> bool:
-    try:
-        with os.scandir(folder) as entries:
-            return os.stat(folder).st_mode & 0o005 == 0o005 and all(
-                _is_public(entry.path) if entry.is_dir() else entry.stat().st_mode & stat.S_IROTH
-                for entry in entries
-                if not entry.name.startswith("tmp_")
-            )
-    except FileNotFoundError:  # git is repacking
-        return False

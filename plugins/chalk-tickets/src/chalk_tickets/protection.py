@@ -13,7 +13,7 @@ from typing import Any
 from chalk.sdk import Settings
 from chalk_git.bundles import Change
 from chalk_git.repository import Repository
-from chalk_git.stores import GITLINK
+from chalk_git.contents import GITLINK
 from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
 

@@ -7,15 +7,46 @@ set -euo pipefail
 # The store may belong to another user, and git takes this setting from no repository's own config.
 export GIT_CONFIG_GLOBAL=/chalk/gitconfig
 printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
-clone=(git clone --quiet --shared --template= --branch "$1"
-  --config "user.name=$2" --config "user.email=$3" --config core.excludesFile=/chalk/ignored /src.git)
+identity=(--config "user.name=$2" --config "user.email=$3")
 mark=/work/repo/.git/chalk
 
+# clone STORE FOLDER [OPTION...]
+clone() {
+  local filter=()
+  if [[ -d $1/lfs ]]; then
+    filter=(--config "filter.lfs.smudge=bash /src.git/lfs.sh smudge $1" --config filter.lfs.required=true
+      --config "filter.lfs.clean=bash /src.git/lfs.sh clean $1" --config lfs.skipDownloadErrors=true)
+  fi
+  git clone --quiet --shared --template= "${identity[@]}" "${filter[@]}" "${@:3}" -- "$1" "$2"
+}
+
+# The second refspec brings the base branch under its own name. `uploadpack` lets a later `git fetch` read the store.
+options=(--branch "$1" --config core.excludesFile=/chalk/ignored --config 'remote.origin.fetch=+refs/host/*:refs/*'
+  --config 'remote.origin.uploadpack=git -c safe.directory=/src.git upload-pack')
+
+clone_submodules() {
+  local fields number store path parent name
+  mapfile -td '' fields </src.git/submodules
+  for ((number = 0; number * 4 < ${#fields[@]}; number++)); do
+    store=/src.git/modules/$number
+    [[ -d $store ]] || continue
+    path=/work/repo/${fields[number * 4]}
+    parent=/work/repo/${fields[number * 4 + 1]}
+    name=${fields[number * 4 + 2]}
+    printf '\tdirectory = %s\n' "$store" >>"$GIT_CONFIG_GLOBAL"
+    echo __pycache__/ >"/chalk/ignored-$number"
+    clone "$store" "$path" --config "core.excludesFile=/chalk/ignored-$number"
+    # With this, a rubric's own `git submodule update --init` finds nothing left to do.
+    git -C "$parent" config "submodule.$name.url" "$store"
+  done
+}
+
 if [[ ! ${MEND-} ]]; then
-  "${clone[@]}" /work/repo
+  clone /src.git /work/repo "${options[@]}"
+  if [[ -e /src.git/submodules ]]; then clone_submodules; fi
 elif [[ ! -e $mark ]]; then
   rm -rf /work/repo/.git /work/.mended
-  "${clone[@]}" --no-checkout /work/.mended
+  clone /src.git /work/.mended "${options[@]}" --no-checkout
   mkdir -p /work/repo
   mv /work/.mended/.git /work/repo
   git -C /work/repo unpack-objects -q

@@ -21,7 +21,11 @@ unnest() {
 if [[ ${MEND-} ]]; then
   chmod -R u+rX .
   git ls-files -z --stage | while IFS= read -rd '' entry; do
-    if [[ $entry == 160000* ]]; then git update-index --force-remove -- "${entry#*$'\t'}"; fi
+    path=${entry#*$'\t'}
+    # A link that the parent commit has too is one of the project's own submodules.
+    if [[ $entry == 160000* && $(git --literal-pathspecs ls-tree "$parent" -- "$path") != 160000* ]]; then
+      git update-index --force-remove -- "$path"
+    fi
   done
   unnest .
 fi

@@ -1,0 +1,165 @@
+"""What a commit's checkout is made of: its files, and what git keeps elsewhere, in submodules and Git LFS."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chalk.sdk import UsageError
+from chalk_git import lfs
+from chalk_git.git import Git
+from chalk_git.repository import Repository
+
+GITLINK = "160000"
+_UPDATE = "`git submodule update --init --recursive`"
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One commit of one repository."""
+
+    files: dict[str, str]
+    """Each path with its object's id, which for a submodule is a commit's."""
+    gitlinks: list[str]
+    """The paths of its submodules."""
+    uses_lfs: bool
+    pointers: dict[str, lfs.Pointer]
+    """The files whose content is in Git LFS."""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """A commit, and the host's repository that has it."""
+
+    git: Git
+    git_dir: Path
+    commit: str
+    tree: Tree
+    path: str = ""
+    """Where it is, from the top of the outermost repository."""
+
+
+@dataclass(frozen=True)
+class Submodule:
+    path: str
+    """From the top of the outermost repository, like `parent`."""
+    parent: str
+    name: str
+    commit: str
+    checkout: Checkout | None
+    """None if the host has no copy. Its folder is then empty, as in a clone without `--recursive`."""
+
+
+@dataclass
+class Contents:
+    top: Checkout
+    submodules: list[Submodule] = field(default_factory=list)
+    """Nested ones too, each after its parent."""
+
+    @property
+    def checkouts(self) -> list[Checkout]:
+        return [self.top, *(each.checkout for each in self.submodules if each.checkout)]
+
+    def warnings(self) -> list[str]:
+        """What a sandbox goes without, as the host has no copy of it."""
+        warnings = [
+            f"The submodule {each.path} is not checked out here, so it is empty in the sandbox too. "
+            f"If the work needs it, run {_UPDATE}."
+            for each in self.submodules
+            if not each.checkout
+        ]
+        absent = [path for checkout in self.checkouts for path in _absent_from_lfs(checkout)]
+        if absent:
+            more = f" and {len(absent) - 1} more" if absent[1:] else ""
+            warnings.append(
+                f"Git LFS has not fetched {absent[0]}{more}, so the sandbox gets only the pointer. "
+                "If the work needs the content, run `git lfs fetch`."
+            )
+        return warnings
+
+
+def survey(repository: Repository, commit: str) -> Contents:
+    """Find the host's copy of everything in `commit`. Raises `UsageError` for what no sandbox could be given."""
+    contents = Contents(Checkout(repository.git, repository.common, commit, read_tree(repository.git, commit)))
+    _add_submodules(contents, contents.top, repository)
+    return contents
+
+
+def read_tree(git: Git, commit: str) -> Tree:
+    files = {}
+    gitlinks = []
+    for entry in git("ls-tree", "-rz", "--full-tree", commit).split("\0")[:-1]:
+        about, _, path = entry.partition("\t")
+        files[path] = about.rpartition(" ")[2]
+        if about.startswith(GITLINK):
+            gitlinks.append(path)
+    ids = [blob for path, blob in files.items() if os.path.basename(path) == ".gitattributes"]
+    attributes = git("cat-file", "--batch", input="\n".join(ids).encode()) if ids else ""
+    if "filter=git-crypt" in attributes:
+        for path in _files_with(git, commit, "GITCRYPT"):
+            raise UsageError(
+                f"{git.folder} keeps {path} in git-crypt, so a sandbox would not get its content. "
+                "Start from a commit that holds such files as they are, or leaves them out."
+            )
+    uses_lfs = "filter=lfs" in attributes
+    candidates = _files_with(git, commit, "^version https://git-lfs") if uses_lfs else []
+    return Tree(files, gitlinks, uses_lfs, lfs.pointers_among(git, {path: files[path] for path in candidates}))
+
+
+def _files_with(git: Git, commit: str, pattern: str) -> list[str]:
+    found = git.ask("grep", "-lz", "--basic-regexp", "--no-color", "-e", pattern, commit, "--", ":/") or ""
+    return [name.partition(":")[2] for name in found.split("\0")[:-1]]
+
+
+def _absent_from_lfs(checkout: Checkout) -> list[str]:
+    if not checkout.tree.pointers:
+        return []
+    objects = lfs.objects_folder(checkout.git, checkout.git_dir)
+    absent = (path for path, pointer in checkout.tree.pointers.items() if not (objects / pointer.place).exists())
+    return [os.path.join(checkout.path, path) for path in absent]
+
+
+def _add_submodules(contents: Contents, parent: Checkout, repository: Repository) -> None:
+    names = _submodule_names(parent) if parent.tree.gitlinks else {}
+    for inner_path in parent.tree.gitlinks:
+        path = os.path.join(parent.path, inner_path)
+        name = names.get(inner_path, inner_path)
+        commit = parent.tree.files[inner_path]
+        checkout = _find_copy(_places(repository, parent, name, path), commit, path)
+        if not checkout and (repository.root / path / ".git").exists():
+            raise UsageError(f"Your copy of the submodule {path} lacks its commit {commit[:12]}. Run {_UPDATE}.")
+        contents.submodules.append(Submodule(path, parent.path, name, commit, checkout))
+        if checkout:
+            _add_submodules(contents, checkout, repository)
+
+
+def _submodule_names(parent: Checkout) -> dict[str, str]:
+    """The name under which git keeps each submodule, by its path."""
+    blob = f"--blob={parent.commit}:.gitmodules"
+    entries = parent.git.ask("config", "-z", "--no-includes", blob, "--get-regexp", r"^submodule\..*\.path$") or ""
+    names = {}
+    for entry in entries.split("\0")[:-1]:
+        key, _, path = entry.partition("\n")
+        name = key.removeprefix("submodule.").removesuffix(".path")
+        if not os.path.isabs(name) and ".." not in name.split("/"):  # git refuses such names too
+            names[path] = name
+    return names
+
+
+def _places(repository: Repository, parent: Checkout, name: str, path: str) -> list[Path]:
+    """Where a submodule's git directory may be. Each linked worktree keeps copies of its own."""
+    return [
+        parent.git_dir / "modules" / name,
+        *(worktree / "modules" / name for worktree in parent.git_dir.glob("worktrees/*")),
+        repository.root / path / ".git",
+        repository.common.parent / path / ".git",
+    ]
+
+
+def _find_copy(places: list[Path], commit: str, path: str) -> Checkout | None:
+    for git_dir in places:
+        if (git_dir / "objects").is_dir():
+            # Its config names a work tree, which may be gone.
+            git = Git(git_dir, GIT_DIR=".", GIT_WORK_TREE=".")
+            if git.resolve(commit):
+                return Checkout(git, git_dir, commit, read_tree(git, commit), path)
+    return None
