@@ -21,6 +21,7 @@ _NEEDS = [
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),
     ("tests/tickets/test_real_projects.py::test_a_node", "npm", shutil.which("npm")),
+    ("tests/tickets/test_submitting.py::test_commits_are_signed", "ssh-keygen", shutil.which("ssh-keygen")),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
     ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
     ("tests/core/test_grading.py::test_a_student_that_gets_the_proctor_killed", "root, for a cgroup", _ROOT),

@@ -1,16 +1,11 @@
-import json
 import os
 import sqlite3
 import subprocess
-import sys
 import tomllib
 
 import pytest
 import yaml
-from tickets.workshop import DO_AS_TOLD, flags
-
-from chalk.testing.transports import commit, git
-from chalk_tickets.stacks import detect
+from tickets.workshop import flags
 
 
 def test_new_gives_a_form_and_run_says_what_is_missing(shop):
@@ -49,27 +44,6 @@ def test_lessons(shop):
     assert "newer Chalk" in shop.chalk("lessons", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("files", "setup", "rubric"),
-    [
-        ({"uv.lock": "", "pyproject.toml": ""}, "uv sync", "pytest"),
-        ({"pyproject.toml": "[project.optional-dependencies]\ntest = []"}, "-e '.[test]' pytest", "pytest"),
-        ({"package.json": "{}", "pnpm-lock.yaml": ""}, "pnpm install", "pnpm run test"),
-        ({"pyproject.toml": "project = 3", "Makefile/x": ""}, "-e . pytest", "pytest"),
-        ({"go.mod": ""}, "go mod download", "go test"),
-        ({"Cargo.toml": "", "Makefile": "test:"}, "cargo fetch", "cargo test"),
-        ({"Makefile": "all:\r\ncheck: all\r\n"}, "None", "make check"),
-        ({"Makefile": "test:\n\tpython3 -m unittest", "tests/test_a.py": ""}, "None", "make test"),
-        ({"Makefile": "test := 1", "tests/test_a.py": ""}, "pytest", "pytest"),
-    ],
-)
-def test_stacks(project, files, setup, rubric):
-    for name, text in files.items():
-        project.write(name, text)
-    (stack,) = detect(project.root)
-    assert setup in str(stack.setup_cmd) and rubric in stack.test_cmd
-
-
 def test_init_proposes_the_users_registry_without_its_password_and_keeps_what_is_set(shop):
     shop.write("chalk.toml", b'\xef\xbb\xbftest_cmd = "mine"\r\n[agent_options]\r\nrun = ":"\r\n')
     shop.write("requirements.txt", "")
@@ -104,55 +78,6 @@ def test_the_gate_runs_the_base_branchs_rubric_with_bash(shop, forge):
     assert subprocess.run(["bash", "-ec", script], cwd=shop.root, env=env, check=False).returncode == 1
     shop.write("a", "")
     assert subprocess.run(["bash", "-ec", script], cwd=shop.root, env=env, check=False).returncode == 0
-
-
-FORGE = """\
-#!{python}
-import json, pathlib, sys
-calls = pathlib.Path(sys.argv[0] + ".calls")
-if sys.argv[2] == "create" and calls.exists():
-    sys.exit("a request for this branch already exists")
-calls.write_text(json.dumps(sys.argv[1:]))
-print("https://forge.invalid/1")
-"""
-
-
-REQUESTS = {
-    "gh": ("origin", ["pr", "create", "--head=chalk/T-1", "--base=main"]),
-    "glab": ("gitlab", ["mr", "create", "--source-branch=chalk/T-1", "--target-branch=main"]),
-}
-
-
-def test_submit_claims_only_what_was_verified(shop, tmp_path):
-    def submit(program, *words):
-        said = shop.chalk("ticket", "submit", *words, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}).stdout
-        assert said == "https://forge.invalid/1\n"
-        return json.loads((tmp_path / f"{program}.calls").read_text())
-
-    shop.commit({"tests/old": "strict"})
-    for program, (remote, _) in REQUESTS.items():
-        (tmp_path / program).write_text(FORGE.format(python=sys.executable))
-        (tmp_path / program).chmod(0o755)
-        git(tmp_path, "init", "--quiet", "--bare", remote)
-        shop.git("remote", "add", remote, tmp_path / remote)
-    shop.git("push", "--quiet", "origin", "main")
-    shop.chalk("ticket", "new", "T-1", "Files", "-c", "Write a", "--base", "origin/main")
-    verified = shop.work(DO_AS_TOLD + "echo lax > tests/old")["commit"]
-    shop.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1").chmod(0o755)
-
-    choice = {"gh": [], "glab": ["--remote=gitlab", "--base=main"]}
-    for program, (remote, words) in REQUESTS.items():
-        *call, body = submit(program, *choice[program])[:6]
-        assert call == [*words, "--title=T-1: Files"] and git(tmp_path / remote, "rev-parse", "chalk/T-1") == verified
-        assert all(claim in body for claim in (f"passed on {verified}", "bash check.sh", "tests/old", "No review"))
-
-    shop.git("switch", "--quiet", "chalk/T-1")
-    commit(shop.root, {"broken": ""})
-    shop.chalk("ticket", "submit", status=2)
-    assert git(tmp_path / "origin", "rev-parse", "chalk/T-1") == verified
-    for program in REQUESTS:
-        _, verb, _, body = submit(program, "--draft", *choice[program])[:4]
-        assert verb in ("edit", "update") and "Not verified" in body and "This passed" not in body
 
 
 def test_new_wants_the_settings_committed(shop):

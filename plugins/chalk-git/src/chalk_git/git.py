@@ -46,7 +46,7 @@ def without_hooks(env: Mapping[str, str], config: Mapping[str, str] = {}) -> dic
 def host_env(folder: Path, config: Mapping[str, str] = {}) -> dict[str, str]:
     """For a git on the host. From 2.54 the config can define hooks too, which `core.hooksPath` does not silence."""
     _check_host()
-    return without_hooks(os.environ, {f"{hook}.enabled": "false" for hook in _configured_hooks(folder)} | dict(config))
+    return without_hooks(os.environ, {f"{hook}.enabled": "false" for hook in configured_hooks(folder)} | dict(config))
 
 
 @functools.cache
@@ -59,10 +59,30 @@ def _check_host() -> None:
 
 
 @functools.cache
-def _configured_hooks(folder: Path) -> list[str]:
+def configured_hooks(folder: Path) -> list[str]:
     command = ["git", "-C", str(folder), "config", "--name-only", "--get-regexp", r"^hook\..*\.event$"]
     keys = subprocess.run(command, env=without_hooks(os.environ), capture_output=True, check=False).stdout
     return [os.fsdecode(key).removesuffix(".event") for key in keys.splitlines()]
+
+
+def users_config(folder: Path, *query: str) -> str:
+    """A value from the user's git config. Unlike `Git`, this shows what Chalk overrides, such as `core.hooksPath`."""
+    env = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
+    ran = subprocess.run(["git", "-C", str(folder), "config", *query], env=env, capture_output=True, check=False)
+    return os.fsdecode(ran.stdout).removesuffix("\n")
+
+
+def call_with_terminal(folder: Path, *command: str, **env: str) -> "subprocess.CompletedProcess[str]":
+    """Run git, or a program that starts git, with no hooks. Unlike `Git`, it may ask the user for a password."""
+    return subprocess.run(
+        command,
+        cwd=folder,
+        env=host_env(folder) | env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        check=False,
+    )
 
 
 class Git:

@@ -8,7 +8,6 @@ from typing import Any
 from chalk import cli
 from chalk.sdk import Settings, UsageError, make_agent, registry
 from chalk_tickets.detention import is_checked_out
-from chalk_tickets.protection import SETTINGS
 from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
 
@@ -37,14 +36,20 @@ def remember(ticket: Ticket, flags: dict[str, Any]) -> None:
     ticket.update(flags=flags, settings_id=_settings_id(ticket))
 
 
-def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool) -> Settings:
+def load_for_check(tickets: Tickets, project: str, flags: dict[str, Any], *, pull: bool) -> Settings:
+    """The settings of the folder `project`, which have a rubric and may have no agent."""
     detained = _detained_here(tickets)
     refuse_students_settings(tickets, *(ticket.record.detained_work for ticket in detained))
     for ticket in detained:
         _refuse_old_settings(ticket)
-    settings = cli.load_settings(tickets.repository.root, pull=pull or None, **flags)
+    settings = cli.load_settings(tickets.repository.root / project, pull=pull or None, **flags)
     if not (settings.test_cmd or "").strip():
         raise UsageError("A ticket needs a rubric. Run `chalk ticket init`, or set `test_cmd` in chalk.toml.")
+    return settings
+
+
+def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = "") -> Settings:
+    settings = load_for_check(tickets, project, flags, pull=pull)
     if not settings.agent:
         if all(entry.name != "claude" for entry in registry().all("agent_adapters")):
             raise UsageError(
@@ -58,13 +63,15 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool) -> Settings:
 
 def _refuse_old_settings(ticket: Ticket) -> None:
     """A switch to detained work brings back the settings that the ticket began with, and maybe an old rubric."""
-    began_with = ticket.repository.git.ask("cat-file", "blob", f"{ticket.record.detained_from}:{SETTINGS}") or ""
+    began_with = (
+        ticket.repository.git.ask("cat-file", "blob", f"{ticket.record.detained_from}:{ticket.settings_path}") or ""
+    )
     if (
         ticket.record.settings_id
         and _digest(os.fsencode(began_with)) == _settings_id(ticket) != ticket.record.settings_id
     ):
         raise UsageError(
-            f"{SETTINGS} here is not the one that {ticket.name} last ran with. Commit your fix on "
+            f"{ticket.settings_path} here is not the one that {ticket.name} last ran with. Commit your fix on "
             f"{ticket.record.detention}, go back with `git switch -`, and run this there for {ticket.name}."
         )
 
@@ -77,7 +84,7 @@ def _detained_here(tickets: Tickets) -> list[Ticket]:
 
 
 def _settings_id(ticket: Ticket) -> str:
-    file = ticket.repository.root / SETTINGS
+    file = ticket.repository.root / ticket.settings_path
     return _digest(file.read_bytes() if file.is_file() else b"")
 
 

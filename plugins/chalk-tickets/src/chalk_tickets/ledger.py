@@ -11,7 +11,7 @@ from typing import Any
 
 from chalk.sdk import ChalkError, UsageError
 
-FORMAT = 1
+FORMAT = 2
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS tickets (name TEXT PRIMARY KEY, record TEXT NOT NULL);
@@ -31,8 +31,10 @@ _COMMON = re.compile(
 class Record:
     name: str
     base_branch: str = ""
+    project: str = ""
+    """The folder with its `chalk.toml`, from the top of the repository."""
     outcome: str = "new"
-    """How its last run ended: `done`, `detained` or `error`. A run that was killed leaves `running`."""
+    """`closed`, or how its last run ended: `done`, `detained` or `error`. A run that was killed leaves `running`."""
     reason: str = ""
     flags: dict[str, Any] = field(default_factory=dict)
     """The agent and backend flags of its last run."""
@@ -47,14 +49,32 @@ class Record:
     cause: str = ""
     detained_from: str = ""
     detained_work: str = ""
+    turn_finished: bool = True
+    """Whether the student finished the turn that the detained work came from."""
     fixed_at: str = ""
-    """A commit with a person's fix, which may by itself complete the open checkpoint."""
+    """A commit with a person's fix to work that the student had finished. It may complete the open checkpoint."""
+    red_at_start: str = ""
+    """The rubric's summary from before any work, if it was red."""
+    old_failures: list[str] = field(default_factory=list)
+    """The tests that failed then."""
+    flaky: list[str] = field(default_factory=list)
+    """The tests, or else the commands, that failed and then passed on one commit."""
+    accounts: dict[str, str] = field(default_factory=dict)
+    """What the student said of each loop that passed, by the loop's subject."""
     verified: str = ""
     """The commit on which `rubric` passed in a fresh sandbox."""
     rubric: str = ""
     review: str = ""
-    """What is known of that commit's review: `approved`, `fixed`, `no verdict` or `off`."""
+    """`approved`, `no verdict` or `off`; or of its findings, `open`, `fixed`, `withdrawn` or `dismissed`."""
+    reviewed: str = ""
+    """The commit that `review` speaks of."""
     findings: list[str] = field(default_factory=list)
+    findings_note: str = ""
+    """What a person said in office hours while the findings were open."""
+    reworded: list[str] = field(default_factory=list)
+    """The subjects that `commit_template` made."""
+    pushed: str = ""
+    """The commit that `submit` last pushed."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +96,7 @@ class Ledger:
             if found > FORMAT:
                 raise UsageError(f"{self._path} was written by a newer Chalk. Upgrade Chalk to read it.")
             # The journal makes a write whole even under `kill -9`, and no loop should wait for the disk.
-            self._db.executescript("PRAGMA synchronous = OFF;" + ("" if found else _SCHEMA))
+            self._db.executescript("PRAGMA synchronous = OFF;" + ("" if found == FORMAT else _SCHEMA))
         except sqlite3.Error as error:
             raise self._unusable(error) from None
 
@@ -89,6 +109,9 @@ class Ledger:
             return self._db.execute(sql, values).fetchall()
         except sqlite3.Error as error:
             raise self._unusable(error) from None
+
+    def has(self, name: str) -> bool:
+        return bool(self._run("SELECT 1 FROM tickets WHERE name = ?", name))
 
     def record(self, name: str) -> Record:
         rows = self._run("SELECT record FROM tickets WHERE name = ?", name)

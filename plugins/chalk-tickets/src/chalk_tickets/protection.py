@@ -6,20 +6,21 @@ import os
 import posixpath
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 from chalk.sdk import Settings
 from chalk_git.bundles import Change
-from chalk_git.repository import Repository
 from chalk_git.contents import GITLINK
+from chalk_git.repository import Repository
 from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
+from chalk_tickets.ticket import SETTINGS
 
-SETTINGS, RULES = "chalk.toml", ("AGENTS.md", "CLAUDE.md")
+RULES = ("AGENTS.md", "CLAUDE.md")
 _ALWAYS = (
-    SETTINGS, "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
+    SETTINGS, f"*/{SETTINGS}", "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
     ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".gitlab", ".circleci", ".buildkite", ".travis.yml",
     "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml",
 )  # fmt: skip
@@ -42,7 +43,11 @@ _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|spec|testdata|__snapshots__)/|(^|/)(conftest\.py|test[_.-][^/]*)$|[._-](test|spec)s?\.\w+$",
     re.IGNORECASE,
 )
-_GIT_KEYS = r"^(include(if\..*)?\.path|filter\..*\.(clean|smudge|process)|credential\..*helper|core\.sshcommand)$"
+_GIT_KEYS = (
+    r"^(include(if\..*)?\.path|filter\..*\.(clean|smudge|process)|credential\..*helper|core\.(sshcommand|askpass)"
+    r"|gpg\..*(program|command)|merge\..*\.driver|diff\..*(textconv|command|external)|trailer\..*\.(cmd|command)"
+    r"|lfs\.(customtransfer|extension)\..*\.(path|clean|smudge))$"
+)
 _GLOB = re.compile(r"[*?[]")
 _MAX_MANIFEST = 4 << 20
 
@@ -62,24 +67,49 @@ _PYTEST_SETTINGS: dict[str, tuple[Any, ...]] = {
 class Protection:
     def __init__(self, repository: Repository, settings: Settings, spec: Spec, reserved: Iterable[str] = ()) -> None:
         """`reserved` are folders that setup or Chalk writes. A file committed there would pass for theirs."""
-        self._repository, self._allowed = repository, spec.may_change
+        self._repository = repository
+        self._allowed = spec.may_change
+        project = os.path.relpath(settings.project, repository.root)
         own = [checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd]
         self._words = {word for command in (settings.test_cmd or "", *own) for word in words_of(command)}
         self._programs = {posixpath.basename(word) for word in self._words}
+
+        def from_top(*parts: str) -> str:
+            return posixpath.normpath(posixpath.join(project, *parts))
+
         recipes = [name for program in self._programs for name in _RECIPES.get(program, ())]
-        folders = {"", *(f"{posixpath.normpath(word)}/" for word in self._words)}  # as in `make -C app`
+        self._recipes = sorted(set(recipes))
+        of_project = [from_top(pattern.lstrip("/")) for pattern in (*RULES, *settings.protected) if pattern]
+        self._named = [*_ALWAYS, *of_project, *reserved, *_obeyed_by_git(repository)]
         self._patterns = [
-            *_ALWAYS,
-            *settings.protected,
-            *reserved,
-            *_obeyed_by_git(repository),
-            *(folder + name for folder in folders for name in recipes),
+            *self._named,
+            *recipes,
+            *(from_top(folder, name) for folder in ("", *self._words) for name in recipes),  # as in `make -C app`
         ]
         # A checkpoint's command may well run the very program that it asks for.
-        self._scripts = {
+        scripts = [
             *scripts_run_by(f"{settings.setup_cmd or ''}\n{settings.test_cmd or ''}"),
             *(path for command in own for path in scripts_run_by(command) if _CHECK_LIKE.search(path)),
-        }
+        ]
+        self._scripts = set(map(from_top, scripts))
+
+    def describe(self, files: Collection[str]) -> str:
+        """The rules, for the student. `files` are the project's."""
+        paths = [*self._named, *sorted(self._scripts.intersection(files))]
+        inside = (path for path in dict.fromkeys(paths) if not path.startswith(".."))
+        lines = [f"These, and whatever is below them: {', '.join(inside)}"]
+        if self._recipes:
+            lines.append(f"What tells the tests' programs what to run: {', '.join(self._recipes)}")
+        if "pytest" in self._programs:
+            lines.append(
+                f"pytest's settings in {', '.join(_PYTEST_SETTINGS)}, markers included. The rest of these files is "
+                "yours to change. Register a new marker in conftest.py."
+            )
+        if self._programs & _SCRIPT_RUNNERS:
+            lines.append("The scripts in package.json that the tests run. The rest of that file is yours to change.")
+        if self._allowed:
+            lines.append(f"This ticket may still change: {', '.join(self._allowed)}")
+        return "\n".join(f"- {line}" for line in lines)
 
     def broken_by(self, changes: Iterable[Change]) -> list[str]:
         return [each.path for each in changes if self.covers(each) and not matches(each.path, self._allowed)]

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 from chalk.sdk import Settings, UsageError
 from chalk_git.bundles import Change, changes_between
-from chalk_tickets.protection import SETTINGS, Protection, matches
-from chalk_tickets.ticket import Ticket, Tickets
+from chalk_tickets.protection import Protection, matches
+from chalk_tickets.ticket import SETTINGS, Ticket, Tickets
+
+_ANY_SETTINGS = (SETTINGS, f"*/{SETTINGS}")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class _Leftover:
 def refuse_students_settings(tickets: Tickets, *detained: str) -> None:
     """Settings come from the checkout. `detained` are commits that it may hold in an amended form."""
     for left in _leftovers(tickets, "HEAD", *detained):
-        left.refuse("This checkout", [each.path for each in left.changes if matches(each.path, [SETTINGS])])
+        left.refuse("This checkout", [each.path for each in left.changes if matches(each.path, _ANY_SETTINGS)])
 
 
 def refuse_students_rubric(ticket: Ticket, settings: Settings, branch: str, tip: str, *detained: str) -> None:
@@ -60,7 +62,7 @@ def _in_force(ticket: Ticket, base: str, work: str, tip: str) -> list[Change]:
     kept = set(changes_between(git, base, tip))
 
     def stands(change: Change) -> bool:
-        if matches(change.path, [SETTINGS]):  # a person who raises a limit there may never see the line above it
+        if matches(change.path, _ANY_SETTINGS):  # a person who raises a limit there may never see the line above it
             later = git("rev-list", f"{work}..{tip}", "--", change.path).split()
             return all(git("diff-tree", base, commit, "--", change.path) for commit in (tip, *later))
         return change in kept or bool(forged and change.path == ticket.spec_path)

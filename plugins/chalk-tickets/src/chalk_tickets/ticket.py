@@ -1,22 +1,27 @@
 """One ticket in one repository: its names, its spec and history in git, and its record."""
 
 import difflib
+import functools
+import posixpath
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from chalk.cli import note
-from chalk.sdk import UsageError, printable
+from chalk.sdk import UsageError, printable, read_toml
 from chalk_git.git import GitError
 from chalk_git.repository import Repository
 from chalk_tickets.ledger import Ledger
 from chalk_tickets.spec import Spec
 
-BRANCHES, DETENTIONS = "chalk/", "detention/"
+BRANCHES = "chalk/"
+DETENTIONS = "detention/"
+SETTINGS = "chalk.toml"
 UNPASSED = "Work in detention, which has not passed"
-_TRAILER = "Chalk-Ticket"
+TRAILER = "Chalk-Ticket"
 _NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][\w.-]{0,79}(?<!\.)(?<!\.lock)", re.ASCII)
+_DETENTION_TIME = r"-\d{8}-\d{6}(?:-\d+)?"
 _LOOK_BACK = 500  # commits, so that a long history costs nothing
 _MAX_SUBJECT = 100
 
@@ -40,6 +45,10 @@ class History:
     """Whether `by_person` has no student's work below it that is not yet merged."""
 
 
+def keys_of(settings_file: Path) -> set[str]:
+    return {key.lower().replace("-", "_") for key in read_toml(settings_file)}
+
+
 class Tickets:
     """The tickets of the repository around the current folder."""
 
@@ -48,13 +57,23 @@ class Tickets:
         self.folder = self.repository.common / "chalk"
         self.ledger = Ledger(self.folder)
 
+    @functools.cached_property
+    def project(self) -> str:
+        """The nearest folder above the current one whose `chalk.toml` has a rubric. Empty for the repository's top."""
+        root = self.repository.root
+        here = Path.cwd().resolve()
+        for folder in (here, *here.parents):
+            if root in folder.parents and "test_cmd" in keys_of(folder / SETTINGS):
+                return folder.relative_to(root).as_posix()
+        return ""
+
     def all(self) -> list["Ticket"]:
         names = self.repository.git("for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{BRANCHES}")
         return [Ticket(self, name) for name in names.split() if _NAME.fullmatch(name)]
 
     def log(self, *tips: str) -> list[Commit]:
         """The latest commits, children first."""
-        form = f"--format=%H %P%x00%(trailers:key={_TRAILER},valueonly,separator=%x20)%x00%s"
+        form = f"--format=%H %P%x00%(trailers:key={TRAILER},valueonly,separator=%x20)%x00%s"
         text = self.repository.git(
             "log", "--no-show-signature", "--ignore-missing", f"-{_LOOK_BACK}", form, *tips, "--"
         )
@@ -68,7 +87,7 @@ class Tickets:
 
     def checked_out(self) -> "Ticket | None":
         """The ticket whose branch, or one of whose detention branches, is checked out here."""
-        pattern = rf"{BRANCHES}(.+)|{DETENTIONS}(.+)-\d{{8}}-\d{{6}}(?:-\d+)?"
+        pattern = rf"{BRANCHES}(.+)|{DETENTIONS}(.+){_DETENTION_TIME}"
         found = re.fullmatch(pattern, self.repository.current_branch())
         return Ticket(self, found[1] or found[2]) if found else None
 
@@ -76,7 +95,8 @@ class Tickets:
         """The ticket named, or else the one checked out, or else the only one with that outcome."""
         if ticket := Ticket(self, name) if name else self.checked_out():
             return ticket
-        fitting = [each for each in self.all() if outcome in (None, each.record.outcome)]
+        still_open = (each for each in self.all() if each.record.outcome != "closed")
+        fitting = [each for each in still_open if outcome in (None, each.record.outcome)]
         if len(fitting) != 1:
             names = ", ".join(each.name for each in fitting)
             raise UsageError(f"Name the ticket: {names}." if names else f"No ticket is {outcome or 'here'}.")
@@ -92,6 +112,16 @@ class Ticket:
         self.branch, self.spec_path = BRANCHES + name, f"specs/{name}.md"
         self.journal, self.lock_file, self.stop_file = (tickets.folder / f"{name}.{x}" for x in ("log", "pid", "stop"))
         self.record = self.ledger.record(name)
+        if not self.ledger.has(name):  # it was made with git alone
+            self.record.project = tickets.project
+
+    @property
+    def project(self) -> str:
+        return self.record.project
+
+    @property
+    def settings_path(self) -> str:
+        return posixpath.join(self.project, SETTINGS)
 
     def tip(self) -> str:
         if not (commit := self.repository.locate(self.branch)[0]):
@@ -125,13 +155,26 @@ class Ticket:
         return merged if merged and not repository.descends(merged, first.id) else first.parents[0]
 
     def has_students_work(self, since: str, tip: str) -> bool:
-        return bool(self.repository.git("rev-list", "-1", f"--grep=^{_TRAILER}: ", f"{since}..{tip}", "--"))
+        return bool(self.repository.git("rev-list", "-1", f"--grep=^{TRAILER}: ", f"{since}..{tip}", "--"))
+
+    def detention_branches(self) -> dict[str, str]:
+        """Each with its commit."""
+        form = "--format=%(refname:lstrip=2) %(objectname)"
+        listing = self.repository.git("for-each-ref", form, f"refs/heads/{DETENTIONS}")
+        branches = dict(line.split(" ") for line in listing.splitlines())
+        pattern = re.compile(re.escape(DETENTIONS + self.name) + _DETENTION_TIME)
+        return {branch: commit for branch, commit in branches.items() if pattern.fullmatch(branch)}
+
+    def follow_rewrite(self, replaced: dict[str, str]) -> None:
+        """Carry what is known of some commits over to new ones that have the same files."""
+        known = {name: getattr(self.record, name) for name in ("verified", "reviewed", "fixed_at")}
+        self.update(**{name: replaced.get(commit, commit) for name, commit in known.items()})
 
     def message(self, subject: str) -> str:
         """For a commit of the student's work. Its trailer is how Chalk tells such commits from a person's."""
         subject = " ".join(printable(subject).split())
         subject = subject if len(subject) <= _MAX_SUBJECT else f"{subject[:_MAX_SUBJECT]}..."
-        return f"{self.name}: {subject}\n\n{_TRAILER}: {self.name}\n"
+        return f"{self.name}: {subject}\n\n{TRAILER}: {self.name}\n"
 
     def update(self, **changes: object) -> None:
         vars(self.record).update(changes)

@@ -9,7 +9,7 @@ import typer
 from chalk import cli
 from chalk.sdk import UsageError, read_toml
 from chalk_git.repository import Repository
-from chalk_tickets.commands.submit import Forge
+from chalk_tickets.submitting.forges import Forge
 
 _GATES = Path(__file__).parents[1] / "gates"
 
@@ -18,15 +18,16 @@ def init(
     ci: Annotated[Forge | None, typer.Option(help="Also write a CI gate that runs the base branch's rubric.")] = None,
 ) -> None:
     """Propose setup_cmd, test_cmd and allow in chalk.toml. Whatever the file already sets stays."""
-    from chalk_tickets.stacks import detect, hosts_of
+    from chalk_tickets.stacks import combined, detect
 
     root = Repository(Path.cwd()).root
     stacks, file = detect(root), root / "chalk.toml"
+    stack = combined(stacks)
     proposed = {
-        "setup_cmd": " && ".join(stack.setup_cmd for stack in stacks if stack.setup_cmd),
-        "test_cmd": " && ".join(stack.test_cmd for stack in stacks),
-        "allow": hosts_of(stacks),
-        "ticket_env": {name: urls for stack in stacks for name, urls in stack.sources.items()},
+        "setup_cmd": stack.setup_cmd,
+        "test_cmd": stack.test_cmd,
+        "allow": sorted({*stack.hosts, *stack.named_hosts}),
+        "ticket_env": stack.env,
     }
     present = {key.lower().replace("-", "_") for key in read_toml(file)}
     lines = "".join(f"{key} = {_toml(value)}\n" for key, value in proposed.items() if value and key not in present)

@@ -1,5 +1,6 @@
 """`chalk ticket new`."""
 
+import posixpath
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +8,11 @@ import typer
 
 from chalk import cli
 from chalk.sdk import UsageError
+from chalk_git.contents import survey
 from chalk_git.git import GitError
 from chalk_tickets.ledger import Record
-from chalk_tickets.protection import SETTINGS
 from chalk_tickets.spec import MAX_SPEC, Spec
-from chalk_tickets.ticket import Ticket, Tickets
+from chalk_tickets.ticket import SETTINGS, Ticket, Tickets
 
 _GUIDE = """\
 <!--
@@ -44,9 +45,12 @@ def new(
     # git would take a tag before a branch of the same name.
     if not (parent := repository.locate(base)[0] or repository.git.resolve(base or "HEAD")):
         raise UsageError(f"{base or 'HEAD'} has no commit. A ticket starts from one.")
-    is_loose = (repository.root / SETTINGS).exists() and not repository.git.ask("ls-tree", parent, "--", SETTINGS)
-    if is_loose and not repository.git.ask("check-ignore", SETTINGS):  # an ignored one stays through every switch
-        raise UsageError(f"Commit {SETTINGS} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
+    settings = posixpath.join(tickets.project, SETTINGS)
+    is_loose = (repository.root / settings).exists() and not repository.git.ask("ls-tree", parent, "--", settings)
+    if is_loose and not repository.git.ask("check-ignore", settings):  # an ignored one stays through every switch
+        raise UsageError(f"Commit {settings} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
+    for warning in survey(repository, parent).warnings():
+        cli.note(f"warning: {warning}")
     in_place = repository.root / ticket.spec_path
     if file and (checkpoints or title):
         raise UsageError("--file gives the whole spec, so it goes with no title and no -c.")
@@ -61,7 +65,7 @@ def new(
         spec = Spec(f"# {title or ticket.name}\n\n{body}".encode(errors="replace"))
     commit = repository.commit_file(parent, ticket.spec_path, spec.content, f"{ticket.name}: Add the spec\n")
     repository.create_branch(ticket.branch, commit)
-    tickets.ledger.save(Record(ticket.name, base_branch=base))
+    tickets.ledger.save(Record(ticket.name, base_branch=base, project=tickets.project))
     cli.echo(f"Committed {ticket.spec_path} on {ticket.branch}. Checkpoints: {len(spec.checkpoints)}.")
     if not (file or checkpoints):
         try:

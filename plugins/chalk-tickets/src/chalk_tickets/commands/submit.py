@@ -1,98 +1,109 @@
-"""`chalk ticket submit`. It runs on the host, where the forge's credentials are."""
+"""`chalk ticket submit`."""
 
-import shutil
-import subprocess
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from chalk import cli
-from chalk.sdk import ChalkError, UsageError, printable
-from chalk_git.git import host_env
+from chalk.sdk import UsageError
+from chalk_git.repository import Repository
+from chalk_tickets import locks
+from chalk_tickets.base import fetch_base, find_base
 from chalk_tickets.commands.run import Name
-from chalk_tickets.prompts import fenced
-from chalk_tickets.queue import tests_changed
-from chalk_tickets.spec import Spec
+from chalk_tickets.submitting import description, forges
+from chalk_tickets.submitting.commits import CommitRules, apply_rules
+from chalk_tickets.submitting.forges import Forge, PullRequest, Remote
+from chalk_tickets.submitting.pushing import push
 from chalk_tickets.ticket import Ticket, Tickets
 
-_MAX_LIST = 15_000  # characters: GitHub takes 65,536 in all
-_REVIEWS = {
-    "approved": "A model reviewed the changes for stubs, weakened tests and drift, and found none.",
-    "fixed": "A model's review found the following. One round of fixes followed, which was not reviewed.",
-}
-
-
-class Forge(StrEnum):
-    GITHUB = "github"
-    GITLAB = "gitlab"
+PushTo = Annotated[str | None, typer.Option(metavar="NAME", help="Where to push. Default: as git would, or origin.")]
+Into = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The remote that gets the request. Default: upstream, if you have it."),
+]
 
 
 def submit(
     name: Name = None,
-    remote: Annotated[str, typer.Option(metavar="NAME")] = "origin",
+    remote: PushTo = None,
+    into: Into = None,
     base: Annotated[str | None, typer.Option(metavar="BRANCH", help="Default: the one it started from.")] = None,
     forge: Annotated[Forge | None, typer.Option(help="Default: by the remote's address.")] = None,
     draft: Annotated[bool, typer.Option("--draft", help="Open a draft, even of work that is not verified.")] = False,
+    sign: Annotated[bool | None, typer.Option(help="Sign the commits. Default: git's commit.gpgSign.")] = None,
+    signoff: Annotated[bool, typer.Option("--signoff", help="Add your Signed-off-by to the commits.")] = False,
+    no_verify: Annotated[bool, typer.Option("--no-verify", help="Do not run your pre-push hook.")] = False,
 ) -> None:
-    """Push the ticket's branch, and open or update its request with gh or glab."""
+    """Push the ticket's branch, and open or update its pull request with gh or glab."""
     ticket = Tickets().one(name, "done")
-    git, tip = ticket.repository.git, ticket.tip()
+    repository = ticket.repository
+    tip = ticket.tip()
     if ticket.record.verified != tip and not draft:
         raise UsageError(
             f"{ticket.branch} is at {tip[:12]}, which has not passed the last check. "
             f"Run `chalk ticket run {ticket.name}`, or submit it as it is with --draft."
         )
-    if not (url := git.ask("remote", "get-url", "--", remote)):
-        raise UsageError(f"There is no remote {remote!r}. Add it with `git remote add`, or name one with --remote.")
-    is_gitlab = forge == Forge.GITLAB if forge else "gitlab" in url.lower() and "github.com" not in url
-    if not shutil.which(program := "glab" if is_gitlab else "gh"):
-        raise UsageError(f"{program} is not on PATH. Install it and sign in, or name the other forge with --forge.")
+    remote = remote or _push_remote(ticket)
+    source = _remote(repository, remote)
+    into = into or _target_remote(ticket, remote)
+    target = _remote(repository, into)
+    rules = _commit_rules(ticket, sign, signoff)
+    with locks.held(ticket):
+        fetch_base(ticket, base or "")
+        found = find_base(ticket, tip, base or "")
+        tip = apply_rules(ticket, tip, found, rules)
+        push(ticket, tip, found, remote, run_hook=not no_verify)
+    if found and found.news(ticket):
+        ticket.say(f"warning: {found.news(ticket)}")
+
     spec = ticket.spec(tip)
-    title = printable(spec.title if spec.title.startswith(ticket.name) else f"{ticket.name}: {spec.title}")[:200]
-    body = printable(_describe(ticket, spec, tip))
-    base = base or ticket.record.base_branch.removeprefix(f"{remote}/")  # a forge knows no `origin/main`
-    if is_gitlab:
-        words = [f"--description={body}", "--yes"]
-        create = ["mr", "create", f"--source-branch={ticket.branch}", *([f"--target-branch={base}"] if base else [])]
-        update = ["mr", "update", ticket.branch, *words]
-    else:
-        words = [f"--body={body}"]
-        create = ["pr", "create", f"--head={ticket.branch}", *([f"--base={base}"] if base else [])]
-        update = ["pr", "edit", ticket.branch, *words]
-    # Unlike Chalk's other git commands, a push keeps the terminal, where it may ask for a password.
-    push = _call(
-        ticket, "git", "push", "--quiet", "--no-follow-tags", "--", remote, f"{tip}:refs/heads/{ticket.branch}"
-    )
-    if push.returncode:
-        raise ChalkError(f"{ticket.branch} could not be pushed. {push.stderr.strip()}")
-    ran = _call(ticket, program, *create, f"--title={title}", *words, *(["--draft"] if draft else []))
-    if ran.returncode and "already exists" in ran.stderr + ran.stdout:
-        ran = _call(ticket, program, *update)
-    if ran.returncode:
-        raise ChalkError(f"{ticket.branch} was pushed, but {program} failed. {ran.stderr.strip()}")
-    cli.echo(ran.stdout.strip())
+    # A forge knows no `origin/main`.
+    base_branch = (base or ticket.record.base_branch).removeprefix(f"{into}/").removeprefix(f"{remote}/")
+    body = description.describe(ticket, spec, tip, found)
+    request = PullRequest(description.title_of(ticket, spec), body, ticket.branch, base_branch, source, target, draft)
+    forge = forge or target.forge
+    if forge and forges.can_open(forge):
+        cli.echo(forges.open_or_update(repository, forge, request))
+        return
+    file = ticket.journal.with_suffix(".md")
+    file.write_text(f"# {request.title}\n\n{body}", encoding="utf-8", errors="replace")
+    why = f"{forge.program} is not on PATH" if forge else "Chalk knows only GitHub and GitLab"
+    cli.echo(f"Pushed {ticket.branch} to {remote}. {why}, so open the pull request yourself. Its text is in {file}.")
 
 
-def _call(ticket: Ticket, *command: str) -> "subprocess.CompletedProcess[str]":
-    root = ticket.repository.root
-    env = host_env(root)
-    return subprocess.run(
-        command, cwd=root, env=env, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+def _remote(repository: Repository, name: str) -> Remote:
+    remote = Remote.named(repository, name)
+    if not remote:
+        raise UsageError(f"There is no remote {name!r}. Add it with `git remote add`, or name one with --remote.")
+    return remote
+
+
+def _push_remote(ticket: Ticket) -> str:
+    git = ticket.repository.git
+    return (
+        git.ask("config", f"branch.{ticket.branch}.pushRemote") or git.ask("config", "remote.pushDefault") or "origin"
     )
 
 
-def _describe(ticket: Ticket, spec: Spec, tip: str) -> str:
-    """Whatever a student wrote is inside a code block, where it can mention nobody and command nothing."""
-    record = ticket.record
-    boxes = "\n".join(f"- [{'x' if each.done else ' '}] {each.title}" for each in spec.checkpoints)
-    parts = [f"An agent's work on `{ticket.spec_path}`, run by Chalk.", boxes[:_MAX_LIST]]
-    if record.verified == tip:
-        parts += [f"This passed on {tip}, in a fresh sandbox. It says nothing of later commits.", fenced(record.rubric)]
-        parts += [_REVIEWS.get(record.review, "No review gave a verdict.")]
-        parts += [fenced("\n".join(record.findings)[:_MAX_LIST])] if record.findings else []
-    else:
-        parts += [f"**Not verified.** The rubric has not passed on {tip} in a fresh sandbox."]
-    if tests := tests_changed(ticket, tip):
-        parts += ["Read these changes to existing tests:", fenced("\n".join(tests)[:_MAX_LIST])]
-    return "\n\n".join(parts) + "\n"
+def _target_remote(ticket: Ticket, pushed_to: str) -> str:
+    """A fork's parent is called `upstream` by custom, or is the remote that the base branch follows."""
+    repository = ticket.repository
+    source = _remote(repository, pushed_to)
+    followed = repository.git.ask("config", f"branch.{ticket.record.base_branch}.remote")
+    for name in filter(None, ("upstream", followed)):
+        parent = Remote.named(repository, name)
+        if parent and parent.path and parent.host == source.host:  # no request crosses from one forge to another
+            return name
+    return pushed_to
+
+
+def _commit_rules(ticket: Ticket, sign: bool | None, sign_off: bool) -> CommitRules:
+    def is_on(key: str) -> bool:
+        return ticket.repository.git.ask("config", "--type=bool", key) == "true"
+
+    settings = cli.load_settings(ticket.repository.root / ticket.project)
+    return CommitRules(
+        sign=is_on("commit.gpgSign") if sign is None else sign,
+        sign_off=sign_off or settings.sign_off or is_on("format.signOff"),
+        template=settings.commit_template or "",
+    )

@@ -10,6 +10,7 @@ import typer
 from chalk import cli
 from chalk.sdk import UsageError
 from chalk_tickets import locks
+from chalk_tickets.base import Base, find_base
 from chalk_tickets.commands.run import Name
 from chalk_tickets.detention import next_step
 from chalk_tickets.queue import STOP_SIGNAL
@@ -22,46 +23,75 @@ _POLL_S = 0.1
 def status(names: Names = None, json: cli.Json = False) -> None:
     """Show where each ticket stands, and what to do next."""
     tickets = Tickets()
-    rows = [_status(ticket) for ticket in ([tickets.one(name) for name in names] if names else tickets.all())]
+    if names:
+        rows = [_status(tickets.one(name)) for name in names]
+    else:
+        rows = [_status(ticket) for ticket in tickets.all() if ticket.record.outcome != "closed"]
     if json:
         for row in rows:
             cli.emit_json(row)
     elif rows:
         cells = [[x["ticket"], x["state"], x["checkpoints"], x["loops"], f"${x['cost_usd']:.2f}"] for x in rows]
         cli.echo(cli.table([["ticket", "state", "checkpoints", "loops", "cost"], *cells]))
-        for row in (row for row in rows if row["reason"]):
-            cli.echo("\n{ticket}: {reason}\nNext: {next}".format_map(row))
+        for row in rows:
+            if row["reason"]:
+                cli.echo("\n{ticket}: {reason}\nNext: {next}".format_map(row))
+            for note in row["notes"]:
+                cli.echo(f"\n{row['ticket']}: {note}")
     else:
         cli.echo("There are no tickets. Make one with `chalk ticket new TICKET`.")
 
 
 def _status(ticket: Ticket) -> dict[str, Any]:
-    record, tip = ticket.record, ticket.tip()
-    state, advice = record.outcome, f"`chalk ticket run {ticket.name}`."
-    if locks.holder(ticket):
-        state, advice = "running" if state == "running" else "queued", f"`chalk ticket logs -f {ticket.name}`."
-    elif state == "running":
-        state = "interrupted"
-    elif state == "detained":
-        advice = next_step(ticket)
-    elif state == "done" and record.verified == tip:
-        advice = f"`chalk ticket submit {ticket.name}`."
-    elif state == "done":
-        state = "unverified"
+    record = ticket.record
+    tip = ticket.tip()
+    base = find_base(ticket, tip)
+    state, advice = _state(ticket, tip, base)
     try:
         progress = ticket.spec(tip).progress
     except UsageError:
         progress = "no spec"
+    notes = []
+    if base and base.news(ticket) and state != "closed":
+        notes.append(base.news(ticket))
+    if record.flaky:
+        notes.append(f"The rubric is flaky: {', '.join(record.flaky[:5])}.")
     loops, cost = ticket.ledger.totals(ticket.name)
-    reason = record.reason if state in ("detained", "error") else None
-    about = {"ticket": ticket.name, "state": state, "branch": ticket.branch, "checkpoints": progress}
-    return about | {
+    return {
+        "ticket": ticket.name,
+        "state": state,
+        "branch": ticket.branch,
+        "checkpoints": progress,
         "loops": loops,
         "cost_usd": cost,
         "detention": record.detention or None,
-        "reason": reason,
+        "reason": record.reason if state in ("detained", "error") else None,
+        "behind": base.behind if base else None,
+        "notes": notes,
         "next": advice,
     }
+
+
+def _state(ticket: Ticket, tip: str, base: Base | None) -> tuple[str, str]:
+    """One word for where the ticket stands, and what to do next."""
+    outcome = ticket.record.outcome
+
+    def command(verb: str) -> str:
+        return f"`chalk ticket {verb} {ticket.name}`."
+
+    if locks.holder(ticket):
+        return "running" if outcome == "running" else "queued", command("logs -f")
+    if outcome == "running":
+        return "interrupted", command("run")
+    if outcome == "detained":
+        return outcome, next_step(ticket)
+    if outcome != "done":
+        return outcome, command("run")
+    if ticket.record.verified != tip:
+        return "unverified", command("run")
+    if base and base.has_merged:
+        return outcome, command("close")
+    return outcome, command("update" if base and base.behind else "submit")
 
 
 def logs(

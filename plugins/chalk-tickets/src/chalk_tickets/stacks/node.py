@@ -1,0 +1,131 @@
+"""npm, pnpm, Yarn and Bun."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from chalk.sdk import UsageError
+from chalk_tickets.stacks.registries import ask, hosts_in, hosts_named, without_passwords
+from chalk_tickets.stacks.stack import Stack, folders_above, text_of
+
+_PUBLIC_REGISTRY = "https://registry.npmjs.org"
+_YARN_HOST = "registry.yarnpkg.com"
+_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+}
+_PNPM_BY_LOCK_VERSION = {"5": "7", "6": "8", "9": "10"}
+_TEST_SCRIPTS = ("test", "test:unit", "test:ci", "tests", "unit")
+_IN_EVERY_PACKAGE = {
+    "npm": "npm run test --workspaces --if-present",
+    "pnpm": "pnpm --recursive run test",
+    "yarn": "yarn workspaces run test",
+    "berry": "yarn workspaces foreach --all run test",
+    "bun": "bun run --filter '*' test",
+}
+_QUIET = "--no-audit --no-fund"
+_UNLOCKED_NPM = f"npm install {_QUIET} --no-package-lock"
+# Yarn 2 and later take a proxy only under names of their own.
+_BERRY = "YARN_HTTPS_PROXY=$HTTPS_PROXY YARN_HTTP_PROXY=$HTTP_PROXY yarn install"
+
+
+def detect(folder: Path, root: Path) -> Stack | None:
+    if not (folder / "package.json").is_file():
+        return None
+    top = _workspace(folder, root)
+    lock = next((name for name in _LOCKS if (top / name).exists()), "")
+    locked = text_of(top / lock)
+    manager, version = _manager(top, lock, locked)
+    program = "yarn" if manager == "berry" else manager
+    install, unlocked = _install_commands(manager, version, has_lock=bool(lock))
+    stack = Stack(f"Node ({program})", install, "", "node:lts", tools=["node"])
+    _add_registries(stack, top, manager)
+    stack.named_hosts += hosts_named(locked, "resolved|tarball")
+
+    scripts = _manifest(folder).get("scripts")
+    scripts = scripts if isinstance(scripts, dict) else {}
+    names = [name for name in _TEST_SCRIPTS if name in scripts and "no test specified" not in str(scripts[name])]
+    if names:
+        stack.test_cmd = f"{program} run {names[0]}"
+    elif _is_workspace(folder):
+        stack.test_cmd = _IN_EVERY_PACKAGE[manager]
+    elif manager == "bun":
+        stack.test_cmd = "bun test"
+    stack.has_tests = bool(stack.test_cmd)
+
+    if stack.has_tests and "build" in scripts:
+        stack.add_fallback("built before its tests", test_cmd=f"{program} run build && {stack.test_cmd}")
+    if names[1:]:
+        stack.add_fallback(f"with {names[1]}", test_cmd=f"{program} run {names[1]}")
+    if unlocked != install:
+        stack.add_fallback("without its lock file", setup_cmd=unlocked)
+    return stack
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    file = folder / "package.json"
+    try:
+        manifest = json.loads(text_of(file).strip() or "{}")
+    except ValueError as error:
+        raise UsageError(f"{file} is not JSON: {error}.") from None
+    return manifest if isinstance(manifest, dict) else {}
+
+
+def _is_workspace(folder: Path) -> bool:
+    return "workspaces" in _manifest(folder) or "packages:" in text_of(folder / "pnpm-workspace.yaml")
+
+
+def _workspace(folder: Path, root: Path) -> Path:
+    """The folder whose lock file and package manager this one goes by."""
+    if any((folder / name).exists() for name in _LOCKS):
+        return folder
+    return next(filter(_is_workspace, folders_above(folder, root)), folder)
+
+
+def _manager(top: Path, lock: str, locked: str) -> tuple[str, str]:
+    """The package manager and its version. Yarn 2 and later is a program of its own, called `berry` here."""
+    declared = re.match(r"(npm|pnpm|yarn|bun)@(\d+\.\d+\.\d+(?:-[\w.]+)?)", str(_manifest(top).get("packageManager")))
+    if declared:
+        is_berry = declared[1] == "yarn" and not declared[2].startswith("1.")
+        return "berry" if is_berry else declared[1], declared[2]
+    manager = _LOCKS.get(lock, "pnpm" if (top / "pnpm-workspace.yaml").exists() else "npm")
+    if manager == "yarn":
+        return ("berry", "4") if "__metadata:" in locked else ("yarn", "1")
+    lock_version = re.search(r"^lockfileVersion: '?(\d+)", locked, re.MULTILINE)
+    if manager == "pnpm":
+        return manager, _PNPM_BY_LOCK_VERSION.get(lock_version[1] if lock_version else "9", "latest")
+    return manager, "latest"
+
+
+def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[str, str]:
+    """How to install what the lock file says, and how to do without it."""
+    if manager == "npm":
+        return f"npm ci {_QUIET}" if has_lock else _UNLOCKED_NPM, _UNLOCKED_NPM
+    package, install, locked, unlocked = {
+        "pnpm": ("pnpm", "pnpm install", "--frozen-lockfile", "--no-frozen-lockfile"),
+        "yarn": ("yarn", "yarn install", "--frozen-lockfile", "--pure-lockfile --ignore-engines"),
+        "berry": ("@yarnpkg/cli-dist", _BERRY, "--immutable", "--no-immutable"),
+        "bun": ("bun", "bun install", "--frozen-lockfile", "--no-save"),
+    }[manager]
+    start = f"npm install --global --prefix ~/.local {_QUIET} {package}@{version} && {install}"
+    return f"{start} {locked if has_lock else unlocked}", f"{start} {unlocked}"
+
+
+def _add_registries(stack: Stack, top: Path, manager: str) -> None:
+    registry = without_passwords(ask("npm", "config", "get", "registry")) or _PUBLIC_REGISTRY
+    is_public = registry.startswith(_PUBLIC_REGISTRY)
+    projects = text_of(top / ".npmrc") + "\n" + text_of(top / ".yarnrc.yml")
+    stack.hosts = hosts_in(registry)
+    stack.named_hosts = hosts_named(projects, "registry|npmRegistryServer")
+    if is_public and manager in ("yarn", "berry"):
+        stack.hosts.append(_YARN_HOST)
+    # A variable would win over the project's own choice.
+    if not is_public and not re.search(r"^(registry *=|npmRegistryServer:)", projects, re.MULTILINE):
+        stack.env["npm_config_registry"] = registry
+        if manager in ("yarn", "berry"):
+            stack.env["YARN_NPM_REGISTRY_SERVER" if manager == "berry" else "YARN_REGISTRY"] = registry

@@ -1,0 +1,76 @@
+"""What `init` proposes. test_real_projects.py runs such proposals."""
+
+import os
+
+import pytest
+
+from chalk_tickets.stacks import combined, detect
+
+TEST_SCRIPT = '{"scripts": {"test": "vitest"}}'
+PYTEST_GROUP = "[project]\n[dependency-groups]\ndev = ['ruff']\nchecks = ['pytest>=8']"
+
+
+@pytest.fixture(autouse=True)
+def no_registry_of_the_users(monkeypatch):
+    monkeypatch.setattr("chalk_tickets.stacks.python.ask", lambda *_: "")
+    monkeypatch.setattr("chalk_tickets.stacks.node.ask", lambda *_: "")
+    monkeypatch.setattr("chalk_tickets.stacks.ask", lambda *_: "")
+    for name in [name for name in os.environ if "INDEX" in name]:
+        monkeypatch.delenv(name)
+
+
+def proposal(project, files, folder=""):
+    for name, text in files.items():
+        project.write(name, text)
+    return combined(detect(project.root / folder, project.root))
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "rubric"),
+    [
+        ({"uv.lock": "", "pyproject.toml": PYTEST_GROUP}, "uv sync --locked --group checks", "pytest"),
+        ({"uv.lock": "", "pyproject.toml": "[project]"}, "uv pip install -q --python .venv pytest", "pytest"),
+        ({"pyproject.toml": "[tool.poetry.group.test]\noptional = true"}, "poetry install --with test", "pytest"),
+        ({"pyproject.toml": "[project.optional-dependencies]\ntest = []"}, "-e '.[test]' pytest", "pytest"),
+        ({"pyproject.toml": PYTEST_GROUP}, "-e . --group checks pytest", "pytest"),
+        ({"setup.py": "setup(extras_require={'tests': []})"}, "-e '.[tests]'", "pytest"),
+        ({"requirements/test.txt": "", "requirements/docs.txt": ""}, "-q -r requirements/test.txt pytest", "pytest"),
+        ({"pyproject.toml": "project = 3", "Makefile/x": ""}, "-e . pytest", "pytest"),
+        ({"package.json": TEST_SCRIPT, "pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8 && pnpm", "pnpm run test"),
+        ({"package.json": '\ufeff{"packageManager": "pnpm@9.1.1+sha512.ab"}'}, "pnpm@9.1.1 &&", ""),
+        ({"package.json": TEST_SCRIPT, "yarn.lock": ""}, "yarn@1 && yarn install --frozen", "yarn run test"),
+        ({"package.json": TEST_SCRIPT, "yarn.lock": "__metadata:"}, "yarn install --immutable", "yarn run test"),
+        ({"package.json": '{"workspaces": ["a"]}', "package-lock.json": ""}, "npm ci", "--workspaces"),
+        ({"go.mod": ""}, "go mod download", "go test ./..."),
+        ({"Cargo.toml": "[workspace]", "Makefile": "test:"}, "cargo fetch", "cargo test --offline --workspace"),
+        ({"Makefile": "all:\r\ncheck: all\r\n"}, "", "make check"),
+        ({"Makefile": "test:\n\tpython3 -m unittest", "tests/test_a.py": ""}, "", "make test"),
+        ({"Makefile": "test := 1", "tests/test_a.py": ""}, "pytest", "pytest"),
+    ],
+)
+def test_commands(project, files, setup, rubric):
+    stack = proposal(project, files)
+    assert setup in stack.setup_cmd and rubric in stack.test_cmd
+
+
+def test_a_manifest_with_no_tests_is_left_out(project):
+    assert proposal(project, {"go.mod": "", "package.json": "{}"}).name == "Go"
+
+
+def test_a_package_goes_by_its_workspaces_lock_file(project):
+    files = {
+        "package.json": "{}",
+        "pnpm-workspace.yaml": "packages:",
+        "pnpm-lock.yaml": "",
+        "a/package.json": TEST_SCRIPT,
+    }
+    assert proposal(project, files, "a").setup_cmd.endswith("pnpm install --frozen-lockfile")
+    files = {"uv.lock": "", "pyproject.toml": "[tool.uv.workspace]\nmembers = ['b']", "b/pyproject.toml": "[project]"}
+    assert proposal(project, files, "b").test_cmd.startswith("../.venv/bin/python")
+
+
+def test_a_projects_files_can_propose_only_names_of_registries(project):
+    places = ["npm.example.org", "10.0.0.1", "localhost:2375", "a.localhost", "[::1]", "codeload.github.com"]
+    lock = "".join(f'"resolved": "https://{place}/a.tgz",\n' for place in places)
+    stack = proposal(project, {"package.json": TEST_SCRIPT, "package-lock.json": lock})
+    assert stack.named_hosts == ["npm.example.org"] and len(stack.hosts) == 1
