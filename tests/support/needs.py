@@ -1,5 +1,6 @@
 """What some tests need of the machine. Without it they are skipped, except in CI, where they run and fail."""
 
+import glob
 import os
 import shutil
 
@@ -10,11 +11,17 @@ _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman
 _ROOT = os.getuid() == 0
 _DEBIANS_STORE = shutil.which("openssl") and os.path.exists("/etc/ssl/certs/ca-certificates.crt")
 
+
+def _in_sandboxes(program):
+    """A sandbox on `local` has the system's programs, and not those on the user's own PATH."""
+    return shutil.which(program, path="/usr/local/bin:/usr/bin:/bin")
+
+
 # The start of a test's id, what it needs, and whether that is here.
 _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
-    ("tests/gateway/", "curl", shutil.which("curl")),
+    ("tests/gateway/", "curl", _in_sandboxes("curl")),
     ("tests/install/test_indexes.py::test_a_private_authority", "openssl", shutil.which("openssl")),
     ("tests/install/test_indexes.py::test_an_authority", "openssl, and Debian's store of authorities", _DEBIANS_STORE),
     ("tests/view/", "chromium", shutil.which("chromium")),
@@ -24,6 +31,12 @@ _NEEDS = [
     ("tests/tickets/test_submitting.py::test_commits_are_signed", "ssh-keygen", shutil.which("ssh-keygen")),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
     ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
+    ("tests/local/test_other_pythons", "micromamba", shutil.which("micromamba")),
+    ("tests/local/test_programs.py::test_man_", "man", _in_sandboxes("man")),
+    ("tests/local/test_programs.py::test_maven", "mvn", _in_sandboxes("mvn")),
+    ("tests/local/test_programs.py::test_postgres", "Debian's Postgres", glob.glob("/usr/lib/postgresql/*/bin/initdb")),
+    ("tests/local/test_programs.py::test_cgroups", "root, for a cgroup", _ROOT),
+    ("tests/local/test_programs.py::test_java", "java, and root for a cgroup", _ROOT and _in_sandboxes("java")),
     ("tests/core/test_grading.py::test_a_student_that_gets_the_proctor_killed", "root, for a cgroup", _ROOT),
 ]
 

@@ -9,7 +9,7 @@ import struct
 from typing import NoReturn
 
 import chalk.proctor
-from chalk_sandbox_local.warm import linux, rootfs
+from chalk_sandbox_local.warm import linux, rootfs, sysfs
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.order import READY, Order
 
@@ -23,9 +23,12 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
         linux.close_from(4)
         with open(2, "rb", closefd=False) as lines:
             order = Order(**json.loads(lines.readline()))
+        inherited = sysfs.current_cgroups()
         cgroups.enter(order.quota)
+        entered = sysfs.current_cgroups()
         linux.call("unshare", linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS | linux.NEWCGROUP)
         rootfs.enter(order, base)
+        sysfs.show_limits(inherited, entered)
         _start_loopback()
         # Made last, so that no capability in it counts for the mounts or the network above.
         linux.call("unshare", linux.NEWUSER)

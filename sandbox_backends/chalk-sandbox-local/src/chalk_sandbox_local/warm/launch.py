@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 
-from chalk_sandbox_local.warm import linux, rootfs, skeleton
+from chalk_sandbox_local.warm import linux, rootfs, skeleton, sysfs
 from chalk_sandbox_local.warm.order import HOST, MAP_ME, READY, Template
 
 TEMPLATE_FILE = "/template.json"
@@ -40,6 +40,7 @@ def launch() -> None:
     for path in skeleton.SYSTEM:
         os.symlink(f"{HOST}{path}", path)
     rootfs.prepare()
+    sysfs.prepare()
     skeleton.build(template.base)
     with open(TEMPLATE_FILE, "wb") as file:
         file.write(sent)

@@ -42,12 +42,14 @@ def enter(order: Order, base: int) -> None:
     trees += [(target, linux.clone_tree(HOST + source)) for source, target in order.mounts]
     trees += [(path, linux.clone_tree(path)) for path in [*order.public, *filter(None, [order.site])]]
     devices = linux.clone_tree("/dev", linux.RDONLY | linux.NOSUID)
+    system = linux.clone_tree("/sys")
     _mount_overlay(order, base)
     # The proctor must see the student's processes; the student need not see root's.
     hiding = f"hidepid=2,gid={base}" if order.hide_processes else ""
     linux.mount("proc", f"{_NEW}/proc", hiding, linux.NOSUID | linux.NODEV | linux.NOEXEC)
     # Everything else is mounted from inside, where no link in an image can lead to the host.
     linux.pivot_root(_NEW)
+    linux.attach(system, "/sys")
     linux.attach(devices, "/dev")
     linux.mount("devpts", "/dev/pts", "newinstance,ptmxmode=0666,mode=0620,max=256", linux.NOSUID | linux.NOEXEC)
     if os.path.exists("/proc/keys"):  # it lists the user's own, in a ticket

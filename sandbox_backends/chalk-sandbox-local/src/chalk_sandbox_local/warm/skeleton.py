@@ -12,14 +12,26 @@ SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
 
 _FOLDERS = {
-    "etc": 0o755, "home": 0o755, "mnt": 0o755, "opt": 0o755, "root": 0o700, "run": 0o755, "srv": 0o755,
-    "tmp": 0o1777, "var": 0o755, "var/cache": 0o755, "var/lib": 0o755, "var/log": 0o755, "var/tmp": 0o1777,
+    "etc": 0o755, "etc/pam.d": 0o755, "home": 0o755, "mnt": 0o755, "opt": 0o755, "root": 0o700, "run": 0o755,
+    "run/lock": 0o1777, "srv": 0o755, "tmp": 0o1777, "var": 0o755, "var/cache": 0o755, "var/lib": 0o755,
+    "var/log": 0o755, "var/tmp": 0o1777,
+    "run/postgresql": 0o1777,  # a distribution's Postgres puts its socket here, whoever starts it
 }  # fmt: skip
-# What installed programs need in order to work, and nothing that describes the machine or its users.
+_LINKS = {
+    "etc/localtime": "/usr/share/zoneinfo/Etc/UTC",
+    "etc/mtab": "/proc/mounts",
+    "var/lock": "/run/lock",
+    "var/run": "/run",
+}
+# What installed programs need in order to work, and nothing that describes the machine or its users. Files in which
+# people keep passwords, such as Maven's settings.xml and R's Renviron.site, are left out.
 _ETC = (
-    "alternatives", "ca-certificates/extracted", "debian_version", "fonts", "java-*", "ld.so.cache", "magic",
-    "mime.types", "os-release", "pki/ca-trust/extracted", "pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt",
-    "protocols", "services", "ssl/cert.pem", "ssl/certs/ca-certificates.crt", "ssl/openssl.cnf", "terminfo",
+    "alternatives", "ca-certificates/extracted", "crypto-policies/back-ends", "debian_version", "fonts", "groff",
+    "ImageMagick-*", "inputrc", "java", "java-*", "ld.so.cache", "locale.alias", "lsb-release", "magic", "man_db.conf",
+    "manpath.config", "maven/logging", "maven/m2.conf", "mime.types", "os-release", "pki/ca-trust/extracted",
+    "pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt", "protocols", "R/ldpaths", "R/Makeconf", "R/Renviron",
+    "R/repositories", "services", "shells", "ssl/cert.pem", "ssl/certs/ca-certificates.crt", "ssl/certs/java/cacerts",
+    "ssl/openssl.cnf", "terminfo",
 )  # fmt: skip
 _WRITTEN = {
     "passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
@@ -27,16 +39,22 @@ _WRITTEN = {
     "hosts": HOSTS,
     "hostname": "chalk\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
+    "timezone": "Etc/UTC\n",
+    "gitconfig": "[user]\nname = student\nemail = student@chalk.invalid\n",
+    # With this, root can use `su` and `runuser` to start a service as another user.
+    "pam.d/other": "auth required pam_rootok.so\naccount required pam_permit.so\nsession required pam_permit.so\n",
 }
 
 
 def build(base: int) -> None:
     for top in (BARE, FULL):
-        for name in ("proc", "dev", ".chalk"):
+        for name in ("proc", "dev", "sys", ".chalk"):
             os.makedirs(f"{top}/{name}")
     for name, mode in _FOLDERS.items():
         os.mkdir(f"{FULL}/{name}")
         os.chmod(f"{FULL}/{name}", mode)
+    for name, target in _LINKS.items():
+        os.symlink(target, f"{FULL}/{name}")
     for path in SYSTEM:
         if os.path.islink(HOST + path):
             os.symlink(os.readlink(HOST + path), FULL + path)
