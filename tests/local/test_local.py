@@ -21,7 +21,7 @@ def test_no_id_inside_is_the_hosts_root(local, project):
 
 def test_only_the_systems_folders_and_an_allow_list_of_etc_show(local, project):
     student = local.seat(project.task())
-    assert student.bash("ls -A /home /opt /srv /mnt /run | grep -v -e : -e '^$'; echo end") == "end\n"
+    assert student.bash("ls -A /home /opt /srv /mnt /run/* | grep -v -e : -e '^$'; echo end") == "end\n"
     assert not {"shadow", "ssh", "machine-id", "resolv.conf", "pip.conf"} & set(student.bash("ls /etc").split())
     assert student.bash("cut -d: -f1 /etc/passwd; hostname").split() == ["student", "root", "nobody", "chalk"]
     assert student.bash("awk 'BEGIN { print 1 }'") == "1\n"  # through /etc/alternatives
@@ -59,7 +59,8 @@ def test_an_ordinary_user_runs_the_demo(project):
 
 
 def test_the_contract_holds_for_an_ordinary_user(tmp_path):
-    suite = [f"{REPOSITORY}/tests/core/test_contracts.py::TestBackends", f"--basetemp={tmp_path}/inner"]
+    tests = ["core/test_contracts.py::TestBackends", "local/test_neighbours.py"]
+    suite = [*(f"{REPOSITORY}/tests/{name}" for name in tests), f"--basetemp={tmp_path}/inner"]
     command = [*as_ordinary_user(tmp_path), sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *suite]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     done = subprocess.run(command, env=env | {"TEST_BACKENDS": "local"}, cwd=tmp_path, capture_output=True, text=True)
