@@ -1,19 +1,15 @@
 """`chalk.open_run`, as a trainer uses it."""
 
 import asyncio
-import subprocess
 import uuid
 
 import pytest
 from support import backends
+from support.processes import is_running
 
 import chalk
 from chalk.sdk import NextStep, Result, UsageError
 from chalk.testing import events, wait_until
-
-
-def is_running(mark):
-    return subprocess.run(["pgrep", "-f", mark], stdout=subprocess.DEVNULL).returncode == 0
 
 
 def test_many_runs_at_once_share_nothing(two_steps, backend):

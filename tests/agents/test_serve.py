@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from support import backends
+from support.processes import has_ended, is_running
 
 from chalk.sdk import Result
 from chalk.testing import events, wait_until
@@ -24,10 +25,6 @@ def connect(project, *words, **how):
 
 def stored(project):
     return next((Result.read(path.parent) for path in project.root.glob("runs/*/*/result.json")), None)
-
-
-def is_running(mark):
-    return subprocess.run(["pgrep", "-f", mark], stdout=subprocess.DEVNULL).returncode == 0
 
 
 def converse(server, *calls):
@@ -104,7 +101,7 @@ def test_the_work_of_a_client_that_leaves_is_graded(two_steps, leaving):
     assert (result.score, result.stop_reason) == (0.5, "disconnected")
     assert not is_running(mark)
     for child in children:
-        wait_until(lambda child=child: subprocess.getoutput(f"ps -o stat= -p {child}")[:1] in ("", "Z"))
+        wait_until(lambda child=child: has_ended(child))
 
 
 def test_a_client_that_only_looks_earns_no_zero_and_hears_only_mcp(project):

@@ -3,12 +3,14 @@
 import glob
 import os
 import shutil
+import subprocess
 
 from support import backends
 
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
 _ROOT = os.getuid() == 0
+_BASH_5_2 = subprocess.getoutput("bash -c 'echo $BASH_VERSION'").startswith("5.2.")
 _DEBIANS_STORE = shutil.which("openssl") and os.path.exists("/etc/ssl/certs/ca-certificates.crt")
 
 
@@ -22,6 +24,8 @@ _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
     ("tests/gateway/", "curl", _in_sandboxes("curl")),
+    ("tests/gateway/test_network.py::test_the_hosts_extra_certificates", "openssl", shutil.which("openssl")),
+    ("tests/git/test_bundles.py::test_the_lint", "shellcheck and bash 5.2", shutil.which("shellcheck") and _BASH_5_2),
     ("tests/install/test_indexes.py::test_a_private_authority", "openssl", shutil.which("openssl")),
     ("tests/install/test_indexes.py::test_an_authority", "openssl, and Debian's store of authorities", _DEBIANS_STORE),
     ("tests/view/", "chromium", shutil.which("chromium")),
