@@ -14,6 +14,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
+OTHER_PROVIDERS = "AWS_|AZURE_|CLOUD_ML_|DEEPSEEK_|GEMINI_|GOOGLE_|MISTRAL_|OPENROUTER_|VERTEX_|XAI_"
+
 
 def pytest_collection_modifyitems(items):
     # Podman shares Docker's code, so above the sandbox's own behaviour it would only repeat Docker's tests.
@@ -29,7 +31,7 @@ def clean_environment():
     """No test may see this machine's keys, or the user's own settings."""
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as home:
         for name in list(os.environ):
-            if re.match(r"CHALK_|ANTHROPIC_|CLAUDE_|OPENAI_|CODEX_|OTEL_", name):
+            if re.match(r"CHALK_|ANTHROPIC_|CLAUDE_|OPENAI_|CODEX_|OTEL_", name) or re.match(OTHER_PROVIDERS, name):
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", f"{home}/config")
         patch.setenv("XDG_STATE_HOME", f"{home}/state")

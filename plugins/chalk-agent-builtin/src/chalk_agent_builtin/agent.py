@@ -1,16 +1,17 @@
 """The loop: ask the model, run the tools that it calls, and repeat until it calls none."""
 
 import pkgutil
-import re
 
 from chalk.sdk import FINISHED, Agent, Desk, Fault, Prompt, Reply, Settings, ToolOutput, UsageError
+from chalk_agent_builtin import images
 from chalk_agent_builtin.answer import AnswerTool
 from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall
-from chalk_gateway import Refusal, require_credentials, require_price, split_model
+from chalk_gateway import Refusal, needs_responses_api, require_credentials, require_price, split_model
 
-_DIALECTS = {"anthropic": "anthropic_api:Messages", "openai": "openai_api:Chat"}
-# OpenAI's newer models cannot both reason and call tools in a chat completion, and some serve none at all.
-_NEEDS_RESPONSES = re.compile(r"gpt-(5\.[4-9]|[6-9])|(gpt-5|o\d).*-(pro|codex)")
+# Only the one that a run uses is imported, as each client library is slow to load.
+_MESSAGES = "chalk_agent_builtin.anthropic_api:Messages"
+_CHAT = "chalk_agent_builtin.openai_api:Chat"
+_RESPONSES = "chalk_agent_builtin.responses_api:Responses"
 _EDITING_TOOLS = ("write_file", "replace_in_file")
 _READ_ONLY = "For this request, only look. Change nothing: any change will be discarded."
 _MAX_STUMBLES = 5
@@ -20,7 +21,7 @@ _NUDGES = {
     "whole": f"Give your answer by calling {AnswerTool.name}.",
 }
 _GAVE_UP = {"cut_short": "output_limit", "malformed": "malformed_calls", "whole": FINISHED}
-_TOO_LONG = re.compile(r"prompt is too long|context[ _](length|window|size)", re.IGNORECASE)
+_FINAL_ENDINGS = {"refused": "api_refusal", "context_full": "context_limit"}
 _NOT_RUN = ToolOutput.of_text("The step ended before this call finished.", is_error=True)
 
 
@@ -31,7 +32,8 @@ class Builtin(Agent):
         if dialect is None:
             raise UsageError(
                 "The builtin agent needs --model anthropic/NAME, or --model openai/NAME for OpenAI and any server "
-                "like it (set OPENAI_BASE_URL)."
+                "like it (set OPENAI_BASE_URL). The other providers are azure, bedrock, deepseek, gemini, mistral, "
+                "openrouter, vertex and xai."
             )
         upstream = require_credentials(settings, dialect)
         if upstream.subscription:
@@ -39,37 +41,37 @@ class Builtin(Agent):
                 f"{upstream.variable} is only for Claude Code. Use --agent claude, or set ANTHROPIC_API_KEY."
             )
         require_price(settings, upstream, self._model, settings.budget_usd)
-        responses = dialect == "openai" and _NEEDS_RESPONSES.match(self._model)
-        kind = "responses_api:Responses" if responses else _DIALECTS[dialect]
-        self._kind: type[Conversation] = pkgutil.resolve_name(f"{__package__}.{kind}")
+        self._kind: type[Conversation] = pkgutil.resolve_name(_api_for(dialect, self._model))
         self._conversation: Conversation | None = None
         self._has_spoken = False
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
-        if prompt.fresh or self._conversation is None:
-            # llama.cpp gives no logprobs in a stream that has tools.
-            stream = not self.settings.record_tokens
-            self._conversation = self._kind(desk.services["gateway"], self._model, prompt.system, stream=stream)
         conversation = self._conversation
+        if prompt.fresh or conversation is None:
+            conversation = self._start_conversation(desk, prompt.system)
         conversation.tell(f"{prompt.text}\n\n{_READ_ONLY}" if prompt.read_only else prompt.text)
         tools = [tool for tool in await desk.list_tools() if not (prompt.read_only and tool["name"] in _EDITING_TOOLS)]
         answer = AnswerTool(prompt.schema) if prompt.schema else None
         tools += [answer.describe()] if answer else []
-        text, stumbles = "", 0
+        text = ""
+        stumbles = 0
         while True:
             try:
-                message = await conversation.ask(tools)
+                conversation, message = await self._ask(desk, conversation, tools)
             except Refusal as refusal:
-                if not self._has_spoken:
+                if not self._has_spoken and not refusal.policy_block:
                     raise Fault(f"The model API refused the run's first request: {refusal}") from None
-                return Reply(text, "context_limit" if _TOO_LONG.search(refusal.text) else "api_refusal")
-            self._has_spoken, text = True, message.text or text
+                return Reply(text, "context_limit" if refusal.context_full else "api_refusal")
+            self._has_spoken = True
+            text = message.text or text
             desk.say(message.text, **({"reasoning": message.reasoning} if message.reasoning else {}))
             usable = await _run_calls(desk, conversation, message, tools, answer)
             if answer and answer.given:
                 return Reply(text, structured=answer.value)
-            if message.ending == "refused":
-                return Reply(text, "api_refusal")
+            if message.ending in _FINAL_ENDINGS:
+                return Reply(text, _FINAL_ENDINGS[message.ending])
+            if message.ending == "paused":  # sent back as it is, the turn goes on
+                continue
             if message.ending == "whole" and not message.calls and not answer:
                 return Reply(message.text)
             stumbles = 0 if usable else stumbles + 1
@@ -79,6 +81,38 @@ class Builtin(Agent):
             if not message.calls:
                 desk.log.emit("message", role="user", text=_NUDGES[message.ending])
                 conversation.tell(_NUDGES[message.ending])
+
+    def _start_conversation(self, desk: Desk, system: str | None) -> Conversation:
+        # llama.cpp gives no logprobs in a stream that has tools, and SGLang gives no token ids in any stream.
+        stream = not self.settings.record_tokens
+        self._conversation = self._kind(desk.services["gateway"], self._model, system, stream=stream)
+        return self._conversation
+
+    async def _ask(self, desk: Desk, conversation: Conversation, tools: list[Json]) -> tuple[Conversation, Message]:
+        """The next message and its conversation. Where a refusal shows how to mend the request, it is sent again."""
+        while True:
+            try:
+                return conversation, await conversation.ask(tools)
+            except Refusal as refusal:
+                responses = pkgutil.resolve_name(_RESPONSES) if refusal.needs_responses_api else self._kind
+                if responses is not self._kind and not self._has_spoken:
+                    self._kind = responses
+                    opening = conversation.messages
+                    conversation = self._start_conversation(desk, conversation.system)
+                    conversation.messages += opening
+                elif not conversation.adapt(refusal):
+                    removed = images.remove_refused(conversation.messages, conversation.accepted, refusal)
+                    if not removed:
+                        raise
+                    desk.log.emit("log", text=f"Removed {removed} of the conversation's images: {refusal}")
+
+
+def _api_for(dialect: str, model: str) -> str:
+    if dialect == "anthropic":
+        return _MESSAGES
+    if needs_responses_api(model, tools=True):
+        return _RESPONSES
+    return _CHAT
 
 
 async def _run_calls(
@@ -110,7 +144,9 @@ async def _run_calls(
 def _problem(call: ToolCall, message: Message, names: list[str]) -> str | None:
     if message.ending == "refused":
         return "The provider stopped this message, so the call was not run."
-    if message.ending == "cut_short" and call is message.calls[-1]:
+    if message.ending == "malformed":
+        return _NUDGES["malformed"]
+    if message.ending in ("cut_short", "context_full") and call is message.calls[-1]:
         return _NUDGES["cut_short"]
     if call.name not in names:
         return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}."

@@ -2,20 +2,23 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from anthropic import AsyncAnthropic
 
 from chalk.sdk import ToolOutput
-from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall, describe, image_in, text_of
+from chalk_agent_builtin.conversation import (
+    Conversation,
+    Json,
+    Message,
+    ToolCall,
+    describe,
+    ending_of,
+    image_in,
+    text_of,
+)
 
 _MAX_TOKENS = 32_000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_ENDINGS: dict[str | None, Any] = {
-    "max_tokens": "cut_short",
-    "model_context_window_exceeded": "cut_short",
-    "refusal": "refused",
-}
 
 
 class Messages(Conversation):
@@ -24,10 +27,7 @@ class Messages(Conversation):
         return AsyncAnthropic(**self.client_options())
 
     async def _ask(self, tools: Sequence[Json]) -> Message:
-        *earlier, last = self.messages
-        blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
-        # The mark moves to the end each time, so each call reads all that came before from the cache.
-        body: Json = {"messages": [*earlier, last | {"content": [*blocks[:-1], blocks[-1] | _CACHED]}]}
+        body: Json = {"messages": _with_cache_mark(self.messages)}
         if self.system:
             body["system"] = [{"type": "text", "text": self.system, **_CACHED}]
         if tools:
@@ -54,7 +54,7 @@ class Messages(Conversation):
             "\n".join(block.text for block in answer.content if block.type == "text"),
             "\n".join(block.thinking for block in answer.content if block.type == "thinking"),
             calls,
-            _ENDINGS.get(answer.stop_reason, "whole"),
+            ending_of(answer.stop_reason),
         )
 
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
@@ -63,6 +63,15 @@ class Messages(Conversation):
             for call, output in results
         ]
         self.messages.append({"role": "user", "content": blocks})
+
+
+def _with_cache_mark(messages: list[Json]) -> list[Json]:
+    """The mark moves to the end each time, so each call reads all that came before from the cache."""
+    *earlier, last = messages
+    if last["role"] == "assistant":  # a paused turn has to go back unchanged
+        return messages
+    blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+    return [*earlier, last | {"content": [*blocks[:-1], blocks[-1] | _CACHED]}]
 
 
 def _block(output: ToolOutput) -> Json:

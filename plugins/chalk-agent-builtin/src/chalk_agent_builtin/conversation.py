@@ -4,12 +4,12 @@ import abc
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import httpx2
 
 from chalk.sdk import ToolOutput
-from chalk_gateway import Gateway
+from chalk_gateway import Ending, Gateway, Refusal, read_ending
 
 Json = dict[str, Any]
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -23,7 +23,7 @@ class ToolCall:
     """A dict, unless the model wrote something else."""
 
     @classmethod
-    def parse(cls, id: str, name: str, arguments: str) -> "ToolCall":
+    def parse(cls, id: str, name: str, arguments: str | None) -> "ToolCall":
         try:
             return cls(id, name, json.loads(arguments or "{}", parse_constant=int))  # `int` refuses NaN, as JSON does
         except (ValueError, RecursionError):
@@ -39,7 +39,7 @@ class Message:
     text: str = ""
     reasoning: str = ""
     calls: Sequence[ToolCall] = ()
-    ending: Literal["whole", "cut_short", "malformed", "refused"] = "whole"
+    ending: Ending = "whole"
 
 
 class Conversation(abc.ABC):
@@ -49,6 +49,8 @@ class Conversation(abc.ABC):
         self.model, self.system, self.stream = model, system, stream
         self.messages: list[Json] = []
         self.transport = _ThroughGateway(gateway)
+        self.accepted = 0
+        """How many of the messages the API has taken."""
         self._mended = 0
 
     def client_options(self, base_path: str = "") -> Json:
@@ -66,10 +68,16 @@ class Conversation(abc.ABC):
         self.messages[self._mended :] = json.loads(new.decode("utf-16", "replace"))
         self._mended = len(self.messages)
         try:
-            return await self._ask(tools)
+            message = await self._ask(tools)
         except Exception as error:
             # The clients wrap whatever their transport raises.
             raise self.transport.raised or error from None
+        self.accepted = len(self.messages)
+        return message
+
+    def adapt(self, refusal: Refusal) -> bool:
+        """Put the conversation into the form that the server has asked for, and say whether that changed it."""
+        return False
 
     @abc.abstractmethod
     async def _ask(self, tools: Sequence[Json]) -> Message: ...
@@ -77,6 +85,13 @@ class Conversation(abc.ABC):
     @abc.abstractmethod
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
         """One for each call of the last message."""
+
+
+def ending_of(word: str | None, native_word: str | None = None) -> Ending:
+    """The gateway has asked again for any answer whose ending it does not know."""
+    if not word:
+        return "whole"
+    return read_ending(word, native_word) or "cut_short"
 
 
 def describe(tool: Json, schema_field: str) -> Json:

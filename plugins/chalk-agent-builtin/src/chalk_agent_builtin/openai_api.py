@@ -1,15 +1,14 @@
 """Chat completions, as OpenAI, vLLM, llama.cpp and others serve them."""
 
 import functools
-import json
+import itertools
 import secrets
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from openai import AsyncOpenAI
 
 from chalk.sdk import ToolOutput
+from chalk_agent_builtin.chat_pieces import join_message
 from chalk_agent_builtin.conversation import (
     Conversation,
     Json,
@@ -17,12 +16,16 @@ from chalk_agent_builtin.conversation import (
     ToolCall,
     data_url,
     describe,
+    ending_of,
     image_in,
     text_of,
 )
+from chalk_gateway import Refusal
 
 _REASONING = ("reasoning_content", "reasoning")  # servers differ
-_ENDINGS: dict[str | None, Any] = {"length": "cut_short", "content_filter": "refused"}
+_ONLY_IN_ANSWERS = ("index", "annotations", "refusal", "tool_calls")
+_STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
+_NO_USER_AFTER_TOOL = "role 'user' after role 'tool'"
 
 
 class OpenAIConversation(Conversation):
@@ -33,67 +36,94 @@ class OpenAIConversation(Conversation):
 
 class Chat(OpenAIConversation):
     async def _ask(self, tools: Sequence[Json]) -> Message:
-        body: Json = {"messages": [{"role": "system", "content": self.system}] * bool(self.system) + self.messages}
+        choices = await self._choices(tools)
+        whole = join_message([choice.get("delta") or choice.get("message") or {} for choice in choices])
+        calls = [_call_in(call) for call in whole["tool_calls"]]
+        self.messages.append(_as_sent(whole, calls))
+        last = next((choice for choice in reversed(choices) if choice.get("finish_reason")), {})
+        ending = ending_of(last.get("finish_reason"), last.get("native_finish_reason"))
+        refusal = _text(whole.get("refusal"))
+        text = _text(whole.get("content")) or refusal
+        return Message(text, _reasoning_in(whole), calls, "refused" if refusal else ending)
+
+    async def _choices(self, tools: Sequence[Json]) -> list[Json]:
+        """The pieces of the answer, or the whole of it."""
+        system = [{"role": "system", "content": self.system}] if self.system else []
+        body: Json = {"messages": system + self.messages}
         if tools:
             body["tools"] = [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
         # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
-        create: Any = functools.partial(
-            self._client.chat.completions.create, model=self.model, messages=[], extra_body=body
-        )
-        parts: list[tuple[Any, str | None]]
-        if self.stream:
-            parts = [
-                (each.delta, each.finish_reason)
-                async for chunk in await create(stream=True)
-                for each in chunk.choices or ()
-            ]
-        else:
-            parts = [(each.message, each.finish_reason) for each in (await create()).choices]
-        texts, calls = _join([part for part, _ in parts if part])
-        reasoning = {name: texts[name] for name in _REASONING if texts[name]}
-        message: Json = {"role": "assistant", "content": texts["content"], **reasoning}
-        if calls:
-            message["tool_calls"] = [_as_sent(call) for call in calls]
-        self.messages.append(message)
-        finish = next((reason for _, reason in reversed(parts) if reason), None)
-        ending: Any = "refused" if texts["refusal"] else _ENDINGS.get(finish, "whole")
-        return Message(texts["content"] or texts["refusal"], next(iter(reasoning.values()), ""), calls, ending)
+        create = self._client.chat.completions.create
+        if not self.stream:
+            answer = await create(model=self.model, messages=[], extra_body=body)
+            return [choice.to_dict(warnings=False) for choice in answer.choices]
+        chunks = await create(model=self.model, messages=[], extra_body=body, stream=True)
+        return [choice.to_dict(warnings=False) async for chunk in chunks for choice in chunk.choices or ()]
 
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
         images = []
         for call, output in results:
-            if image := image_in(output):  # a tool's message holds only text
+            image = image_in(output)
+            if image:  # a tool's message holds only text
                 images.append({"type": "image_url", "image_url": {"url": data_url(image)}})
             text = "The image is in the next message." if image else text_of(output)
             self.messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
         if images:
             self.messages.append({"role": "user", "content": images})
 
+    def adapt(self, refusal: Refusal) -> bool:
+        if _NO_USER_AFTER_TOOL in refusal.text:  # Mistral's rule
+            return self._speak_after_results()
+        return self._drop_rejected_fields(refusal)
 
-def _join(parts: list[Any]) -> tuple[dict[str, str], list[ToolCall]]:
-    """A message's texts and calls, from its pieces or from the whole of it."""
-    names = ("content", "refusal", *_REASONING)
-    texts = {name: "".join(_text(getattr(part, name, None)) for part in parts) for name in names}
-    pieces = defaultdict(list)
-    for part in parts:
-        for position, piece in enumerate(part.tool_calls or ()):
-            pieces[position if (index := getattr(piece, "index", None)) is None else index].append(piece)
-    calls = []
-    for group in pieces.values():
-        functions = [piece.function for piece in group if piece.function]
-        id = next((piece.id for piece in group if piece.id), f"call_{secrets.token_hex(8)}")
-        name = next((function.name for function in functions if function.name), "unnamed")
-        arguments = (function.arguments or "" for function in functions)  # some servers send them parsed
-        calls.append(ToolCall.parse(id, name, "".join(a if isinstance(a, str) else json.dumps(a) for a in arguments)))
-    return texts, calls
+    def _speak_after_results(self) -> bool:
+        roles = [message["role"] for message in self.messages]
+        places = [place for place, pair in enumerate(itertools.pairwise(roles), 1) if pair == ("tool", "user")]
+        for place in reversed(places):
+            self.messages.insert(place, {"role": "assistant", "content": "I have the results."})
+        return bool(places)
+
+    def _drop_rejected_fields(self, refusal: Refusal) -> bool:
+        """Some servers do not take back a field that they sent."""
+        said = [message for message in self.messages if message["role"] == "assistant"]
+        holders = said + [call for message in said for call in message.get("tool_calls", ())]
+        unusual = {name for holder in holders for name in holder if name not in _STANDARD_FIELDS}
+        rejected = [name for name in unusual if refusal.rejects_field(name)]
+        for holder, name in itertools.product(holders, rejected):
+            holder.pop(name, None)
+        return bool(rejected)
 
 
-def _text(content: object) -> str:
-    """Some servers give a list of blocks."""
+def _call_in(call: Json) -> ToolCall:
+    function = call["function"]
+    made_up_id = secrets.token_hex(5)[:9]  # Mistral's models take only ids of nine letters and digits
+    return ToolCall.parse(call.get("id") or made_up_id, function.get("name") or "unnamed", function.get("arguments"))
+
+
+def _as_sent(whole: Json, calls: Sequence[ToolCall]) -> Json:
+    message = {name: value for name, value in whole.items() if name not in _ONLY_IN_ANSWERS and value != []}
+    message["role"] = "assistant"
+    # Mistral and Gemini refuse a message that has neither words nor calls.
+    message["content"] = whole.get("content") or ("" if calls else "(empty)")
+    if calls:
+        message["tool_calls"] = [
+            {**came, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.as_json()}}
+            for came, call in zip(whole["tool_calls"], calls, strict=True)
+        ]
+    return message
+
+
+def _reasoning_in(message: Json) -> str:
+    for name in _REASONING:
+        if message.get(name):
+            return _text(message[name])
+    return _text(message.get("content"), "thinking") or _text(message.get("reasoning_details"))
+
+
+def _text(content: object, field: str = "text") -> str:
+    """Some servers give a list of blocks, each with its words in `field`."""
     if isinstance(content, list):
-        return "".join(_text(block.get("text")) for block in content if isinstance(block, dict))
-    return content if isinstance(content, str) else ""
-
-
-def _as_sent(call: ToolCall) -> Json:
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.as_json()}}
+        return "".join(_text(block.get(field)) for block in content if isinstance(block, dict))
+    if isinstance(content, str) and field == "text":
+        return content
+    return ""

@@ -10,12 +10,11 @@ from chalk_agent_builtin.conversation import (
     ToolCall,
     data_url,
     describe,
+    ending_of,
     image_in,
     text_of,
 )
 from chalk_agent_builtin.openai_api import OpenAIConversation
-
-_ENDINGS: dict[str | None, Any] = {None: "whole", "content_filter": "refused"}
 
 
 class Responses(OpenAIConversation):
@@ -44,11 +43,12 @@ class Responses(OpenAIConversation):
         self.messages += items
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         refused = any(part["type"] == "refusal" for part in parts)
+        ending = ending_of(answer.get("incomplete_details", {}).get("reason") or answer.get("status"))
         return Message(
             "\n".join(part.get("text") or part.get("refusal", "") for part in parts),
             "\n".join(part["text"] for item in items for part in item.get("summary", ())),
             calls,
-            "refused" if refused else _ENDINGS.get(answer.get("incomplete_details", {}).get("reason"), "cut_short"),
+            "refused" if refused else ending,
         )
 
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:

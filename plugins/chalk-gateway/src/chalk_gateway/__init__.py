@@ -5,23 +5,42 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from chalk_gateway.judge import model_judge
+    from chalk_gateway.models.apis import needs_responses_api
+    from chalk_gateway.models.endings import Ending, read_ending
     from chalk_gateway.models.failures import Refusal, UsageLimit
     from chalk_gateway.models.prices import require_price
-    from chalk_gateway.models.upstreams import require_credentials, split_model
+    from chalk_gateway.models.providers import split_model
+    from chalk_gateway.models.upstreams import describe_credential, require_credentials
     from chalk_gateway.service import Gateway
 
 # Every command imports this package, and so does a sandbox that has a model judge.
 _HOMES = {
+    "Ending": "models.endings",
     "Gateway": "service",
     "Refusal": "models.failures",
     "UsageLimit": "models.failures",
+    "describe_credential": "models.upstreams",
     "model_judge": "judge",
+    "needs_responses_api": "models.apis",
+    "read_ending": "models.endings",
     "require_credentials": "models.upstreams",
     "require_price": "models.prices",
-    "split_model": "models.upstreams",
+    "split_model": "models.providers",
 }
 
-__all__ = ["Gateway", "Refusal", "UsageLimit", "model_judge", "require_credentials", "require_price", "split_model"]
+__all__ = [
+    "Ending",
+    "Gateway",
+    "Refusal",
+    "UsageLimit",
+    "describe_credential",
+    "model_judge",
+    "needs_responses_api",
+    "read_ending",
+    "require_credentials",
+    "require_price",
+    "split_model",
+]
 
 
 def __getattr__(name: str) -> object:

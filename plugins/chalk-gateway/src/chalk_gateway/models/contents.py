@@ -17,6 +17,11 @@ _ONLY_DATA = ("input_schema", "input_examples", "parameters", "schema", "metadat
 _ENCODED = ("data", "signature", "encrypted_content")
 _OPEN_FIELDS = ("file_id", "file_data", "token")
 _OPEN_TYPES = ("document", "item_reference")
+# These usually hold the thing itself, but some servers also take its address there.
+_MEDIA_FIELDS = re.compile(r"(file_?)?data|(image|video|audio|file)s?|.*(uri|urls)", re.IGNORECASE)
+_ADDRESS = re.compile(r"\s*[a-zA-Z][a-zA-Z0-9+.-]{0,20}://")
+_NEVER_MEDIA = frozenset(("type", "text", "role", "content"))  # most fields are these, so they skip the test
+_CALLERS_TOOL_FIELDS = {"type", "name", "function", "custom"}
 
 
 class Contents:
@@ -53,6 +58,8 @@ class Contents:
     def _read(self, part: dict[str, Any], data: str | None = None) -> None:
         for name, item in part.items():
             self._characters += len(name) + 4
+            if name not in _NEVER_MEDIA and _gives_an_address(name, item):
+                self.outside = "Fetching a URL"
             if type(item) is str:
                 self._read_text(name, item)
             elif name in _ONLY_DATA or name == data:
@@ -71,7 +78,7 @@ class Contents:
             self._further_tokens += max(len(text.encode(errors="replace")), _MOST_IMAGE_TOKENS * is_image)
         else:
             self._count(text)
-            if name.endswith("url"):
+            if name.lower().endswith("url"):
                 self.outside = "Fetching a URL"
         if name in _OPEN_FIELDS or (name == "type" and text in _OPEN_TYPES):
             self.open_ended = True
@@ -84,6 +91,8 @@ class Contents:
         kind = tool.get("type") if isinstance(tool, dict) else None
         if kind and not _CLIENT_TOOLS.fullmatch(str(kind)):
             self.outside = f"The tool {kind}"
+        elif isinstance(tool, dict) and tool and not tool.keys() & _CALLERS_TOOL_FIELDS:
+            self.outside = f"The tool {next(iter(tool))}"  # Gemini's own are written as {"google_search": {}}
         if kind == "image_generation":
             self.extras["tools"] = kind
 
@@ -91,3 +100,10 @@ class Contents:
         self._characters += len(text)
         if not text.isascii():
             self._further_tokens += len(text.encode(errors="replace")) - len(text)
+
+
+def _gives_an_address(name: str, item: object) -> bool:
+    if not _MEDIA_FIELDS.fullmatch(name):
+        return False
+    values = item if isinstance(item, list) else [item]
+    return any(isinstance(value, str) and _ADDRESS.match(value) for value in values)

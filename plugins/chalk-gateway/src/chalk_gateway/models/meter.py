@@ -1,16 +1,19 @@
-"""Reads an answer as it passes, for what it used."""
+"""Reads an answer as it passes, for what it used and how it ended."""
 
 import json
 from dataclasses import replace
 from typing import Any
 
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
-from chalk_gateway.models.failures import OVERLOADED, Refusal
+from chalk_gateway.models.endings import read_ending
+from chalk_gateway.models.failures import Refusal
 from chalk_gateway.models.prices import Used
-from chalk_gateway.models.requests import CHAT, MESSAGES, Request
+from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, Request
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
-_BLAMES_THE_REQUEST = ("invalid_request_error", "context_length_exceeded", "invalid_prompt")
+# vLLM and SGLang abort at a weight update, and DeepSeek when it is busy.
+_SERVERS_DOING = ("abort", "aborted", "cancelled", "insufficient_system_resource", "server_timeout")
+_NOT_OUTPUT = ("role", "index", "type")
 _NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 
@@ -24,6 +27,12 @@ class Meter:
         self._complete = False
         self._lacks_a_choice = request.path == CHAT
         self._error: Refusal | None = None
+        self._native_ending: object = None
+        self._has_output = False
+        self.has_calls = False
+        """Whether a chat completion calls a tool."""
+        self.ending: object = None
+        """The server's own word for why the answer ended, if it gave one."""
         self.model = request.model
         self.facts = request.extras
         """What else sets the price: as asked for, until the server says."""
@@ -44,8 +53,18 @@ class Meter:
             self.feed(b"\n")
         else:
             self._complete = self._read(self._unread)
-        if self._error or self._lacks_a_choice or not self._complete:
-            raise self._error or Refusal(None, "Its answer was cut short, or was not a model's")
+        if self._error:
+            raise self._error
+        if self._lacks_a_choice or not self._complete:
+            raise Refusal(None, "Its answer was cut short, or was not a model's")
+        ending = read_ending(self.ending, self._native_ending) if self.ending else "whole"
+        if ending is None:
+            problem = f"It ended its answer with {str(self.ending)[:100]!r}"
+            raise Refusal(None, problem, outside=self.ending in _SERVERS_DOING)
+        # A model that chooses to say nothing still writes the token that ends its turn.
+        is_empty = not self._has_output and not self._used(self._usage).output_tokens
+        if ending == "whole" and is_empty and self.request.path != COMPACT:
+            raise Refusal(None, "Its answer was empty")
 
     @property
     def exact(self) -> bool:
@@ -77,8 +96,9 @@ class Meter:
             long = _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
             given += read + written
         else:
+            output = _with_reasoning(usage, given, output)
             details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
-            read = min(_count(details, "cached_tokens"), given)
+            read = min(_count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens"), given)
             written = min(_count(details, "cache_write_tokens"), given - read)
             long = written and _count(details and details.get("cache_write_tokens_details"), "ttl_12h_tokens")
         return Used(given, output, read, written, min(long, written))
@@ -98,27 +118,55 @@ class Meter:
             if items := whole.get("output"):
                 self._searches = sum(item.get("type") == "web_search_call" for item in items)
             if error := whole.get("error") or (event.get("type") == "error" and event):
-                self._error = _refusal(error)
+                self._error = self._error or Refusal.within_answer(error)
             self._complete |= event.get("type") in _LAST_EVENTS
             self._count_written(event.get("delta"))
+            self._read_ending(event, whole)
             self._read_choices(event)
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
             return False
         return True
 
+    def _read_ending(self, event: dict[str, Any], whole: dict[str, Any]) -> None:
+        """Of the Messages API and the Responses API."""
+        self._has_output |= bool(whole.get("content") or whole.get("output") or event.get("item"))
+        self._has_output |= event.get("type") == "content_block_start"
+        if event.get("type") == "message_delta":
+            whole = event["delta"]
+        self.ending = whole.get("stop_reason") or self.ending
+        if whole.get("status") == "incomplete":
+            self.ending = (whole.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+        elif whole.get("status"):
+            self.ending = whole["status"]
+
     def _read_choices(self, event: dict[str, Any]) -> None:
-        if ids := event.get("prompt_token_ids"):
-            self.training["prompt_token_ids"] = ids
+        if event.get("prompt_token_ids"):
+            self.training["prompt_token_ids"] = event["prompt_token_ids"]
         for choice in event.get("choices") or ():
             self._lacks_a_choice = False
-            self._complete |= bool(choice.get("finish_reason"))
+            if choice.get("finish_reason"):
+                self._complete = True
+                self.ending = choice["finish_reason"]
+                self._native_ending = choice.get("native_finish_reason")
+            if choice.get("error"):  # OpenRouter
+                self._error = Refusal.within_answer(choice["error"])
+            message = choice.get("delta") or choice.get("message") or {}
+            self._has_output |= any(value for name, value in message.items() if name not in _NOT_OUTPUT)
+            self.has_calls |= bool(message.get("tool_calls"))
             self._count_written(choice.get("delta"))
-            tokens = (choice.get("logprobs") or {}).get("content") or []
-            # vLLM lists the ids by themselves, and llama.cpp beside each logprob.
-            if ids := choice.get("token_ids") or [token["id"] for token in tokens if "id" in token]:
-                self.training.setdefault("completion_token_ids", []).extend(ids)
-            if tokens:
-                self.training.setdefault("logprobs", []).extend(token["logprob"] for token in tokens)
+            self._read_tokens(choice)
+
+    def _read_tokens(self, choice: dict[str, Any]) -> None:
+        tokens = (choice.get("logprobs") or {}).get("content") or []
+        if choice.get("prompt_token_ids"):  # SGLang
+            self.training["prompt_token_ids"] = choice["prompt_token_ids"]
+        # vLLM and SGLang list the ids by themselves, and llama.cpp gives each beside its logprob.
+        ids = choice.get("token_ids") or choice.get("response_token_ids")
+        ids = ids or [token["id"] for token in tokens if "id" in token]
+        if ids:
+            self.training.setdefault("completion_token_ids", []).extend(ids)
+        if tokens:
+            self.training.setdefault("logprobs", []).extend(token["logprob"] for token in tokens)
 
     def _count_written(self, delta: object) -> None:
         if delta:
@@ -131,8 +179,12 @@ def _count(usage: object, name: str) -> int:
     return count if type(count) is int and count > 0 else 0
 
 
-def _refusal(error: object) -> Refusal:
-    """An error in the middle of a stream, with the status that it would have had at the start."""
-    kinds = (error.get("type"), error.get("code")) if isinstance(error, dict) else ()
-    status = OVERLOADED if "overloaded_error" in kinds else 400 if any(k in _BLAMES_THE_REQUEST for k in kinds) else 500
-    return Refusal(status, json.dumps({"error": error}))
+def _with_reasoning(usage: dict[str, Any], given: int, output: int) -> int:
+    """xAI and Gemini leave reasoning out of the output's count, though they charge for it as output."""
+    details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
+    reasoning = _count(details, "reasoning_tokens")
+    if reasoning > output:
+        output += reasoning
+    if given:
+        return max(output, _count(usage, "total_tokens") - given)
+    return output

@@ -43,10 +43,13 @@ def find_price(settings: Settings, upstream: Upstream, model: str, answered_by: 
     for pattern in sorted(settings.prices, key=lambda pattern: (pattern != model, -len(pattern))):
         if pattern == model or fnmatch.fnmatchcase(model, pattern):
             return _from_settings(settings.prices[pattern])
-    if not upstream.key:
+    if not upstream.charges:
         return free
-    listed = functools.partial(_from_catalogue, upstream.dialect, upstream.url)
-    return listed(answered_by or model) or listed(model)
+    listed = functools.partial(_from_catalogue, upstream.catalogue, upstream.url)
+    # Bedrock answers with a shorter name, which leaves out the region that sets the price.
+    if answered_by and answered_by not in model:
+        return listed(answered_by) or listed(model)
+    return listed(model) or listed(model.removeprefix("google/"))  # Vertex has Gemini's names start so
 
 
 def require_price(settings: Settings, upstream: Upstream, model: str, budget: float) -> Price | None:
@@ -92,14 +95,14 @@ def _from_settings(given: Mapping[str, float]) -> Price:
 
 
 @functools.lru_cache(256)
-def _from_catalogue(dialect: str, url: str, model: str) -> Price | None:
+def _from_catalogue(provider: str, url: str, model: str) -> Price | None:
     from genai_prices import Usage, calc_price
 
     try:
         found = calc_price(Usage(), model, provider_api_url=url)
     except LookupError:
         try:  # a company's proxy passes on the provider's models at the provider's prices
-            found = calc_price(Usage(), model, provider_id=dialect)
+            found = calc_price(Usage(), model, provider_id=provider)
         except LookupError:
             return None
 

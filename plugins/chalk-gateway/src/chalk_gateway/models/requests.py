@@ -10,33 +10,34 @@ from chalk.sdk import Settings
 from chalk_gateway.models.contents import Contents
 from chalk_gateway.models.failures import Refusal
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
+from chalk_gateway.models.web import web_feature
 
 MESSAGES, CHAT, RESPONSES = "/v1/messages", "/v1/chat/completions", "/v1/responses"
 COUNT_TOKENS, COMPACT = f"{MESSAGES}/count_tokens", f"{RESPONSES}/compact"
 PATHS = (MESSAGES, COUNT_TOKENS, CHAT, RESPONSES, COMPACT)
 PROBE_HEADER = "x-chalk-probe"
 
-# The first name is the one to add: OpenAI's reasoning models refuse `max_tokens`.
+# The first name is the one to add. `quirks` picks the one that a chat completion is sent with.
 _OUTPUT_LIMITS = {
     MESSAGES: ["max_tokens"],
     CHAT: ["max_completion_tokens", "max_tokens"],
     RESPONSES: ["max_output_tokens"],
 }
 _LEAST_THINKING = 1024
+# Bedrock and Vertex take the name as a part of the path, where dots alone would lead elsewhere.
+_MODEL_NAME = re.compile(r"(?!\.+$)[^\x00-\x1f\ud800-\udfff]{1,256}")
 # Nothing else passes, so that a client cannot choose another account, workspace or route.
 _HEADERS = re.compile(
     r"accept|user-agent|anthropic-(version|beta)|openai-beta|originator|session[-_]id|x-app|x-(stainless|claude-code|codex)-.*"
     r"|x-openai-internal-codex-responses-lite"  # names the form of the request
 )
-_HIDDEN_COSTS = ("previous_response_id", "conversation", "thread", "fallbacks", "compaction")
+_HIDDEN_COSTS = ("previous_response_id", "conversation", "thread", "fallbacks", "models", "compaction")
 _NO_DEARER = {
     "speed": (None, "standard"),
     "service_tier": (None, "auto", "default", "flex", "standard_only"),
     "inference_geo": (None, "global"),
     "modalities": (None, ["text"]),
 }
-_WEB_FIELDS = ("mcp_servers", "container", "web_search_options", "plugins")
-_WEB_MODELS = re.compile(r"-search-|deep-research|:online$|(^|/)sonar")
 
 
 @dataclass
@@ -57,7 +58,11 @@ class Request:
     purse: Purse | None = None
 
     def __post_init__(self) -> None:
-        self.headers = {name.lower(): value for name, value in self.headers.items() if _HEADERS.fullmatch(name.lower())}
+        self.headers = {
+            name.lower(): value
+            for name, value in self.headers.items()
+            if _HEADERS.fullmatch(name.lower()) and value.isascii() and value.isprintable()
+        }
         if self.dialect == "anthropic":
             self.headers.setdefault("anthropic-version", "2023-06-01")
         if self.route == "probe":
@@ -105,7 +110,7 @@ class Request:
     def check(self, *, provider_tools: bool) -> None:
         """Refuse what could not be metered, or would reach the web through the provider."""
         body = self.body
-        if not isinstance(body.get("model"), str) or not 0 < len(body["model"]) <= 256:
+        if not isinstance(body.get("model"), str) or not _MODEL_NAME.fullmatch(body["model"]):
             raise Refusal.saying(400, "The request needs a model's name.")
         least = 0 if self.path == MESSAGES else 1  # there, 0 only fills the cache
         if any(type(body[name]) is not int or not least <= body[name] < 1 << 31 for name in self._output_limits()):
@@ -150,7 +155,4 @@ class Request:
         return [name for name in _OUTPUT_LIMITS.get(self.path, []) if self.body.get(name) is not None]
 
     def _web_feature(self) -> str | None:
-        if _WEB_MODELS.search(self.model.lower()):
-            return f"The model {self.model}"
-        fields = (f"`{name}`" for name in _WEB_FIELDS if self.body.get(name) not in (None, []))
-        return next(fields, self.contents.outside)
+        return web_feature(self.body) or self.contents.outside

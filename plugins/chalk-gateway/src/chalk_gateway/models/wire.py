@@ -1,32 +1,36 @@
 """One HTTP exchange with an upstream. This is the only place where a real key is used."""
 
 import contextlib
-import json
+import errno
 import re
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterable, Iterator
 from urllib.parse import urlsplit
 
 import aiohttp
+from yarl import URL
 
 from chalk_gateway import outbound
 from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.quirks import Quirks
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
 
 _CONNECT_S = 30
 _MAX_ERROR = 64 << 10
-_HEADERS = re.compile(r"content-type|retry-after|(x-)?request-id|(anthropic|x)-ratelimit-.*|x-codex-.*")
+_HEADERS = re.compile(r"content-type|retry-after(-ms)?|(x-)?request-id|(anthropic|x)-ratelimit-.*|x-codex-.*")
+_SECRET_HEADERS = re.compile(r"authorization|.*(key|token)", re.IGNORECASE)
+_HOST_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.ENOSPC, errno.EADDRNOTAVAIL)
 
 
 class Wire:
     def __init__(self, upstream: Upstream) -> None:
         self.upstream = upstream
         url = urlsplit(upstream.url)
-        self._how: dict[str, Any] = {"proxy": outbound.proxy_for(url.scheme, url.hostname or "")}
-        if url.scheme == "https":
-            self._how["ssl"] = outbound.tls_context(outbound.ca_files())
+        self._proxy = outbound.proxy_for(url.scheme, url.hostname or "")
+        self._tls = outbound.tls_context(outbound.ca_files()) if url.scheme == "https" else None
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        self._quirks = Quirks()
+        self._secrets: set[str] = set()
 
     async def close(self) -> None:
         await self._session.close()
@@ -36,31 +40,81 @@ class Wire:
         self, request: Request, silence_s: float
     ) -> AsyncIterator[tuple[dict[str, str], AsyncIterator[bytes]]]:
         """The headers and chunks of a good answer. Anything else, at any point, raises `Refusal`."""
+        with self._as_refusals(silence_s):
+            response = await self._open(request, silence_s)
+        # An error in the caller's own block, such as a full disk, is not the API's, and is left as it is.
+        async with response:
+            headers = _headers_of(response)
+            kind, chunks = self.upstream.decode(headers.get("content-type", ""), self._read(response, silence_s))
+            yield headers | {"content-type": kind}, chunks
+
+    async def _open(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
+        has_learned = False
+        while True:
+            response = await self._post(request, silence_s)
+            if response.status == 200:
+                return response
+            refusal = await self._refusal_in(response)
+            if not self._quirks.learn(request, refusal):
+                break
+            has_learned = True
+        if has_learned and refusal.about_the_request:
+            self._quirks.forget()
+        raise refusal
+
+    async def _post(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
+        post = self.upstream.post(request.path, request.query, request.headers, self._quirks.body_for(request))
+        credentials = await self.upstream.authorize(post)
+        self._secrets.update(_secrets_in(credentials.items()))
+        return await self._session.post(
+            URL(post.url, encoded=True),  # a signature covers the path exactly as it is written
+            data=aiohttp.BytesPayload(post.data),
+            headers={**post.headers, **credentials},
+            timeout=aiohttp.ClientTimeout(sock_connect=min(silence_s, _CONNECT_S), sock_read=silence_s),
+            allow_redirects=False,  # the key would follow
+            proxy=self._proxy,
+            ssl=self._tls or True,
+        )
+
+    async def _refusal_in(self, response: aiohttp.ClientResponse) -> Refusal:
+        text = b""
+        async with response:
+            async for chunk in response.content.iter_any():
+                text += chunk
+                if len(text) >= _MAX_ERROR:
+                    break
+        return Refusal(response.status, self._without_secrets(text.decode(errors="replace")), _headers_of(response))
+
+    async def _read(self, response: aiohttp.ClientResponse, silence_s: float) -> AsyncIterator[bytes]:
+        with self._as_refusals(silence_s):
+            async for chunk in response.content.iter_any():
+                yield chunk
+
+    @contextlib.contextmanager
+    def _as_refusals(self, silence_s: float) -> Iterator[None]:
         try:
-            async with self._session.post(
-                self.upstream.url_for(request.path) + request.query,
-                # Written afresh, so that the upstream reads exactly what was checked.
-                data=aiohttp.BytesPayload(
-                    json.dumps(request.body, separators=(",", ":")).encode(), content_type="application/json"
-                ),
-                headers={**request.headers, **self.upstream.headers()},
-                timeout=aiohttp.ClientTimeout(sock_connect=min(silence_s, _CONNECT_S), sock_read=silence_s),
-                allow_redirects=False,  # the key would follow
-                **self._how,
-            ) as response:
-                headers = {k.lower(): v for k, v in response.headers.items() if _HEADERS.fullmatch(k.lower())}
-                if response.status != 200:
-                    text = b""
-                    while len(text) < _MAX_ERROR and (chunk := await response.content.readany()):
-                        text += chunk
-                    raise Refusal(response.status, self._without_key(text.decode(errors="replace")), headers)
-                yield headers, response.content.iter_any()
+            yield
+        except aiohttp.ConnectionTimeoutError:
+            raise Refusal(None, "It stalled before taking the connection") from None
         except TimeoutError:
             raise Refusal(None, f"It stalled, sending nothing for {silence_s:g} s", stalled=True) from None
         except aiohttp.ClientResponseError as error:  # its text has the URL, which can hold a password
-            raise Refusal(None, self._without_key(f"{error.status} {error.message}")) from None
+            raise Refusal(None, self._without_secrets(f"{error.status} {error.message}")) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Refusal(None, self._without_key(str(error) or type(error).__name__)) from None
+            host_is_short = isinstance(error, OSError) and error.errno in _HOST_IS_SHORT
+            text = self._without_secrets(str(error) or type(error).__name__)
+            raise Refusal(None, text, outside=host_is_short) from None
 
-    def _without_key(self, text: str) -> str:
-        return text.replace(self.upstream.key, "[the key]") if self.upstream.key else text
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[the key]")
+        return text
+
+
+def _headers_of(response: aiohttp.ClientResponse) -> dict[str, str]:
+    return {name.lower(): value for name, value in response.headers.items() if _HEADERS.fullmatch(name.lower())}
+
+
+def _secrets_in(headers: Iterable[tuple[str, str]]) -> list[str]:
+    """AWS quotes the session's token when it refuses a signature."""
+    return [value.removeprefix("Bearer ") for name, value in headers if _SECRET_HEADERS.fullmatch(name)]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from chalk_gateway.models.providers import DIALECTS
 from chalk_gateway.models.requests import CHAT, COUNT_TOKENS, MESSAGES, PROBE_HEADER, RESPONSES
-from chalk_gateway.models.upstreams import DIALECTS
 from chalk_gateway.testing import replies
-from chalk_gateway.testing.replies import Call, Error, Reply, Say, Stall
+from chalk_gateway.testing.replies import Call, Error, Raw, Reply, Say, Stall
 
 _FORMS = {MESSAGES: replies.messages, CHAT: replies.chat, RESPONSES: replies.responses}
 _ERROR_TYPES = {
@@ -43,6 +43,8 @@ class ScriptedModel:
         self.requests: list[Seen] = []
         self.probes: list[Seen] = []
         """The gateway's own requests. They use up no reply, and fail as the last one did unless it was provoked."""
+        self.script_answers_probes = False
+        """Set this for a model that, like a real one, cannot tell the gateway's own requests from the others."""
         self._numbers = itertools.count()
         self._last: Reply = ""
         self._closing = threading.Event()
@@ -61,20 +63,27 @@ class ScriptedModel:
     def env(self, dialect: str = "anthropic", credential: str | None = None) -> dict[str, str]:
         """The variables that send Chalk here, with a made-up key in `credential` or the dialect's usual one."""
         known = DIALECTS[dialect]
-        return {credential or known.usual: self.key, f"{dialect.upper()}_BASE_URL": self.url + known.version}
+        return {credential or known.key_variable: self.key, f"{dialect.upper()}_BASE_URL": self.url + known.version}
 
     def _reply_to(self, seen: Seen) -> Reply:
         if PROBE_HEADER in seen.headers:
             self.probes.append(seen)
+            if self.script_answers_probes:
+                return self._next_reply(seen)
             last = self._last
             usual = isinstance(last, Error) and last.status in (400, 413, 422)
             if isinstance(last, Error | Stall) and not (usual if last.provoked is None else last.provoked):
                 return last
             return Say("Yes.", input_tokens=1, output_tokens=1)
         self.requests.append(seen)
-        script = self.script
-        self._last = reply = script(seen) if callable(script) else script[min(next(self._numbers), len(script) - 1)]
+        reply = self._next_reply(seen)
+        self._last = reply
         return reply
+
+    def _next_reply(self, seen: Seen) -> Reply:
+        if callable(self.script):
+            return self.script(seen)
+        return self.script[min(next(self._numbers), len(self.script) - 1)]
 
 
 class _Server(ThreadingHTTPServer):
@@ -112,12 +121,20 @@ class _Handler(BaseHTTPRequestHandler):
                 self._stream(list(_FORMS[path](Say("Let me think about it."), body))[:3])
             self.close_connection = self.server.model._closing.wait()
             return None
-        say = Say(reply) if isinstance(reply, str) else Say(calls=[reply]) if isinstance(reply, Call) else reply
-        events = list(_FORMS[path](say, body))
-        if not body.get("stream"):
-            return self._send(200, events[0])
-        self._stream(events)
-        self.wfile.write(_chunk("data: [DONE]\n\n") * (path == CHAT) + _chunk(""))
+        if isinstance(reply, str):
+            reply = Say(reply)
+        if isinstance(reply, Call):
+            reply = Say(calls=[reply])
+        if isinstance(reply, Say):
+            events = list(_FORMS[path](reply, body))
+            reply = Raw(events=events) if body.get("stream") else Raw(events[0])
+        if not reply.events:
+            return self._send(reply.status, reply.body, reply.headers)
+        self._stream(reply.events)
+        if reply.cut:
+            self.close_connection = True
+        else:
+            self.wfile.write(_chunk("data: [DONE]\n\n") * (path == CHAT) + _chunk(""))
         return None
 
     def _send(self, status: int, body: object, headers: Mapping[str, str] = {}) -> None:
@@ -125,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._start(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
         self.wfile.write(data)
 
-    def _stream(self, events: list[dict[str, Any]]) -> None:
+    def _stream(self, events: Sequence[dict[str, Any]]) -> None:
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         for event in events:
             name = f"event: {event['type']}\n" if "type" in event else ""

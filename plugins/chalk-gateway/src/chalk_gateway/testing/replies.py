@@ -54,7 +54,20 @@ class Stall:
     provoked: bool = False
 
 
-Reply = str | Call | Say | Error | Stall
+@dataclass(frozen=True)
+class Raw:
+    """An answer exactly as some server words it."""
+
+    body: object = None
+    events: Sequence[Json] = ()
+    """A stream, in place of `body`."""
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    cut: bool = False
+    """Whether the connection breaks after the events."""
+
+
+Reply = str | Call | Say | Error | Stall | Raw
 
 
 def _id(prefix: str) -> str:

@@ -1,0 +1,45 @@
+"""Takes images out of a conversation that the API refuses because of them, so that it can go on."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from chalk_agent_builtin.conversation import Json
+from chalk_gateway import Refusal
+
+# The type of an image's block in each API, and that of the text which replaces it.
+_TEXT_TYPES = {"image": "text", "image_url": "text", "input_image": "input_text"}
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
+# With more than 20 images, Anthropic refuses any that is over 2,000 pixels long.
+_TOO_MANY = re.compile(r"many.images?|too much media|(at most|maximum of|more than|up to) \d+ image", re.IGNORECASE)
+
+
+def remove_refused(messages: Sequence[Json], accepted: int, refusal: Refusal) -> int:
+    """Say how many were removed. The API has already taken the first `accepted` messages."""
+    if refusal.policy_block or refusal.context_full:
+        return 0
+    if refusal.status == 413 or _TOO_MANY.search(str(refusal)):
+        images = list(_images_in(messages))
+        # Removing half leaves room for more, so that the prompt's cache is not lost at every call.
+        refused = images[: (len(images) + 1) // 2]
+        note = "This image was removed, as the conversation had too many. View it again if you need it."
+    elif _ABOUT_IMAGES.search(str(refusal)):
+        refused = list(_images_in(messages[accepted:]))
+        note = f"This image was removed, as the model's API refused it or one beside it: {refusal}"
+    else:
+        return 0
+    for block in refused:
+        text_type = _TEXT_TYPES[block["type"]]
+        block.clear()
+        block.update(type=text_type, text=note)
+    return len(refused)
+
+
+def _images_in(blocks: Sequence[Json]) -> Iterator[Json]:
+    for block in blocks:
+        if block.get("role") == "assistant":
+            continue
+        if block.get("type") in _TEXT_TYPES:
+            yield block
+        inner = block.get("content") or block.get("output")
+        if isinstance(inner, list):
+            yield from _images_in(inner)

@@ -1,0 +1,55 @@
+"""Fields of a chat completion on which servers disagree. What a server refuses is learned from its refusal."""
+
+import re
+from collections.abc import Mapping
+
+from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.requests import CHAT, Request
+
+_OLD, _NEW = "max_tokens", "max_completion_tokens"
+_OPENAIS_MODELS = re.compile(r"gpt-\d|o\d")
+
+
+class Quirks:
+    """Of one server, for one run, so that no student can teach it anything that holds for a neighbour."""
+
+    def __init__(self) -> None:
+        self._limit_names: dict[str, str] = {}
+        self._takes_stream_options = True
+
+    def body_for(self, request: Request) -> Mapping[str, object]:
+        if request.path != CHAT:
+            return request.body
+        body = {name: value for name, value in request.body.items() if name not in (_OLD, _NEW)}
+        if request.max_output is not None:
+            body[self._limit_name(request)] = request.max_output
+        if not self._takes_stream_options:
+            body.pop("stream_options", None)
+        return body
+
+    def learn(self, request: Request, refusal: Refusal) -> bool:
+        """Whether the refusal showed another way to put the same request."""
+        if request.path != CHAT:
+            return False
+        sent = self.body_for(request)
+        name = self._limit_name(request)
+        if name in sent and request.model not in self._limit_names and refusal.rejects_field(name):
+            self._limit_names[request.model] = _OLD if name == _NEW else _NEW
+            return True
+        if "stream_options" in sent and refusal.rejects_field("stream_options"):
+            self._takes_stream_options = False
+            return True
+        return False
+
+    def forget(self) -> None:
+        """For when the other way failed too. The refusal may only have quoted what the student wrote."""
+        self._limit_names.clear()
+        self._takes_stream_options = True
+
+    def _limit_name(self, request: Request) -> str:
+        if request.model in self._limit_names:
+            return self._limit_names[request.model]
+        # OpenAI's reasoning models refuse the old name. Mistral refuses the new one, and Ollama ignores it.
+        if _NEW in request.body and _OPENAIS_MODELS.match(request.model):
+            return _NEW
+        return _OLD
