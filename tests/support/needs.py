@@ -28,7 +28,11 @@ _NEEDS = [
     ("tests/git/test_bundles.py::test_the_lint", "shellcheck and bash 5.2", shutil.which("shellcheck") and _BASH_5_2),
     ("tests/install/test_indexes.py::test_a_private_authority", "openssl", shutil.which("openssl")),
     ("tests/install/test_indexes.py::test_an_authority", "openssl, and Debian's store of authorities", _DEBIANS_STORE),
-    ("tests/gateway/test_clouds", "root, iproute2 and openssl", _ROOT and shutil.which("ip") and shutil.which("openssl")),
+    (
+        "tests/gateway/test_clouds",
+        "root, iproute2 and openssl",
+        _ROOT and shutil.which("ip") and shutil.which("openssl"),
+    ),
     ("tests/view/", "chromium", shutil.which("chromium")),
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),
