@@ -12,6 +12,9 @@ RUN apt-get update \
 # Only RAM disks have a hard limit, so the student must own nothing here. Node's image gives its uid a home.
 RUN find / -xdev \( -uid 1000 -o -gid 1000 \) -exec chown --no-dereference 0:0 {} +
 
+# Without a name and an address, git refuses to commit.
+RUN git config --system user.name student && git config --system user.email student@chalk.invalid
+
 # Node, pip, requests and uv would each use a list of authorities of their own.
 ENV NODE_EXTRA_CA_CERTS=/etc/ssl/certs/ca-certificates.crt \
     REQUESTS_CA_BUNDLE=/etc/ssl/certs/ca-certificates.crt \
