@@ -10,15 +10,21 @@ import time
 
 from chalk.sdk import Unavailable
 
-# The service lasts until the last holder of the pipe is gone, however that one ends.
+# The service lasts until the last holder of the pipe is gone, however that one ends. It is killed and not asked, as
+# Podman keeps no state in memory. Rootless Podman serves from a child process, and a build's command has a session of
+# its own, so the whole tree is killed. The pause process, which the user's other containers share, is not in that tree.
 _SERVE = """
 exec 3<&0
+tree() {
+    for child in $(cat /proc/$1/task/*/children); do tree $child; done
+    echo $1
+}
 podman system service --time 0 "unix://$0/socket" </dev/null &
 service=$!
-(read -r _ <&3; kill $service) &
+(read -r _ <&3; kill -KILL $(tree $service)) &
 wait $service
-kill $!
 rm -rf "$0"
+kill -KILL 0
 """
 _START_S = 60
 
