@@ -162,7 +162,10 @@ class Isolation(_Fixtures):
         assert "PYTEST_CURRENT_TEST" not in seen
 
     def test_the_runtime_cannot_be_changed(self, room: Classroom, spec: SandboxSpec) -> None:
-        shell(room, spec, "echo broken > /.chalk/base/chalk/proctor/__init__.py", root=True)
+        # Each file is opened for writing and nothing is written, so a backend that fails spoils no cache.
+        files = ["/.chalk/base/chalk/__init__.py", "/.chalk/python/bin/python"]
+        attempt = f"for f in {' '.join(files)}; do [ -f $f ] && ! (: >> $f) 2>/dev/null && echo $f; done"
+        assert shell(room, spec, attempt, root=True).split() == files
         assert shell(room, spec, "/.chalk/python/bin/python -c 'import ssl, sqlite3; print(1)'") == "1\n"
 
     def test_root_cannot_change_the_kernels_settings(self, room: Classroom, spec: SandboxSpec) -> None:
