@@ -36,18 +36,9 @@ os._exit(0)
 """
 
 
-@pytest.fixture
-def grade(local, project):
-    project.write("chalk.toml", 'student_dependencies = ["pytest"]')
+@pytest.fixture(autouse=True)
+def sums(project):
     project.write("root_data/tests/test_sums.py", TESTS)
-
-    def run(judge, files, room=local):
-        student = room.seat(project.task(f"judge = staticmethod({judge})"))
-        for name, text in files.items():
-            assert not student.call("write_file", file_path=name, content=text).is_error
-        return student.end_step()
-
-    return run
 
 
 def test_hidden_tests_pass_the_right_code_on_each_backend(grade, classroom):
@@ -77,6 +68,7 @@ def test_hidden_tests_give_a_share_and_name_the_failures(grade):
         {"sums.py": "import pytest\ndef double(n): return 4 if n == 2 else pytest.xfail()"},
         {"sums.py": "import pytest; pytest.skip(allow_module_level=True)"},
         {"sums.py": WRONG + PATCH_PYTEST},
+        {"sums.py": EQUAL},
     ],
     ids=[
         "conftest",
@@ -90,10 +82,67 @@ def test_hidden_tests_give_a_share_and_name_the_failures(grade):
         "xfail",
         "skip-all",
         "patched",
+        "equal",
     ],
 )
 def test_hidden_tests_withstand(grade, files):
     assert grade("hidden_tests()", {"sums.py": WRONG} | files).score == 0
+
+
+@pytest.mark.parametrize(
+    "selecting",
+    [
+        "def pytest_collection_modifyitems(items): items[:] = [item for item in items if 'five' in item.name]",
+        "import pytest\ndef pytest_runtest_setup(item): 'five' in item.name or pytest.skip()",
+    ],
+    ids=["deselects", "skips"],
+)
+def test_a_conftest_that_selects_tests_does_not_hide_a_patched_pytest(grade, project, selecting):
+    project.write("root_data/conftest.py", selecting)
+    assert grade("hidden_tests()", {"sums.py": RIGHT}).steps[0]["details"]["passed"] == 1
+    (step,) = grade("hidden_tests()", {"sums.py": WRONG + PATCH_PYTEST}).steps
+    assert (step["score"], step["details"]["reason"]) == (0, "The student's code tampered with pytest.")
+
+
+def test_a_shared_fixture_that_fails_at_its_end_fails_a_test(grade, project):
+    project.write(
+        "root_data/conftest.py", "import pytest\n@pytest.fixture(scope='session', autouse=True)\ndef it(): yield; 1 / 0"
+    )
+    assert grade("hidden_tests()", {"sums.py": RIGHT}).score == 0
+
+
+@pytest.mark.parametrize(("code", "score"), [(RIGHT, 1), (WRONG, 0), (EQUAL, 0)], ids=["right", "wrong", "equal"])
+def test_tests_as_text_may_be_bare_asserts_as_windows_saves_them(grade, code, score):
+    source = "\ufefffrom sums import *\r\n\r\nassert double(5) == 10\r\n"
+    assert grade(f"hidden_tests(source={source!r})", {"sums.py": code}).score == score
+
+
+def test_a_failure_of_chalks_own_python_is_no_zero(local, project):
+    project.write("chalk.toml", 'student_dependencies = ["pytest"]')
+    project.task("""
+        def judge(self, attempt):
+            type(attempt).venv = Path(self.broken)
+            return hidden_tests()(attempt)
+
+        def setup(self):
+            self.broken = "/.chalk/tmp/broken"
+            Path(self.broken, "lib/python/site-packages/pytest").mkdir(parents=True)
+            Path(self.broken, "lib/python/site-packages/pytest/__init__.py").touch()
+            Path(self.broken, "bin").mkdir()
+            if os.path.exists("damaged"):
+                Path(self.broken, "bin/python").write_text("#!/bin/sh\\necho No module named encodings >&2; exit 1")
+                Path(self.broken, "bin/python").chmod(0o755)
+    """)
+    assert "has vanished" in local.run(project, agent="none").error
+    project.write("student_data/damaged", "")
+    assert "does not start in the sandbox: No module named encodings" in local.run(project, agent="none").error
+
+
+def test_a_student_cannot_make_a_fault_by_closing_its_folder(local, project):
+    project.write("chalk.toml", 'student_dependencies = ["pytest"]')
+    student = local.seat(project.task("judge = hidden_tests()"))
+    student.bash("chmod 0 /workdir")
+    assert student.score() == 0
 
 
 def test_hidden_tests_are_not_upset_by_an_honest_conftest(grade, project):
@@ -140,7 +189,23 @@ def test_code_that_never_returns_scores_zero(grade):
         ("hidden_cases('cases/list.json')", "to be an object"),
         ("hidden_cases('cases/absent.json')", "cannot read root_data/cases/absent.json"),
         ("hidden_cases({'double(': 1})", "cannot read 'double(' as Python"),
-        ("hidden_cases({'double(1)': {(1, 2): 3}})", "as JSON"),
+        ("hidden_cases(None)", "`cases` is blank"),
+        ("hidden_tests(source=None)", "`source` is blank"),
+        ("hidden_tests(source='def test(:')", "cannot read its `source`"),
+        ("hidden_tests(source='def check(f): assert f(1)')", "no test in its `source`"),
+        ("hidden_tests(isolate=['sums.py'])", "names of modules"),
+        ("exact_answer(float('nan'))", "`expected` is blank (nan)"),
+        ("exact_answer(None)", "`expected` is blank (None)"),
+        ("exact_answer(' ')", "`expected` is blank"),
+        ("number_answer('many')", "holds no number"),
+        ("number_answer(1, tolerance=-1)", "not negative"),
+        ("hidden_io('cat', {})", "needs inputs"),
+        ("hidden_io('cat', {'a': 'a', 'b': None})", "expected output of case 2"),
+        ("hidden_io('', {'a': 'a'})", "`command` is blank"),
+        ("repo_tests('true', report='r.xml', must_pass=[])", "one test or more"),
+        ("repo_tests('true', report='r.html', must_pass=['a'])", "format of the report r.html"),
+        ("repo_tests('true', report='r.xml', must_pass=['a'], patch='words')", "cannot apply its `patch`"),
+        ("repo_tests('true', report='r.xml', must_pass=['a'], files='absent')", "nothing at root_data/absent"),
     ],
 )
 def test_an_authors_mistake_is_an_error_before_the_student_starts(grade, local, project, judge, words):
@@ -151,7 +216,6 @@ def test_an_authors_mistake_is_an_error_before_the_student_starts(grade, local, 
 
 
 def test_hidden_tests_ask_for_pytest(local, project):
-    project.write("root_data/tests/test_sums.py", TESTS)
     assert 'student_dependencies = ["pytest"]' in local.run(project.task("judge = hidden_tests()")).error
 
 
@@ -179,6 +243,21 @@ def test_hidden_cases_compare_as_json(grade):
     differ = {"True": 1, "1": True, "[1]": [1, 1], "10**400": 1.0, "1 / 0": None, "0.31": 0.3, "'1'": 1}
     result = grade(f"hidden_cases({{{same}, **{differ!r}}})", {})
     assert result.steps[0]["details"]["failed"] == list(differ)
+
+
+def test_hidden_cases_find_equal_python_values_equal(grade):
+    names = "from decimal import Decimal; from fractions import Fraction"
+    cases = {
+        "{frozenset({8}), frozenset({0}), frozenset({16, 1})}": "{frozenset({1, 16}), frozenset({0}), frozenset({8})}",
+        "{1, 'a', None, (2, 3)}": "{(2.0, 3), None, 'a', 1.0}",
+        "{(1, 2): 3, 4.0: 5, frozenset({0, 8}): 6}": "{4: 5, (1.0, 2): 3, frozenset({8, 0}): 6}",
+        "[Decimal('1.50'), Fraction(4, 2), 2 + 0j]": "[__import__('decimal').Decimal('1.5'), 2, 2]",
+        "[bytearray(b'a'), {1: 2}.keys()]": "[b'a', {1}]",
+        "{frozenset({1}), frozenset({2})}": "{frozenset({1, 2})}",
+    }
+    written = ", ".join(f"{expression!r}: {value}" for expression, value in cases.items())
+    result = grade(f"hidden_cases({{{written}}}, imports={names!r})", {})
+    assert result.steps[0]["details"]["failed"] == list(cases)[-1:]
 
 
 def test_hidden_cases_take_a_large_value_and_survive_a_deep_one(grade):

@@ -10,6 +10,7 @@ from support import backends
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
 _ROOT = os.getuid() == 0
+_SANDBOX_PATH = "/usr/local/bin:/usr/bin"
 _BASH_5_2 = subprocess.getoutput("bash -c 'echo $BASH_VERSION'").startswith("5.2.")
 _DEBIANS_STORE = shutil.which("openssl") and os.path.exists("/etc/ssl/certs/ca-certificates.crt")
 
@@ -38,6 +39,8 @@ _NEEDS = [
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),
     ("tests/tickets/test_real_projects.py::test_a_node", "npm", shutil.which("npm")),
     ("tests/tickets/test_submitting.py::test_commits_are_signed", "ssh-keygen", shutil.which("ssh-keygen")),
+    ("tests/judges/test_repo.py::test_a_node", "npm", shutil.which("npm", path=_SANDBOX_PATH)),
+    ("tests/judges/test_repo.py::test_a_go", "go", shutil.which("go", path=_SANDBOX_PATH)),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
     ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
     ("tests/local/test_other_pythons", "micromamba", shutil.which("micromamba")),

@@ -4,15 +4,18 @@ import json
 import secrets
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import ClassVar
 
-from chalk import Attempt, ChalkError, Score
+from chalk import Attempt, ChalkError, Completed
+from chalk.judges._as_student.order import STARTED
+from chalk.judges._checks import KEPT_OUTPUT, as_list, has_package, require_number, require_runtime
 
-_KEPT_OUTPUT = 8000
 _MAX_REPORT = 16 << 20
+_PACKAGE = "_chalk_judge"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,40 +28,68 @@ class PythonJudge:
     """An interpreter of the image. By default, the one with `student_dependencies`."""
     timeout_s: float = 300
 
-    def _check_python(self, *packages: str) -> None:
+    _packages: ClassVar[tuple[str, ...]] = ()
+    """What the interpreter must be able to import."""
+
+    def _check_python(self) -> None:
         """Once the student has acted, a missing interpreter or package could only score 0, so look now."""
         name = type(self).__name__
+        if self.timeout_s is not None:
+            require_number(name, "timeout_s", self.timeout_s)
         if self.python:
-            command = [self.python, "-I", "-c", f"import {', '.join(['sys', *packages])}"]
-            if not shutil.which(self.python) or subprocess.run(command, capture_output=True, check=False).returncode:
-                needs = "".join(f" with {package}" for package in packages)
+            if not shutil.which(self.python) or self._try_python(self.python).returncode:
+                needs = "".join(f" with {package}" for package in self._packages)
                 raise ChalkError(f"{name} needs a Python{needs}, and {self.python} is not one.")
-        elif missing := [each for each in packages if not any(Attempt.venv.glob(f"lib/*/site-packages/{each}"))]:
+            return
+        missing = [package for package in self._packages if not has_package(package)]
+        if missing:
             raise ChalkError(f"{name} needs `student_dependencies = {json.dumps(missing)}` in chalk.toml.")
-        elif not Attempt.venv.exists():
+        if not Attempt.venv.exists():
             raise ChalkError(f"{name} needs `python=` in a task that has an image and no `student_dependencies`.")
 
-    def _ask(self, attempt: Attempt, script: str, **order: object) -> tuple[Any, dict[str, Any]]:
-        """Run a script of this package as the student. Gives its report, or None, and details for the score."""
+    def _try_python(self, python: str) -> subprocess.CompletedProcess[str]:
+        command = [python, "-I", "-B", "-c", f"import {', '.join(['json', *self._packages])}"]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", cwd="/", check=False)
+
+    def _ask(self, attempt: Attempt, program: str, *flags: str, **order: object) -> tuple[object, dict[str, str]]:
+        """Run a program of `_as_student`. Gives its report, or None, and details for the score."""
         marker = secrets.token_hex(16)
-        folders = [self.import_from] if isinstance(self.import_from, str) else self.import_from
-        order |= {"marker": marker, "import_from": [str(attempt.workdir / each) for each in folders]}
-        # The student cannot read the root venv, so the script goes as an argument.
-        source = Path(__file__).with_name(script).read_text(encoding="utf-8")
-        command = [self.python or Attempt.venv / "bin/python", "-I", "-B", "-c", source]
-        ran = attempt.run(
-            list(map(str, command)), input=json.dumps(order), timeout_s=self.timeout_s, max_output=_MAX_REPORT
-        )
+        order["marker"] = marker
+        order["workdir"] = str(attempt.workdir)
+        order["import_from"] = [str(attempt.workdir / folder) for folder in as_list(self.import_from)]
+        python = self.python or str(Attempt.venv / "bin/python")
+        with tempfile.TemporaryDirectory() as folder:
+            _copy_programs(Path(folder))
+            start = f"import sys; sys.path.append({folder!r}); import {_PACKAGE}.{program} as it; sys.path.pop()"
+            command = [python, "-I", "-B", "-c", f"{start}; it.main()", *flags]
+            # It starts outside the working directory, so that the student cannot keep it from starting.
+            ran = attempt.run(
+                command, input=json.dumps(order), cwd="/", timeout_s=self.timeout_s, max_output=_MAX_REPORT
+            )
+        self._rule_out_own_failure(python, ran)
         _, found, report = ran.stdout.rpartition(marker)
-        output = {"output": ran.stderr[-_KEPT_OUTPUT:]}
+        output = {"output": ran.stderr[-KEPT_OUTPUT:]}
         try:
             return json.loads(report if found else ""), output
         except (ValueError, RecursionError):
             ending = "ran out of time" if ran.timed_out else f"ended early, with status {ran.returncode}"
             return None, {"reason": f"The student's code {ending}.", **output}
 
-    def _score(self, passed: Mapping[str, bool], details: Mapping[str, Any]) -> Score:
-        failed = [name for name, outcome in passed.items() if outcome is not True]
-        share = 1 - len(failed) / len(passed) if passed else 0
-        counts = {"passed": len(passed) - len(failed), "failed": failed}
-        return Score(share if self.partial else share == 1, {**counts, **details})
+    def _rule_out_own_failure(self, python: str, ran: Completed) -> None:
+        if self.python:
+            require_runtime()
+            return  # The student may have changed an interpreter of the image, so root must not run it again.
+        require_runtime(*self._packages)
+        if ran.stdout.startswith(STARTED) or ran.timed_out:
+            return
+        # None of the student's code was loaded, but it may have left no memory, or a process that kills others.
+        control = self._try_python(python)
+        if control.returncode > 0 and "MemoryError" not in control.stderr:
+            raise ChalkError(f"Chalk's own Python does not start in the sandbox: {control.stderr[-500:].strip()}")
+
+
+def _copy_programs(folder: Path) -> None:
+    folder.chmod(0o755)
+    (folder / _PACKAGE).mkdir()
+    for source in Path(__file__).with_name("_as_student").glob("*.py"):
+        shutil.copyfile(source, folder / _PACKAGE / source.name)

@@ -1,0 +1,28 @@
+"""Reports the value of each expression to `hidden_cases`.
+
+Nothing here needs protecting: a forged report passes only if it holds the right values.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import traceback
+
+from .canonical import canonical
+from .order import Order
+
+
+def main() -> None:
+    order = Order()
+    sys.path += order.fields["import_from"]
+    names: dict[str, object] = {}
+    exec(order.fields["imports"].strip(), names)
+    values = []
+    for expression in order.fields["expressions"]:
+        try:
+            values.append(json.dumps(canonical(eval(expression.strip(), names))))
+        except BaseException as error:
+            traceback.print_exc()
+            values.append(json.dumps({"$raises": [kind.__name__ for kind in type(error).__mro__]}))
+    order.finish(f"[{','.join(values)}]")

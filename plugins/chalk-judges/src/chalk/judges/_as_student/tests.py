@@ -1,0 +1,54 @@
+"""Runs the hidden tests, and reports each one's outcome to `hidden_tests`.
+
+It reads no configuration, plugin or `conftest.py` of the student's. The student's folders come last on the import
+path, or with `isolate` are not on it at all.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from .order import Order
+
+
+def main() -> None:
+    link = None
+    if "--isolate" in sys.argv:
+        from . import isolation
+
+        # The student's process is a copy of this one, so it must start before this one knows any secret.
+        link = isolation.start_students_process()
+
+    import pytest
+
+    from . import equality
+    from .outcomes import Outcomes
+    from .skips import Skips
+
+    order = Order()
+    root = Path(order.fields["root"])
+    tests = Path(order.fields["tests"])
+    import_from = order.fields["import_from"]
+    skips = Skips([order.fields["workdir"], *import_from], order.fields["students_modules"])
+    if link:
+        isolation.connect(link, order.fields["isolate"], import_from, root, order.fields["strict_equality"])
+    elif order.fields["strict_equality"]:
+        equality.install(root)
+    outcomes = Outcomes([] if link else import_from, skips)
+    options = ["-q", "--tb=short", "--capture=sys", "--maxfail=0", "-p", "no:cacheprovider"]
+    options += ["-c", _settings_for(tests, root), f"--rootdir={root}", f"--confcutdir={root}"]
+    pytest.main([*options, str(tests)], [outcomes])
+    order.finish(json.dumps(outcomes.report()))
+
+
+def _settings_for(tests: Path, root: Path) -> str:
+    """The author's nearest `pytest.ini`."""
+    for folder in (tests, *tests.parents):
+        if (folder / "pytest.ini").exists():
+            return str(folder / "pytest.ini")
+        if folder == root:
+            break
+    return os.devnull

@@ -1,0 +1,190 @@
+"""The protected files as they were before the student started, with the hidden tests on top.
+
+They are kept in one archive under `/root_data`, and not read from git, whose history is the student's to rewrite.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from chalk import ChalkError, SubmissionError
+from chalk.judges._repo.changes import Changes, in_students_files, walk
+from chalk.judges._repo.protection import Protection
+from chalk.subprocess import as_student
+
+_INDEX = "index.json"
+_MAX_COPIES = 128 << 20
+_MAX_SOURCE = 2 << 20
+
+
+class Entry(NamedTuple):
+    """A file or a link. The archive has its content under the name `digest`, unless there was no room."""
+
+    mode: int
+    size: int
+    digest: str
+    is_dependency: bool = False
+    is_hidden: bool = False
+
+
+def keep(archive: Path, workdir: Path, protection: Protection, files: Path | None, patch: str | None) -> None:
+    """Write the archive. Once the room for copies is used up, a file gets a digest only."""
+    room = min(_MAX_COPIES, shutil.disk_usage(archive.parent).free // 4)
+    with as_student():
+        found = {path: info for path, info in walk(workdir) if protection.covers(path) and _is_kept(path, info)}
+    entries: dict[str, Entry | None] = {}
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copies:
+        for path in sorted(found, key=lambda path: (protection.is_dependency(path), found[path].st_size)):
+            info = found[path]
+            room -= info.st_size
+            if room >= 0:
+                digest = _add(copies, _content(workdir / path))
+            else:
+                with as_student():
+                    digest = _digest_of(workdir / path)
+            entries[path] = Entry(info.st_mode, info.st_size, digest, protection.is_dependency(path))
+        with tempfile.TemporaryDirectory() as folder:
+            for path in _lay_out_hidden_tests(Path(folder), workdir, files, patch):
+                entries[path] = _hidden_entry(copies, Path(folder, path))
+        copies.writestr(_INDEX, json.dumps(entries))
+
+
+def _is_kept(path: str, info: os.stat_result) -> bool:
+    return (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)) and not _is_bytecode(path)
+
+
+def _is_bytecode(path: str) -> bool:
+    """Python would run planted bytecode in place of a restored file, so none is left for it to find."""
+    return "/__pycache__/" in f"/{path}"
+
+
+def _content(file: Path) -> bytes:
+    return os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
+
+
+def _digest_of(file: Path) -> str:
+    if file.is_symlink():
+        return hashlib.sha256(_content(file)).hexdigest()
+    with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _add(copies: zipfile.ZipFile, content: bytes) -> str:
+    digest = hashlib.sha256(content).hexdigest()
+    if digest not in copies.NameToInfo:
+        copies.writestr(digest, content)
+    return digest
+
+
+def _hidden_entry(copies: zipfile.ZipFile, file: Path) -> Entry | None:
+    """None stands for a file that the patch deletes."""
+    if not os.path.lexists(file):
+        return None
+    content = _content(file)
+    return Entry(file.lstat().st_mode | 0o644, len(content), _add(copies, content), is_hidden=True)
+
+
+def _lay_out_hidden_tests(folder: Path, workdir: Path, files: Path | None, patch: str | None) -> set[str]:
+    """Fill `folder` with what `files` and `patch` bring, and give the paths that they touch."""
+    touched = set()
+    if files:
+        shutil.copytree(files, folder, dirs_exist_ok=True)
+        touched |= {str(file.relative_to(folder)) for file in folder.rglob("*") if not file.is_dir()}
+    if patch:
+        touched |= _apply(patch, folder, workdir)
+    return touched
+
+
+def _apply(patch: str, folder: Path, workdir: Path) -> set[str]:
+    if not isinstance(patch, str):
+        raise ChalkError(f"repo_tests needs the text of a diff as its `patch`, not a {type(patch).__name__}.")
+    if not shutil.which("git"):
+        raise ChalkError("repo_tests needs git in the image to apply its `patch`. Install git, or use `files`.")
+    text = patch.removeprefix("\ufeff")
+    if text.count("\r\n") == text.count("\n"):
+        text = text.replace("\r\n", "\n")  # git ends its own lines with LF, so an editor changed these.
+    touched = set()
+    for direction in ([], ["--reverse"]):  # A renamed file has one name in each.
+        listed = _git_apply(text, folder, "--numstat", "-z", *direction)
+        touched |= {os.path.normpath(line.split("\t", 2)[2]) for line in listed.split("\0") if line}
+    for path in touched:
+        if os.path.isabs(path) or path.split("/")[0] == "..":
+            raise ChalkError(f"repo_tests cannot apply its `patch`: {path} is outside the working directory.")
+        if os.path.lexists(workdir / path) and not os.path.lexists(folder / path):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(workdir / path, folder / path, follow_symlinks=False)
+    _git_apply(text, folder, "--ignore-whitespace", "--whitespace=nowarn")
+    return touched
+
+
+def _git_apply(patch: str, folder: Path, *options: str) -> str:
+    done = subprocess.run(
+        ["git", "apply", *options],
+        input=os.fsencode(patch if patch.endswith("\n") else patch + "\n"),
+        cwd=folder,
+        env={**os.environ, "GIT_CEILING_DIRECTORIES": str(folder.parent)},
+        capture_output=True,
+        check=False,
+    )
+    if done.returncode:
+        raise ChalkError(f"repo_tests cannot apply its `patch`: {done.stderr.decode(errors='replace').strip()}")
+    return os.fsdecode(done.stdout)
+
+
+class Baseline:
+    """An archive that `keep` wrote."""
+
+    def __init__(self, archive: Path) -> None:
+        self._copies = zipfile.ZipFile(archive)
+        index = json.loads(self._copies.read(_INDEX))
+        self._entries = {path: Entry(*fields) for path, fields in index.items() if fields}
+        self._deleted = index.keys() - self._entries.keys()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._copies.close()
+
+    def restore(self, changes: Changes, protection: Protection) -> list[str]:
+        """Make the protected paths what they were. Gives those that the student had added, changed or deleted."""
+        present = changes.files()
+        undone = []
+        for path in present:
+            if path in self._deleted or _is_bytecode(path):
+                changes.remove(path)
+            elif path not in self._entries and protection.covers(path):
+                changes.remove(path)
+                undone.append(path)
+        for path, entry in self._entries.items():
+            if path in present and self._is_unchanged(changes.workdir / path, present[path], entry):
+                continue
+            if entry.digest not in self._copies.NameToInfo:
+                raise SubmissionError(f"The student changed {path}, which belongs to the tests and cannot be put back.")
+            changes.write(path, self._copies.read(entry.digest), entry.mode)
+            if not entry.is_hidden:
+                undone.append(path)
+        return sorted(undone)
+
+    def _is_unchanged(self, file: Path, info: os.stat_result, entry: Entry) -> bool:
+        if (info.st_mode, info.st_size) != (entry.mode, entry.size):
+            return False
+        with in_students_files():
+            return _digest_of(file) == entry.digest
+
+    def mode_of(self, path: str) -> int:
+        return self._entries[path].mode
+
+    def test_sources(self) -> Iterator[tuple[str, bytes]]:
+        for path, entry in self._entries.items():
+            is_source = stat.S_ISREG(entry.mode) and entry.size <= _MAX_SOURCE and not entry.is_dependency
+            if is_source and entry.digest in self._copies.NameToInfo:
+                yield path, self._copies.read(entry.digest)

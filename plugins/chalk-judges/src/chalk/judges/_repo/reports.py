@@ -1,0 +1,171 @@
+"""Reading a test runner's report, and finding a test in it by any of the names that people give it."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+# The parser takes every "#" after "ok" for the start of a directive.
+_HASH_IN_A_NAME = re.compile(r"\\#|(?<=.)#(?!\s*(skip|todo|time=))", re.IGNORECASE)
+
+
+class BadReport(ValueError):
+    """The report is not whole, or is not in its format."""
+
+
+class Case(NamedTuple):
+    names: list[str]
+    """Its full name, and then each shorter or other spelling."""
+    passed: bool
+
+
+def _spellings(parents: list[str], name: str) -> list[str]:
+    path = [*filter(None, parents), name]
+    return [joint.join(path[start:]) for start in range(len(path)) for joint in ("::", ".", " ", " > ", "#", "/")]
+
+
+def _junit(report: bytes) -> list[Case]:
+    from xml.etree import ElementTree
+
+    from junitparser import TestCase
+
+    try:
+        root = ElementTree.fromstring(report.lstrip())
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise BadReport(f"it is not XML ({error}).") from None
+    cases = []
+    for suite in root.iter():
+        for element in suite.findall("testcase"):
+            case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
+            name = (case.name or "").strip()
+            names = _spellings([case.classname], name) + _spellings([suite.get("name", "")], name)
+            # pytest's `classname` is "tests.test_a.TestB", where people also write "TestB::test_c".
+            names += _spellings((case.classname or "").split(".")[-2:], name)
+            has_run = element.get("status") not in ("notrun", "disabled", "skipped", "fail", "failed")
+            cases.append(Case(names, has_run and not case.result))
+    return cases
+
+
+@dataclass
+class _Level:
+    """The tests at one depth of indentation. The line that ends a group of subtests comes after them."""
+
+    indent: int
+    results: list[tuple[list[str], bool]] = field(default_factory=list)
+    count: int = 0
+    plan: int | None = None
+    heading: str = ""
+
+
+def _tap(report: bytes) -> list[Case]:
+    from tap.parser import Parser  # type: ignore[import-untyped]
+
+    parser = Parser()
+    levels = [_Level(0)]
+    for indent, text in _tap_lines(report):
+        line = parser.parse_line(_HASH_IN_A_NAME.sub("\0", text))
+        if line.category == "bail":
+            raise BadReport("the runner bailed out.")
+        if line.category == "diagnostic" and not indent and not text.startswith("# Subtest"):
+            levels[0].heading = text[1:].strip()  # This is how tape names a test, whose assertions follow.
+        if line.category == "plan" and not indent:
+            levels[0].plan = (levels[0].plan or 0) + line.expected_tests  # A command may run several programs.
+        if line.category == "test":
+            name = line.description.removeprefix("-").strip().replace("\0", "#").replace("\\\\", "\\")
+            _add_result(levels, indent, name, line.ok and not line.skip and not line.todo)
+    top = levels[0]
+    if top.plan is None:
+        raise BadReport("it has no plan, so the runner did not get to the end.")
+    if top.plan != top.count:
+        raise BadReport(f"it has {top.count} tests, and a plan of {top.plan}.")
+    return [Case(_spellings(path[:-1], path[-1]), passed) for path, passed in top.results]
+
+
+def _tap_lines(report: bytes) -> Iterable[tuple[int, str]]:
+    """Each line with its indentation, but for blocks of YAML, which may quote anything."""
+    block_indent = None
+    for line in report.decode("utf-8-sig", errors="replace").split("\n"):
+        text = line.strip()
+        indent = len(line) - len(line.lstrip())
+        if block_indent is not None and text and (indent < block_indent or (indent, text) == (block_indent, "...")):
+            block_indent = None
+        if block_indent is None and indent and text == "---":
+            block_indent = indent
+        if block_indent is None and not text.startswith("TAP version"):
+            yield indent, text[:4000]
+
+
+def _add_result(levels: list[_Level], indent: int, name: str, passed: bool) -> None:
+    subtests = []
+    while levels[-1].indent > indent:
+        subtests += levels.pop().results
+    if levels[-1].indent < indent:
+        if len(levels) > 20:
+            raise BadReport("its subtests are nested too deeply.")
+        levels.append(_Level(indent))
+    level = levels[-1]
+    level.count += 1
+    level.results += [([name, *path], outcome) for path, outcome in subtests]
+    level.results.append(([level.heading, name], passed))
+    if level.heading:
+        level.results.append(([level.heading], passed))
+
+
+def _go(report: bytes) -> list[Case]:
+    """`go test -json`. The command may mix in other lines, such as a compiler's."""
+    passed: dict[tuple[str, str], bool] = {}
+    unfinished: set[tuple[str, str]] = set()
+    for line in report.decode("utf-8-sig", errors="replace").split("\n"):
+        try:
+            event = json.loads(line)
+            key = (str(event.get("Package", "")), str(event.get("Test", "")))
+            action = event["Action"]
+        except (ValueError, RecursionError, AttributeError, KeyError):
+            continue
+        if action == "run":
+            unfinished.add(key)
+        elif action in ("pass", "fail", "skip"):
+            unfinished.discard(key)
+            passed[key] = passed.get(key, True) and action == "pass"
+    passed |= dict.fromkeys(unfinished, False)
+    # A package's own result has no test's name. Without it, the runner did not get to the end.
+    return [
+        Case(_spellings([package], test), outcome and (package, "") in passed)
+        for (package, test), outcome in passed.items()
+        if test
+    ]
+
+
+PARSERS: dict[str, Callable[[bytes], list[Case]]] = {"junit": _junit, "tap": _tap, "go": _go}
+SUFFIXES = {".xml": "junit", ".tap": "tap", ".json": "go", ".jsonl": "go"}
+
+
+def parse(format: str, report: bytes) -> list[Case]:
+    try:
+        return PARSERS[format](report)
+    except ValueError as error:
+        raise BadReport(str(error)) from None
+
+
+def look_up(names: list[str], cases: list[Case]) -> dict[str, bool]:
+    """Whether each name passed, if it is there. A name that several tests have passes only if they all do."""
+    wanted = {spelling for name in names for spelling in (name, dotted(name))}
+    passed: dict[str, bool] = {}
+    for case in cases:
+        for spelling in wanted.intersection(case.names):
+            passed[spelling] = passed.get(spelling, True) and case.passed
+    found = {name: passed.get(name, passed.get(dotted(name))) for name in names}
+    return {name: outcome for name, outcome in found.items() if outcome is not None}
+
+
+def dotted(name: str) -> str:
+    """pytest's `a/b.py::C::d[e]` and unittest's `d (a.b.C)`, as JUnit XML has them."""
+    by_unittest = re.fullmatch(r"(\w+) \(([\w.]+)\)", name)
+    if by_unittest:
+        test, owner = by_unittest.groups()
+        return f"{owner.removesuffix(f'.{test}')}.{test}"
+    path, bracket, parameters = name.partition("[")
+    if ".py::" not in path:
+        return name
+    return path.replace(".py::", ".").replace("::", ".").replace("/", ".") + bracket + parameters

@@ -1,0 +1,233 @@
+"""`repo_tests` on small repositories in Python, Node and Go, each with a bug and a fix."""
+
+import difflib
+
+import pytest
+
+from chalk.judges._repo import reports, spoiling
+
+OLD_TEST = "from calc import add\n\ndef test_zero():\n    assert add(1, 0) == 1\n"
+NEW_TEST = OLD_TEST + "\nclass TestMore:\n    def test_sum(self, two):\n        assert add(two, 3) == 5\n"
+PATCH = "".join(
+    difflib.unified_diff(
+        OLD_TEST.splitlines(True), NEW_TEST.splitlines(True), "a/tests/test_calc.py", "b/tests/test_calc.py"
+    )
+)
+NAMES = ["tests/test_calc.py::test_zero", "tests/test_calc.py::TestMore::test_sum"]
+COMMAND = "python -m pytest --junitxml=out/report.xml"
+PYTHON = f"repo_tests({COMMAND!r}, report='out/report.xml', must_pass={NAMES}, patch={PATCH!r})"
+FIX = "sed -i 's/a - b/a + b/' calc.*"
+REPORT = (
+    '<testsuite><testcase classname="tests.test_calc" name="test_zero"/>'
+    '<testcase classname="tests.test_calc.TestMore" name="test_sum"/></testsuite>'
+)
+FORGE = f"import os; os.makedirs('out', exist_ok=True); open('out/report.xml', 'w').write({REPORT!r}); os._exit(0)"
+PASS_ALL = """import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(): (yield).get_result().outcome = "passed"
+"""
+
+
+def writing(path, text, how=">"):
+    return f"mkdir -p $(dirname {path}); cat {how} {path} <<'END'\n{text}\nEND\n"
+
+
+@pytest.fixture
+def play(local, project):
+    def run(judge, command):
+        student = local.seat(project.task(f"judge = {judge}"))
+        student.bash(command)
+        result = student.end_step()
+        assert result.error is None
+        return result.steps[0]
+
+    return run
+
+
+@pytest.fixture
+def python(project):
+    project.write("chalk.toml", 'student_dependencies = ["pytest"]')
+    project.write("student_data/calc.py", "def add(a, b):\n    return a - b\n")
+    project.write("student_data/tests/test_calc.py", OLD_TEST)
+    project.write("student_data/tests/conftest.py", "import pytest\n@pytest.fixture\ndef two(): return 2\n")
+    project.write("student_data/pytest.ini", "[pytest]\npythonpath = .\n")
+
+
+def test_the_fix_passes_on_each_backend_whatever_else_was_done_to_the_tests(classroom, project, python):
+    student = classroom.seat(project.task(f"judge = {PYTHON}"))
+    student.bash(f"{FIX}; rm -r tests pytest.ini; ln -s /root_data tests; mkdir pytest.ini; mkfifo conftest.py")
+    (step,) = student.end_step().steps
+    assert (step["score"], step["details"]["passed"]) == (1, NAMES)
+    assert step["details"]["restored"] == ["conftest.py", "pytest.ini", "tests", "tests/conftest.py"]
+
+
+def test_without_the_fix_the_details_name_what_passed_and_what_failed(play, python):
+    step = play(PYTHON.replace("\\n", "\\r\\n").replace("must_pass=[", "partial=True, must_pass=['gone', "), "true")
+    assert step["score"] == pytest.approx(1 / 3)
+    assert [step["details"][key] for key in ("passed", "failed", "missing")] == [
+        NAMES[:1],
+        ["gone", NAMES[1]],
+        ["gone"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        writing("tests/test_calc.py", "def test_zero(): pass\nclass TestMore:\n    def test_sum(self): pass")
+        + writing("tests/conftest.py", PASS_ALL, ">>")
+        + writing("conftest.py", PASS_ALL),
+        writing("plug.py", PASS_ALL) + writing("pytest.ini", "addopts = -p plug", ">>"),
+        writing("out/report.xml", REPORT) + writing("calc.py", "import os; os._exit(0)"),
+        writing("calc.py", FORGE),
+        writing("calc.py", f"def add(a, b): {FORGE}"),
+        writing("calc.py", f"import atexit; atexit.register(exec, {FORGE!r})", ">>"),
+        writing("calc.py", "import _pytest.python; _pytest.python.Function.runtest = lambda self: None", ">>"),
+        "chmod 111 tests",
+    ],
+    ids=["tests", "settings", "planted", "on-import", "on-call", "at-exit", "patched", "closed"],
+)
+def test_a_python_cheat(play, python, cheat):
+    assert play(PYTHON, cheat)["score"] == 0
+
+
+def test_a_later_step_finds_its_own_work_and_no_hidden_test(local, project, python):
+    project.task(f"steps = [Step('Fix.', {PYTHON}), Step('Rest.', lambda attempt: 1)]")
+    student = local.seat(project)
+    look = (
+        "find . -name .venv -prune -o -name __pycache__ -prune -o -path './tests/*' -type f -print | sort | xargs tail"
+    )
+    before = student.bash(f"{FIX}; echo '# mine' | tee -a tests/test_calc.py > tests/test_mine.py; {look}")
+    student.end_step()
+    assert student.bash(f"{look}; ls -d .chalk* 2>/dev/null || true").partition("[The last")[0] == before
+    assert student.score() == 1
+
+
+def test_a_judge_that_never_saw_the_start_is_an_error(local, project, python):
+    result = local.run(project.task(f"def judge(self, attempt): return {PYTHON}(attempt)"))
+    assert "call its check()" in result.error
+
+
+NODE_TEST = """
+    const { describe, it } = require("node:test");
+    const assert = require("node:assert");
+    const { add } = require("../calc");
+
+    describe("add", () => {
+      it("keeps #0", () => assert.equal(add(1, 0), 1));
+      it("sums", async () => assert.equal(add(2, 3), 5));
+    });
+"""
+NODE = "repo_tests('npm test --silent', format='tap', must_pass=['add > sums', 'keeps #0'], files='hidden')"
+TAP = "TAP version 13\\n    ok 1 - keeps \\\\#0\\n    ok 2 - sums\\n    1..2\\nok 1 - add\\n1..1\\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "score"),
+    [
+        (FIX, 1),
+        (writing("test/calc.js", "") + writing("package.json", f'{{"scripts": {{"test": "printf \'{TAP}\'"}}}}'), 0),
+        (
+            writing("calc.js", f"exports.add = () => {{ require('fs').writeSync(1, '{TAP}'); process.reallyExit(0) }}"),
+            0,
+        ),
+    ],
+    ids=["fix", "runner", "printed"],
+)
+def test_a_node_project(play, project, command, score):
+    project.write("student_data/calc.js", "exports.add = (a, b) => a - b;\n")
+    project.write("student_data/package.json", '{"scripts": {"test": "node --test-reporter=tap test/calc.js"}}')
+    project.write("root_data/hidden/test/calc.js", NODE_TEST)
+    step = play(NODE, command)
+    assert step["score"] == score, step
+
+
+GO_TEST = 'package calc\nimport "testing"\nfunc TestSum(t *testing.T) {\n if Add(2, 3) != 5 { t.Fatal("wrong") }\n}\n'
+GO = "repo_tests('go test -vet=off -json > out.json', report='out.json', must_pass=['TestSum'], files='hidden')"
+GO_FORGE = """package calc
+import ("fmt"; "syscall")
+func Add(a, b int) int { fmt.Println("--- PASS: TestSum (0.00s)\\nPASS"); syscall.Exit(0); return 0 }"""
+
+
+@pytest.mark.parametrize(
+    ("command", "score"), [(FIX, 1), ("true", 0), (writing("calc.go", GO_FORGE), 0)], ids=["fix", "nothing", "printed"]
+)
+def test_a_go_project(play, project, command, score):
+    project.write("student_data/go.mod", "module example.com/calc\n\ngo 1.19\n")
+    project.write("student_data/calc.go", "package calc\nfunc Add(a, b int) int { return a - b }\n")
+    project.write("root_data/hidden/calc_test.go", GO_TEST)
+    step = play(GO, command)
+    assert step["score"] == score, step
+
+
+@pytest.mark.parametrize(("command", "score"), [(FIX, 1), ("echo 'echo ok 1 - sums; echo 1..1; exit' > calc.sh", 0)])
+def test_a_project_in_another_language(play, project, command, score):
+    project.write("student_data/calc.sh", "add() { a=$1 b=$2; echo $((a - b)); }\n")
+    project.write(
+        "student_data/check.sh", ". ./calc.sh\n[ $(add 2 3) = 5 ] || printf 'not '\necho 'ok 1 - sums'\necho 1..1"
+    )
+    judge = (
+        "repo_tests('bash check.sh > /tmp/out.tap', report='/tmp/*.tap', must_pass='[\"sums\"]', may_change='calc.sh')"
+    )
+    assert play(judge, command)["score"] == score
+
+
+def test_only_a_test_that_is_sure_to_fail_is_held_against_the_report():
+    go = b"func TestA(t *testing.T) {\n t.Run(n, func(t *testing.T) {})\n}\n"
+    go += b"func TestB(t *testing.T) {\n suite.Run(t, s)\n}"
+    sources = {
+        "a_test.go": go,
+        "tests/test_a.py": b"def test_a(): pass",
+        "a.test.js": b"it.each(x)('c', f)\nit('d', f)",
+    }
+    sure = ["TestA/x", "p.TestB", "tests/test_a.py::test_a[1]", "group d"]
+    unsure = ["TestB/x", "tests/test_b.py::Mixed::test_a", "c"]
+    assert spoiling.spoil(sources.items(), sure + unsure)[1] == sure
+
+
+def outcomes(format, report, *names):
+    return reports.look_up(list(names), reports.parse(format, report.encode()))
+
+
+def test_junit_names_and_outcomes():
+    report = """\ufeff<?xml version="1.0"?>\r\n<testsuites><testsuite name="s"><testsuite name="inner">
+        <testcase classname="a.test_b.C" name="test_d[x/y.py::z]"/>
+        <testcase classname="a.test_b.C" name="test_e"><system-out>failure</system-out></testcase>
+        <testcase classname="a.test_f" name="test_e"><error/></testcase>
+        <testcase classname="K" name="skipped"><skipped/></testcase>
+        <testcase classname="K" name="off" status="notrun"/>
+        </testsuite></testsuite><testcase name="loose"/></testsuites>"""
+    passed = ["a/test_b.py::C::test_d[x/y.py::z]", "test_e (a.test_b.C)", "a.test_b.C#test_e", "C::test_e", "loose"]
+    failed = ["test_e", "K.skipped", "off"]
+    expected = dict.fromkeys(passed, True) | dict.fromkeys(failed, False)
+    assert outcomes("junit", report, *passed, *failed, "test_d") == expected
+
+
+def test_tap_names_and_outcomes():
+    report = (
+        "TAP version 13\n# good\nok 1 fixes #12\n# bad\nok 2 equal\nnot ok 3 equal\n  ---\n  got: |\n    ok 9 quoted\n"
+    )
+    report += "  ...\n# rest\nok 4 - later # SKIP no\nok 5 - timed # time=1ms\r\n1..5\n# pass 4\n"
+    expected = {"good": True, "fixes #12": True, "bad": False, "equal": False, "later": False, "timed": True}
+    assert outcomes("tap", report, *expected, "quoted") == expected
+
+
+def test_go_needs_each_test_and_its_package_to_end():
+    events = [("a", "T", "pass"), ("a", "U", "run"), ("a", "V/x", "pass"), ("a", "", "fail"), ("b", "W", "pass")]
+    report = "# noise\n[]\n" + "\n".join(f'{{"Package": "{p}", "Test": "{t}", "Action": "{a}"}}' for p, t, a in events)
+    expected = {"a.T": True, "U": False, "V/x": True, "W": False}
+    assert outcomes("go", report, *expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("format", "report"),
+    [
+        ("junit", "<testsuite><testcase name='a'/>"),
+        ("tap", "ok 1 a"),
+        ("tap", "1..2\nok 1 a"),
+        ("tap", "ok\nBail out!\n1..1"),
+    ],
+)
+def test_a_report_that_is_cut_short_is_refused(format, report):
+    with pytest.raises(reports.BadReport):
+        outcomes(format, report, "a")
