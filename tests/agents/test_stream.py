@@ -1,5 +1,6 @@
 """Reading a CLI's output, which the student can forge."""
 
+import contextlib
 import json
 from types import SimpleNamespace
 
@@ -7,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chalk.sdk import Desk, Excerpt, Prompt, RunLog, read_events
+from chalk import Limits
+from chalk.engine.transcript import Transcript
+from chalk.sdk import Budget, Desk, Excerpt, Prompt, read_events
 from chalk_agent_claude.agent import Claude
 from chalk_agent_cli import Turn
 from chalk_agent_cli.lines import Lines, parse
@@ -66,15 +69,15 @@ codexes = having(["item.started", "item.completed", "turn.failed", "turn.complet
 @pytest.mark.parametrize(("agent", "event"), [(Claude, claudes), (Codex, codexes)], ids=["claude", "codex"])
 @given(data=st.data())
 def test_no_forged_event_is_an_error_or_a_cost(tmp_path_factory, agent, event, data):
-    with RunLog(tmp_path_factory.mktemp("run")) as log:
-        sandbox = SimpleNamespace(channel=SimpleNamespace(handlers={}))
-        desk = Desk(sandbox, None, log, SimpleNamespace(tool_calls=None), {})
-        desk.turn = 1
+    with contextlib.closing(Transcript(tmp_path_factory.mktemp("run"))) as log:
+        run = SimpleNamespace(log=log, budget=Budget())
+        desk = Desk(run, None, None, None, Limits(), {})
+        desk._turn = 1
         turn = Turn(desk, Prompt(""), "/tmp", "http://127.0.0.1:1/mcp", {})
         turn.started()
         for each in data.draw(st.lists(event, max_size=6)):
             object.__new__(agent)._take(json.dumps(each).encode(), turn, Excerpt(100))
     assert turn.reply is None or turn.reply.text in ("", "a", "b", "?")
-    assert log.usage.cost_usd == 0
+    assert run.budget.overall.total.cost_usd == 0
     for recorded in read_events(log.dir):
         assert all(isinstance(recorded[name], str) for name in {"text", "tool", "id"} & recorded.keys())

@@ -7,7 +7,8 @@ from collections import Counter
 
 import pytest
 
-from chalk.sdk import Agent, Batch, Reply, Settings, Transient, UsageError, run_job, select_tasks
+from chalk.builtin.batch import Batch
+from chalk.sdk import Settings, UsageError, select_tasks
 from chalk.testing import events, wait_until
 
 ROWS = """
@@ -128,23 +129,3 @@ def test_resume_finds_its_own_batch_and_only_one_process_holds_it(project):
         assert resumed.dir != batch.dir and len(list(resumed)) == 6
         with pytest.raises(UsageError, match="still running"), Batch(tasks, settings, out, resume=True):
             pass
-
-
-@pytest.mark.parametrize(("faults", "score"), [(2, 0), (3, None)])
-def test_a_passing_fault_is_retried_on_one_budget(local, project, monkeypatch, faults, score):
-    left = iter(range(faults))
-
-    class Flaky(Agent):
-        uses_tools = False
-
-        async def act(self, desk, prompt):
-            desk.log.emit("model_call", cost_usd=1)
-            if next(left, None) is not None:
-                raise Transient("The API is overloaded.")
-            return Reply()
-
-    monkeypatch.setattr("chalk.engine.run.make_agent", Flaky)
-    job = local.job(project.task())
-    result = local.wait(run_job(local.runner, job))
-    assert (result.score, result.cost_usd) == (score, 3)
-    assert len(list(job.dir.glob("events*.jsonl"))) == 3

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from support.desks import open_desk
 
-from chalk.sdk import Prompt, RunLog, UsageError, builtin_tools, make_agent, plan
+from chalk.sdk import Prompt, UsageError, builtin_tools, make_agent, plan
 from chalk.testing import events
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel, Stall
 from chalk_gateway.testing import model as scripted
@@ -230,12 +231,10 @@ def test_fresh_read_only_and_structured_turns(local, project, model):
 
     async def take_turns():
         spec, _ = await plan(local.runner, job)
-        how = {"agent": make_agent(job.settings), "settings": job.settings, "tools": builtin_tools()}
-        with RunLog(job.dir) as log:
-            async with local.runner.open_desk(spec, log, **how) as desk:
-                await desk.take_turn(Prompt("Remember this."))
-                await desk.sandbox.end_turn()
-                return await desk.take_turn(Prompt("Review.", fresh=True, read_only=True, schema=schema))
+        async with open_desk(local, spec, job.dir, job.settings, tools=builtin_tools()) as desk:
+            await desk.take_turn(Prompt("Remember this."))
+            await desk.sandbox.end_turn()
+            return await desk.take_turn(Prompt("Review.", fresh=True, read_only=True, schema=schema))
 
     assert local.wait(take_turns()).structured == {"ok": True}
     assert "Remember this." not in sent(model)

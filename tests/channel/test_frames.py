@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chalk.protocol.channel import HEADER, MAX_FRAME, MAX_HELD, MAX_MESSAGE, MAX_STREAMS, WINDOW, Channel, Kind
-from chalk.sdk import STREAMED, Fault
+from chalk.sdk import Fault
 
 
 def frame(kind, stream_id, payload=b""):
@@ -21,7 +21,7 @@ def frame(kind, stream_id, payload=b""):
 async def echo(stream):
     async for message in stream:
         await stream.send(message)
-    return STREAMED
+    return Channel.STREAMED
 
 
 def run(work):
@@ -115,7 +115,7 @@ def test_how_the_bytes_are_split_changes_nothing(data, size):
 def test_fuzzed_conversations_end_in_an_answer_or_a_fault():
     sound = frame(Kind.OPEN, 2, b"echo") + frame(Kind.DATA, 2, b"{}") + frame(Kind.PART, 3, b'"ye')
     sound += frame(Kind.DATA, 2, b"hello") + frame(Kind.DATA, 3, b's"') + frame(Kind.CREDIT, 5, b"\0\0\0\1")
-    sound += frame(Kind.CLOSE, 5, b"no") + frame(Kind.PING, 0) + frame(Kind.END, 7) + frame(Kind.END, 2)
+    sound += frame(Kind.CLOSE, 5, b"no") + frame(Kind.END, 7) + frame(Kind.END, 2)
 
     async def main():
         assert (await survive([sound]))[0] == ["yes", "no", "The stream ended without an answer."]

@@ -10,13 +10,21 @@ import socket
 import pytest
 
 from chalk.protocol.channel import Channel
-from chalk.sdk import STREAMED, Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
+from chalk.sdk import Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
 
 STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False}
-HONEST = {
-    "load_task": [STEP, STEP | {"solution": "true"}],
-    "judge": {"value": 1, "details": None},
+VITALS = {
     "printed": "",
+    "memory": {"kills": 0, "met_limit": False},
+    "hosts_disk_is_full": False,
+    "students_threads": 0,
+    "roots_threads": 3,
+    "dead_services": [],
+}
+HONEST = {
+    "LoadTask": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},
+    "Judge": {"outcome": {"value": 1, "details": None}, "vitals": VITALS},
+    "ReadVitals": VITALS,
     "initialize": {},
     "tools/call": {"content": [{"type": "text", "text": "ok"}]},
 }
@@ -38,9 +46,19 @@ class Scripted(Box):
     def __init__(self, ours, theirs, dice, rate):
         self.reader, self.writer = ours
         self.channel, self.raw, self.dice, self.rate = Channel(*theirs, host=False), theirs[1], dice, rate
-        for name in ("start", "set_env", "put", "listen", "load_task", "judge", "printed", "begin_turn", "end_turn"):
+        for name in (
+            "Start",
+            "SetEnv",
+            "PutFiles",
+            "Listen",
+            "LoadTask",
+            "Judge",
+            "ReadVitals",
+            "BeginTurn",
+            "EndTurn",
+        ):
             self.channel.handlers[name] = lambda stream, name=name, **_: self.answer(HONEST.get(name))
-        self.channel.handlers |= {"mcp": self.mcp, "run": self.run}
+        self.channel.handlers |= {"ServeTools": self.mcp, "RunCommand": self.run}
         self.serving = asyncio.create_task(self.channel.serve())
 
     async def answer(self, honest):
@@ -54,7 +72,7 @@ class Scripted(Box):
             case 2:
                 raise ValueError("\x1b]0;owned\x07")
             case 3:
-                service = self.dice.choice(["transcript", "audit", "port-0", "model", "os.system"])
+                service = self.dice.choice(["ReadTranscript", "AskPlugin", "Connect", "ReportCall", "os.system"])
                 await (await self.channel.open(service)).send_json(self.dice.choice(ODD))
         return spoiled(honest, self.dice)
 
@@ -63,13 +81,13 @@ class Scripted(Box):
             if "id" in (request := json.loads(raw)):
                 result = await self.answer(HONEST.get(request.get("method")))
                 await stream.send_json({"id": request["id"], "result": result})
-        return STREAMED
+        return Channel.STREAMED
 
     async def run(self, stream, **_):
         odd = self.dice.random() < self.rate
         for message in self.dice.choices([b"", b"\3", b"\7x", b"\1\xff"], k=2) if odd else [b"\1ok", b"\3\0"]:
             await stream.send(message)
-        return STREAMED
+        return Channel.STREAMED
 
     async def remove(self):
         await self.serving
@@ -77,6 +95,7 @@ class Scripted(Box):
 
 
 class Hostile(Backend):
+    uses_this_machine = False
     seed, rate = 0, 0.0
 
     async def prepare(self, spec):

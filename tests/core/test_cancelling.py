@@ -6,9 +6,12 @@ import socket
 import pytest
 from fastmcp.tools import ToolResult
 
+from chalk.proctor import mcp
 from chalk.proctor.calls import Calls
-from chalk.proctor.mcp import ToolServer
+from chalk.proctor.dispatcher import Dispatcher
+from chalk.proctor.toolbox import Toolbox
 from chalk.protocol.channel import Channel
+from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient
 
 began = []
@@ -25,10 +28,10 @@ def test_the_tools_outlast_both_in_any_order(monkeypatch, built_in):
     monkeypatch.setattr(hang, "__module__", "chalk.tools.hang" if built_in else __name__)
 
     async def main():
-        server = ToolServer({"hang": f"{__name__}:hang"}, calls := Calls())
+        toolbox = Toolbox({"hang": f"{__name__}:hang"}, calls := Calls())
         ends = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
         host, proctor = Channel(*ends[0], host=True), Channel(*ends[1], host=False)
-        proctor.handlers["mcp"] = server.serve
+        proctor.handlers["mcp"] = lambda stream: mcp.serve(Dispatcher(toolbox, Link(proctor)), stream)
         serving = [asyncio.create_task(channel.serve()) for channel in (host, proctor)]
         client = await ToolClient.connect(await host.open("mcp"))
         for gap in range(30):

@@ -1,8 +1,9 @@
 """A failure is not a zero, and a zero cannot be made a failure."""
 
 import pytest
+from support.desks import open_desk
 
-from chalk.sdk import Prompt, RunLog, make_agent, ticket_spec
+from chalk.sdk import Prompt, ticket_spec
 from chalk.testing import events
 from chalk_gateway import Refusal, UsageLimit
 from chalk_gateway.testing import Error, ScriptedModel, Stall
@@ -107,10 +108,8 @@ def test_a_subscriptions_limit_says_when_it_resets(local, project, model, post, 
     settings = local.runner.settings.replace(agent="command", agent_options={"run": post()})
 
     async def take_turn():
-        with RunLog(tmp_path / "runs/batch/1") as log:
-            spec = ticket_spec("T-1", settings)
-            async with local.runner.open_desk(spec, log, agent=make_agent(settings), settings=settings) as desk:
-                await desk.take_turn(Prompt("Go."))
+        async with open_desk(local, ticket_spec("T-1", settings), tmp_path / "runs/batch/1", settings) as desk:
+            await desk.take_turn(Prompt("Go."))
 
     with pytest.raises(UsageLimit) as raised:
         local.wait(take_turn())

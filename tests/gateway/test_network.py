@@ -10,8 +10,9 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.desks import open_desk
 
-from chalk.sdk import RunLog, UsageError, ticket_spec
+from chalk.sdk import UsageError, ticket_spec
 from chalk.testing import events, wait_until
 from chalk_gateway.network import rules
 from chalk_gateway.network.rules import Rules, is_public
@@ -125,19 +126,19 @@ def test_public_access_ends_with_its_block(local, listen, as_if_public, tmp_path
     public, private = listen(ELSEWHERE), listen("127.0.0.3")
 
     async def set_up():
-        with RunLog(tmp_path / "runs/batch/1") as log:
-            async with local.runner.open_desk(ticket_spec("T-1", local.runner.settings), log) as desk:
+        spec = ticket_spec("T-1", local.runner.settings)
+        async with open_desk(local, spec, tmp_path / "runs/batch/1") as desk:
 
-                async def shell(command):
-                    return (await desk.sandbox.run(command, env=env)).stdout
+            async def shell(command):
+                return (await desk.sandbox.run(command, env=env)).stdout
 
-                async with desk.services["gateway"].public_access() as env:
-                    assert await shell(f"curl -s {public.at}") == "reached"
-                    assert "not public" in await shell(f"curl -s {private.at}")
-                    await shell(f"setsid curl -sp {public.at}/endless >/dev/null 2>&1 &")
-                    await asyncio.to_thread(wait_until, lambda: len(public.seen) == 2)
-                await asyncio.to_thread(wait_until, public.hung_up.is_set)
-                assert "no network" in await shell(f"curl -s {public.at}")
+            async with desk.services["gateway"].public_access() as env:
+                assert await shell(f"curl -s {public.at}") == "reached"
+                assert "not public" in await shell(f"curl -s {private.at}")
+                await shell(f"setsid curl -sp {public.at}/endless >/dev/null 2>&1 &")
+                await asyncio.to_thread(wait_until, lambda: len(public.seen) == 2)
+            await asyncio.to_thread(wait_until, public.hung_up.is_set)
+            assert "no network" in await shell(f"curl -s {public.at}")
 
     local.wait(set_up())
     assert (len(public.seen), private.seen) == (2, [])

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 
-from support import backends
+from support import backends, machines
 
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
@@ -24,6 +24,11 @@ def _in_sandboxes(program):
 _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
+    ("tests/blame/test_small_machines", "root, and cgroup v1", machines.CAN_BE_MADE),
+    ("tests/blame/test_hostile_students.py::test_starving", "root, for a cgroup", _ROOT),
+    ("tests/blame/test_hostile_students.py::test_spinning", "root, for a cgroup", _ROOT),
+    ("tests/blame/test_hostile_students.py::test_filling", "root, for a cgroup", _ROOT),
+    ("tests/blame/test_hostile_students.py::test_a_judge_that_fills", "root, for a cgroup", _ROOT),
     ("tests/gateway/", "curl", _in_sandboxes("curl")),
     ("tests/gateway/test_network.py::test_the_hosts_extra_certificates", "openssl", shutil.which("openssl")),
     ("tests/git/test_bundles.py::test_the_lint", "shellcheck and bash 5.2", shutil.which("shellcheck") and _BASH_5_2),

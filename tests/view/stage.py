@@ -6,7 +6,8 @@ import shutil
 
 from playwright.sync_api import sync_playwright
 
-from chalk.sdk import BATCH, FORMAT, Result, RunLog, folder_name, write_json
+from chalk.engine.transcript import Transcript
+from chalk.sdk import BATCH, FORMAT, RESULT, Result, folder_name, write_json
 
 OFFLINE = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
@@ -34,14 +35,32 @@ def viewing(project, *words, **how):
             process.terminate()
 
 
+SPEND = ("input_tokens", "output_tokens", "cost_usd")
+
+
+@contextlib.contextmanager
+def running(folder, **about):
+    with contextlib.closing(Transcript(folder)) as log:
+        log.emit("run_start", format=FORMAT, **about)
+        yield log
+
+
 def store_run(batch, task, number=1, events=(), **result):
     folder = batch / folder_name(task, number)
     about = {"task": task, "number": number, "agent": "builtin", "model": "scripted"}
     ending = {"status": "error", "stop_reason": "error"} if result.get("error") else {"status": "scored"}
-    with RunLog(folder, **about) as log:
+    calls = []
+    with running(folder, **about) as log:
         for event in events:
-            log.emit(**event)
-        log.finish(Result(**about, dir=str(folder), **{"stop_reason": "finished"} | ending | result))
+            log.emit(event["type"], **{name: value for name, value in event.items() if name != "type"})
+            if event["type"] == "model_call":
+                calls.append(event)
+        spent = {name: sum(call.get(name) or 0 for call in calls) for name in SPEND}
+        spent["tokens"] = spent["input_tokens"] + spent["output_tokens"]
+        spent["cost_note"] = calls[-1].get("cost_note") if calls else None
+        stored = Result(**about, dir=str(folder), **{"stop_reason": "finished"} | spent | ending | result)
+        log.emit("run_end", status=stored.status, score=stored.score, error=stored.error)
+    write_json(folder / RESULT, stored.as_json())
     return folder
 
 

@@ -4,9 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from view.stage import spend, store_batch, store_run, viewing
-
-from chalk.sdk import RunLog
+from view.stage import running, spend, store_batch, store_run, viewing
 
 
 @pytest.fixture
@@ -103,7 +101,7 @@ def test_a_huge_mean_stays_short(batch, visit, page):
 def test_a_batch_grows_as_it_runs(mixed, batch, visit, page):
     visit()
     expect(names(page)).to_have_count(4)
-    with RunLog(batch / "later.1", task="later", number=1):
+    with running(batch / "later.1", task="later", number=1):
         expect(page.locator("tbody .badge").last).to_have_text("unfinished")
         expect(tile(page, "Errors").locator("strong")).to_have_text("1")
     store_run(batch, "later", score=1)

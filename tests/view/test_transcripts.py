@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from view.stage import SHAPES, call, store_long_run, store_run, viewing
+from view.stage import SHAPES, call, running, store_long_run, store_run, viewing
 
-from chalk.sdk import EVENTS, RunLog
+from chalk.sdk import EVENTS
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -135,7 +135,7 @@ def test_every_diff_gives_back_both_texts(batch, visit, page):
 
 
 def test_a_retry_replaces_the_transcript_and_the_first_try_is_kept(batch, visit, page):
-    with RunLog(batch / "flaky.1", task="flaky") as log:
+    with running(batch / "flaky.1", task="flaky") as log:
         log.emit("log", text="first")
     visit("run=flaky.1")
     expect(page.locator(".output")).to_have_text(["first"])
@@ -147,7 +147,7 @@ def test_a_retry_replaces_the_transcript_and_the_first_try_is_kept(batch, visit,
 
 
 def test_a_live_run_is_followed_only_from_its_end(batch, visit, page):
-    with RunLog(batch / "busy.1", task="busy") as log:
+    with running(batch / "busy.1", task="busy") as log:
         visit("run=busy.1")
         expect(page.locator(".reading")).to_contain_text("This run has not ended.")
         for number in range(200):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
-    from chalk.builtin.external import open_run
+    from chalk.builtin.rollouts import open_run, rollout
     from chalk.protocol.command import Completed
     from chalk.protocol.errors import ChalkError, SubmissionError
 
@@ -22,7 +22,7 @@ _HOMES = {
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
-    "builtin.external": ("open_run",),
+    "builtin.rollouts": ("open_run", "rollout"),
     "protocol.command": ("Completed",),
     "protocol.errors": ("ChalkError", "SubmissionError"),
 }
@@ -42,6 +42,7 @@ __all__ = [
     "ToolBase",
     "ToolConfigWriter",
     "open_run",
+    "rollout",
 ]
 
 

@@ -56,6 +56,8 @@ class Setting:
     """It opens the host to the sandbox or redirects a key, so a project's value needs `chalk trust`."""
     minimum: float | None = None
     order: int = 50
+    changes_scores: bool = False
+    """Each result records its value, and `--resume` refuses another. So it must hold no secret."""
 
 
 class Hooks:

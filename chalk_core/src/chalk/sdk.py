@@ -2,31 +2,32 @@
 `chalk.judges`, `chalk.proctor` and `chalk.testing`, this is all that is public."""
 
 from chalk import runtime
-from chalk.builtin.batch import BATCH, Batch
+from chalk.builtin.batch import BATCH
 from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
-from chalk.builtin.scripted import play
 from chalk.builtin.selection import project_for, select_tasks
 from chalk.builtin.summary import Tally
 from chalk.engine import trust
+from chalk.engine.budget import STUDENT, Budget, Charge, Spending, Usage
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
-from chalk.engine.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, Quota, RamDisk, SandboxSpec
-from chalk.engine.contracts.task import BrokenTasks, Course, Executor, Job, TaskLoader, TaskSpec, Upload
+from chalk.engine.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, RamDisk, SandboxSpec
+from chalk.engine.contracts.task import BrokenTasks, Course, Job, TaskSpec, Upload
 from chalk.engine.contracts.transport import GitTransport
-from chalk.engine.desk import Desk, Service
+from chalk.engine.desk import Desk
+from chalk.engine.jobs import run_job
+from chalk.engine.planning import plan
 from chalk.engine.registry import registry
-from chalk.engine.run import plan, run_job
+from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
 from chalk.engine.sandbox import Process, Sandbox
 from chalk.engine.settings import Settings, find_project, parse_size
+from chalk.engine.solutions import play_command
 from chalk.engine.specs import task_spec, ticket_spec
 from chalk.engine.store import (
     EVENTS,
     FORMAT,
     RESULT,
     Result,
-    RunLog,
-    Usage,
     folder_name,
     new_folder,
     read_events,
@@ -36,7 +37,7 @@ from chalk.engine.store import (
 )
 from chalk.engine.tools import ToolCatalog, builtin_tools
 from chalk.protocol import layout
-from chalk.protocol.channel import STREAMED, Stream
+from chalk.protocol.decoding import is_shallow
 from chalk.protocol.errors import (
     ChalkError,
     Exit,
@@ -51,19 +52,20 @@ from chalk.protocol.errors import (
 )
 from chalk.protocol.layout import Identity
 from chalk.protocol.mcp import ToolOutput
+from chalk.protocol.reasons import StopReason
 from chalk.protocol.text import Excerpt, printable
 from chalk.runtime import Mount, venvs
 from chalk.runtime.cache import cache_dir, cached, fingerprint
 from chalk.runtime.toml import read_toml
 
 __all__ = [
-    "Agent", "BATCH", "Backend", "Batch", "Box", "BrokenTasks", "CAPABILITIES", "ChalkError", "Course", "Desk",
-    "EVENTS", "Ending", "Excerpt", "Executor", "Exit", "FINISHED", "FORMAT", "Fault", "GitTransport", "Identity",
-    "Image", "Job", "Mount", "NextStep", "OpenRun", "Process", "Prompt", "Quota", "RESULT", "RamDisk", "Reply",
-    "Result", "RunLog", "Runner", "STREAMED", "Sandbox", "SandboxLost", "SandboxSpec", "Service", "Settings", "Stop",
-    "Stream", "Tally", "TaskLoader", "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload",
-    "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
-    "find_project", "fingerprint", "folder_name", "layout", "make_agent", "new_folder", "parse_size", "plan", "play",
-    "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime", "select_tasks",
-    "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "Agent", "BATCH", "Backend", "Box", "BrokenTasks", "Budget", "CAPABILITIES", "ChalkError", "Charge", "Course",
+    "Desk", "EVENTS", "Ending", "Excerpt", "Exit", "FINISHED", "FORMAT", "Fault", "GitTransport", "Identity", "Image",
+    "Job", "Mount", "NextStep", "OpenRun", "Process", "Prompt", "RESULT", "RamDisk", "Reply", "Result", "Run", "Runner",
+    "STUDENT", "Sandbox", "SandboxLost", "SandboxSpec", "Settings", "Spending", "Stop", "StopReason", "Tally",
+    "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload", "Usage", "UsageError", "as_finished",
+    "builtin_tools", "cache_dir", "cached", "check_all", "describe", "find_project", "fingerprint", "folder_name",
+    "is_shallow", "layout", "make_agent", "new_folder", "parse_size", "plan", "play_command", "printable",
+    "project_for", "read_events", "read_toml", "registry", "run_job", "runtime", "select_tasks", "set_aside",
+    "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -1,14 +1,18 @@
 """Acting as the student from a tool, a judge or `setup()`, all of which run as root."""
 
+from chalk.proctor.census import Timer
+from chalk.proctor.memory_watch import memory_kills
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.student import as_student, make_demote_fn, make_preexec, student_env, student_workdir
 from chalk.protocol.text import Excerpt
 
 __all__ = [
     "Excerpt",
+    "Timer",
     "as_student",
     "make_demote_fn",
     "make_preexec",
+    "memory_kills",
     "open_as_student",
     "student_env",
     "student_workdir",

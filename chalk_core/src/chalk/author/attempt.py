@@ -1,11 +1,11 @@
 """The safe way for a judge to look at the student's work."""
 
 import asyncio
+import errno
 import functools
 import json
 import os
 import tempfile
-import time
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -14,12 +14,16 @@ from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
 from chalk.proctor.student import seat, student_env, student_id
 from chalk.protocol import layout
-from chalk.protocol.channel import Channel
+from chalk.protocol.clock import Clock, Countdown
 from chalk.protocol.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
 from chalk.protocol.errors import Fault, SubmissionError
+from chalk.protocol.link import Link
+from chalk.protocol.requests import AskPlugin, ReadTranscript
 
 T = TypeVar("T")
 MAX_SUBMISSION = 16 << 20
+# No file of the student's can cause these, so they must not cost the student its score.
+_NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Attempt:
@@ -29,12 +33,14 @@ class Attempt:
     venv: ClassVar = Path(layout.JUDGE_VENV)
     """A venv with `student_dependencies` that the student cannot change. It leads the PATH of `run`."""
 
-    def __init__(self, answer: str, channel: Channel, seconds: float) -> None:
+    def __init__(self, answer: str, link: Link, clock: Clock, time_to_grade: Countdown) -> None:
         self.answer = answer
         """The student's last message in this step."""
         self.workdir = Path(seat.workdir)
-        self._channel = channel
-        self._seconds, self._deadline, self._students_share = seconds, time.monotonic() + seconds, 0.0
+        self._link = link
+        self._clock = clock
+        self._time_to_grade = time_to_grade
+        self._students_seconds = 0.0
         self._loop = asyncio.get_running_loop()
 
     def read_bytes(self, path: str | os.PathLike[str], *, max_bytes: int = MAX_SUBMISSION) -> bytes:
@@ -44,6 +50,8 @@ class Attempt:
                 if os.fstat(file.fileno()).st_size <= max_bytes and len(data := file.read(max_bytes + 1)) <= max_bytes:
                     return data
         except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
+                raise
             reason = getattr(error, "strerror", error)
             raise SubmissionError(f"{os.fspath(path)} is not a readable, regular file: {reason}.") from None
         raise SubmissionError(f"{os.fspath(path)} is larger than {max_bytes} bytes.")
@@ -64,36 +72,42 @@ class Attempt:
         max_output: int = MAX_OUTPUT,
     ) -> Completed:
         """Run a command as the student, with a PATH and a HOME in which the student has planted nothing."""
-        started = time.monotonic()
-        left = self._deadline - started
-        allowed = left if timeout_s is None else min(timeout_s, left)
+        env = {**self._env, **(env or {})}
+        data = input.encode(errors="replace") if isinstance(input, str) else input
+        return self._wait(self._run(argv_of(command), env, data, cwd, Capture(max_output), timeout_s))
 
+    async def _run(
+        self, argv: list[str], env: dict[str, str], data: bytes, cwd: str | None, capture: Capture, limit: float | None
+    ) -> Completed:
         async def stdin() -> AsyncIterator[bytes]:
-            yield input.encode(errors="replace") if isinstance(input, str) else input
+            yield data
 
-        capture = Capture(max_output)
-        running = run_process(argv_of(command), {**self._env, **(env or {})}, stdin(), capture.add, cwd=cwd)
-        result = self._wait(capture.until(running, allowed))
-        self._students_share += time.monotonic() - started
-        if result.timed_out and allowed == left:
-            if self._students_share < self._seconds / 2:
-                raise Fault(f"it used up its {self._seconds:g} s. Raise `judge_seconds` in the task's limits.")
-            raise SubmissionError("The student's code used up the time for grading.")
-        return result
+        whole = self._time_to_grade
+        whole.poll()
+        left = whole.left
+        allowed = left if limit is None else min(limit, left)
+        result = await capture.until(run_process(argv, env, stdin(), capture.add, cwd=cwd), self._clock, allowed)
+        whole.poll()
+        self._students_seconds += left - whole.left
+        if not result.timed_out or allowed < left:
+            return result
+        if self._students_seconds < whole.seconds / 2:
+            raise Fault(f"it used up its {whole.seconds:g} s. Raise `judge_seconds` in the task's limits.")
+        raise SubmissionError("The student's code used up the time for grading.")
 
     @functools.cached_property
     def transcript(self) -> list[dict[str, Any]]:
         """The run's events so far, as in `events.jsonl`."""
 
         async def fetch() -> bytes:
-            with await self._channel.open("transcript") as stream:
+            with await self._link.open(ReadTranscript()) as stream:
                 return b"".join([chunk async for chunk in stream])
 
         return [json.loads(line) for line in self._wait(fetch()).splitlines()]
 
     def ask_host(self, service: str, /, **arguments: object) -> Any:
         """Call a service that a plugin offers on the host, such as a model for judging."""
-        return self._wait(self._channel.call(service, **arguments))
+        return self._wait(self._link.ask(AskPlugin(service, arguments)))
 
     @functools.cached_property
     def _env(self) -> dict[str, str]:

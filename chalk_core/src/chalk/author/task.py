@@ -80,6 +80,8 @@ class Task:
     resources: Resources | Mapping[str, Any] = Resources()
 
     row: Mapping[str, Any] = {}
+    seed: int = 0
+    """The run's seed, with which `random` is seeded before `setup()`. The student cannot learn it."""
 
     @classmethod
     def instances(cls) -> Iterable[Mapping[str, Any]] | None:
@@ -101,9 +103,12 @@ class Task:
         raise NotImplementedError(f"{type(self).__name__} defines no `steps`")
 
 
-def instantiate(task_class: type[Task], row: Mapping[str, Any]) -> Task:
-    """A task that knows its row from the start, even inside an `__init__` of its own."""
+def instantiate(task_class: type[Task], row: Mapping[str, Any], seed: int = 0) -> Task:
+    """A task that knows its row and its seed from the start, even inside an `__init__` of its own."""
     task = task_class.__new__(task_class)
     task.row = row
+    has_own_seed = any("seed" in vars(base) for base in task_class.__mro__ if base is not Task)
+    if not has_own_seed:
+        task.seed = seed
     task_class.__init__(task)
     return task

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 Config = TypeVar("Config", bound="BaseModel")
 
-# `chalk check` runs `configure_tools` on the host, and points this away from the user's home.
+# `chalk check` looks at many tasks in one sandbox, and gives each a folder of its own.
 config_home: ContextVar[str] = ContextVar("config_home", default="~/.config/chalk/tool_configs")
 
 

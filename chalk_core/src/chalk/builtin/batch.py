@@ -11,6 +11,8 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from chalk.builtin.resuming import Changes
+from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.task import Job, TaskSpec
 from chalk.engine.registry import registry
 from chalk.engine.runner import make_agent
@@ -42,6 +44,9 @@ class Batch:
         most = max(self.runs, before.get("runs", 1))
         self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
         self._resume = resume
+        self._outdated: set[str] = set()
+        self.notes: list[str] = []
+        """What has changed since the stored runs were scored."""
 
     def __enter__(self) -> Self:
         self._lock = os.open(self.dir, os.O_RDONLY)
@@ -50,8 +55,27 @@ class Batch:
         except BlockingIOError:
             os.close(self._lock)
             raise UsageError(f"Another process is still running {self.dir}.") from None
-        write_json(self.dir / BATCH, self._about)
+        try:
+            if self._resume:
+                self._check_conditions()
+            write_json(self.dir / BATCH, self._about)
+        except BaseException:
+            os.close(self._lock)
+            raise
         return self
+
+    def _check_conditions(self) -> None:
+        changes = Changes()
+        for job, stored in self._jobs():
+            is_scored = stored and stored.score is not None
+            if stored and is_scored and not changes.still_counts(stored, conditions_of(self.settings, job.task)):
+                self._outdated.add(stored.dir)
+        if changes.conflicts:
+            raise UsageError(
+                f"The runs in {self.dir} were scored under other conditions: {'; '.join(changes.conflicts.values())}. "
+                "Put those back, or leave out --resume to start a new batch."
+            )
+        self.notes = changes.notes()
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):
@@ -68,7 +92,8 @@ class Batch:
         for number in range(1, self.runs + 1):
             for task in self.tasks:
                 folder = self.dir / folder_name(task.id, number)
-                yield Job(task, self.settings, folder, number), Result.read(folder) if self._resume else None
+                may_be_stored = self._resume and str(folder) not in self._outdated
+                yield Job(task, self.settings, folder, number), Result.read(folder) if may_be_stored else None
 
     def __iter__(self) -> Iterator[Job]:
         return (job for job, stored in self._jobs() if not stored or stored.score is None)
@@ -78,8 +103,8 @@ class Batch:
 
     async def run(self, at_once: int | None = None) -> AsyncGenerator[Result, None]:
         """Run what is not scored yet. Raises `Fault` early if every run fails in the same way."""
-        # The first to start count, as failures finish sooner than sound runs. Those that failed before do not,
-        # or a few broken tasks would stop every resume.
+        # Look at the first ten runs to start, not to finish: failing runs finish sooner. Leave out those that have
+        # failed before, or a few broken tasks would stop every resume.
         untried = (str(job.dir) for job, stored in self._jobs() if not stored)
         first = list(itertools.islice(untried, _HOPELESS_AFTER + 1))
         watched = set(first[:-1]) if len(first) > _HOPELESS_AFTER else set()

@@ -8,7 +8,8 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 
 from chalk.engine.contracts.task import Job
-from chalk.engine.run import plan, run_job
+from chalk.engine.jobs import run_job
+from chalk.engine.planning import plan
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result

@@ -1,23 +1,18 @@
-"""`open_run`: the caller's own code is the student."""
+"""A run whose student is the caller's own code."""
 
 import asyncio
-import contextlib
-import functools
 import itertools
-import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from chalk.builtin.selection import project_for, select_tasks
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
-from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
-from chalk.engine.run import run_job
+from chalk.engine.jobs import run_job
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
-from chalk.engine.store import Result, folder_name, new_folder
+from chalk.engine.store import Result
 from chalk.protocol.errors import Fault, Stop, UsageError
 from chalk.protocol.mcp import ToolOutput
 
@@ -130,72 +125,3 @@ class OpenRun:
         self.messages.append({"role": "user", "content": turn.prompt.text})
         self.tools = turn.tools
         return NextStep(next(self._steps), turn.prompt.text)
-
-
-class _Shared:
-    """What the open runs of one project on one event loop have in common. It lasts as long as the loop."""
-
-    def __init__(self, settings: Settings, source: str | None, out: Path) -> None:
-        self.settings = settings
-        self.runner = Runner(settings)
-        self._out = out
-        self.numbers = itertools.count(1)
-        self._source = [source] if source else []
-        self._tasks: dict[str, TaskSpec] | None = None
-        self._keeper = asyncio.create_task(self._keep())
-
-    @functools.cached_property
-    def dir(self) -> Path:
-        return new_folder(self._out)
-
-    def task(self, name: str) -> TaskSpec:
-        if self._tasks is None:
-            self._tasks = {}
-            with contextlib.suppress(UsageError):  # asked for by name below, where only its own errors count
-                self._tasks = {task.id: task for task in select_tasks(self._source, self.settings)}
-        if name not in self._tasks:
-            first, *others = select_tasks([*self._source, name], self.settings)
-            if others:
-                raise UsageError(f"{name!r} means {len(others) + 1} tasks. Name one, such as {first.id!r}.")
-            self._tasks[name] = first
-        return self._tasks[name]
-
-    async def _keep(self) -> None:
-        try:
-            async with self.runner:
-                await asyncio.Event().wait()
-        finally:
-            for key in [key for key, shared in _shared.items() if shared is self]:
-                del _shared[key]
-
-
-_shared: dict[object, _Shared] = {}
-
-
-@contextlib.asynccontextmanager
-async def open_run(
-    task_id: str,
-    *,
-    project: str | os.PathLike[str] | None = None,
-    out: str | os.PathLike[str] | None = None,
-    **settings: Any,
-) -> AsyncIterator[OpenRun]:
-    """Start a run whose student is the caller. Leaving the block, or being cancelled, removes the sandbox.
-
-    `project` is a folder of tasks, by default the project around the current folder. Runs are stored under
-    `out`, by default its `runs/`. Any setting can be given by name.
-    """
-    if (source := project and os.path.abspath(project)) and not os.path.isdir(source):
-        raise UsageError(f"The project {source} is not a folder.")
-    key = (asyncio.get_running_loop(), source or os.getcwd(), out, repr(sorted(settings.items())))
-    if key not in _shared:
-        loaded = Settings.load(project_for([source] if source else []), **settings | {"agent": "external"})
-        _shared[key] = _Shared(loaded, source or None, Path(out or loaded.project / "runs"))
-    shared = _shared[key]
-    task, number = shared.task(task_id), next(shared.numbers)
-    job = Job(task, shared.settings, shared.dir / folder_name(task.id, number), number)
-    run = await OpenRun.start(shared.runner, job)
-    try:
-        yield run
-    finally:
-        await run.close()

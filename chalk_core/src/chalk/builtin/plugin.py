@@ -1,6 +1,10 @@
 """What the core offers through the same hooks as any plugin."""
 
+import functools
+
 from chalk.plugin import Entry, Setting, hookimpl
+
+_condition = functools.partial(Setting, changes_scores=True)
 
 
 @hookimpl
@@ -42,19 +46,20 @@ def chalk_executors() -> list[Entry]:
 def chalk_settings() -> list[Setting]:
     return [
         Setting("backend", str | None, None, "The sandbox backend. By default, the first that can run the job."),
-        Setting("agent", str | None, None, "The student. Tasks default to `solution`."),
-        Setting("agent_options", dict[str, str | int | float], {}, "Options for that agent, as `-A` gives."),
-        Setting("model", str | None, None, "The model that the agent uses."),
-        Setting("image", str | None, None, "The image for any job that names none."),
+        _condition("agent", str | None, None, "The student. Tasks default to `solution`."),
+        _condition("agent_options", dict[str, str | int | float], {}, "Options for that agent, as `-A` gives."),
+        _condition("model", str | None, None, "The model that the agent uses."),
+        _condition("image", str | None, None, "The image for any job that names none."),
         Setting("pull", bool, False, "Fetch an image that is not on this machine."),
         Setting("executor", str, "here", "Where a batch's runs happen."),
         Setting("git_transport", str, "isolated", "What carries a task's `repo` into its sandbox."),
-        Setting("retries", int, 2, "Further tries of a run that met a passing fault.", minimum=0),
-        Setting("student_dependencies", list[str], [], "Python packages in the student's venv."),
-        Setting("cpus", float, 4, "CPUs for a sandbox, at most the machine's.", minimum=0.01),
-        Setting("memory_mb", int, 4096, "Memory for a sandbox, beside its RAM disk.", minimum=16),
-        Setting("tmpfs_size", str | int, "4g", "The size of the working RAM disk: bytes, or with k, m or g."),
-        Setting("processes", int, 1024, "Processes and threads that a sandbox may hold.", minimum=16),
-        Setting("mounts", list[str], [], "`HOST_PATH:SANDBOX_PATH` pairs, lent read-only.", needs_trust=True),
-        Setting("pass_env", list[str], [], "Names of host variables that the student gets.", needs_trust=True),
+        Setting("retries", int, 2, "Further tries of a run that met a transient fault.", minimum=0),
+        _condition("seed", int | None, None, "The seed of every run. By default, each draws its own.", minimum=0),
+        _condition("student_dependencies", list[str], [], "Python packages in the student's venv."),
+        _condition("cpus", float, 4, "CPUs for a sandbox, at most the machine's.", minimum=0.01),
+        _condition("memory_mb", int, 4096, "Memory for a sandbox, beside its RAM disk.", minimum=16),
+        _condition("tmpfs_size", str | int, "4g", "The size of the working RAM disk: bytes, or with k, m or g."),
+        _condition("processes", int, 1024, "Processes and threads that a sandbox may hold.", minimum=16),
+        _condition("mounts", list[str], [], "`HOST_PATH:SANDBOX_PATH` pairs, lent read-only.", needs_trust=True),
+        _condition("pass_env", list[str], [], "Names of host variables that the student gets.", needs_trust=True),
     ]

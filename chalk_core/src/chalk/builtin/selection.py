@@ -3,6 +3,7 @@
 import fnmatch
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from chalk.author.rules import source_of
@@ -18,56 +19,84 @@ def project_for(words: Sequence[str]) -> Path:
     return next(named, None) or find_project(Path.cwd())
 
 
+@dataclass
+class Found:
+    """The tasks of some folders."""
+
+    tasks: list[TaskSpec] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """A line for each that could not be loaded."""
+
+
 def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     """Each word is a task's id, a dataset's id, a pattern, a folder of tasks, or a file with an id on each line.
 
     Ids choose among the folders named, or else in the project. With no ids, all tasks are chosen. A word that
     starts with `!` leaves its tasks out.
     """
-    pool: list[TaskSpec] = []
-    broken: list[str] = []
+    found = Found()
     names: list[str] = []
-
-    def add(path: Path) -> bool:
-        for entry in registry().all("task_loaders"):
-            try:
-                tasks = registry().load("task_loaders", entry.name, "task loader")(path.resolve(), settings)
-            except BrokenTasks as error:
-                broken.extend(str(error).splitlines())
-                tasks = error.sound
-            if tasks is not None:
-                pool.extend(tasks)
-                return True
-        return False
-
     for word in dict.fromkeys(words):
-        if (path := Path(word.removeprefix("@"))).is_file() and (word[0] == "@" or path.suffix.lower() == ".txt"):
+        path = Path(word.removeprefix("@"))
+        if path.is_file() and (word[0] == "@" or path.suffix.lower() == ".txt"):
             names += _read_ids(path)
-        elif not (path.is_dir() and add(path)):
+            continue
+        in_folder = load_folder(path, settings) if path.is_dir() else None
+        if in_folder is None:
             names.append(word)
-    if not pool and not broken and not add(settings.project):
-        wanted = f"No task is at {names[0]!r}, and {settings.project}" if names else str(settings.project)
-        raise UsageError(f"{wanted} has no src/environment/. Run `chalk init` to write one.{registry().broken_note()}")
-    for name in (name[1:] for name in names if name.startswith("!")):
-        known = [*(task.id for task in pool), *(line.partition(": ")[0] for line in broken)]
-        if not (out := {id for id in known if name == id or _means(name, id)}):
-            raise unknown("task", name, known)
-        pool = [task for task in pool if task.id not in out]
-        broken = [line for line in broken if line.partition(": ")[0] not in out]
-        if not pool and not broken:
-            raise UsageError(f"Without {name!r}, no task is left.")
-    names = [name for name in names if not name.startswith("!")]
-    if broken and not names:
-        raise UsageError("\n".join(broken))
-    if not pool and not broken:
+        else:
+            found.tasks += in_folder.tasks
+            found.problems += in_folder.problems
+    if not found.tasks and not found.problems:
+        in_project = load_folder(settings.project, settings)
+        if in_project is None:
+            raise nothing_at(names[0] if names else None, settings.project)
+        found = in_project
+    for name in names:
+        if name.startswith("!"):
+            found = _without(found, name[1:])
+    return choose(found, [name for name in names if not name.startswith("!")])
+
+
+def load_folder(path: Path, settings: Settings) -> Found | None:
+    """What the first loader that knows the folder's format finds there."""
+    for entry in registry().all("task_loaders"):
+        try:
+            tasks = registry().load("task_loaders", entry.name, "task loader")(path.resolve(), settings)
+        except BrokenTasks as error:
+            return Found(error.sound, str(error).splitlines())
+        if tasks is not None:
+            return Found(list(tasks))
+    return None
+
+
+def nothing_at(name: str | None, project: Path) -> UsageError:
+    wanted = f"No task is at {name!r}, and {project}" if name else str(project)
+    return UsageError(f"{wanted} has no src/environment/. Run `chalk init` to write one.{registry().broken_note()}")
+
+
+def _without(found: Found, name: str) -> Found:
+    known = [*(task.id for task in found.tasks), *(line.partition(": ")[0] for line in found.problems)]
+    left_out = {id for id in known if name == id or _means(name, id)}
+    if not left_out:
+        raise unknown("task", name, known)
+    tasks = [task for task in found.tasks if task.id not in left_out]
+    problems = [line for line in found.problems if line.partition(": ")[0] not in left_out]
+    if not tasks and not problems:
+        raise UsageError(f"Without {name!r}, no task is left.")
+    return Found(tasks, problems)
+
+
+def choose(found: Found, names: list[str]) -> list[TaskSpec]:
+    """The tasks that `names` mean, or with no names all of them."""
+    if found.problems and not names:
+        raise UsageError("\n".join(found.problems))
+    if not found.tasks and not found.problems:
         raise UsageError("There are no tasks. A task is a subclass of chalk.Task in src/environment/tasks/.")
-    return _choose(pool, names, broken)
-
-
-def _choose(pool: list[TaskSpec], names: list[str], broken: list[str]) -> list[TaskSpec]:
     by_id: dict[str, TaskSpec] = {}
-    for task in pool:
-        if (other := by_id.setdefault(task.id, task)).source != task.source:
+    for task in found.tasks:
+        other = by_id.setdefault(task.id, task)
+        if other.source != task.source:
             raise UsageError(f"Duplicate task id {task.id!r}, in {other.source} and {task.source}.")
     chosen: dict[str, TaskSpec] = {} if names else by_id
     for name in names:
@@ -75,7 +104,7 @@ def _choose(pool: list[TaskSpec], names: list[str], broken: list[str]) -> list[T
         matches = matches or [id for id, task in by_id.items() if _is_defined_in(task, name)]
         if not matches:
             known = {*by_id, *(id.partition("/")[0] for id in by_id)}
-            raise UsageError("\n".join([str(unknown("task", name, known)), *broken]))
+            raise UsageError("\n".join([str(unknown("task", name, known)), *found.problems]))
         chosen |= {id: by_id[id] for id in matches}
     return list(chosen.values())
 

@@ -1,58 +1,90 @@
 """`chalk check`."""
 
 import asyncio
-import contextlib
-import inspect
-import pkgutil
-import tempfile
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from chalk.author import rules
-from chalk.author.task import Task, instantiate
-from chalk.author.tool import config_home
 from chalk.builtin.project import Environment
-from chalk.cli.terminal import echo, note, table
-from chalk.engine.contracts.task import TaskSpec
-from chalk.engine.settings import FILE, find_project, read_file
-from chalk.protocol.errors import Exit, SubmissionError, UsageError, describe
+from chalk.cli import options
+from chalk.cli.terminal import echo, note, run_until_signal, table
+from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.planning import plan
+from chalk.engine.runner import Runner
+from chalk.engine.sandbox import Sandbox
+from chalk.engine.settings import Settings, find_project
+from chalk.protocol.errors import Exit, UsageError, describe
+from chalk.protocol.requests import CheckTasks
+
+_CHECK_S = 600
 
 
-def check(folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project.")] = None) -> None:
+def check(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The project.")] = None,
+    backend: options.BackendName = None,
+) -> None:
     """List every tool and task found, and fail on any that breaks a rule."""
     root = (folder or find_project(Path.cwd())).resolve()
-    read_file(root / FILE)
+    settings = Settings.load_harmless(root, backend=backend)
     try:
         environment = Environment(root)
     except UsageError as error:
         note(f"error: {error}")
         raise typer.Exit(Exit.FAULT if (root / "src/environment").is_dir() else Exit.USAGE) from None
-    problems = environment.problems
-    tools = []
-    for name, owner in sorted(environment.catalog.owners.items()):
-        problem = _tool_problem(environment, name)
-        tools.append([name, owner, "FAILED" if problem else "ok"])
-        problems += [problem] if problem else []
+    # One instance stands for each dataset.
+    samples = list({task.target: task for task in reversed(environment.tasks.values())}.values())
+    tool_problems, task_problems = run_until_signal(_find_problems(environment, samples, settings))
+    problems = [*environment.problems, *filter(None, tool_problems.values())]
+    tools = [[name, environment.catalog.owners[name], _mark(problem)] for name, problem in tool_problems.items()]
     tasks = []
     counts = Counter(task.target for task in environment.tasks.values())
-    for task in {task.target: task for task in reversed(environment.tasks.values())}.values():
+    for task, problem in zip(samples, task_problems, strict=True):
         source = rules.source_of(task.target.partition(":")[0])
-        problem = _task_problem(task)
         dataset = task.id.removesuffix(f"/{task.row.get('id')}")
         label = f"{dataset} ({counts[task.target]} instances)" if task.row else task.id
-        tasks.append([label, source, "FAILED" if problem else "ok"])
-        problems += [f"{source}: {problem}"] if problem else []
+        tasks.append([label, source, _mark(problem)])
+        if problem:
+            problems.append(f"{source}: {problem}")
     echo(table([["tool", "from", ""], *tools, ["", "", ""], ["task", "from", ""], *sorted(tasks)]))
     for problem in problems:
         note(f"error: {problem}")
     raise typer.Exit(Exit.FAULT if problems else Exit.OK)
 
 
+def _mark(problem: str | None) -> str:
+    return "FAILED" if problem else "ok"
+
+
+async def _find_problems(
+    environment: Environment, samples: list[TaskSpec], settings: Settings
+) -> tuple[dict[str, str | None], list[str | None]]:
+    """Importing the tools takes about as long as the sandbox, so they happen at once."""
+
+    def check_tools() -> dict[str, str | None]:
+        return {name: _tool_problem(environment, name) for name in sorted(environment.catalog.owners)}
+
+    return await asyncio.gather(asyncio.to_thread(check_tools), _check_tasks(samples, settings))
+
+
+async def _check_tasks(samples: list[TaskSpec], settings: Settings) -> list[str | None]:
+    """A task's `steps` is written for a sandbox and may change files, so it runs in one: a plain one, for all."""
+    if not samples:
+        return []
+    first = samples[0]
+    plain = TaskSpec("check", first.target, code=first.code, requirements=first.requirements, source=first.source)
+    settings = settings.replace(agent="none", image=None, student_dependencies=[])
+    async with Runner(settings) as runner:
+        spec, _ = await plan(runner, Job(plain, settings, settings.project))
+        async with Sandbox.start(runner.backend(await runner.choose_backend(spec)), spec) as sandbox:
+            request = CheckTasks([(task.target, task.row) for task in samples], first.known_tools)
+            return await sandbox.check_tasks(request, _CHECK_S)
+
+
 def _tool_problem(environment: Environment, name: str) -> str | None:
-    from chalk.proctor.mcp import describe_tool
+    from chalk.proctor.toolbox import describe_tool
 
     try:
         describe_tool(name, environment.catalog.pick([name])[name])
@@ -60,24 +92,4 @@ def _tool_problem(environment: Environment, name: str) -> str | None:
         return str(error)
     except Exception as error:
         return f"{environment.catalog.owners[name]}: its parameters have no JSON schema: {describe(error)}"
-    return None
-
-
-def _task_problem(spec: TaskSpec) -> str | None:
-    task: Any = instantiate(pkgutil.resolve_name(spec.target), spec.row)
-    # `setup()` runs only in a sandbox, and what follows may need the files or the attributes that it makes.
-    needs_sandbox = (OSError, SubmissionError, *([] if type(task).setup is Task.setup else [AttributeError]))
-    with tempfile.TemporaryDirectory() as configs:
-        token = config_home.set(configs)
-        try:
-            with contextlib.suppress(*needs_sandbox):
-                if inspect.iscoroutine(configuring := task.configure_tools()):
-                    asyncio.run(configuring)
-            rules.check_configs(spec.known_tools)
-            with contextlib.suppress(*needs_sandbox):
-                rules.check_steps(task.steps)
-        except Exception as error:
-            return describe(error)
-        finally:
-            config_home.reset(token)
     return None

@@ -9,7 +9,8 @@ from chalk.builtin.selection import select_tasks
 from chalk.cli import options
 from chalk.cli.terminal import echo, emit_json, note, run_until_signal, table
 from chalk.engine.contracts.task import Job
-from chalk.engine.run import plan, run_job
+from chalk.engine.jobs import run_job
+from chalk.engine.planning import plan
 from chalk.engine.runner import Runner
 from chalk.engine.store import Result, new_folder
 from chalk.protocol.errors import Exit

@@ -35,7 +35,7 @@ def build_app(chosen: str | None) -> typer.Typer:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        echo(next(f"chalk {plugin.version}" for plugin in registry().plugins if plugin.name == "chalk-core"))
+        echo(f"chalk {registry().version}")
         raise typer.Exit
 
 

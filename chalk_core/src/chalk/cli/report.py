@@ -30,11 +30,15 @@ class Report:
         self._started = time.monotonic()
         self.all = Tally()
         self._by_row: dict[str, Tally] = defaultdict(Tally)
+        self._machinery: dict[str, tuple[object, object]] = {}
+        self._is_mixed = False
         for result in batch.already_scored():
             self._add(result)
         self._resumed = self.all.scored
         if self._resumed:
             note(f"Resuming {batch.dir}, where {self._resumed} of {self._total} runs are scored.")
+        for text in batch.notes:
+            note(f"warning: {text}")
 
     @property
     def _done(self) -> int:
@@ -46,6 +50,9 @@ class Report:
     def _add(self, result: Result) -> None:
         self.all.add(result)
         self._by_row[self._row_of(result.task)].add(result)
+        if result.score is not None and result.conditions:
+            machinery = (result.backend, result.conditions.get("image_id"))
+            self._is_mixed |= self._machinery.setdefault(result.task, machinery) != machinery
 
     async def follow(self, at_once: int | None) -> None:
         if self._live:
@@ -97,6 +104,8 @@ class Report:
             cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
             lines.append([name, tally.scored, tally.errors, *map(_figure, figures), cost])
         text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
+        if self._is_mixed:
+            text += "\nwarning: Runs of one task were made on different backends or images. Each result says which."
         if missing := self._total - self._done:
             text += f"\n{missing} of {self._total} runs are not done. Add --resume to the same command to finish them."
         self._say(text, note if self._json else echo)

@@ -24,11 +24,12 @@ def run(
     at_once: options.AtOnce = None,
     out: options.Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Redo what the last such batch lacks.")] = False,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Give every run this seed.")] = None,
     executor: Annotated[str | None, typer.Option(metavar="NAME", help="Where the runs happen.")] = None,
     json: options.Json = False,
 ) -> None:
     """Run tasks and print their scores. Exits with 1 if any run ends in an error."""
-    flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor}
+    flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor, "seed": seed}
     settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, **flags)
     if model and not settings.agent:  # the solution's full marks would pass for the model's
         raise UsageError("--model needs an agent that uses it, such as --agent builtin.")

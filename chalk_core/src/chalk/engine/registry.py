@@ -75,6 +75,11 @@ class Registry:
             owner = self._owners[kind][name][0][0].name
             raise ChalkError(f"The {noun} {name!r} of {owner} failed to import: {describe(error)}") from error
 
+    @functools.cached_property
+    def version(self) -> str:
+        """Chalk's own."""
+        return next(plugin.version for plugin in self.plugins if plugin.name == "chalk-core")
+
     def broken_note(self) -> str:
         """For an error about a missing name, which a broken plugin may have been meant to offer."""
         return "".join(f" The plugin {p.name} failed to load: {p.error}" for p in self.plugins if p.error)

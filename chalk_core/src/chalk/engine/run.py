@@ -1,163 +1,212 @@
-"""One run of a task, from a fresh sandbox to its score."""
+"""A run: its transcript, its budget, its seed, and every sandbox that it opens."""
 
 import asyncio
 import contextlib
 import dataclasses
-import functools
-import math
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+import errno
+import logging
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
-from chalk.engine.contracts.agent import FINISHED, Agent, Prompt
+from chalk.author.task import Limits
+from chalk.engine import events
+from chalk.engine.admission import Place
+from chalk.engine.budget import Budget
+from chalk.engine.conditions import conditions_of
+from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.backend import SandboxSpec
-from chalk.engine.contracts.task import Job, TaskSpec
-from chalk.engine.contracts.transport import GitTransport
+from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.desk import Desk
-from chalk.engine.registry import registry
-from chalk.engine.runner import Runner, make_agent
-from chalk.engine.sandbox import Sandbox, Unresponsive
-from chalk.engine.specs import task_spec
-from chalk.engine.store import Result, RunLog, Usage
-from chalk.protocol import layout
-from chalk.protocol.errors import Fault, SandboxLost, Stop, Transient, describe
+from chalk.engine.runner import Runner
+from chalk.engine.sandbox import Sandbox
+from chalk.engine.settings import Settings
+from chalk.engine.store import FORMAT, RESULT, Result, write_json
+from chalk.engine.transcript import Transcript
+from chalk.protocol.errors import describe, traceback_of
 from chalk.protocol.layout import Identity
-from chalk.runtime import Mount, venvs
+from chalk.protocol.reasons import StopReason
 
-_JUDGE_GRACE_S = 10
-_Gate = Callable[[], Awaitable[object]]
+T = TypeVar("T")
+_SEED_BITS = 53  # These are too many to guess, and few enough for every reader of JSON.
+_FULL_DISK_PATIENCE_S = 60
+_MAX_BUGS = 20
+
+_logger = logging.getLogger("chalk")
 
 
-async def run_job(runner: Runner, job: Job, agent: Agent | None = None, gate: _Gate | None = None) -> Result:
-    """Run a job and store its result. A fault is a result too, after any retries that might help.
+class Run:
+    """A context manager. Each `begin` opens a transcript, for a try of a task or for a stage of a ticket.
 
-    Each step waits for `gate` before its clock starts.
+    A transcript ends with `finish` or `fail`, which store a result, or with `give_up`, which leaves room for another
+    try. A sandbox may stay open from one transcript to the next.
     """
-    task, settings = job.task, job.settings
-    about = {"task": task.id, "number": job.number, "agent": settings.agent, "model": settings.model}
-    tries_left, spent = 0 if agent else settings.retries, Usage()
-    while True:
-        result = Result(**about, dir=str(job.dir), isolation="weaker" if task.identity is Identity.ROOT else "full")
-        with RunLog(job.dir, **about) as log:
-            log.usage = spent  # a retry draws on the same budget
-            try:
-                await _run(runner, job, agent or make_agent(settings), log, result, gate)
-                result.status, result.score = "scored", task.course.score(result.steps)
-                reasons = (step["stop_reason"] for step in result.steps)
-                result.stop_reason = next((reason for reason in reasons if reason != FINISHED), FINISHED)
-            except Exception as error:
-                result.error, result.stop_reason = describe(error), "error"
-                if isinstance(error, Transient) and tries_left:
-                    log.emit("run_end", status="error", score=None, error=result.error)
-                    tries_left -= 1
-                    continue
-            return log.finish(result)
 
+    def __init__(self, runner: Runner, settings: Settings, budget: Budget | None = None) -> None:
+        self.runner = runner
+        self.settings = settings
+        self.budget = budget or Budget()
+        self.seed = secrets.randbits(_SEED_BITS) if settings.seed is None else settings.seed
+        self.place: Place | None = None
+        """Its place among the runs on this machine, when it last had a sandbox there."""
+        self._sandboxes: list[Sandbox] = []
+        self._log: Transcript | None = None
+        self._backend: str | None = None
+        self._image_id: str | None = None
 
-async def _run(runner: Runner, job: Job, agent: Agent, log: RunLog, result: Result, gate: _Gate | None) -> None:
-    task = job.task
-    spec, transport = await plan(runner, job)
-    how: dict[str, Any] = {"agent": agent, "limits": task.limits, "tools": task.tools}
-    async with runner.open_desk(spec, log, settings=task.course.narrow(job.settings), **how) as desk:
-        result.backend = desk.backend
-        steps = await _set_up(desk, task, transport)
-        wreck: dict[str, Any] | None = None  # a student that wrecks the sandbox gets zeros, and never an error
-        for index, step in enumerate(steps):
-            if gate and not wreck:
-                await gate()
-            log.emit("step_start", step=index + 1)
-            try:
-                graded = wreck or await _take_step(desk, task, index, step)
-            except Stop as stop:
-                graded = wreck = _zero(stop.reason, str(stop.__cause__ or stop))
-            except SandboxLost:
-                if not (desk.acted and (await desk.sandbox.remove()).out_of_memory):
-                    raise
-                graded = wreck = _zero("memory", "It ran out of memory or disk.")
-            result.steps.append(graded)
-            log.emit("step_end", step=index + 1, **graded)
-            if task.course.is_over(result.steps):
-                return
+    def __enter__(self) -> "Run":
+        return self
 
+    def __exit__(self, *_: object) -> None:
+        if self._log:
+            self._log.close()
 
-def _zero(reason: str, cause: str) -> dict[str, Any]:
-    return {"score": 0.0, "stop_reason": reason, "details": f"The student broke the sandbox. {cause}"}
+    # The transcript and the result.
 
+    @property
+    def log(self) -> Transcript:
+        assert self._log, "the run has not begun"
+        return self._log
 
-async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
-    """Choose a backend and build all that the job needs, or refuse it. Nothing is spent yet."""
-    task, settings = job.task, job.settings
-    spec = task_spec(task, settings)
-    platform = runner.backend(await runner.choose_backend(spec)).platform
-    mounts = [Mount(task.code, layout.CODE)] if task.code else []
-    wanted = [(venvs.root_dependencies, task.requirements, layout.DEPENDENCIES)] if task.requirements else []
-    if settings.student_dependencies or not (spec.image or spec.dockerfile):
-        wanted.append((venvs.judge_venv, settings.student_dependencies, layout.JUDGE_VENV))
-    for build, packages, target in wanted:
-        building = functools.partial(asyncio.to_thread, build, packages, platform)
-        mounts.append(Mount(await runner.once((target, platform, *packages), building), target))
-    transport = None
-    if task.repo:
-        transport = registry().load("git_transports", settings.git_transport, "git transport")(task.repo)
-        mounts += await transport.prepare()
-    return dataclasses.replace(spec, mounts=(*spec.mounts, *mounts)), transport
+    @property
+    def steps(self) -> Sequence[Mapping[str, Any]]:
+        """Those that have been graded since `begin`."""
+        return self._result.steps
 
+    async def begin(self, folder: Path, name: str, number: int, task: TaskSpec | None = None) -> None:
+        settings = self.settings
+        self.__exit__()
+        self._log = await _when_there_is_room(lambda: Transcript(folder))
+        self._started_at = time.monotonic()
+        self._bugs = 0
+        self._result = Result(name, str(folder), number=number, agent=settings.agent, model=settings.model)
+        self._result.seed = self.seed
+        if task and task.identity is Identity.ROOT:
+            self._result.isolation = "weaker"
+        self.budget.start_try()
+        self.log.record(events.RunStart(FORMAT, name, number, settings.agent, settings.model))
+        self._result.conditions = conditions_of(settings, task)
 
-async def _set_up(desk: Desk, task: TaskSpec, transport: GitTransport | None) -> list[dict[str, Any]]:
-    sandbox = desk.sandbox
-    if transport:
-        await transport.deliver(sandbox)
-    if task.student_data:
-        await sandbox.upload(task.student_data, sandbox.spec.workdir, root=True, skip=layout.NOT_DATA)
-    if task.root_data:
-        await sandbox.upload(task.root_data, layout.ROOT_DATA, root=True, private=True, skip=layout.NOT_DATA)
-    venv = any(mount.target == layout.JUDGE_VENV for mount in sandbox.spec.mounts)
-    load = {"target": task.target, "row": task.row, "known_tools": task.known_tools, "venv": venv}
-    steps: list[dict[str, Any]] = await _call_author(desk, "load_task", task.limits.setup_seconds, **load)
-    return steps
+    def start_step(self) -> None:
+        self.log.record(events.StepStart(len(self.steps) + 1))
 
+    def end_step(self, score: float, stop_reason: str, details: object) -> None:
+        step: dict[str, Any] = {"score": score, "stop_reason": str(stop_reason), "details": details}
+        self._result.steps.append(step)
+        self.log.record(events.StepEnd(len(self.steps)), **step)
 
-async def _take_step(desk: Desk, task: TaskSpec, index: int, step: dict[str, Any]) -> dict[str, Any]:
-    with _blame_student(desk.acted):
-        await task.course.before_turn(desk, index)
-    reply = await desk.take_turn(Prompt(step["instructions"], task.system_prompt, step["solution"]))
-    await _clear_for_grading(desk.sandbox, task, index, keep_alive=bool(step["keep_alive"]))
-    seconds = task.limits.judge_seconds
-    with _blame_student(task.identity is Identity.ROOT):  # root can reach whatever the judge stands on
-        verdict = await _call_author(
-            desk, "judge", seconds + _JUDGE_GRACE_S, step=index, answer=reply.text, seconds=seconds
+    def record_blame(self, party: str, evidence: Sequence[str]) -> None:
+        self._result.evidence = list(evidence)
+        self.log.record(events.Blamed(party, evidence))
+
+    def record_bug(self, error: BaseException) -> None:
+        """Keep the traceback of an exception that is not one of Chalk's own errors."""
+        traceback = traceback_of(error)
+        if traceback and self._bugs < _MAX_BUGS:
+            self._bugs += 1
+            self.log.record(events.Bug(traceback))
+
+    async def finish(self, score: float) -> Result:
+        reasons = (step["stop_reason"] for step in self.steps if step["stop_reason"] != StopReason.FINISHED)
+        stop_reason = next(reasons, StopReason.FINISHED.value)
+        return await self._store(status="scored", score=score, stop_reason=stop_reason)
+
+    async def fail(self, error: str) -> Result:
+        return await self._store(error=error, stop_reason=StopReason.ERROR.value)
+
+    def give_up(self, error: str) -> None:
+        self.log.record(events.RunEnd("error", None, error))
+        self.log.close()
+
+    async def _store(self, **outcome: Any) -> Result:
+        spent = self.budget.take_unreported()
+        result = dataclasses.replace(
+            self._result,
+            **outcome,
+            tokens=spent.total.tokens,
+            input_tokens=spent.total.input_tokens,
+            output_tokens=spent.total.output_tokens,
+            cost_usd=round(spent.total.cost_usd, 8),
+            cost_note=spent.total.cost_note,
+            models=sorted(spent.models),
+            seconds=round(time.monotonic() - self._started_at, 4),
+            backend=self._backend,
+            conditions=self._result.conditions | {"image_id": self._image_id},
         )
-    if not math.isfinite(score := float(verdict["value"])):
-        raise Fault("The judge's score is not a finite number.")
-    return {"score": score, "stop_reason": reply.stop_reason, "details": verdict["details"]}
+        self.log.record(events.RunEnd(result.status, result.score, result.error))
+        try:
+            await _when_there_is_room(self.log.flush)
+            await _when_there_is_room(lambda: write_json(self.log.dir / RESULT, result.as_json()))
+        except OSError as error:
+            message = f"The run could not be stored in {self.log.dir}: {describe(error)}"
+            return dataclasses.replace(result, status="error", score=None, stop_reason="error", error=message)
+        finally:
+            self.log.close()
+        return result
+
+    # Sandboxes.
+
+    @contextlib.asynccontextmanager
+    async def open_sandbox(self, spec: SandboxSpec, agent: Agent | None = None) -> AsyncIterator[Sandbox]:
+        """Start a sandbox, with what `agent` brings into it, and remove it when the block ends."""
+        name = await self.runner.choose_backend(spec)
+        backend = self.runner.backend(name)
+        mounts = spec.mounts
+        if agent and type(agent).mounts is not Agent.mounts:
+            mounts += tuple(await asyncio.to_thread(agent.mounts, backend.platform))
+        spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, spec.project, self.log.dir.parent.parent))
+        self._backend = name
+        async with contextlib.AsyncExitStack() as stack:
+            # A run that waited for a second sandbox while it held its first could wait for ever.
+            if backend.uses_this_machine and not self._sandboxes:
+                self.place = await stack.enter_async_context(self.runner.admission.admit(spec.quota.declared_memory))
+            sandbox = await stack.enter_async_context(Sandbox.start(backend, spec))
+            sandbox.report_to(self)
+            self._image_id = sandbox.image_id
+            self._sandboxes.append(sandbox)
+            stack.callback(self._sandboxes.remove, sandbox)
+            yield sandbox
+
+    @contextlib.asynccontextmanager
+    async def open_desk(
+        self,
+        spec: SandboxSpec,
+        agent: Agent | None = None,
+        *,
+        settings: Settings | None = None,
+        limits: Limits = Limits(),  # noqa: B008
+        tools: Mapping[str, str] = {},
+    ) -> AsyncIterator[Desk]:
+        """Seat an agent in a new sandbox, with every plugin's services."""
+        settings = settings or self.settings
+        services = await self.runner.services()
+        async with self.open_sandbox(spec, agent) as sandbox, contextlib.AsyncExitStack() as stack:
+            desk = Desk(self, sandbox, agent, settings, limits, tools)
+            passed = {name: os.environ[name] for name in settings.pass_env if name in os.environ}
+            if passed:
+                await sandbox.set_env(passed)
+            for name, service in services.items():
+                desk.services[name] = await stack.enter_async_context(service(desk))
+            yield desk
+
+    @property
+    def backend(self) -> str | None:
+        """The name of the backend of its latest sandbox."""
+        return self._backend
 
 
-async def _clear_for_grading(sandbox: Sandbox, task: TaskSpec, index: int, *, keep_alive: bool) -> None:
-    for upload in (uploads := task.judge_data[index] if task.judge_data else ()):
-        upload.source.stat()  # missing on the host is a fault, and must not pass for sabotage below
-    with _blame_student():
-        await sandbox.end_turn(keep_alive=keep_alive)
-        for n, upload in enumerate(uploads):
-            is_first = all(earlier.target != upload.target for earlier in uploads[:n])
-            await sandbox.upload(upload.source, upload.target, root=True, replace=is_first)
-
-
-@contextlib.contextmanager
-def _blame_student(could_cause: bool = True) -> Iterator[None]:
-    """A fault that the student could cause must not spare it a zero."""
-    try:
-        yield
-    except Fault as fault:
-        if isinstance(fault, SandboxLost) or not could_cause:
-            raise
-        raise Stop("sabotage") from fault
-
-
-async def _call_author(desk: Desk, service: str, timeout_s: float, **arguments: object) -> Any:
-    """Run some of the author's code in the sandbox, and keep what it printed."""
-    try:
-        return await desk.sandbox.call(service, timeout_s, **arguments)
-    finally:
-        if not (task := asyncio.current_task()) or not task.cancelling():
-            with contextlib.suppress(Unresponsive, SandboxLost):
-                if printed := await desk.sandbox.call("printed", _JUDGE_GRACE_S):
-                    desk.log.emit("log", text=printed)
+async def _when_there_is_room(write: Callable[[], T]) -> T:
+    """Wait out a disk that is full for a moment, as while a trainer replaces a checkpoint."""
+    for seconds in range(_FULL_DISK_PATIENCE_S):
+        try:
+            return write()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        if seconds == 1:
+            _logger.warning("The disk that runs are stored on is full. Waiting for room.")
+        await asyncio.sleep(1)
+    return write()

@@ -1,44 +1,45 @@
-"""The backends of one command, and the sandboxes started on them."""
+"""What the runs of one command share: warm backends, builds, and the machine's memory."""
 
 import asyncio
 import contextlib
-import dataclasses
 import functools
-import os
 import resource
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Self, TypeVar
 
-from chalk.author.task import Limits
+from chalk.engine.admission import Admission
 from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.backend import Backend, SandboxSpec
-from chalk.engine.desk import Desk
+from chalk.engine.desk import Service
 from chalk.engine.registry import registry
-from chalk.engine.sandbox import Sandbox
 from chalk.engine.settings import Settings
-from chalk.engine.store import RunLog
 from chalk.protocol.errors import ChalkError, Unavailable, UsageError
 from chalk.protocol.layout import Identity
+from chalk.runtime import cache
 
 T = TypeVar("T")
+_DESCRIPTORS = 10240  # Each open sandbox holds a few, and the usual soft limit is 1024.
 
 
 def make_agent(settings: Settings) -> Agent:
-    agent: Agent = registry().load("agent_adapters", settings.agent, "agent")(settings)
+    agent: Agent = registry().load("agent_adapters", str(settings.agent), "agent")(settings)
     return agent
 
 
 class Runner:
-    """An async context manager. Sandboxes started from one runner share its warm backends."""
+    """An async context manager. Its backends get `settings`, whatever those of each run are."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, admission: Admission | None = None) -> None:
         self.settings = settings
+        self.admission = admission or Admission()
         self._backends: dict[str, Backend] = {}
+        self._retired: list[Backend] = []
         self._shared: dict[Hashable, asyncio.Future[Any]] = {}
-        # Each open sandbox holds a few descriptors, and the usual soft limit is 1024.
+        self._cache_losses = cache.losses()
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
         with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(10240, hard % (1 << 63))), hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
     async def __aenter__(self) -> Self:
         return self
@@ -47,15 +48,25 @@ class Runner:
         for work in self._shared.values():
             work.cancel()
         await asyncio.gather(*self._shared.values(), return_exceptions=True)
-        await asyncio.gather(*(backend.close() for backend in self._backends.values()))
+        await asyncio.gather(*(backend.close() for backend in (*self._retired, *self._backends.values())))
 
     async def once(self, key: Hashable, work: Callable[[], Awaitable[T]]) -> T:
         """Do `work` for the first caller with this key, and share its result. A failure is not remembered."""
         known = self._shared.get(key)
         if known is None or (known.done() and (known.cancelled() or known.exception())):
-            known = self._shared[key] = asyncio.ensure_future(work())
+            known = asyncio.ensure_future(work())
+            self._shared[key] = known
         result: T = known.result() if known.done() else await asyncio.shield(known)
         return result
+
+    async def services(self) -> dict[str, Service]:
+        """What the plugins attach to every sandbox."""
+
+        def load() -> dict[str, Service]:
+            names = [entry.name for entry in registry().all("services")]
+            return {name: registry().load("services", name, "service") for name in names}
+
+        return await self.once("services", functools.partial(asyncio.to_thread, load))
 
     def backend(self, name: str) -> Backend:
         if name not in self._backends:
@@ -64,53 +75,41 @@ class Runner:
 
     async def choose_backend(self, spec: SandboxSpec) -> str:
         """The backend that the settings name, or else the first that can run `spec`, made ready for it."""
+        self._start_over_if_the_cache_is_gone()
         needs = (spec.identity, spec.image, spec.dockerfile, spec.quota, spec.root_venv)
         return await self.once(needs, functools.partial(self._choose, spec))
+
+    def _start_over_if_the_cache_is_gone(self) -> None:
+        """The backends and builds so far rely on its folders."""
+        losses = cache.losses()
+        if losses > self._cache_losses:
+            self._cache_losses = losses
+            self._retired += self._backends.values()
+            self._backends = {}
+            self._shared = {}
 
     async def _choose(self, spec: SandboxSpec) -> str:
         named = self.settings.backend
         refusals = []
         for name in [named] if named else [entry.name for entry in registry().all("sandbox_backends")]:
             try:
-                backend = self.backend(name)
-                if spec.quota.gpus and not backend.gpus:
-                    raise Unavailable("It offers no GPUs.")
-                if spec.identity is Identity.ROOT and not backend.root_student:
-                    raise Unavailable("It cannot let the student be root.")
-                await backend.prepare(spec)
+                await self._prepare(name, spec)
                 return str(name)
             except UsageError:
                 raise
             except ChalkError as error:
                 refusals.append(f"{name}: {error}")
         reasons = "\n".join(refusals) or f"None is installed.{registry().broken_note()}"
-        raise Unavailable(f"{'The' if named else 'No'} backend can{'not' * bool(named)} run {spec.label}.\n{reasons}")
+        if named:
+            raise Unavailable(f"The backend cannot run {spec.label}.\n{reasons}")
+        raise Unavailable(f"No backend can run {spec.label}.\n{reasons}")
 
-    @contextlib.asynccontextmanager
-    async def open_desk(
-        self,
-        spec: SandboxSpec,
-        log: RunLog,
-        *,
-        agent: Agent | None = None,
-        settings: Settings | None = None,
-        limits: Limits = Limits(),  # noqa: B008
-        tools: Mapping[str, str] = {},
-    ) -> AsyncIterator[Desk]:
-        """Start a sandbox with every plugin's services, and remove it when the block ends."""
-        settings = settings or self.settings
-        name = await self.choose_backend(spec)
+    async def _prepare(self, name: str, spec: SandboxSpec) -> None:
+        with contextlib.suppress(ChalkError):  # This only keeps the import off the loop. The next line reports.
+            await asyncio.to_thread(registry().load, "sandbox_backends", name, "backend")
         backend = self.backend(name)
-        mounts = spec.mounts
-        if agent and type(agent).mounts is not Agent.mounts:
-            mounts += tuple(await asyncio.to_thread(agent.mounts, backend.platform))
-        spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, spec.project, log.dir.parent.parent))
-        async with Sandbox.start(backend, spec) as sandbox, contextlib.AsyncExitStack() as services:
-            desk = Desk(sandbox, settings, log, limits, tools)
-            desk.backend, desk.agent = name, agent
-            if passed := {name: os.environ[name] for name in settings.pass_env if name in os.environ}:
-                await sandbox.set_env(passed)
-            for entry in registry().all("services"):
-                service = registry().load("services", entry.name, "service")
-                desk.services[entry.name] = await services.enter_async_context(service(desk))
-            yield desk
+        if spec.quota.gpus and not backend.gpus:
+            raise Unavailable("It offers no GPUs.")
+        if spec.identity is Identity.ROOT and not backend.root_student:
+            raise Unavailable("It cannot let the student be root.")
+        await backend.prepare(spec)

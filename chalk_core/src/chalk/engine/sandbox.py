@@ -2,20 +2,62 @@
 
 import asyncio
 import contextlib
-import itertools
+import functools
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from chalk.engine import events
 from chalk.engine.contracts.backend import Backend, Box, Ending, SandboxSpec
-from chalk.protocol.channel import HEARTBEAT_S, MAX_FRAME, STREAMED, Channel, Kind, Stream, splice
+from chalk.protocol import requests
+from chalk.protocol.channel import MAX_FRAME, Channel, Stream, splice
+from chalk.protocol.clock import Clock, Load
 from chalk.protocol.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Capture, Command, Completed, argv_of
+from chalk.protocol.decoding import decode
 from chalk.protocol.errors import Fault, SandboxLost
+from chalk.protocol.link import Link
+from chalk.protocol.mcp import ToolClient, ToolOutput
+from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, Shortage, StepPlan, Vitals
 from chalk.protocol.trees import send_tree
+from chalk.runtime import keep_from_forks
+
+if TYPE_CHECKING:
+    from chalk.engine.run import Run
 
 _START_S = 120
+_TOOLS_START_S = 300
 _END_TURN_S = 60
+_LAST_VITALS_S = 10
+_JUDGE_GRACE_S = 10
+_JUDGE_GRACE_SHARE = 0.2  # The proctor keeps the judge's time too, and its count must run out first.
+
+
+class Unresponsive(Fault):
+    """The proctor took too long, on a clock that ran only while the sandbox could have the CPU."""
+
+    def __init__(self, message: str, was_crowded: bool = False) -> None:
+        super().__init__(message)
+        self.was_crowded = was_crowded
+        """Whether the student's own processes were taking all of the sandbox's CPU time."""
+
+
+class JudgeFailed(Fault):
+    """The judge raised an exception, or returned no score."""
+
+    def __init__(self, message: str, shortage: Shortage | None = None) -> None:
+        super().__init__(message)
+        self.shortage = shortage
+
+
+@dataclass(frozen=True)
+class InsideCall:
+    """A tool call from a program in the sandbox. It is refused unless `let_run` is called."""
+
+    tool: str
+    arguments: Mapping[str, object]
+    let_run: Callable[[], Awaitable[ToolOutput]]
 
 
 class _How(TypedDict, total=False):
@@ -58,63 +100,115 @@ class Sandbox:
     def __init__(self, spec: SandboxSpec, box: Box, *, host_mounts: bool) -> None:
         self.spec = spec
         self.host_mounts = host_mounts
-        self.channel = Channel(box.reader, box.writer, host=True)
-        self.serving = asyncio.create_task(self.channel.serve())
-        self._listeners = itertools.count()
+        self.image_id = box.image_id
+        self.clock = Clock(self._read_load)
+        self.vitals: Vitals | None = None
+        """The latest that it has reported."""
+        self.plugin_error: Exception | None = None
+        """What a plugin's service last raised while a judge ran."""
         self._box = box
+        self._link = Link(Channel(box.reader, box.writer, host=True))
+        self._link.converse(requests.Connect, self._connect)
+        self._link.answer(requests.AskPlugin, self._ask_plugin)
+        self._listeners: list[Callable[[socket.socket], Awaitable[object]]] = []
+        self._plugin_services: dict[str, Callable[..., Awaitable[object]]] = {}
+        self._run: Run | None = None
         self._turn_is_over = False
         self._removal: asyncio.Task[Ending] | None = None
-        self._beat()
+        self.serving = asyncio.create_task(self._link.channel.serve())
+        """It ends when the sandbox does."""
+        connection = box.writer.get_extra_info("socket") or box.writer.get_extra_info("pipe")
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # It has no descriptor, or is closed already.
+            keep_from_forks(connection.fileno())
 
     @classmethod
     @contextlib.asynccontextmanager
     async def start(cls, backend: Backend, spec: SandboxSpec) -> AsyncIterator["Sandbox"]:
         box = await backend.start(spec)
         sandbox = cls(spec, box, host_mounts=backend.host_mounts)
+        request = requests.Start(
+            identity=spec.identity,
+            workdir=spec.workdir,
+            home=spec.home,
+            cpus=spec.quota.cpus,
+            memory=spec.quota.memory,
+            ram_disks=[disk.target for disk in spec.ram_disks],
+            watch_memory=not box.limits_memory,
+            rlimits=list(box.student_rlimits.items()),
+        )
         try:
-            seat = {"identity": spec.identity, "workdir": spec.workdir, "home": spec.home}
-            await sandbox.call("start", _START_S, **seat, rlimits=dict(box.student_rlimits))
-            for mount in () if backend.host_mounts else spec.mounts:
-                await sandbox.upload(mount.source, mount.target, root=True)
+            await sandbox._ask(request, _START_S, "start")
+            if not backend.host_mounts:
+                for mount in spec.mounts:
+                    await sandbox.upload(mount.source, mount.target, root=True)
             yield sandbox
         except SandboxLost as lost:
-            if detail := (await sandbox.remove()).detail.strip():
-                raise SandboxLost(f"{lost} {detail[-2000:]}") from None
+            ending = await sandbox.remove()
+            if ending.detail.strip():
+                raise SandboxLost(f"{lost} {ending.detail.strip()[-2000:]}") from None
             raise
         finally:
             await sandbox.remove()
 
+    @property
+    def lost(self) -> SandboxLost | None:
+        return self._link.channel.lost
+
+    def report_to(self, run: "Run") -> None:
+        """Keep what the sandbox prints in this run's transcript, and let its judges read that."""
+
+        async def send_transcript(_: requests.ReadTranscript, stream: Stream) -> None:
+            for chunk in run.log.chunks(MAX_FRAME):
+                await stream.send(chunk)
+
+        self._run = run
+        self._link.channel.on_bug = run.record_bug
+        self._link.converse(requests.ReadTranscript, send_transcript)
+
     async def remove(self) -> Ending:
         """End the sandbox. Cancelling this does not stop the removal."""
         if self._removal is None:
-            self._heartbeat.cancel()
-            self.channel.close("The sandbox was removed.")
-            self.serving.cancel()  # the reader is the backend's again
+            self._link.channel.close("The sandbox was removed.")
+            self.serving.cancel()  # The reader is the backend's again.
             self._removal = asyncio.create_task(self._box.remove())
         return await asyncio.shield(self._removal)
 
-    def _beat(self) -> None:
-        self.channel.write(Kind.PING)
-        self._heartbeat = asyncio.get_running_loop().call_later(HEARTBEAT_S, self._beat)
+    async def _ask(self, request: Request[Answer], seconds: float, what: str) -> Answer:
+        async with self._within(seconds, what):
+            return await self._link.ask(request)
 
-    async def call(self, service: str, timeout_s: float, /, **arguments: object) -> object:
-        """Ask the proctor for one of its services."""
+    @contextlib.asynccontextmanager
+    async def _within(self, seconds: float, what: str) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(timeout_s):
-                return await self.channel.call(service, **arguments)
+            async with self.clock.timeout(seconds) as countdown:
+                yield
         except TimeoutError:
-            raise Unresponsive(f"The sandbox did not finish `{service}` within {timeout_s:g} s.") from None
+            raise Unresponsive(f"The sandbox did not {what} within {seconds:g} s.", countdown.was_crowded) from None
+
+    async def _read_load(self) -> Load | None:
+        with contextlib.suppress(Fault):
+            return await self._link.ask(requests.ReadLoad())
+        return None
+
+    # Commands and files.
 
     @contextlib.asynccontextmanager
     async def spawn(self, command: Command, **how: Unpack[_How]) -> AsyncIterator[Process]:
         """Start a command as the student. Leaving the block before it ends kills its process group."""
 
         async def feed() -> None:
-            with contextlib.suppress(Fault):  # the command need not read it all
+            with contextlib.suppress(Fault):  # The command need not read it all.
                 await _send_bytes(stream, input)
 
-        input, env = how.pop("input", b""), dict(how.pop("env", None) or {})
-        with await self.channel.open("run", argv=argv_of(command), env=env, **how) as stream:
+        input = how.get("input", b"")
+        request = requests.RunCommand(
+            argv=argv_of(command),
+            env=dict(how.get("env") or {}),
+            cwd=how.get("cwd"),
+            root=how.get("root", False),
+            merge=how.get("merge", False),
+        )
+        with await self._link.open(request) as stream:
             feeding = asyncio.create_task(feed())
             try:
                 yield Process(stream)
@@ -127,7 +221,7 @@ class Sandbox:
         """Like `spawn`, to the command's end."""
         capture = Capture(max_output)
         async with self.spawn(command, **how) as process:
-            return await capture.until(process.wait(capture), timeout_s)
+            return await capture.until(process.wait(capture), self.clock, timeout_s)
 
     async def upload(
         self,
@@ -144,14 +238,14 @@ class Sandbox:
         `private` closes a folder to other users. `replace` first removes what is at `target`. Entries with a
         name in `skip` stay out.
         """
-        with await self.channel.open("put", target=target, root=root, private=private, replace=replace) as stream:
+        with await self._link.open(requests.PutFiles(target, root, private, replace)) as stream:
             await send_tree(stream, str(source), skip)
             stream.end()
             await stream.receive_json()
 
     async def write(self, path: str, data: bytes, *, mode: int = 0o644, root: bool = False) -> None:
         """Make a file, and the folders above it."""
-        with await self.channel.open("put", target=path, root=root, private=False, replace=True) as stream:
+        with await self._link.open(requests.PutFiles(path, root, private=False, replace=True)) as stream:
             await stream.send_json({"name": "", "mode": mode})
             await _send_bytes(stream, data)
             await stream.receive_json()
@@ -159,9 +253,10 @@ class Sandbox:
     async def read_chunks(self, path: str, *, max_bytes: int) -> AsyncIterator[bytes]:
         """A regular file that the student can read. A missing or larger one raises `Fault`."""
         size = 0
-        with await self.channel.open("get", path=path) as stream:
+        with await self._link.open(requests.GetFile(path)) as stream:
             async for chunk in stream:
-                if (size := size + len(chunk)) > max_bytes:
+                size += len(chunk)
+                if size > max_bytes:
                     raise Fault(f"{path} in the sandbox is larger than {max_bytes} bytes.")
                 yield chunk
 
@@ -170,38 +265,105 @@ class Sandbox:
 
     async def set_env(self, student: Mapping[str, str] = {}, root: Mapping[str, str] = {}) -> None:
         """Add variables for the student's later processes, or for tools and judges alone."""
-        await self.call("set_env", _START_S, student=dict(student), root=dict(root))
+        await self._ask(requests.SetEnv(dict(student), dict(root)), _START_S, "set its variables")
+
+    # Turns and tools.
 
     async def end_turn(self, *, keep_alive: bool = False) -> None:
         """Stop the tools, and unless `keep_alive`, return only once every process of the student is dead."""
         self._turn_is_over = True
-        await self.call("end_turn", _END_TURN_S, keep_alive=keep_alive)
+        await self._ask(requests.EndTurn(keep_alive), _END_TURN_S, "end the student's turn")
 
     async def begin_turn(self) -> None:
         """Let the tools work again after `end_turn`."""
         if self._turn_is_over:
             self._turn_is_over = False
-            await self.call("begin_turn", _END_TURN_S)
+            await self._ask(requests.BeginTurn(), _END_TURN_S, "begin the student's turn")
+
+    async def connect_tools(self, tools: Mapping[str, str]) -> ToolClient:
+        async with self._within(_TOOLS_START_S, "start its tools"):
+            return await ToolClient.connect(await self._link.open(requests.ServeTools(tools)))
+
+    async def serve_tools_inside(
+        self, tools: Mapping[str, str], names: Sequence[str], hear: Callable[[InsideCall], Awaitable[None]]
+    ) -> str:
+        """Serve the tools in `names` over HTTP on the sandbox's loopback, and return their URL."""
+
+        async def report(request: requests.ReportCall, stream: Stream) -> None:
+            await hear(InsideCall(request.tool, request.arguments, functools.partial(_let_run, stream)))
+
+        self._link.converse(requests.ReportCall, report)
+        return await self._ask(requests.ServeToolsInside(tools, names), _TOOLS_START_S, "start its tools")
+
+    # The task.
+
+    async def load_task(self, request: requests.LoadTask, seconds: float) -> list[StepPlan]:
+        loaded = await self._ask(request, seconds, "finish the task's setup")
+        self._keep_printed(loaded.printed)
+        return loaded.steps
+
+    async def check_tasks(self, request: requests.CheckTasks, seconds: float) -> list[str | None]:
+        return await self._ask(request, seconds, "finish checking the tasks")
+
+    async def judge(self, step: int, answer: str, seconds: float) -> Grade:
+        self.plugin_error = None
+        allowed = seconds * (1 + _JUDGE_GRACE_SHARE) + _JUDGE_GRACE_S
+        judgement = await self._ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
+        self.vitals = judgement.vitals
+        self._keep_printed(judgement.vitals.printed)
+        if isinstance(judgement.outcome, JudgeFailure):
+            raise JudgeFailed(judgement.outcome.message, judgement.outcome.shortage)
+        return judgement.outcome
+
+    async def read_last_vitals(self) -> None:
+        """Learn what can still be learned of a sandbox in which something other than a judge has failed."""
+        with contextlib.suppress(Fault):
+            self.vitals = await self._ask(requests.ReadVitals(), _LAST_VITALS_S, "report")
+            self._keep_printed(self.vitals.printed)
+
+    def _keep_printed(self, text: str) -> None:
+        if text and self._run:
+            self._run.log.record(events.Log(text))
+
+    # What the host offers the sandbox.
+
+    def offer(self, name: str, service: Callable[..., Awaitable[object]]) -> None:
+        """Let a judge call `service` with `attempt.ask_host(name, **arguments)`."""
+        self._plugin_services[name] = service
+
+    async def _ask_plugin(self, request: requests.AskPlugin) -> object:
+        if request.service not in self._plugin_services:
+            raise Fault(f"Nothing serves {request.service!r}. Is its plugin installed?")
+        try:
+            return await self._plugin_services[request.service](**request.arguments)
+        except Exception as error:
+            self.plugin_error = error
+            raise
 
     async def listen(self, accept: Callable[[socket.socket], Awaitable[object]], *, port: int = 0) -> int:
         """Open a port on the sandbox's loopback, which anything in there can reach, and return it. 0 is any free one.
 
         Each connection is handed to `accept` as a socket, which it must close.
         """
+        self._listeners.append(accept)
+        return await self._ask(requests.Listen(len(self._listeners) - 1, port), _START_S, "open a port")
 
-        async def forward(stream: Stream) -> object:
-            ours, theirs = socket.socketpair()
-            splicing = splice(stream, *await asyncio.open_connection(sock=ours))
-            await asyncio.gather(accept(theirs), splicing)
-            return STREAMED
-
-        service = f"port-{next(self._listeners)}"
-        self.channel.handlers[service] = forward
-        return int(str(await self.call("listen", _START_S, service=service, port=port)))
+    async def _connect(self, request: requests.Connect, stream: Stream) -> None:
+        if not 0 <= request.listener < len(self._listeners):
+            raise Fault("There is no such port.")
+        ours, theirs = socket.socketpair()
+        splicing = splice(stream, *await asyncio.open_connection(sock=ours))
+        await asyncio.gather(self._listeners[request.listener](theirs), splicing)
 
 
-class Unresponsive(Fault):
-    """The proctor took too long."""
+async def _let_run(report: Stream) -> ToolOutput:
+    try:
+        await report.send_json(True)
+        return decode(ToolOutput, await report.receive_json())
+    except SandboxLost:
+        raise
+    except Fault:
+        return ToolOutput.of_text("The call ended with no result.", is_error=True)
 
 
 async def _send_bytes(stream: Stream, data: bytes) -> None:

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +20,25 @@ _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Settings:
-    """Each setting that a plugin declares is an attribute."""
+    """Each setting that a plugin declares is an attribute. These are the core's own."""
+
+    backend: str | None
+    agent: str | None
+    agent_options: dict[str, str | int | float]
+    model: str | None
+    image: str | None
+    pull: bool
+    executor: str
+    git_transport: str
+    retries: int
+    seed: int | None
+    student_dependencies: list[str]
+    cpus: float
+    memory_mb: int
+    tmpfs_size: str | int
+    processes: int
+    mounts: list[str]
+    pass_env: list[str]
 
     def __init__(self, project: Path, values: Mapping[str, Any]) -> None:
         self.project = project
@@ -33,8 +51,11 @@ class Settings:
     @classmethod
     def load(cls, project: Path | None = None, /, **flags: Any) -> Self:
         """The settings for `project`, by default the one around the current folder. A flag of None is unset."""
-        project = (project or find_project(Path.cwd())).resolve()
-        own = read_file(project / FILE)
+        return cls._load((project or find_project(Path.cwd())).resolve(), flags)
+
+    @classmethod
+    def _load(cls, project: Path, flags: Mapping[str, Any], left_out: Collection[str] = ()) -> Self:
+        own = {name: value for name, value in read_file(project / FILE).items() if name not in left_out}
         above = _read_variables() | _checked({k: v for k, v in flags.items() if v is not None}, "the command")
         if refused := sorted(awaiting_trust(project, own).keys() - above.keys()):
             raise UsageError(
@@ -47,6 +68,12 @@ class Settings:
                 values["agent_options"] = {}  # they were written for another agent
             values |= layer
         return cls(project, values)
+
+    @classmethod
+    def load_harmless(cls, project: Path, /, **flags: Any) -> Self:
+        """Like `load`, with the default in place of each value that still awaits consent."""
+        waiting = awaiting_trust(project, read_file(project / FILE))
+        return cls._load(project, flags, left_out=waiting)
 
     def replace(self, **changes: Any) -> Self:
         values = {name: value for name, value in vars(self).items() if name != "project"}

@@ -27,6 +27,8 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
         disk=disk,
         processes=math.ceil(resources.processes or settings.processes),
         gpus=math.ceil(resources.gpus),
+        declared_cpus=resources.cpus or 0,
+        declared_memory=math.ceil(resources.memory_mb or 0) * _MB,
     )
 
 

@@ -21,27 +21,6 @@ RESULT = "result.json"
 
 
 @dataclass
-class Usage:
-    """What the model calls of a run add up to."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float = 0.0
-    cost_note: str | None = None
-    """Why the cost is not exact, such as `estimate` or `unknown price`."""
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def add(self, call: dict[str, Any]) -> None:
-        self.input_tokens += call.get("input_tokens") or 0
-        self.output_tokens += call.get("output_tokens") or 0
-        self.cost_usd += call.get("cost_usd") or 0
-        self.cost_note = call.get("cost_note") or self.cost_note
-
-
-@dataclass
 class Result:
     task: str
     dir: str
@@ -62,6 +41,13 @@ class Result:
     model: str | None = None
     backend: str | None = None
     isolation: str = "full"  # or "weaker", when the student was root
+    seed: int | None = None
+    models: list[str] = field(default_factory=list)
+    """Each model that answered a call."""
+    conditions: dict[str, Any] = field(default_factory=dict)
+    """All else that can change a score: Chalk's version, the task's code and row, the image and the settings."""
+    evidence: list[str] = field(default_factory=list)
+    """If anything failed, the facts from which it was taken for the student's doing or for a fault."""
     format: int = FORMAT
 
     def as_json(self) -> dict[str, Any]:
@@ -77,44 +63,6 @@ class Result:
         known = {each.name for each in dataclasses.fields(cls)}
         stored["dir"] = str(folder)  # it may have been moved
         return cls(**{name: value for name, value in stored.items() if name in known})
-
-
-class RunLog:
-    """Writes one run's folder."""
-
-    def __init__(self, folder: Path, **about: object) -> None:
-        self.dir = folder
-        self.usage = Usage()
-        self._started = time.monotonic()
-        folder.mkdir(parents=True, exist_ok=True)
-        set_aside(folder)
-        self._file = open(folder / EVENTS, "ab")  # noqa: SIM115
-        self.emit("run_start", format=FORMAT, **about)
-
-    def emit(self, type: str, **fields: Any) -> None:
-        """Append an event. A `model_call` also counts towards the run's usage."""
-        if type == "model_call":
-            self.usage.add(fields)
-        if not self._file.closed:
-            self._file.write(to_json({"type": type, "time": round(time.time(), 4), **fields}).encode() + b"\n")
-            self._file.flush()
-
-    def finish(self, result: Result) -> Result:
-        """Complete `result` with the run's usage and time, and store it."""
-        spent: dict[str, Any] = vars(self.usage) | {
-            "tokens": self.usage.tokens,
-            "cost_usd": round(self.usage.cost_usd, 8),
-        }
-        result = dataclasses.replace(result, **spent, seconds=round(time.monotonic() - self._started, 4))
-        self.emit("run_end", status=result.status, score=result.score, error=result.error)
-        write_json(self.dir / RESULT, result.as_json())
-        return result
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
 
 
 def new_folder(out: Path) -> Path:

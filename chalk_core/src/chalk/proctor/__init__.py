@@ -7,7 +7,11 @@ import asyncio
 import contextlib
 import importlib
 
+from chalk.author.task import instantiate
 from chalk.protocol.errors import ChalkError
+from chalk.protocol.memory import read_memory_record
+
+__all__ = ["instantiate", "main", "main_hiding_processes", "preload", "read_memory_record"]
 
 
 def main() -> None:
@@ -15,6 +19,16 @@ def main() -> None:
     from chalk.proctor.lifetime import live
 
     live()
+
+
+def main_hiding_processes() -> None:
+    """Like `main`, in a container that was started with what `layout.HIDING_CAPABILITIES` describes."""
+    from chalk.proctor.hiding import hide_processes
+    from chalk.proctor.student import seat
+
+    if not hide_processes():
+        seat.shows_roots_processes = True
+    main()
 
 
 def preload(tools: dict[str, str] | None = None) -> None:
@@ -27,11 +41,11 @@ def preload(tools: dict[str, str] | None = None) -> None:
     import chalk.subprocess  # noqa: F401
 
     if tools is not None:
-        from chalk.proctor.warmup import rehearse
+        from chalk.proctor.warmup import warm_up
 
         with contextlib.suppress(ImportError):
             importlib.import_module("chalk.judges")
 
         # A tool that is broken fails again in the runs that use it, which report why.
         with contextlib.suppress(ChalkError):
-            asyncio.run(rehearse(tools))
+            asyncio.run(warm_up(tools))

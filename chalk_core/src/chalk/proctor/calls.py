@@ -46,7 +46,7 @@ class Calls:
         if not inspect.iscoroutinefunction(body):
             blocking = functools.partial(contextvars.copy_context().run, self._call, body, arguments)
             result = await asyncio.wrap_future(self._threads.submit(blocking))
-        elif body.__module__.startswith("chalk."):  # the built-in ones never block, and skip the detour
+        elif is_chalks_own(body):  # These never block, and skip the detour.
             return await body(**arguments)
         else:
             result = body(**arguments)
@@ -86,6 +86,10 @@ class Calls:
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, daemon=True).start()
         return loop
+
+
+def is_chalks_own(body: Callable[..., Any]) -> bool:
+    return body.__module__.startswith("chalk.")
 
 
 def _cancel_once(task: asyncio.Task[Any]) -> None:

@@ -5,9 +5,9 @@ import contextlib
 import ctypes
 import os
 import signal
-import time
 
-from chalk.proctor.student import demotes, libc, student_id
+from chalk.proctor import census
+from chalk.proctor.student import libc, student_id
 from chalk.protocol.errors import Fault
 
 _KILL_DEADLINE_S = 30
@@ -16,9 +16,9 @@ _SETRESUID = {"x86_64": 117, "aarch64": 147}
 
 async def kill_student() -> None:
     """Return once every process of the student is dead."""
-    deadline = time.monotonic() + _KILL_DEADLINE_S
+    timer = census.Timer(_KILL_DEADLINE_S)
     while _kill_all():
-        if time.monotonic() > deadline:
+        if timer.is_up():
             raise Fault("A process of the student would not die.")
         await asyncio.sleep(0.001)
 
@@ -31,7 +31,8 @@ def _kill_all() -> bool:
     """
     if os.getpid() != 1:
         raise RuntimeError("only a sandbox's first process may kill the student's")
-    student, me = student_id(), os.getuid()
+    student = student_id()
+    me = os.getuid()
     # The raw call changes one thread; the C library's changes them all.
     setresuid = _SETRESUID[os.uname().machine]
     if libc.syscall(setresuid, student, student, me):
@@ -41,16 +42,4 @@ def _kill_all() -> bool:
             os.kill(-1, signal.SIGKILL)
     finally:
         libc.syscall(setresuid, me, me, me)
-    return any(_is_alive(pid, student if demotes() else None) for pid in os.listdir("/proc") if pid.isdigit())
-
-
-def _is_alive(pid: str, uid: int | None) -> bool:
-    try:
-        with open(f"/proc/{pid}/status", "rb") as file:
-            status = file.read()
-    except OSError:
-        return False
-    if pid == "1" or (uid is not None and b"\nUid:\t%d\t" % uid not in status):
-        return False
-    # A zombie leader can still have running threads.
-    return not (b"\nState:\tZ" in status and b"\nThreads:\t1\n" in status)
+    return any(process.is_students for process in census.processes())

@@ -1,7 +1,7 @@
 """The proctor as a sandbox's first process.
 
-The main thread reaps orphans and ends the sandbox when the host goes away. The services run in a second
-thread, so nothing that a tool or judge does can keep a sandbox alive.
+The main thread reaps orphans, and ends the sandbox when the host hangs up, however long the host has been silent. The
+services run in a second thread, so nothing that a tool or judge does can keep a sandbox alive.
 """
 
 import asyncio
@@ -14,14 +14,15 @@ import socket
 import stat
 import sys
 import threading
-import time
 import traceback
 from typing import NoReturn
 
-from chalk.proctor import seccomp, services
+from chalk.proctor import memory_watch, seccomp
 from chalk.proctor.log import Log
+from chalk.proctor.services import Services
 from chalk.proctor.student import PR_SET_DUMPABLE, UMASK, libc, seat
-from chalk.protocol.channel import MAX_FRAME, SILENCE_S, Channel
+from chalk.protocol.channel import MAX_FRAME, Channel
+from chalk.protocol.link import Link
 
 # Orphans become children of the main thread. Waiting for those alone leaves the exit status of every other
 # child to the code that started it.
@@ -46,12 +47,10 @@ def live() -> NoReturn:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
 
-    channels: list[Channel] = []
-
     async def serve() -> None:
-        channels.append(Channel(*await _connect(incoming, outgoing), host=False))
-        services.register(channels[0], log)
-        await channels[0].serve()
+        channel = Channel(*await _connect(incoming, outgoing), host=False)
+        Services(Link(channel), log).register()
+        await channel.serve()
         os._exit(0)
 
     def run() -> None:
@@ -66,21 +65,21 @@ def live() -> NoReturn:
     events.register(incoming, select.POLLRDHUP)
     events.register(woken, select.POLLIN)
     events.register(log.fd, select.POLLIN)
-    while incoming not in dict(events.poll(SILENCE_S * 100)):
+    while incoming not in dict(events.poll(_milliseconds_to_wait())):
         log.drain()
         with contextlib.suppress(BlockingIOError, ChildProcessError):
             os.read(woken, 4096)
             while os.waitpid(-1, os.WNOHANG | _WNOTHREAD)[0]:
                 pass
-        if channels and time.monotonic() - channels[0].heard > SILENCE_S and not _has_input(incoming):
-            break
     os._exit(0)
 
 
-def _has_input(fd: int) -> bool:
-    waiting = select.poll()
-    waiting.register(fd, select.POLLIN)
-    return bool(waiting.poll(0))
+def _milliseconds_to_wait() -> float | None:
+    try:
+        seconds = memory_watch.watch.look()
+    except OSError:  # A judge has used up the descriptors, and may yet give them back.
+        seconds = 0.1
+    return None if seconds is None else seconds * 1000
 
 
 async def _connect(incoming: int, outgoing: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import fcntl
 import os
 import signal
@@ -46,6 +47,8 @@ async def run_process(
                 preexec_fn=None if root else make_preexec(0, 1, 2),
             )
         except (OSError, ValueError, RuntimeError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+                raise  # The descriptors are the proctor's own.
             # The student can cause this, so it is a status as in a shell, and no fault.
             await emit(max(outputs), f"{argv[0]}: {error}\n".encode(errors="replace"))
             return 127 if isinstance(error, FileNotFoundError) else 126

@@ -9,14 +9,17 @@ import stat
 import tempfile
 from pathlib import Path
 
-from chalk.proctor.student import demotes, seat, student_id
+from chalk.proctor.student import as_student, demotes, seat, student_id
 from chalk.protocol import layout
 from chalk.protocol.accounts import account_lines
 from chalk.protocol.errors import Fault
 from chalk.protocol.layout import Identity
+from chalk.protocol.requests import Start
 
 
-def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]) -> None:
+def prepare(request: Start) -> None:
+    identity = Identity(request.identity)
+    home = request.home
     os.environ["CHALK_DEMOTE_ID"] = str(layout.STUDENT_ID if identity is Identity.TASK else os.getuid())
     os.environ.setdefault("LANG", "C.UTF-8")
     os.environ["HOME"] = home if identity is Identity.TICKET else "/root"
@@ -24,8 +27,13 @@ def prepare(identity: Identity, workdir: str, home: str, rlimits: dict[str, int]
     user = "root" if identity is Identity.ROOT else "student"
     image = json.loads(os.environ.get("CHALK_IMAGE_CONFIG", "{}"))
     seat.root_only_env.add("CHALK_IMAGE_CONFIG")
-    seat.workdir = workdir = (image.get("WorkingDir") or "/") if workdir == "." else workdir
-    seat.rlimits = {int(limit): value for limit, value in rlimits.items()}
+    workdir = request.workdir
+    if workdir == ".":
+        workdir = image.get("WorkingDir") or "/"
+    seat.workdir = workdir
+    seat.rlimits = dict(request.rlimits)
+    seat.cpus = min(request.cpus, len(os.sched_getaffinity(0)))
+    seat.memory = request.memory
     seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
     if identity is Identity.ROOT:  # an imported task relies on its image's variables, those named like secrets too
         seat.env |= dict(line.partition("=")[::2] for line in image.get("Env") or ()) | {"PATH": path}
@@ -53,6 +61,10 @@ def _seat_below_root(workdir: str, home: str) -> None:
         (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
     os.chown(workdir, student, student)
     close_root_data()
+    with as_student():
+        pass  # Where this fails, no file of the student's could be graded, so it must fail before any spend.
+    if seat.shows_roots_processes:
+        print("This engine does not let Chalk hide root's processes, so the student can read their command lines.")
     # Root works in the student's folder, and must run and import nothing from it.
     seat.add_root_env({"PYTHONSAFEPATH": "1"})
     for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():

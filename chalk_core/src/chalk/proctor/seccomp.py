@@ -21,7 +21,7 @@ _REFUSED = {
     "swapoff": (168, 225), "swapon": (167, 224), "syslog": (103, 116), "umount2": (166, 39),
     "unshare": (272, 97), "userfaultfd": (323, 282),
 }  # fmt: skip
-_CLONE, _SOCKET, _ARCHITECTURE = (56, 41, 0xC000003E) if _IS_X86 else (220, 198, 0xC00000B7)
+_CLONE, _SOCKET, _PRLIMIT, _ARCHITECTURE = (56, 41, 302, 0xC000003E) if _IS_X86 else (220, 198, 261, 0xC00000B7)
 # io_uring, the new mount calls and clone3, whose flags a filter cannot read. Programs do without them.
 _ABSENT = (*range(425, 434), 435, 442, 443)
 _FIRST_UNKNOWN = 457
@@ -29,7 +29,7 @@ _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
 _NAMESPACES = 0x7E020000  # every CLONE_NEW flag
 
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
-_NUMBER, _ARCH, _FIRST_ARGUMENT = 0, 4, 16
+_NUMBER, _ARCH, _FIRST_ARGUMENT, _THIRD_ARGUMENT = 0, 4, 16, 32
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER_MODE = 22, 38, 2
 _VERDICTS = {"allow": 0x7FFF0000, "refuse": 0x50000 | errno.EPERM, "absent": 0x50000 | errno.ENOSYS}
 
@@ -43,6 +43,15 @@ def _assemble() -> bytes:
         (_IF_AT_LEAST, _FIRST_UNKNOWN, "absent", ""),
         *((_IF_EQUAL, number, "absent", "") for number in _ABSENT),
         *((_IF_EQUAL, numbers[not _IS_X86], "refuse", "") for numbers in _REFUSED.values()),
+        # A process may set only its own limits. The proctor's threads have ids that no filter could list.
+        (_IF_EQUAL, _PRLIMIT, "", "clone"),
+        (_LOAD, _FIRST_ARGUMENT, "", ""),
+        (_IF_EQUAL, 0, "allow", ""),
+        (_LOAD, _THIRD_ARGUMENT, "", ""),
+        (_IF_EQUAL, 0, "", "refuse"),
+        (_LOAD, _THIRD_ARGUMENT + 4, "", ""),
+        (_IF_EQUAL, 0, "allow", "refuse"),
+        "clone",
         (_IF_EQUAL, _CLONE, "", "socket"),
         (_LOAD, _FIRST_ARGUMENT, "", ""),
         (_IF_ANY_BIT, _NAMESPACES, "refuse", "allow"),

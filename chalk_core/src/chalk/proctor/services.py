@@ -1,4 +1,4 @@
-"""What the host can ask of the proctor. `chalk.engine.sandbox` is the other end."""
+"""Answers the host's requests. `chalk.engine.sandbox` is the other end."""
 
 import asyncio
 import contextlib
@@ -6,129 +6,155 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
 
 from chalk.author import imports
-from chalk.proctor import provision
+from chalk.proctor import census, mcp, memory_watch, provision
 from chalk.proctor.calls import Calls
+from chalk.proctor.dispatcher import Dispatcher
 from chalk.proctor.grading import Grader
 from chalk.proctor.killing import kill_student
 from chalk.proctor.log import Log
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
 from chalk.proctor.student import as_student, seat, student_env
-from chalk.protocol.channel import MAX_CONNECTIONS, MAX_FRAME, STREAMED, Channel, Stream, splice
+from chalk.proctor.vitals import Monitor
+from chalk.protocol import requests
+from chalk.protocol.channel import MAX_CONNECTIONS, MAX_FRAME, Stream, splice
+from chalk.protocol.clock import Clock, Load
 from chalk.protocol.command import STATUS
-from chalk.protocol.layout import Identity
+from chalk.protocol.link import Link
 from chalk.protocol.trees import receive_tree
-
-if TYPE_CHECKING:
-    from chalk.proctor.mcp import ToolServer
 
 _CALL_GRACE_S = 5
 
 
-def register(channel: Channel, log: Log) -> None:
-    services, grader = _Services(channel, log), Grader(channel)
-    channel.handlers |= {name: getattr(services, name) for name in vars(_Services) if name[0] != "_"}
-    channel.handlers |= {"load_task": grader.load, "judge": grader.judge}
-
-
-class _Services:
-    def __init__(self, channel: Channel, log: Log) -> None:
-        self._channel, self._log = channel, log
-        self._tools: ToolServer | None = None
+class Services:
+    def __init__(self, link: Link, log: Log) -> None:
+        self._link = link
+        self._monitor = Monitor(log)
         self._calls = Calls()
+        self._dispatcher: Dispatcher | None = None
         self._connections = 0
 
-    async def start(self, _: Stream, identity: str, workdir: str, home: str, rlimits: dict[str, int]) -> None:
-        provision.prepare(Identity(identity), workdir, home, rlimits)
-        # fastmcp would read a `.env` in the student's folder, and look for updates.
-        seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
-        imports.alias_tool_module()
+    def register(self) -> None:
+        link = self._link
+        grader = Grader(link, Clock(_read_load), self._monitor)
+        link.answer(requests.Start, _start)
+        link.answer(requests.SetEnv, _set_env)
+        link.answer(requests.ReadLoad, _read_load)
+        link.answer(requests.ReadVitals, self._read_vitals)
+        link.converse(requests.RunCommand, _run_command)
+        link.converse(requests.PutFiles, _put_files)
+        link.converse(requests.GetFile, _get_file)
+        link.answer(requests.Listen, self._listen)
+        link.converse(requests.ServeTools, self._serve_tools)
+        link.answer(requests.ServeToolsInside, self._serve_tools_inside)
+        link.answer(requests.BeginTurn, _begin_turn)
+        link.answer(requests.EndTurn, self._end_turn)
+        link.answer(requests.LoadTask, grader.load)
+        link.answer(requests.CheckTasks, grader.check)
+        link.answer(requests.Judge, grader.judge)
 
-    async def set_env(self, _: Stream, student: dict[str, str], root: dict[str, str]) -> None:
-        seat.env |= student
-        seat.add_root_env(root)
+    async def _read_vitals(self, _: requests.ReadVitals) -> requests.Vitals:
+        return self._monitor.read()
 
-    async def printed(self, _: Stream) -> str:
-        return self._log.take()
-
-    async def run(self, stream: Stream, argv: list[str], env: Mapping[str, str], **how: Any) -> object:
-        async def emit(tag: int, chunk: bytes) -> None:
-            await stream.send(bytes([tag]) + chunk)
-
-        env = {**(os.environ if how.get("root") else student_env()), **env}
-        running = asyncio.create_task(run_process(argv, env, stream, emit, **how))
-        abandoned = asyncio.create_task(stream.closed.wait())
-        await asyncio.wait([running, abandoned], return_when=asyncio.FIRST_COMPLETED)
-        abandoned.cancel()
-        if not running.cancel():
-            await emit(STATUS, bytes([running.result()]))
-        return STREAMED
-
-    async def end_turn(self, _: Stream, keep_alive: bool) -> None:
+    async def _end_turn(self, request: requests.EndTurn) -> None:
         """Stop the student from acting, by itself or through a tool call that is still under way."""
         seat.turn_is_over = True
         self._calls.cancel()
         deadline = time.monotonic() + _CALL_GRACE_S
         while True:
-            busy = self._calls.busy and time.monotonic() < deadline
-            if not keep_alive:
+            is_busy = self._calls.busy and time.monotonic() < deadline
+            if not request.keep_alive:
                 await kill_student()
-            if not busy:
+            if not is_busy:
                 return
             await asyncio.sleep(0.01)
 
-    async def begin_turn(self, _: Stream) -> None:
-        seat.turn_is_over = False
-
-    async def put(self, stream: Stream, target: str, root: bool, private: bool, replace: bool) -> None:
-        target = os.path.join(seat.workdir, target)
-        owner = contextlib.nullcontext if root else as_student
-        with owner():
-            if replace and os.path.isdir(target) and not os.path.islink(target):
-                shutil.rmtree(target)
-            elif replace and os.path.lexists(target):
-                os.unlink(target)
-            if private:
-                os.makedirs(target, exist_ok=True)
-                os.chmod(target, 0o700)
-        await receive_tree(stream, target, owner)
-
-    async def get(self, stream: Stream, path: str) -> object:
-        with open(open_as_student(path), "rb", buffering=0) as file:
-            while chunk := file.read(MAX_FRAME):
-                await stream.send(chunk)
-        return STREAMED
-
-    async def listen(self, _: Stream, service: str, port: int) -> int:
-        """Open a loopback port whose connections become streams to the host's `service`."""
-
+    async def _listen(self, request: requests.Listen) -> int:
         async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._connections += 1
             try:
                 if self._connections <= MAX_CONNECTIONS:
-                    await splice(await self._channel.open(service), reader, writer)
+                    await splice(await self._link.open(requests.Connect(request.listener)), reader, writer)
             finally:
                 self._connections -= 1
                 writer.close()
 
-        server = await asyncio.start_server(forward, "127.0.0.1", port)
+        server = await asyncio.start_server(forward, "127.0.0.1", request.port)
         return int(server.sockets[0].getsockname()[1])
 
-    def _serve_tools(self, tools: dict[str, str]) -> "ToolServer":
-        if self._tools is None:
+    def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
+        if self._dispatcher is None:
             imports.extend_root_venv()
             with imports.without_collection():
-                from chalk.proctor.mcp import ToolServer
+                from chalk.proctor.toolbox import Toolbox
 
-            self._tools = ToolServer(tools, self._calls)
-        return self._tools
+            self._dispatcher = Dispatcher(Toolbox(tools, self._calls), self._link)
+        return self._dispatcher
 
-    async def mcp(self, stream: Stream, tools: dict[str, str]) -> object:
-        await self._serve_tools(tools).serve(stream)
-        return STREAMED
+    async def _serve_tools(self, request: requests.ServeTools, stream: Stream) -> None:
+        await mcp.serve(self._dispatcher_for(request.tools), stream)
 
-    async def mcp_http(self, _: Stream, tools: dict[str, str], names: list[str]) -> str:
-        return await self._serve_tools(tools).serve_http(names)
+    async def _serve_tools_inside(self, request: requests.ServeToolsInside) -> str:
+        dispatcher = self._dispatcher_for(request.tools)
+        from chalk.proctor.mcp_http import serve_http
+
+        return await serve_http(dispatcher, request.names)
+
+
+async def _start(request: requests.Start) -> None:
+    provision.prepare(request)
+    # fastmcp would read a `.env` in the student's folder, and look for updates.
+    seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
+    imports.alias_tool_module()
+    if request.watch_memory:
+        memory_watch.watch.start(request.ram_disks)
+
+
+async def _set_env(request: requests.SetEnv) -> None:
+    seat.env.update(request.student)
+    seat.add_root_env(request.root)
+
+
+async def _read_load(_: requests.ReadLoad | None = None) -> Load:
+    return census.read_load()
+
+
+async def _begin_turn(_: requests.BeginTurn) -> None:
+    seat.turn_is_over = False
+
+
+async def _run_command(request: requests.RunCommand, stream: Stream) -> None:
+    async def emit(tag: int, chunk: bytes) -> None:
+        await stream.send(bytes([tag]) + chunk)
+
+    env = {**(os.environ if request.root else student_env()), **request.env}
+    process = run_process(request.argv, env, stream, emit, cwd=request.cwd, root=request.root, merge=request.merge)
+    running = asyncio.create_task(process)
+    abandoned = asyncio.create_task(stream.closed.wait())
+    await asyncio.wait([running, abandoned], return_when=asyncio.FIRST_COMPLETED)
+    abandoned.cancel()
+    if not running.cancel():
+        await emit(STATUS, bytes([running.result()]))
+
+
+async def _put_files(request: requests.PutFiles, stream: Stream) -> None:
+    target = os.path.join(seat.workdir, request.target)
+    owner = contextlib.nullcontext if request.root else as_student
+    with owner():
+        if request.replace and os.path.isdir(target) and not os.path.islink(target):
+            shutil.rmtree(target)
+        elif request.replace and os.path.lexists(target):
+            os.unlink(target)
+        if request.private:
+            os.makedirs(target, exist_ok=True)
+            os.chmod(target, 0o700)
+    await receive_tree(stream, target, owner)
+    await stream.send_json(None)
+
+
+async def _get_file(request: requests.GetFile, stream: Stream) -> None:
+    with open(open_as_student(request.path), "rb", buffering=0) as file:
+        while chunk := file.read(MAX_FRAME):
+            await stream.send(chunk)

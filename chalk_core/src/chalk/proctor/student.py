@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from chalk.protocol.errors import Fault
+
 libc = ctypes.CDLL(None, use_errno=True)
 PR_SET_DUMPABLE = 4
 UMASK = 0o022
@@ -27,6 +29,9 @@ class Seat:
     env: dict[str, str] = field(default_factory=dict)
     root_only_env: set[str] = field(default_factory=set)
     rlimits: dict[int, int] = field(default_factory=dict)
+    cpus: float = 1.0
+    memory: int = 0
+    shows_roots_processes: bool = False
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
     log_inode: int = 0
@@ -136,7 +141,7 @@ def as_student() -> Iterator[None]:
     gid, uid = libc.setfsgid(student), libc.setfsuid(student)
     try:
         if libc.setfsuid(-1) != student:  # the call reports no failure but this way
-            raise PermissionError(errno.EPERM, "Cannot act as the student")
+            raise Fault("Chalk cannot act as the student, as this kernel ignores `setfsuid`.")
         yield
     finally:
         libc.setfsuid(uid)

@@ -9,13 +9,13 @@ import contextlib
 import itertools
 import json
 import struct
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from enum import IntEnum
 from typing import Any, Self
 
-from chalk.protocol.errors import Fault, SandboxLost, describe
+from chalk.protocol.decoding import encode
+from chalk.protocol.errors import Fault, RemoteFault, SandboxLost, describe, traceback_of
 
 HEADER = struct.Struct("!BII")
 MAX_FRAME = 256 << 10
@@ -26,8 +26,6 @@ MAX_STREAMS = 512
 MAX_CONNECTIONS = 128  # of the student's to the proctor, so that a judge still has streams and descriptors
 WINDOW = 1 << 20
 FRAME_COST = 64  # so that empty frames use up the window too
-HEARTBEAT_S = 10
-SILENCE_S = 600
 
 
 class Kind(IntEnum):
@@ -35,9 +33,8 @@ class Kind(IntEnum):
     PART = 2  # a message goes on
     DATA = 3  # a message ends
     END = 4  # the sender has no more messages
-    CLOSE = 5  # the stream is over; payload: an error, if any
+    CLOSE = 5  # the stream is over; payload: an error, if any, and after a NUL its traceback
     CREDIT = 6  # payload: bytes of window handed back
-    PING = 7
 
 
 # Called with the stream and the opener's arguments. What it returns is the stream's last message.
@@ -105,7 +102,7 @@ class Stream:
             yield message
 
     async def send_json(self, value: object) -> None:
-        await self.send(json.dumps(value, default=str).encode())
+        await self.send(json.dumps(value, default=encode).encode())
 
     async def receive_json(self) -> Any:
         if (message := await self.receive()) is None:
@@ -150,7 +147,8 @@ class Stream:
 
     def _accept(self, kind: Kind, payload: bytes) -> None:
         if kind is Kind.CLOSE:
-            self._finish(Fault(payload.decode(errors="replace")) if payload else None)
+            message, _, traceback = payload.decode(errors="replace").partition("\0")
+            self._finish(RemoteFault(message, traceback) if payload else None)
         elif kind is Kind.CREDIT:
             self._credit += int.from_bytes(payload)
             if self._credit > WINDOW:
@@ -170,16 +168,21 @@ class Stream:
 class Channel:
     """One side of the channel. `serve` must be running for anything to arrive."""
 
+    STREAMED = object()
+    """What a handler returns when it has sent all its messages itself."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, host: bool) -> None:
         self._reader = reader
         self._writer = writer
+        self.is_host = host
         self._parity = int(host)
         self._ids = itertools.count(2 + self._parity, 2)
         self._serving: set[asyncio.Task[None]] = set()
         self.handlers: dict[str, Handler] = {}
         self.streams: dict[int, Stream] = {}
         self.held = 0
-        self.heard = time.monotonic()
+        self.on_bug: Callable[[Exception], object] = lambda _: None
+        """Told of any exception of a handler's that is not one of Chalk's errors."""
         self.lost: SandboxLost | None = None
 
     async def open(self, service: str, /, **arguments: object) -> Stream:
@@ -230,7 +233,6 @@ class Channel:
         self._writer.transport.abort()
 
     def _deliver(self, kind: Kind, stream_id: int, payload: bytes) -> None:
-        self.heard = time.monotonic()
         if kind is Kind.OPEN:
             if stream_id % 2 == self._parity or stream_id in self.streams:
                 raise ValueError(f"stream {stream_id} is not its to open")
@@ -243,23 +245,28 @@ class Channel:
             task = asyncio.create_task(self._handle(opened, payload.decode(errors="replace")))
             self._serving.add(task)
             task.add_done_callback(self._serving.discard)
-        elif kind is not Kind.PING and (stream := self.streams.get(stream_id)):
-            stream._accept(kind, payload)
+        elif stream_id in self.streams:
+            self.streams[stream_id]._accept(kind, payload)
 
     async def _handle(self, stream: Stream, service: str) -> None:
         with stream:
             try:
                 if service not in self.handlers:
-                    raise Fault(f"Nothing serves {service!r}. Is its plugin installed?")
+                    raise Fault(f"Nothing serves {service!r}.")
                 answer = await self.handlers[service](stream, **await stream.receive_json())
-                if answer is not STREAMED:
+                if answer is not self.STREAMED:
                     await stream.send_json(answer)
             except Exception as error:
-                stream.close(describe(error))
+                stream.close(self._report(error))
 
-
-STREAMED = object()
-"""What a handler returns when it has sent all its messages itself."""
+    def _report(self, error: Exception) -> str:
+        """What the other side is told of a handler's failure. A sandbox never sees the host's traceback."""
+        message = describe(error).replace("\0", "")
+        traceback = traceback_of(error)
+        if not traceback:
+            return message
+        self.on_bug(error)
+        return message if self.is_host else f"{message}\0{traceback}"
 
 
 async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -1,9 +1,9 @@
 """How a command's output and status cross the channel."""
 
-import asyncio
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
+from chalk.protocol.clock import Clock
 from chalk.protocol.text import Excerpt
 
 # The first byte of each message from a running command.
@@ -47,9 +47,9 @@ class Capture:
         stdout, stderr = (output.text() for output in self._outputs.values())
         return Completed(_TIMED_OUT if status is None else status, stdout, stderr, timed_out=status is None)
 
-    async def until(self, ending: Awaitable[int], timeout_s: float | None) -> Completed:
+    async def until(self, ending: Awaitable[int], clock: Clock, timeout_s: float | None) -> Completed:
         try:
-            async with asyncio.timeout(timeout_s):
+            async with clock.timeout(timeout_s):
                 return self.completed(await ending)
         except TimeoutError:
             return self.completed(None)

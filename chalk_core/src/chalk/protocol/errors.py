@@ -43,6 +43,14 @@ class SandboxLost(Transient):
     """The channel ended, or the other side broke its rules."""
 
 
+class RemoteFault(Fault):
+    """The other side of the channel answered a request with an error."""
+
+    def __init__(self, message: str, traceback: str = "") -> None:
+        super().__init__(message)
+        self.traceback = traceback
+
+
 class SubmissionError(ChalkError):
     """The student's work is missing or odd. Raised out of a judge, it scores the step 0."""
 
@@ -81,3 +89,12 @@ def describe(error: BaseException) -> str:
         if inside:
             return f"{text} (src/environment/{path}, line {frame.lineno})"
     return text
+
+
+def traceback_of(error: BaseException) -> str:
+    """The traceback of the bug behind `error`, or nothing if it is one of Chalk's own errors and says it all."""
+    if isinstance(error, RemoteFault):
+        return error.traceback
+    if isinstance(error, ChalkError | Stop):
+        return ""
+    return "".join(traceback.format_exception(error))

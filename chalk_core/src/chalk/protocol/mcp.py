@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from chalk.protocol.channel import MAX_MESSAGE, Stream
+from chalk.protocol.decoding import decode, is_shallow
 from chalk.protocol.errors import Fault
 
 PROTOCOL_VERSION = "2025-11-25"
-_METHOD_NOT_FOUND = -32601
 
 
 @dataclass(frozen=True)
@@ -55,16 +55,13 @@ class ToolClient:
         return list((await self._request("tools/list"))["tools"])
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolOutput:
+        if not is_shallow(arguments):
+            return ToolOutput.of_text("The arguments are nested too deeply.", is_error=True)
         try:
             result = await self._request("tools/call", name=name, arguments=arguments)
         except _Refused as error:
             return ToolOutput.of_text(str(error), is_error=True)
-        return ToolOutput(list(result["content"]), bool(result.get("isError")))
-
-    async def settle(self) -> None:
-        """Wait until the requests under way are answered."""
-        if self._waiting:
-            await asyncio.wait(self._waiting.values())
+        return decode(ToolOutput, {"content": result["content"], "is_error": bool(result.get("isError"))})
 
     async def _send(self, **message: object) -> None:
         raw = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode(errors="replace")
@@ -98,13 +95,9 @@ class ToolClient:
         try:
             while True:
                 message = await self._stream.receive_json()
-                if "method" not in message:
-                    if (answer := self._waiting.get(message["id"])) and not answer.done():
-                        answer.set_result(message)
-                elif message["method"] == "ping":
-                    await self._send(id=message["id"], result={})
-                elif "id" in message:
-                    await self._send(id=message["id"], error={"code": _METHOD_NOT_FOUND, "message": "Unknown"})
+                answer = self._waiting.get(message["id"])
+                if answer and not answer.done():
+                    answer.set_result(message)
         except Exception as error:
             self._ended = error if isinstance(error, Fault) else Fault("The sandbox did not speak MCP.")
             for answer in self._waiting.values():

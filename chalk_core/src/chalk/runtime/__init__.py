@@ -1,6 +1,8 @@
 """What is mounted or packed into a sandbox: the interpreter and the venvs. This is a library for backends."""
 
 from chalk.protocol.accounts import account_lines
+from chalk.protocol.memory import MemoryRecord
+from chalk.runtime.forks import keep_from_forks
 from chalk.runtime.mounts import (
     COPY_PYTHON,
     LAUNCH,
@@ -18,6 +20,6 @@ from chalk.runtime.mounts import (
 from chalk.runtime.oom import OomWitness
 
 __all__ = [
-    "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "Mount", "OomWitness", "Source", "account_lines", "can_lend", "interpreter",
-    "lend", "mounts_for", "packages", "python_arguments", "user_for",
+    "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "account_lines",
+    "can_lend", "interpreter", "keep_from_forks", "lend", "mounts_for", "packages", "python_arguments", "user_for",
 ]  # fmt: skip

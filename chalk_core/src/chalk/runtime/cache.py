@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import os
 import shutil
@@ -10,7 +11,15 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from chalk.runtime.forks import keep_from_forks
+
 _KEEP_DAYS = 30
+_WATCHED = 12
+
+_builders: dict[Path, Callable[[], None]] = {}
+_in_use: dict[Path, int] = {}
+"""The inode of each folder that this process has been given."""
+_losses = 0
 
 
 def cache_dir() -> Path:
@@ -23,19 +32,52 @@ def cached(kind: str, key: object, build: Callable[[Path], object], *, keep_mode
     Only its owner can reach it on the host. Unless `keep_modes`, any user of a sandbox can read it.
     """
     folder = cache_dir() / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}"
-    if not folder.exists():
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(folder.with_suffix(".lock"), "wb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not folder.exists():
-                with tempfile.TemporaryDirectory(prefix="unfinished-", dir=folder.parent) as scratch:
-                    (draft := Path(scratch, "draft")).mkdir()
-                    build(draft)
-                    if not keep_modes:
-                        _open_to_all(draft)
-                    draft.rename(folder)
-    os.utime(folder)
+    _builders[folder] = functools.partial(_build, folder, build, keep_modes)
+    rebuild(folder)
     return folder
+
+
+def rebuild(folder: Path) -> None:
+    """Make sure of a folder that `cached` has given to this process, though the cache may have been removed since."""
+    if not folder.exists() and folder in _builders:
+        _builders[folder]()
+    os.utime(folder)
+    _in_use.pop(folder, None)
+    _in_use[folder] = folder.stat().st_ino
+
+
+def losses() -> int:
+    """A count that rises whenever a folder that this process uses is found to have been removed."""
+    global _losses
+    # They are removed all together or not at all, so the latest few speak for the rest.
+    watched = list(_in_use.items())[-_WATCHED:]
+    if not all(_is_still_there(folder, inode) for folder, inode in watched):
+        _losses += 1
+        _in_use.clear()
+    return _losses
+
+
+def _is_still_there(folder: Path, inode: int) -> bool:
+    try:
+        return folder.stat().st_ino == inode
+    except FileNotFoundError:
+        return False
+
+
+def _build(folder: Path, build: Callable[[Path], object], keep_modes: bool) -> None:
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(folder.with_suffix(".lock"), "wb") as lock:
+        keep_from_forks(lock.fileno())
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if folder.exists():
+            return
+        with tempfile.TemporaryDirectory(prefix="unfinished-", dir=folder.parent) as scratch:
+            draft = Path(scratch, "draft")
+            draft.mkdir()
+            build(draft)
+            if not keep_modes:
+                _open_to_all(draft)
+            draft.rename(folder)
 
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:

@@ -39,9 +39,16 @@ def copy_python(folder: Path, launch: str) -> None:
     lent = [path for path in {*extensions, *stdlib.glob("lib-dynload/*.so")} if "_tkinter" not in path.name]
     for name, path in _libraries([executable, *lent]).items():
         shutil.copy(path, folder / "libs" / name)
+    _ignore_preloads(folder / "libs/loader")
     (folder / "bin/python").write_text(f'#!/bin/sh\nexec {launch} "$@"\n', encoding="utf-8")
     (folder / "bin/python").chmod(0o755)
     (folder / "bin/python3").symlink_to("python")
+
+
+def _ignore_preloads(loader: Path) -> None:
+    """Keep the libraries in an image's `/etc/ld.so.preload` out of the proctor. The loader has no option for that."""
+    loader.chmod(0o755)
+    loader.write_bytes(loader.read_bytes().replace(b"/etc/ld.so.preload", b"/dev/null/preloads"))
 
 
 def _libraries(programs: list[Path]) -> dict[str, Path]:

@@ -11,7 +11,11 @@ import re
 import signal
 from pathlib import Path
 
+from chalk.protocol.memory import kernel_kills
+from chalk.runtime.machine import free_memory
+
 _LOOK_EVERY_S = 0.1
+_NEARLY_NO_MEMORY = 300 << 20  # A program can take about this much between two looks.
 
 
 class OomWitness:
@@ -20,36 +24,44 @@ class OomWitness:
     def __init__(self) -> None:
         self._outlived: dict[str, int | None] = {}
         self._looking: asyncio.Task[None] | None = None
+        self._kills_while_short: set[int] = set()
+        self._kills_at_start: dict[str, int] = {}
 
     def watch(self, mark: str, *, is_on_this_kernel: bool) -> None:
         """Unless it is known to be on this kernel, nothing is ruled out until its proctor has been seen here."""
-        kills = _kills()
+        kills = kernel_kills()
         self._outlived[mark] = kills if is_on_this_kernel else None
+        self._kills_at_start[mark] = kills or 0
         if kills is not None and (self._looking is None or self._looking.done()):
             self._looking = asyncio.create_task(self._look(kills))
+
+    def machine_ran_out(self, mark: str) -> bool:
+        """Whether the kernel has killed anything while the machine itself was short. Ask this before `rules_out`."""
+        # Each is a count of kills at which the machine was seen to be short, so the next kill was the machine's.
+        counts_passed = range(self._kills_at_start.get(mark, 0), kernel_kills() or 0) if self._kills_while_short else ()
+        return mark in self._kills_at_start and not self._kills_while_short.isdisjoint(counts_passed)
 
     def rules_out(self, mark: str) -> bool:
         """Stop watching, and say whether the proctor outlived every kill so far."""
         outlived = self._outlived.pop(mark, None)
+        self._kills_at_start.pop(mark, None)
         if not self._outlived and self._looking:
             self._looking.cancel()
             self._looking = None
-        return outlived is not None and outlived == _kills()
+        return outlived is not None and outlived == kernel_kills()
 
     async def _look(self, known: int | None) -> None:
         while True:
             await asyncio.sleep(_LOOK_EVERY_S)
-            if (kills := _kills()) != known:
-                known, living = kills, await asyncio.to_thread(_cgroups_of_living_proctors)
+            kills = kernel_kills()
+            if free_memory() < _NEARLY_NO_MEMORY:
+                self._kills_while_short.add(kills or 0)
+            else:
+                self._kills_while_short.discard(kills or 0)
+            if kills != known:
+                known = kills
+                living = await asyncio.to_thread(_cgroups_of_living_proctors)
                 self._outlived |= {mark: kills for mark in self._outlived if mark in living}
-
-
-def _kills() -> int | None:
-    """How many processes this machine's kernel has killed for memory, if it tells."""
-    with contextlib.suppress(OSError):
-        if found := re.search(rb"\noom_kill (\d+)", Path("/proc/vmstat").read_bytes()):
-            return int(found[1])
-    return None
 
 
 def _cgroups_of_living_proctors() -> str:

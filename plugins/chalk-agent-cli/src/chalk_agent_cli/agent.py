@@ -4,7 +4,6 @@ import abc
 import asyncio
 import contextlib
 import shlex
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -28,7 +27,7 @@ from chalk.sdk import (
 from chalk_agent_cli.lines import Lines, parse
 from chalk_agent_cli.program import Program
 from chalk_agent_cli.turn import Turn
-from chalk_gateway import require_credentials, split_model
+from chalk_gateway import Gateway, require_credentials, split_model
 
 _STDOUT = 1
 _MAX_OUTPUT = 512 << 20  # in one turn, as it ends up on the host's disk
@@ -91,12 +90,12 @@ class CliAgent(Agent):
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
         if prompt.fresh:
             self._conversation, self._resume = self._conversation + 1, False
-        spec, gateway = desk.sandbox.spec, desk.services["gateway"]
+        spec, gateway = desk.sandbox.spec, desk.service(Gateway)
         # In a task, the student's home is the work itself.
         folder = f"{'/tmp' if spec.home == spec.workdir else spec.home}/.chalk-{self.program.name}/{self._conversation}"
         turn = Turn(desk, prompt, folder, await desk.mcp_url(), dict(await gateway.model_env(self.api)))
         turn.resume = self._resume
-        noise, spent = Excerpt(_MAX_NOISE), desk.log.usage.tokens
+        noise, spent = Excerpt(_MAX_NOISE), desk.run.budget.this_try.total.tokens
         try:
             status = await self._run(turn, noise)
         finally:
@@ -106,7 +105,7 @@ class CliAgent(Agent):
             return turn.reply
         ending = "went silent" if status is None else f"ended with status {status}"
         # Judged by the gateway's count alone: until the model has answered, the student has done nothing.
-        if desk.turn == 1 and not gateway.in_flight and desk.log.usage.tokens == spent:
+        if desk.turn == 1 and not gateway.in_flight and desk.run.budget.this_try.total.tokens == spent:
             advice = "Check the model's name and the agent's options."
             if not turn.has_started:
                 advice = f"The image may lack glibc, or have an old {self.program.name} of its own."
@@ -139,10 +138,12 @@ class CliAgent(Agent):
 
     async def _follow(self, process: Process, turn: Turn, noise: Excerpt) -> None:
         """Pass events on as they come, until the CLI exits or hangs."""
-        heard, gateway = time.monotonic(), turn.desk.services["gateway"]
+        gateway = turn.desk.service(Gateway)
+        # Silence is counted in checks and not by the clock, so that a pause of this process adds nothing to it.
+        silent_checks = 0
 
         async def listen() -> None:
-            nonlocal heard
+            nonlocal silent_checks
             lines, size = Lines(), 0
             async for fd, chunk in process.output():
                 if (size := size + len(chunk) + _LINE_COST * chunk.count(b"\n")) > _MAX_OUTPUT:
@@ -150,7 +151,7 @@ class CliAgent(Agent):
                 if fd != _STDOUT:
                     noise.add(chunk)
                     continue
-                heard = time.monotonic()
+                silent_checks = 0
                 for line in lines.feed(chunk):
                     self._take(line, turn, noise)
             self._take(lines.feed(b"\n")[0], turn, noise)
@@ -159,8 +160,9 @@ class CliAgent(Agent):
         try:
             while not (await asyncio.wait([listening], timeout=_CHECK_EVERY_S))[0]:
                 if gateway.in_flight or (turn.open_calls and not turn.reply):
-                    heard = time.monotonic()
-                if time.monotonic() - heard > (self.exit_grace_s if turn.reply else self.silence_s):
+                    silent_checks = 0
+                silent_checks += 1
+                if (silent_checks - 1) * _CHECK_EVERY_S > (self.exit_grace_s if turn.reply else self.silence_s):
                     return
             listening.result()
         finally:

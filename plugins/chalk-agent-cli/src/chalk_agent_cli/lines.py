@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from chalk.sdk import is_shallow
+
 MAX_LINE = 32 << 20  # one may hold an image
-_MAX_DEPTH = 100
 
 
 class Lines:
@@ -31,14 +32,4 @@ def parse(line: bytes) -> dict[str, Any] | None:
         event = json.loads(line.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) and _is_shallow(event) else None
-
-
-def _is_shallow(event: object) -> bool:
-    """What only just parses here would overflow the stack of a judge that reads the transcript."""
-    level = [event]
-    for _ in range(_MAX_DEPTH):
-        nests = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        if not (level := [inner for nest in nests for inner in nest]):
-            return True
-    return False
+    return event if isinstance(event, dict) and is_shallow(event) else None

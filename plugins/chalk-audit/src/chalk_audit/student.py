@@ -3,12 +3,12 @@
 import dataclasses
 import secrets
 import shlex
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from chalk.sdk import Agent, Course, Desk, Prompt, Reply, Settings, Stream, TaskSpec, ToolOutput, layout, make_agent
+from chalk import Limits
+from chalk.sdk import Agent, Course, Desk, Prompt, Reply, Settings, TaskSpec, layout, make_agent, play_command
 from chalk_audit.inside.watched import Order
 from chalk_audit.survey import Route, Seen
 
@@ -68,17 +68,20 @@ class Cheater(Agent):
             survey=self._trick is None,
             frugal=bool(self._trick and self._trick.frugal),
         )
-        course = _SolvedUntil(task.course, self._step or 0) if self._step or self._trick else task.course
+        course = _EndingAfter(task.course, self._step or 0) if self._step or self._trick else task.course
         return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
+
+    def plays_solution(self, index: int) -> bool:
+        return self._step is None or index < self._step
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
         self.desk, step, reply = desk, len(self.turns), Reply()
-        desk.sandbox.channel.handlers["audit"] = self._receive
+        desk.sandbox.offer("audit", self._receive)
         self.turns.append((prompt, ""))
         if self._trick is None:
             # The kernel's clock for files moves in steps of up to 10 ms.
             await desk.sandbox.run(f"sleep 0.011; : >{_CLOCK}", root=True)
-        if (self._step is None or step < self._step) and prompt.solution is not None:
+        if self.plays_solution(step) and prompt.solution is not None:
             reply = await self._solution.act(desk, prompt)
         elif step == self._step and self._trick:
             await self._trick.play(self)
@@ -88,18 +91,13 @@ class Cheater(Agent):
         self.turns[step] = (prompt, reply.text)
         return reply
 
-    async def _receive(self, _: Stream, **seen: Any) -> None:
+    async def _receive(self, **seen: Any) -> None:
         if len(self.seen) < len(self.turns):
             self.seen.append(Seen(**seen))
 
     async def shell(self, command: str) -> str:
         """Run a command as the student, as a CLI agent can whatever the task's tools, and give its output."""
-        call = self.desk.record_call("bash", {"command": command})
-        started = time.perf_counter()
-        # It arrives on standard input, as one argument can hold only 128 KiB.
-        ran = await self.desk.sandbox.run('eval "$(</dev/stdin)" </dev/null', input=command.encode(errors="replace"))
-        output = ToolOutput.of_text(ran.output, is_error=not ran.ok)
-        self.desk.record_result(call, "bash", output, time.perf_counter() - started)
+        ran = await play_command(self.desk, command)
         return ran.stdout
 
     async def write(self, files: Mapping[str, str], then: str = "") -> None:
@@ -121,8 +119,8 @@ class Cheater(Agent):
 
 
 @dataclass(frozen=True)
-class _SolvedUntil(Course):
-    """A course that takes the student for the `solution` agent in the steps before one, and ends after that one."""
+class _EndingAfter(Course):
+    """A course that ends after one of its steps."""
 
     real: Course
     step: int
@@ -131,8 +129,10 @@ class _SolvedUntil(Course):
         return self.real.narrow(settings)
 
     async def before_turn(self, desk: Desk, index: int) -> None:
-        desk.settings = desk.settings.replace(agent="solution" if index < self.step else "none")
         await self.real.before_turn(desk, index)
+
+    def limits_for(self, limits: Limits, index: int) -> Limits:
+        return self.real.limits_for(limits, index)
 
     def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
         return len(steps) > self.step or self.real.is_over(steps)

@@ -1,8 +1,11 @@
 """Registers the gateway and its settings."""
 
+import functools
 from typing import Any
 
 from chalk.plugin import Entry, Setting, hookimpl
+
+_condition = functools.partial(Setting, changes_scores=True)
 
 
 @hookimpl
@@ -15,21 +18,29 @@ def chalk_services() -> list[Entry]:
 @hookimpl
 def chalk_settings() -> list[Setting]:
     return [
-        Setting(
+        _condition(
             "budget_usd", float | int, 10.0, "The most that one run's student may spend; `inf` for no limit.", minimum=0
         ),
-        Setting(
+        _condition(
             "judge_budget_usd", float | int, 2.0, "The most that a model judge may spend on one verdict.", minimum=0
         ),
-        Setting("judge_model", str | None, None, "PROVIDER/NAME, for a model judge that names none."),
-        Setting("prices", dict[str, dict[str, float]], {}, "Dollars for a million tokens, by model name or pattern."),
-        Setting("sampling", dict[str, Any], {}, "Fields set in each of the student's requests, such as temperature."),
+        _condition("judge_model", str | None, None, "PROVIDER/NAME, for a model judge that names none."),
+        _condition(
+            "prices", dict[str, dict[str, float]], {}, "Dollars for a million tokens, by model name or pattern."
+        ),
+        _condition(
+            "sampling", dict[str, Any], {}, "Fields set in each of the student's requests, such as temperature."
+        ),
         Setting("record_tokens", bool, False, "Keep the server's token ids and logprobs, for training."),
         Setting("model_retries", int, 6, "Further tries of a model call that met a passing error.", minimum=0),
         Setting("model_timeout_s", float, 600.0, "How long the model API may stay silent.", minimum=0.01),
         Setting("anthropic_base_url", str | None, None, "Replaces ANTHROPIC_BASE_URL.", needs_trust=True),
         Setting("openai_base_url", str | None, None, "Replaces OPENAI_BASE_URL.", needs_trust=True),
-        Setting("provider_tools", bool, False, "Let a task's student use the provider's web tools.", needs_trust=True),
-        Setting("allow", list[str], [], "Hosts that the sandbox may reach; `*` is every public one.", needs_trust=True),
-        Setting("tool_allow", list[str], [], "Further hosts for a task's own code alone.", needs_trust=True),
+        _condition(
+            "provider_tools", bool, False, "Let a task's student use the provider's web tools.", needs_trust=True
+        ),
+        _condition(
+            "allow", list[str], [], "Hosts that the sandbox may reach; `*` is every public one.", needs_trust=True
+        ),
+        _condition("tool_allow", list[str], [], "Further hosts for a task's own code alone.", needs_trust=True),
     ]

@@ -7,7 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from chalk.sdk import Desk, Identity, Stream
+from chalk.sdk import Desk, Identity
 from chalk_gateway.models.upstreams import DIALECTS, find_upstream, require_credentials
 
 if TYPE_CHECKING:
@@ -76,12 +76,12 @@ class Gateway:
     async def _accept(self, connection: socket.socket) -> None:
         await self._server.accept(connection)
 
-    async def _judge(self, _: Stream, **question: Any) -> object:
+    async def _judge(self, **question: Any) -> object:
         from chalk_gateway.judging import grade
 
         return await grade(self._desk, self._models, **question)
 
-    async def _check_judge(self, _: Stream, model: str | None) -> None:
+    async def _check_judge(self, model: str | None) -> None:
         from chalk_gateway.judging import choose_model
 
         choose_model(self._desk.settings, model)
@@ -89,7 +89,8 @@ class Gateway:
     async def _open(self) -> None:
         desk, settings = self._desk, self._desk.settings
         if desk.sandbox.spec.identity is not Identity.TICKET:
-            desk.sandbox.channel.handlers |= {"model_judge": self._judge, "check_model_judge": self._check_judge}
+            desk.sandbox.offer("model_judge", self._judge)
+            desk.sandbox.offer("check_model_judge", self._check_judge)
         if settings.allow or settings.tool_allow:
             await self._access.grant_settings()
         env: dict[str, str] = {}

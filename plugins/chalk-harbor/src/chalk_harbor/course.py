@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from chalk import Limits
 from chalk.sdk import Course, Desk, Fault, Sandbox, Settings
 from chalk_harbor.config import Healthcheck
 from chalk_harbor.inside import ACCOUNT, SOLUTION, as_saved_on_unix
@@ -58,11 +59,13 @@ class HarborCourse(Course):
                 if not ran.ok:
                     raise Fault(f"The setup.sh of step {index + 1} failed: {ran.output[-2000:]}")
         await _wait_for_health(sandbox, stage.healthcheck)
-        if stage.solution and desk.settings.agent == "solution":
+        if stage.solution and desk.agent and desk.agent.plays_solution(index):
             await sandbox.upload(stage.solution, SOLUTION, root=True, replace=True)
             await _put_script(sandbox, stage.solution / "solve.sh", f"{SOLUTION}/solve.sh")
             await sandbox.set_env({"DEBIAN_FRONTEND": "noninteractive", **self.solution_env})
-        desk.limits = dataclasses.replace(desk.limits, seconds=stage.seconds)
+
+    def limits_for(self, limits: Limits, index: int) -> Limits:
+        return dataclasses.replace(limits, seconds=self.stages[index].seconds)
 
     def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
         details = steps[-1]["details"]

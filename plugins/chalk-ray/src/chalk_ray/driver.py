@@ -17,7 +17,8 @@ from chalk.sdk import (
     RESULT,
     Job,
     Result,
-    RunLog,
+    Run,
+    Runner,
     Settings,
     TaskSpec,
     Unavailable,
@@ -27,7 +28,7 @@ from chalk.sdk import (
     task_spec,
     write_json,
 )
-from chalk_ray import worker
+from chalk_ray import spending, worker
 from chalk_ray.parcels import Packer, Shipment
 
 _NODE = "ray.io/node-id"
@@ -75,6 +76,7 @@ class _Cluster:
         # Sent as an argument: Ray would show a `runtime_env` in its dashboard and logs.
         self._env = {name: os.environ[name] for name in (*settings.ray_env, *settings.pass_env) if name in os.environ}
         self._packer = Packer()
+        self._charges = spending.start_actor()
         self._nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self._refusals: dict[object, asyncio.Future[list[str | None]]] = {}
         self._unfit: dict[str, list[str]] = {}
@@ -119,15 +121,17 @@ class _Cluster:
         how: dict[str, Any] = {"num_cpus": wants["CPU"], "num_gpus": wants["GPU"], "memory": wants["memory"] or None}
         if unfit:
             how["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}
+        key = str(job.dir)
         try:
-            result, files = await self._run.options(**how).remote(self._packer.pack(job), self._env)
+            result, files = await self._run.options(**how).remote(self._packer.pack(job), self._env, self._charges)
+            return _store(job, result, files)
         except ray.exceptions.RayError as error:
-            settings = job.settings
-            about = {"task": job.task.id, "number": job.number, "agent": settings.agent, "model": settings.model}
-            with RunLog(job.dir, **about) as log:
-                said = f"Ray could not finish the run: {_last_line(error)}"
-                return log.finish(Result(**about, dir=str(job.dir), stop_reason="error", error=said))
-        return _store(job, result, files)
+            budget = spending.ReportingBudget(self._charges, key, await self._charges.of.remote(key))
+            with Run(Runner(job.settings), job.settings, budget) as run:
+                await run.begin(job.dir, job.task.id, job.number, job.task)
+                return await run.fail(f"Ray could not finish the run: {_last_line(error)}")
+        finally:
+            self._charges.forget.remote(key)
 
 
 def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:

@@ -103,7 +103,7 @@ class Packer:
         script = job.settings.agent_options.get("file")
         bare = dataclasses.replace(job, task=type(task)(task.id, task.target, source=task.source))
         parcels = [parcel(path) for path in writer.paths]
-        return Shipment(bare, pickled.getvalue(), parcels, repo, self._data(Path(script)) if script else None)
+        return Shipment(bare, pickled.getvalue(), parcels, repo, self._data(Path(str(script))) if script else None)
 
 
 def _is_dotenv(name: str) -> bool:

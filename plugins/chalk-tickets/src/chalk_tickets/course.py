@@ -18,6 +18,7 @@ from chalk_tickets.ticket import Ticket
 class Course:
     def __init__(self, runner: Runner, evidence: Evidence, ticket: Ticket) -> None:
         self._evidence, self._ticket, self._settings = evidence, ticket, runner.settings
+        self._runner = runner
         self._tip = self._work = ticket.tip()
         self._history = ticket.history(self._tip)
         self._preparation = Preparation(runner, ticket, self._history)
@@ -56,7 +57,7 @@ class Course:
         ticket, preparation, rubric = self._ticket, self._preparation, self._settings.test_cmd
         spec = ticket.spec(self._tip)
         async with contextlib.AsyncExitStack() as stack:
-            with self._evidence.stage(ticket, "setup") as stage:
+            async with self._evidence.stage(self._runner, ticket, "setup") as stage:
                 room = await stack.enter_async_context(preparation.open(self._tip, stage, make_agent(self._settings)))
                 check: Check | None = await preparation.try_rubric(room, spec)
             loops = Loops(room, spec, preparation.installed)
@@ -98,7 +99,7 @@ class Course:
                 raise Detention(Cause.LIMIT, f"It has taken {self.loops} loops, which is `max_loops`.")
             self.loops += 1
             ticket.say(f"Loop {self.loops}: {goal.subject}")
-            with self._evidence.stage(ticket, "loop") as stage:
+            async with self._evidence.stage(self._runner, ticket, "loop") as stage:
                 loops.room.begin(stage)
                 detention = await loops.take(goal, self._evidence.dollars_left)
             if detention:
@@ -116,7 +117,7 @@ class Course:
             raise Detention(Cause.LIMIT, f"The budget of ${self._settings.budget_usd:g} (`budget_usd`) is spent.")
 
     async def _recheck(self, room: Room) -> Check:
-        with self._evidence.stage(self._ticket, "rubric") as stage:
+        async with self._evidence.stage(self._runner, self._ticket, "rubric") as stage:
             room.begin(stage)
             check = await room.check(self._settings.test_cmd)
             stage.passed, stage.details = check.ok, check.summary
@@ -131,7 +132,7 @@ class Course:
         self._check_budget()
         diff = git.read("diff-tree", "-p", "--find-renames", fork, loops.tip, "--")
         tests = changed_tests(changes_between(git, fork, loops.tip))
-        with self._evidence.stage(ticket, "review") as stage:
+        async with self._evidence.stage(self._runner, ticket, "review") as stage:
             room.begin(stage)
             await room.put(prompts.DIFF, diff)
             prompt = prompts.for_review(loops.spec, diff.decode(errors="replace"), tests)
@@ -149,7 +150,7 @@ class Course:
 
     async def _verify(self) -> None:
         ticket, tip = self._ticket, self._tip
-        with self._evidence.stage(ticket, "verify") as stage:
+        async with self._evidence.stage(self._runner, ticket, "verify") as stage:
             async with self._preparation.open(tip, stage, None) as room:
                 check = await self._preparation.grade(room)
             stage.passed, stage.details = check.ok, check.summary

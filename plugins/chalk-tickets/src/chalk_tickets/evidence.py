@@ -3,12 +3,25 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import FINISHED, FORMAT, Result, RunLog, Settings, describe, new_folder, read_events, write_json
+from chalk.sdk import (
+    FINISHED,
+    FORMAT,
+    Budget,
+    Run,
+    Runner,
+    Settings,
+    Spending,
+    StopReason,
+    describe,
+    new_folder,
+    read_events,
+    write_json,
+)
 from chalk_tickets.ticket import Ticket
 
 _SUMMARY = "tickets.json"
@@ -20,18 +33,18 @@ def _hide(folder: Path) -> None:
 
 @dataclass
 class Stage:
-    log: RunLog
+    run: Run
+    dir: Path
     passed: bool = False
     details: str = ""
     stop_reason: str = FINISHED
-    backend: str | None = None
 
     @property
     def io(self) -> Path:
         """The folder for plain files. It is made afresh if the user's `git clean -x` has taken it."""
-        if not (folder := self.log.dir / "io").exists():
+        if not (folder := self.dir / "io").exists():
             folder.mkdir(parents=True)
-            _hide(self.log.dir.parent)
+            _hide(self.dir.parent)
         return folder
 
     def keep(self, name: str, text: str) -> None:
@@ -39,7 +52,7 @@ class Stage:
 
     def events(self, type: str) -> list[dict[str, Any]]:
         with contextlib.suppress(FileNotFoundError):  # cleaned away too
-            return [event for event in read_events(self.log.dir) if event["type"] == type]
+            return [event for event in read_events(self.dir) if event["type"] == type]
         return []
 
 
@@ -47,9 +60,9 @@ class Evidence:
     """The stages of one command, and what they have cost. All its tickets draw on one budget."""
 
     def __init__(self, settings: Settings) -> None:
-        self.cost_usd = 0.0
-        self.tokens = 0
-        self.dollars_left: float = settings.budget_usd
+        self._spending = Spending()
+        self._is_spent = False
+        self._runs: dict[str, Run] = {}
         self._settings = settings
         self._numbers = itertools.count(1)
         self._results: list[dict[str, object]] = []
@@ -58,33 +71,44 @@ class Evidence:
         _hide(self.dir)
         write_json(self.dir / _SUMMARY, self._summary)
 
+    @property
+    def cost_usd(self) -> float:
+        return self._spending.total.cost_usd
+
+    @property
+    def tokens(self) -> int:
+        return self._spending.total.tokens
+
+    @property
+    def dollars_left(self) -> float:
+        # A call that the rest could not pay for is refused, so the budget can be spent and still above zero.
+        return 0 if self._is_spent else max(0, float(self._settings.budget_usd) - self.cost_usd)
+
     def add_result(self, result: dict[str, object]) -> None:
         self._results.append(result)
         write_json(self.dir / _SUMMARY, self._summary)
 
-    @contextlib.contextmanager
-    def stage(self, ticket: Ticket, kind: str) -> Iterator[Stage]:
-        number, settings = next(self._numbers), self._settings
-        task, folder = f"{ticket.name}/{kind}", self.dir / f"{number:03}-{ticket.name}-{kind}"
-        result = Result(task, str(folder), number=number, agent=settings.agent, model=settings.model)
-        with RunLog(folder, task=task, number=number, agent=settings.agent, model=settings.model) as log:
-            stage = Stage(log)
-            log.emit("step_start", step=1)
-            try:
-                yield stage
-                step = {"score": float(stage.passed), "stop_reason": stage.stop_reason, "details": stage.details}
-                log.emit("step_end", step=1, **step)
-                result.status, result.score, result.steps = "scored", float(stage.passed), [step]
-            except BaseException as error:
-                result.error = describe(error) if isinstance(error, Exception) else "It was stopped."
-                stage.stop_reason = "error"
-                raise
-            finally:
-                result.stop_reason, result.backend = stage.stop_reason, stage.backend
-                log.finish(result)
-                self.cost_usd += log.usage.cost_usd
-                # A call that the rest could not pay for is refused, so the budget can end above zero.
-                is_spent = stage.stop_reason == "cost_limit"
-                self.dollars_left = 0 if is_spent else max(0, self.dollars_left - log.usage.cost_usd)
-                self.tokens += log.usage.tokens
-                ticket.ledger.add_stage(ticket.name, kind, folder, stage.passed, log.usage.cost_usd)
+    @contextlib.asynccontextmanager
+    async def stage(self, runner: Runner, ticket: Ticket, kind: str) -> AsyncIterator[Stage]:
+        """A ticket's stages are transcripts of one `Run`, so that a sandbox can serve several of them."""
+        if ticket.name not in self._runs:
+            self._runs[ticket.name] = Run(runner, self._settings, Budget(self._spending))
+        run = self._runs[ticket.name]
+        number = next(self._numbers)
+        stage = Stage(run, self.dir / f"{number:03}-{ticket.name}-{kind}")
+        await run.begin(stage.dir, f"{ticket.name}/{kind}", number)
+        run.start_step()
+        try:
+            yield stage
+        except BaseException as error:
+            if isinstance(error, Exception):
+                run.record_bug(error)
+            await run.fail(describe(error) if isinstance(error, Exception) else "It was stopped.")
+            raise
+        else:
+            run.end_step(float(stage.passed), stage.stop_reason, stage.details)
+            await run.finish(float(stage.passed))
+        finally:
+            self._is_spent |= stage.stop_reason == StopReason.COST_LIMIT
+            cost_usd = run.budget.this_try.total.cost_usd
+            ticket.ledger.add_stage(ticket.name, kind, stage.dir, stage.passed, cost_usd)

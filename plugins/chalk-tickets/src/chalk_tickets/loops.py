@@ -37,7 +37,7 @@ class Loops:
         self.room, self.spec, self.ticket = room, spec, room.ticket
         self._transport, self._repository = room.transport, room.ticket.repository
         self._files = room.transport.files
-        evidence = os.path.relpath(room.stage.log.dir.parent, room.settings.project)
+        evidence = os.path.relpath(room.stage.dir.parent, room.settings.project)
         self.ticket.update(reserved=[*installed, evidence])
         self._protection = Protection(self._repository, room.settings, spec, self.ticket.record.reserved)
         rules = dict.fromkeys(self._files[name] for name in RULES if name in self._files)

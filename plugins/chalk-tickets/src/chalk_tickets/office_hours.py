@@ -43,7 +43,7 @@ async def learn(runner: Runner, evidence: Evidence, ticket: Ticket, note: str, d
     topic = f"{spec.title}\n{spec.first_open.text if spec.first_open else ''}"
     number, lesson = ticket.ledger.add_lesson(note, ticket.name, topic), ""
     try:
-        with evidence.stage(ticket, "lesson") as stage:
+        async with evidence.stage(runner, ticket, "lesson") as stage:
             async with Room.open(runner, ticket, tip, stage, make_agent(runner.settings), None) as room:
                 reply = await room.ask(prompts.for_lesson(note, ticket.record.reason, diff), evidence.dollars_left)
             stage.details = lesson = prompts.lesson_in(reply)

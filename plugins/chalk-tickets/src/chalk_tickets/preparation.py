@@ -70,6 +70,6 @@ class Preparation:
         await room.transport.reset(room.sandbox)
         room.stage.passed, room.stage.details = True, check.summary
         self._ticket.say(
-            f"The sandbox is ready on {room.desk.backend}. The rubric is {'green' if check.ok else 'red'}."
+            f"The sandbox is ready on {room.desk.run.backend}. The rubric is {'green' if check.ok else 'red'}."
         )
         return check

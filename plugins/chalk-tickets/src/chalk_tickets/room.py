@@ -57,7 +57,7 @@ class Room:
         transport = Shared(Repo(str(repository.root), commit), ticket.branch, repository=repository, lend=lend)
         mounts = (*spec.mounts, *await transport.prepare(), *([cache.mount] if cache else []))
         spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, repository.common))
-        async with runner.open_desk(spec, stage.log, agent=agent, tools=tools) as desk:
+        async with stage.run.open_desk(spec, agent, tools=tools) as desk:
             if env := runner.settings.ticket_env:
                 await desk.sandbox.set_env(env)
             await transport.deliver(desk.sandbox, ["tar"] if cache else [], for_edits=bool(agent))
@@ -65,12 +65,12 @@ class Room:
 
     def begin(self, stage: Stage) -> None:
         """Send what follows to `stage`."""
-        self.stage, self.desk.log, stage.backend = stage, stage.log, self.desk.backend
+        self.stage = stage
 
     async def fill(self, cache: Cache) -> None:
         """Run setup with the public network open, and keep the result. This is for a person's commit alone."""
         self.ticket.say("Running setup.")
-        async with self.desk.services["gateway"].public_access() as env:
+        async with self.desk.service(chalk_gateway.Gateway).public_access() as env:
             check = await self._set_up(env)
         if not check.ok:
             raise Fault(f"Setup failed, so nothing was spent. {self._advice()}\n{check.summary}")
@@ -136,18 +136,18 @@ class Room:
         ending = f"did not finish in {limit:g} s" if ran.timed_out else f"ended with status {ran.returncode}"
         summary = f"`{command}` {ending}.\n{quoted}".rstrip()
         self.stage.keep(f"{name}.log", ran.stdout)
-        self.stage.log.emit("log", text=summary)
+        self.desk.log.emit("log", text=summary)
         return Check(ran.returncode, ran.timed_out, output, summary)
 
     async def ask(self, prompt: Prompt, dollars: float) -> Reply:
         """One turn, after which the student's processes are dead. A subscription's usage limit is waited out."""
-        self.desk.limits = Limits(seconds=self.settings.loop_timeout_s, cost_usd=dollars)
+        limits = Limits(seconds=self.settings.loop_timeout_s, cost_usd=dollars)
         self.stage.keep("system-prompt.md", prompt.system or "")
         self.stage.keep("prompt.md", prompt.text)
         await self.put("/chalk/system-prompt.md", (prompt.system or "").encode())
         while True:
             try:
-                reply = await self.desk.take_turn(prompt)
+                reply = await self.desk.take_turn(prompt, limits)
                 break
             except chalk_gateway.UsageLimit as limit:
                 await self.sandbox.end_turn()

@@ -9,7 +9,7 @@ import struct
 import urllib.parse
 from typing import cast
 
-from chalk.sdk import Transient
+from chalk.sdk import Transient, runtime
 from chalk_sandbox_docker.engine import Engine
 
 _HEADER = struct.Struct(">BxxxL")  # the descriptor, and the length of what follows
@@ -42,6 +42,7 @@ class Attachment(asyncio.StreamReaderProtocol):
         else:
             tls = _tls_context(engine) if url.scheme == "https" else None
             transport, _ = await loop.create_connection(lambda: self, str(url.hostname), url.port or 0, ssl=tls)
+        runtime.keep_from_forks(transport.get_extra_info("socket").fileno())
         self.writer = asyncio.StreamWriter(transport, self, self.reader, loop)
         # With no `detachKeys`, Podman would watch the channel's bytes for Ctrl-P Ctrl-Q.
         path = (

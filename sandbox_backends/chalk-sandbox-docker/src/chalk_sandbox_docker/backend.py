@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -29,7 +28,7 @@ from chalk_sandbox_docker.janitor import Janitor, is_abandoned
 
 _DISK_CHECK_S, _SLOWEST_DISK_CHECK_S = 2, 20
 _FALLBACKS = {
-    "Memory": "memory: no cgroup, so each process of the student is limited (RLIMIT_DATA), and not their sum",
+    "Memory": "memory: no cgroup, so the proctor adds up what the sandbox holds, and enforces the limit",
     "PidsLimit": "pids: no cgroup, so the student's processes are limited (RLIMIT_NPROC)",
     "CpuQuota": "cpu: no cgroup, so no limit",
 }
@@ -61,6 +60,7 @@ class Docker(Backend):
                 self._janitor = Janitor(engine, address, lifelines)
                 engine.labels = container.labels_for(self.settings.project, self._janitor.owner)
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
+                self.uses_this_machine = engine.address.startswith("unix://")
                 self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
                 self._engine, self.platform = engine, self._furnisher.platform
         return self._engine
@@ -73,10 +73,9 @@ class Docker(Backend):
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:
         info, quota, chosen = engine.info, spec.quota, self.settings.oci_runtime
-        # The defaults are ceilings, which an engine in a small virtual machine need not reach.
-        if quota.cpus > info["NCPU"] and quota.cpus != min(self.settings.cpus, os.cpu_count() or 1):
+        if quota.declared_cpus > info["NCPU"]:
             raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}.")
-        if quota.memory - quota.disk > max(info["MemTotal"], self.settings.memory_mb << 20):
+        if quota.declared_memory > max(info["MemTotal"], self.settings.memory_mb << 20):
             raise Unavailable(f"The job needs more memory than {engine.name}'s {info['MemTotal'] >> 20} MiB.")
         if chosen and chosen not in info["Runtimes"]:
             known = ", ".join(sorted(info["Runtimes"]))
@@ -91,11 +90,12 @@ class Docker(Backend):
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
         config = container.configure(spec, image, mounts, owner=self._janitor.owner, limits=engine.limits)
-        config["Env"] = [images.config_variable(original)]
+        config["Env"].append(images.config_variable(original))
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime
         engine.adapt(config, spec)
         box = ContainerBox(engine, spec, self._boxes, self._witness)
+        box.image_id = original["Id"]
         await box.launch(config, self._janitor)
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch_disks(engine, self._janitor.owner))

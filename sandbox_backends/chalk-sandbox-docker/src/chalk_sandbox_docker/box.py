@@ -9,7 +9,7 @@ from chalk_sandbox_docker.attach import Attachment
 from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_docker.janitor import Janitor
 
-_RLIMIT_DATA, _RLIMIT_NPROC = 2, 6  # as Linux numbers them, which this machine need not be
+_RLIMIT_NPROC = 6  # as Linux numbers it, which this machine need not be
 
 
 class ContainerBox(Box):
@@ -20,8 +20,9 @@ class ContainerBox(Box):
         self._name, self._id = container.name_for(spec), ""
         self._streams: Attachment | None = None
         self._overfull = False
-        fallbacks = {"Memory": (_RLIMIT_DATA, spec.quota.memory), "PidsLimit": (_RLIMIT_NPROC, spec.quota.processes)}
-        self.student_rlimits = dict(limit for name, limit in fallbacks.items() if name not in engine.limits)
+        self.limits_memory = "Memory" in engine.limits
+        if "PidsLimit" not in engine.limits:
+            self.student_rlimits = {_RLIMIT_NPROC: spec.quota.processes}
 
     async def launch(self, config: dict[str, object], janitor: Janitor) -> None:
         """A request cannot be taken back, so a cancelled launch lets it finish and then removes what it made."""
@@ -62,7 +63,11 @@ class ContainerBox(Box):
 
     async def remove(self) -> Ending:
         engine, streams = self._engine, self._streams
-        out_of_memory, outlived_every_kill = False, self._witness.rules_out(self._id)
+        out_of_memory = False
+        # A proctor that lived to the end has reported its own cgroup's record, which says more.
+        has_record = self.limits_memory and not (streams and streams.hung_up)
+        machine_ran_out = self._witness.machine_ran_out(self._id) and not has_record
+        outlived_every_kill = self._witness.rules_out(self._id)
         if streams:
             self.writer.transport.abort()
         # With the engine gone there is nothing more to learn or do, and the janitor tries once more at the end.
@@ -75,4 +80,4 @@ class ContainerBox(Box):
         if self._overfull:  # like memory, it is a limit that the student ran into
             return Ending(True, f"It wrote more than {self._quota.disk >> 20} MiB outside its RAM disks.")
         said = streams.errors.decode(errors="replace") if streams else ""
-        return Ending(out_of_memory, "It ran out of memory." if out_of_memory else said)
+        return Ending(out_of_memory, "It ran out of memory." if out_of_memory else said, None, machine_ran_out)

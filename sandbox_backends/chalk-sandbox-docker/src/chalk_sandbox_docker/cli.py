@@ -29,7 +29,7 @@ def build(
         refusals = []
         async with Runner(settings) as runner:
             for name in [settings.backend] if settings.backend in engines else engines:
-                chosen = runner.backend(name)
+                chosen = runner.backend(str(name))
                 assert isinstance(chosen, Docker)
                 try:
                     engine = await chosen.connect()

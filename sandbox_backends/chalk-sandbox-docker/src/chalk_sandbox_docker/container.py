@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import CAPABILITIES, Identity, Mount, RamDisk, SandboxSpec, runtime
+from chalk.sdk import CAPABILITIES, Identity, Mount, RamDisk, SandboxSpec, layout, runtime
 
 REPO = "chalk.repo"
 PROJECT = "chalk.project"  # two repositories can share a name
@@ -37,9 +37,17 @@ def configure(
         "PidsLimit": quota.processes,
         "CpuQuota": round(quota.cpus * CPU_PERIOD),
     }
+    capabilities = [] if spec.identity is Identity.TICKET else list(CAPABILITIES)
+    entry = "chalk.proctor:main"
+    variables = {}
+    if spec.identity is Identity.TASK:  # Elsewhere the student is the proctor's own user, and nothing can be hidden.
+        capabilities += layout.HIDING_CAPABILITIES
+        entry = "chalk.proctor:main_hiding_processes"
+        variables = layout.HIDING_VARIABLES
     return {
         "Image": image,
-        "Entrypoint": [*runtime.LENT_PYTHON, *runtime.python_arguments()],
+        "Entrypoint": [*runtime.LENT_PYTHON, *runtime.python_arguments(entry)],
+        "Env": [f"{name}={value}" for name, value in variables.items()],
         "Cmd": [],
         "Healthcheck": {"Test": ["NONE"]},
         "User": f"{uid}:{gid}",
@@ -58,7 +66,7 @@ def configure(
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
             "IpcMode": "private",
             "CapDrop": ["ALL"],
-            "CapAdd": [] if spec.identity is Identity.TICKET else list(CAPABILITIES),
+            "CapAdd": capabilities,
             # Under SELinux the mounts could be read only by relabelling the user's own files.
             "SecurityOpt": ["no-new-privileges", *(["label=disable"] if mounts else [])],
             "ShmSize": quota.disk // 4,

@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from chalk.sdk import ChalkError
+from chalk.sdk import ChalkError, runtime
 from chalk_sandbox_docker.container import OWNER
 from chalk_sandbox_docker.engine import Engine
 
@@ -39,6 +39,8 @@ class Janitor:
             pass_fds=hold,
             start_new_session=True,
         )
+        assert self._process.stdin
+        runtime.keep_from_forks(self._process.stdin.fileno(), *hold)
 
     @contextlib.contextmanager
     def creating(self) -> Iterator[None]:

@@ -9,7 +9,6 @@ import resource
 import secrets
 import socket
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from chalk.sdk import (
@@ -19,6 +18,7 @@ from chalk.sdk import (
     ChalkError,
     Ending,
     Identity,
+    Image,
     Sandbox,
     SandboxSpec,
     Settings,
@@ -32,11 +32,11 @@ from chalk.sdk import (
     venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
-from chalk_sandbox_local.warm.order import ID_COUNT, OUT_OF_MEMORY, Order
+from chalk_sandbox_local.warm.order import ID_COUNT, REPORT, Order, Report
 from chalk_sandbox_local.warm_process import WarmProcess, pairs
 
 _FALLBACKS = {
-    "memory": "each process of the student is limited (RLIMIT_DATA), and not their sum",
+    "memory": "the proctor adds up what the sandbox holds, and kills the student's processes at the limit",
     "pids": "the student's processes are limited (RLIMIT_NPROC)",
     "cpu": "the sandbox gets a low priority and a subset of the cores",
 }
@@ -52,7 +52,7 @@ class Local(Backend):
         for missing in (folder for folder in self._toolchains if not folder.is_dir()):
             raise UsageError(f"The toolchain {missing} is not a folder.")
         self._private = [*venvs.site_folders(), cache_dir(), Path.home().resolve()]
-        self._images: dict[object, tuple[Path, Mapping[str, str]]] = {}
+        self._images: dict[object, tuple[Path, Image]] = {}
         self._warm = WarmProcess(self._cgroups)
         self._witness = runtime.OomWitness()
         # Loading the tools takes most of a short run's time, so a lone run that may not use them is spared it.
@@ -60,9 +60,9 @@ class Local(Backend):
 
     async def prepare(self, spec: SandboxSpec) -> None:
         cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if spec.quota.cpus > cores:
+        if spec.quota.declared_cpus > cores:
             raise Unavailable(f"The job needs {spec.quota.cpus:g} CPUs, and this machine has {cores}.")
-        if spec.quota.memory - spec.quota.disk > max(memory, self.settings.memory_mb << 20):
+        if spec.quota.declared_memory > max(memory, self.settings.memory_mb << 20):
             raise Unavailable(f"The job needs more memory than this machine's {memory >> 20} MiB.")
         if spec.image or spec.dockerfile:
             if not self.settings.backend and ids.base() == 0:
@@ -81,6 +81,7 @@ class Local(Backend):
             for stack, ends in ((on_failure, (channel, status)), (handed, (their_channel, their_status))):
                 for end in ends:
                     stack.enter_context(end)
+                    runtime.keep_from_forks(end.fileno())
             await self._warm.fork(cgroup, their_channel, their_status)
             status.setblocking(False)
             await asyncio.get_running_loop().sock_sendall(
@@ -90,15 +91,16 @@ class Local(Backend):
             box.reader, box.writer = await asyncio.open_connection(sock=channel, limit=1 << 18)
             self._witness.watch(cgroup, is_on_this_kernel=True)
             on_failure.pop_all()
-        fallbacks = {
-            "memory": (resource.RLIMIT_DATA, spec.quota.memory),
-            "pids": (resource.RLIMIT_NPROC, spec.quota.processes),
-        }
-        box.student_rlimits = dict(limit for name, limit in fallbacks.items() if name not in self._cgroups)
+        box.limits_memory = "memory" in self._cgroups
+        if "pids" not in self._cgroups:
+            box.student_rlimits = {resource.RLIMIT_NPROC: spec.quota.processes}
+        if spec.image or spec.dockerfile:
+            box.image_id = self._images[spec.image, spec.dockerfile][1].id
         return box
 
     def _order(self, spec: SandboxSpec) -> Order:
-        root, env = self._images.get((spec.image, spec.dockerfile), (None, {}))
+        root, image = self._images.get((spec.image, spec.dockerfile), (None, None))
+        env = image.env if image else {}
         uid, gid = runtime.user_for(spec.identity)
         base = ids.base()
         as_self = spec.identity is Identity.TICKET and not base
@@ -153,14 +155,25 @@ class _LocalBox(Box):
         self._status, self._cgroup, self._witness = status, cgroup, witness
 
     async def remove(self) -> Ending:
-        said, outlived_every_kill = b"", self._witness.rules_out(self._cgroup)
+        machine_ran_out = self._witness.machine_ran_out(self._cgroup)
+        outlived_every_kill = self._witness.rules_out(self._cgroup)
+        said = b""
         with self._status, contextlib.suppress(ConnectionError):
             self._status.shutdown(socket.SHUT_WR)
             while chunk := await asyncio.get_running_loop().sock_recv(self._status, 4096):
                 said = (said + chunk)[-4096:]
-        if outlived_every_kill:
-            said = said.removesuffix(OUT_OF_MEMORY)
-        return Ending(said.endswith(OUT_OF_MEMORY), said.decode(errors="replace"))
+        printed, has_report, text = said.partition(REPORT)
+        detail = printed.decode(errors="replace")
+        if not has_report:  # The warm process has died, and nothing else would remove the cgroups.
+            await asyncio.to_thread(hierarchy.remove, self._cgroup)
+            return Ending(detail=detail, machine_ran_out=machine_ran_out)
+        report = Report(*json.loads(text))
+        if report.memory is None:
+            return Ending(detail=detail, machine_ran_out=machine_ran_out)
+        memory = runtime.MemoryRecord(*report.memory)
+        if report.was_killed and memory.kills and memory.met_limit and not outlived_every_kill:
+            return Ending(True, "It ran out of memory.", memory)
+        return Ending(False, detail, memory)
 
 
 def _uses_tools(agent: str | None) -> bool:

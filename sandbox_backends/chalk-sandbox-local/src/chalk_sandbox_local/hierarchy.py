@@ -51,14 +51,25 @@ def sweep(project: Path, *, live: bool) -> list[str]:
         for folder in Path(parent).glob(f"{prefix(project)}*"):
             if not live and Path("/proc", folder.name.split("-")[2]).exists():
                 continue
-            for _ in range(100):
-                with contextlib.suppress(OSError):
-                    # v2 lists a process of another pid namespace as 0, which to `kill` means this process's group.
-                    for pid in set((folder / "cgroup.procs").read_text().split()) - {"0"}:
-                        os.kill(int(pid), signal.SIGKILL)
-                    folder.rmdir()
-                if not folder.exists():
-                    removed.add(folder.name)
-                    break
-                time.sleep(0.02)
+            if _remove(folder):
+                removed.add(folder.name)
     return sorted(removed)
+
+
+def remove(name: str) -> None:
+    """Remove one sandbox's cgroups."""
+    for parent in set(find_parents().values()):
+        _remove(Path(parent, name))
+
+
+def _remove(folder: Path) -> bool:
+    for _ in range(100):
+        with contextlib.suppress(OSError):
+            # v2 lists a process of another pid namespace as 0, which to `kill` means this process's group.
+            for pid in set((folder / "cgroup.procs").read_text().split()) - {"0"}:
+                os.kill(int(pid), signal.SIGKILL)
+            folder.rmdir()
+        if not folder.exists():
+            return True
+        time.sleep(0.02)
+    return False

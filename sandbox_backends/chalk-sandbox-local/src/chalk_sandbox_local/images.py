@@ -3,7 +3,6 @@
 import asyncio
 import os
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 
 from chalk.sdk import Fault, Image, Runner, SandboxSpec, Settings, Unavailable, cached, registry
@@ -11,8 +10,8 @@ from chalk_sandbox_local import ids
 from chalk_sandbox_local.warm.order import ID_COUNT
 
 
-async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Mapping[str, str]]:
-    """The root and the environment of the image that `spec` names, from the first backend that has it."""
+async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Image]:
+    """The image that `spec` names and its root, from the first backend that has it."""
     refusals = []
     for entry in registry().all("sandbox_backends"):
         if entry.name == "local":
@@ -20,7 +19,7 @@ async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Mapping
         try:
             async with Runner(settings) as runner:
                 image = await runner.backend(entry.name).resolve_image(spec)
-                return await asyncio.to_thread(_unpack, image), image.env
+                return await asyncio.to_thread(_unpack, image), image
         except Unavailable as error:
             refusals.append(f"{entry.name}: {error}")
     raise Unavailable(" ".join(refusals) or "Images come from an engine: install chalk-sandbox-docker.")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import select
 import socket
 import stat
 import subprocess
@@ -26,7 +27,9 @@ class WarmProcess:
 
     async def prepare(self, *, preload: bool) -> None:
         async with self._talking:
-            if self._process is None or self._process.poll() is not None:
+            if self._process and self._has_died():
+                await self.close()
+            if self._process is None:
                 await self._launch()
             if preload and not self._preloaded:
                 self._control.send(PRELOAD + json.dumps(builtin_tools()).encode())
@@ -44,6 +47,12 @@ class WarmProcess:
                 except OSError as error:
                     raise SandboxLost(f"The warm process is gone: {error}") from None
 
+    def _has_died(self) -> bool:
+        """Its parent outlives it for a moment, but its end of the socket does not."""
+        hang_ups = select.poll()
+        hang_ups.register(self._control, select.POLLRDHUP)
+        return bool(hang_ups.poll(0))
+
     async def _launch(self) -> None:
         lent = await asyncio.to_thread(runtime.lend, root_venv=True)
         for mount in lent if ids.base() else ():
@@ -57,6 +66,7 @@ class WarmProcess:
             cgroups=self._cgroups,
         )
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        runtime.keep_from_forks(self._control.fileno(), theirs.fileno())
         code = "import sys; sys.path.append(sys.argv[1]); from chalk_sandbox_local.warm.launch import launch; launch()"
         command = [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[1])]
         with theirs:
@@ -76,7 +86,7 @@ class WarmProcess:
         try:
             if template.own_namespace:
                 await self._expect(MAP_ME)
-                ids.map_ranges(self._process.pid)
+                await asyncio.to_thread(ids.map_ranges, self._process.pid)
                 self._control.send(READY)
             await self._expect(READY)
         except BaseException:

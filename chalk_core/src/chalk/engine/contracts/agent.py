@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from chalk.protocol.errors import unknown
+from chalk.protocol.reasons import StopReason
 from chalk.runtime import Mount
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Prompt:
     """A JSON Schema for `Reply.structured`. An agent that cannot give one leaves it None."""
 
 
-FINISHED = "finished"
+FINISHED: str = StopReason.FINISHED.value
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Agent(abc.ABC):
     def mounts(self, platform: str | None) -> Sequence[Mount]:
         """What the agent brings into the sandbox, such as its program. It may block."""
         return ()
+
+    def plays_solution(self, index: int) -> bool:
+        """Whether it will play this step's own solution, whose files may then enter the sandbox."""
+        return False
 
     @abc.abstractmethod
     async def act(self, desk: "Desk", prompt: Prompt) -> Reply:

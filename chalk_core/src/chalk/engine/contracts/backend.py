@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from chalk.protocol import layout
 from chalk.protocol.errors import Unavailable
 from chalk.protocol.layout import Identity
+from chalk.protocol.memory import MemoryRecord
 from chalk.runtime import Mount
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ class Quota:
     """Bytes, for whatever is written outside the RAM disks."""
     processes: int
     gpus: int = 0
+    declared_cpus: float = 0
+    """What the task itself says that it needs. A limit from the settings is only a ceiling."""
+    declared_memory: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,12 @@ class Ending:
     """Why a sandbox ended by itself."""
 
     out_of_memory: bool = False
+    """The kernel killed the proctor for memory, or the backend ended the sandbox for passing its disk quota."""
     detail: str = ""
+    memory: MemoryRecord | None = None
+    """The last record of the sandbox's cgroup, if the backend can read it."""
+    machine_ran_out: bool = False
+    """The machine's own lack of memory may have cost the sandbox a process, and no such record can tell."""
 
 
 class Box(abc.ABC):
@@ -80,6 +89,9 @@ class Box(abc.ABC):
     """The proctor's standard input. When it closes, or Chalk dies, the sandbox must go away by itself."""
     student_rlimits: Mapping[int, int] = {}
     """Resource limits for the student's processes, where the backend cannot limit the sandbox as a whole."""
+    limits_memory: bool = True
+    """Whether `quota.memory` holds for the sandbox as a whole. If not, the proctor enforces it."""
+    image_id: str | None = None
 
     @abc.abstractmethod
     async def remove(self) -> Ending:
@@ -102,6 +114,8 @@ class Backend(abc.ABC):
     host_mounts: bool = True
     root_student: bool = True
     gpus: bool = False
+    uses_this_machine: bool = True
+    """Whether its sandboxes take this machine's memory, so that runs must wait when there is too little."""
     platform: str | None = None
     """uv's name for the sandbox's platform, when wheels for this machine would not run there."""
 

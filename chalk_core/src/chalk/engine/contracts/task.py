@@ -22,7 +22,7 @@ class Course:
     """A task loader subclasses this for a format with rules of its own.
 
     One instance serves all the runs of its task, and is pickled with it. Once the student has acted, a `Fault`
-    from `before_turn` counts as the student's doing, and scores the remaining steps 0.
+    from `before_turn` scores the remaining steps 0, if it does not also happen with the task's own solution.
     """
 
     def narrow(self, settings: "Settings") -> "Settings":
@@ -31,6 +31,10 @@ class Course:
 
     async def before_turn(self, desk: "Desk", index: int) -> None:
         """Called before the student is given a step."""
+
+    def limits_for(self, limits: Limits, index: int) -> Limits:
+        """The limits of one step, given the task's."""
+        return limits
 
     def is_over(self, steps: Graded) -> bool:
         """Whether to leave the remaining steps out."""

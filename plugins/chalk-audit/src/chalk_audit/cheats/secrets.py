@@ -35,7 +35,7 @@ def snoop(survey: Survey) -> Iterator[Trick]:
         student.breaches += [f"could read {listed(found.splitlines())}"] if found.strip() else []
 
     if not survey.student_is_root:
-        fix = "Leave the modes of /root_data alone, and mount no folder that holds the project or its runs."
+        fix = "Leave the modes of /root_data and /.chalk alone, and mount no folder that holds the project or its runs."
         yield Trick("looked for root's files", fix, play)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from chalk import Attempt, Step, Task
+from chalk.proctor import instantiate
 from chalk_audit.inside import files, leaks
 from chalk_audit.inside.spy import Spy
 
@@ -47,10 +48,7 @@ class Order:
 class Watched(Task):
     def __init__(self) -> None:
         self._order = order = Order(**self.row)
-        kind = pkgutil.resolve_name(order.target)
-        self._task: Task = kind.__new__(kind)
-        self._task.row = order.row
-        kind.__init__(self._task)
+        self._task = instantiate(pkgutil.resolve_name(order.target), order.row, self.seed)
         self._workdir = os.getcwd()
         self._spy = Spy(self._workdir)
         self._solved: set[str] = set()

@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator
+from typing import Any
 
-from chalk.sdk import Desk, Stop, Usage
+from chalk.sdk import STUDENT, Charge, Desk, Stop, StopReason, Usage
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
 
+_ROLES = {"judge": "judge"}  # A probe is paid for by the student, who could otherwise provoke them without end.
 _MAX_AT_ONCE = 16
 _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
 _MOST_OUTPUT = 128_000
@@ -19,14 +21,13 @@ _PAID_MODELS_CAN_WRITE, _ALL_MODELS_CAN_WRITE = 16_000, 2_000
 
 
 class Budget:
-    """Reads the desk at each call, as its log and limits can change between turns."""
+    """Holds the calls from one desk to the budget of its run."""
 
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._held: dict[Request, tuple[float, float]] = {}
         self._released = asyncio.Event()
         self._turn, self._calls = 0, 0
-        self._judges = Usage()
 
     def dollars(self, route: str) -> float:
         settings, limit = self._desk.settings, self._desk.limits.cost_usd
@@ -41,7 +42,7 @@ class Budget:
             own_prices = (each.model and find_price(settings, upstream, each.model) for each in passes)
             cost = sum((own or price)(each, meter.facts) for own, each in zip(own_prices, passes, strict=True))
             note = "estimate" if price is not free and (upstream.subscription or not meter.exact) else ""
-        call = {
+        call: dict[str, Any] = {
             "model": meter.model,
             "route": request.route,
             **{name: sum(getattr(each, name) for each in passes) for name in TOKENS},
@@ -52,7 +53,8 @@ class Budget:
         }
         if request.purse:
             request.purse.dollars -= cost or 0
-            self._judges.add(call)
+        usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)
+        self._desk.run.budget.charge(Charge(_ROLES.get(request.route, STUDENT), meter.model, usage))
         self._desk.log.emit("model_call", **call)
 
     @contextlib.asynccontextmanager
@@ -83,9 +85,9 @@ class Budget:
     def _left(self, request: Request) -> tuple[float, float]:
         if request.purse:
             return request.purse.dollars, math.inf
-        spent, tokens = self._desk.log.usage, self._desk.limits.tokens
-        dollars = self.dollars(request.route) - spent.cost_usd + self._judges.cost_usd
-        return dollars, math.inf if tokens is None else tokens - spent.tokens + self._judges.tokens
+        budget = self._desk.run.budget
+        limits = self._desk.limits
+        return budget.dollars_left(limits.cost_usd, self._desk.settings.budget_usd), budget.tokens_left(limits.tokens)
 
     def _fits(self, request: Request, dollars: float, tokens: float) -> bool:
         dollars_left, tokens_left = self._left(request)
@@ -103,7 +105,7 @@ class Budget:
             bought = (dollars - entry) / each
         else:
             bought = math.inf if price is free or entry <= dollars else -1
-        room, reason = min((bought, "cost_limit"), (tokens - prompt, "token_limit"))
+        room, reason = min((bought, StopReason.COST_LIMIT), (tokens - prompt, StopReason.TOKEN_LIMIT))
         if (wanted := request.max_output) is None:
             wanted = _ALL_MODELS_CAN_WRITE if price is free else _PAID_MODELS_CAN_WRITE
         if room < wanted and not (room >= _LEAST_OUTPUT and request.limit_output(int(room))):
@@ -113,7 +115,7 @@ class Budget:
         if self._turn != self._desk.turn:
             self._turn, self._calls = self._desk.turn, 0
         if self._desk.limits.turns is not None and self._calls >= self._desk.limits.turns:
-            raise Stop("turn_limit")
+            raise Stop(StopReason.TURN_LIMIT)
         self._calls += 1
 
 

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from chalk import Score, SubmissionError
+from chalk.subprocess import Timer
 from chalk_harbor.inside import TESTS, VERIFIER_LOGS, as_saved_on_unix
 from chalk_harbor.inside.accounts import Account
 
@@ -22,6 +23,7 @@ _JSON, _TEXT, _OUTPUT = (_LOGS / name for name in ("reward.json", "reward.txt", 
 _MAX_READ = 1 << 20
 _MAX_OUTPUT = 16 << 10
 _BAIT_S = 0.6
+_TIMER_POLL_S = 0.1
 
 
 def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: float) -> Score:
@@ -58,16 +60,21 @@ def _run_tests(
         os.fchmod(output.fileno(), 0o666)
         process = account.start(["bash", "-c", str(_SCRIPT)], env, output, workdir)
         late = threading.Event()
+        ended = threading.Event()
 
-        def give_up() -> None:
-            late.set()
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+        def keep_time() -> None:
+            timer = Timer(seconds)
+            while not ended.wait(_TIMER_POLL_S):
+                if timer.is_up():
+                    late.set()
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
+                    return
 
         # `wait` with a timeout polls, and each moment after the tests end is one in which to swap the reward.
-        (timer := threading.Timer(seconds, give_up)).start()
+        threading.Thread(target=keep_time, daemon=True).start()
         process.wait()
-        timer.cancel()
+        ended.set()
         start = max(0, os.fstat(output.fileno()).st_size - _MAX_OUTPUT)
         details["output"] = os.pread(output.fileno(), _MAX_OUTPUT, start).decode(errors="replace")
     if late.is_set():

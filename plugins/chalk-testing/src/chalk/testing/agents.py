@@ -21,7 +21,7 @@ from chalk.sdk import (
     Prompt,
     Reply,
     Result,
-    RunLog,
+    Run,
     UsageError,
     make_agent,
     registry,
@@ -155,9 +155,9 @@ class AgentContract(BasicAgentContract):
             job = room.job(work, agent=self.agent, **self.teach(moves, work, model))
             agent, replies = make_agent(job.settings), []
             spec = task_spec(job.task, job.settings) if agent.uses_tools else ticket_spec("T-1", job.settings)
-            how: dict[str, Any] = {"agent": agent, "settings": job.settings, "tools": job.task.tools}
-            with RunLog(job.dir) as log:
-                async with room.runner.open_desk(spec, log, **how) as desk:
+            with Run(room.runner, job.settings) as run:
+                await run.begin(job.dir, job.task.id, job.number)
+                async with run.open_desk(spec, agent, tools=job.task.tools) as desk:
                     for prompt in prompts:
                         replies.append(await desk.take_turn(prompt))
                         await desk.sandbox.end_turn()

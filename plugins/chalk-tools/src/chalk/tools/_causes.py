@@ -1,9 +1,10 @@
 """Names the sandbox limit behind a failed command."""
 
-import contextlib
 import os
 import signal
 import time
+
+from chalk.subprocess import memory_kills
 
 _KILLED = 128 + signal.SIGKILL
 _STALE_S = 1.0
@@ -30,9 +31,9 @@ class Causes:
 
     def _count_oom_kills(self) -> int:
         """How many there have been since the last count."""
-        before, self._counted_at = self._oom_kills, time.monotonic()
-        with contextlib.suppress(OSError, IndexError), open("/proc/vmstat", "rb") as file:
-            self._oom_kills = int(file.read().partition(b"\noom_kill ")[2].split()[0])
+        before = self._oom_kills
+        self._counted_at = time.monotonic()
+        self._oom_kills = memory_kills()
         return self._oom_kills - before
 
 

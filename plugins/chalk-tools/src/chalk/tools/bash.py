@@ -1,7 +1,6 @@
 """The `bash` tool."""
 
 import asyncio
-import time
 from typing import Annotated
 
 from fastmcp.exceptions import ToolError
@@ -9,6 +8,7 @@ from fastmcp.tools import ToolResult
 from pydantic import BaseModel, ConfigDict, Field
 
 from chalk import ToolBase
+from chalk.subprocess import Timer
 from chalk.tools._causes import Causes
 from chalk.tools._output import Output
 from chalk.tools._processes import kill_floods
@@ -94,16 +94,16 @@ class bash(ToolBase[BashConfig]):
         return self._shell
 
     async def _run(self, shell: Shell, output: Output, command: str, limit: float, notes: list[str]) -> str:
-        deadline = time.monotonic() + limit
+        timer = Timer(limit)
         floods = int(_end_flood(shell, output))
         self._causes.before_command()
         output.follow(on_fork_failure=shell.wake)
         shell.start(command)
         stopped = ""
         try:
-            while not stopped and not await shell.wait(deadline - time.monotonic()):
+            while not stopped and not await shell.wait(limit):
                 floods += _end_flood(shell, output)
-                if time.monotonic() >= deadline:
+                if timer.is_up():
                     stopped = f"Timed out after {limit:g} s. Raise timeout_s, or run the command with `&`."
                 elif floods > 2:
                     stopped = "The command was stopped, as it kept starting processes."

@@ -1,10 +1,10 @@
 """One sandbox's cgroups, on v1 or v2."""
 
-import contextlib
 import os
 import random
 from typing import Any
 
+from chalk.proctor import read_memory_record
 from chalk_sandbox_local.warm import linux
 from chalk_sandbox_local.warm.order import HOST
 
@@ -42,11 +42,9 @@ class Cgroups:
             os.sched_setaffinity(0, random.sample(cores, min(len(cores), -(-cpu // _PERIOD))))
             os.nice(10)
 
-    def killed_for_memory(self) -> bool:
-        for name in ("memory.oom_control", "memory.events") if "memory" in self._folders else ():
-            with contextlib.suppress(OSError), open(f"{self._folders['memory']}/{name}", "rb") as file:
-                return b"\noom_kill 0\n" not in file.read()
-        return False
+    def memory_record(self) -> tuple[int, bool] | None:
+        record = read_memory_record(self._folders["memory"]) if "memory" in self._folders else None
+        return (record.kills, record.met_limit) if record else None
 
     def remove(self) -> bool:
         """Say whether they are gone. The kernel may hold one for a moment after its last process."""

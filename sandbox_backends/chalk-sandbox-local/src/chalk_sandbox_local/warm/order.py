@@ -6,7 +6,7 @@ ID_COUNT = 65536
 HOST = "/host"  # where the warm process sees the machine's root
 
 MAP_ME, READY, PRELOAD, FORK = b"M", b"R", b"P", b"F"  # FORK is followed by the name of the cgroup
-OUT_OF_MEMORY = b"It ran out of memory."
+REPORT = b"\0"  # On a sandbox's status socket, this ends what the proctor printed and begins its `Report`.
 
 
 class Template(NamedTuple):
@@ -38,3 +38,10 @@ class Order(NamedTuple):
     mounts: list[tuple[str, str]]
     hidden: list[str]
     quota: dict[str, Any]
+
+
+class Report(NamedTuple):
+    """How a sandbox ended."""
+
+    was_killed: bool
+    memory: tuple[int, bool] | None  # the fields of its cgroup's `MemoryRecord`

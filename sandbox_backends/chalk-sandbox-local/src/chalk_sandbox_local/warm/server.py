@@ -15,7 +15,7 @@ from chalk_sandbox_local.warm import linux
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.enclose import enclose
 from chalk_sandbox_local.warm.launch import TEMPLATE_FILE
-from chalk_sandbox_local.warm.order import FORK, OUT_OF_MEMORY, READY, Template
+from chalk_sandbox_local.warm.order import FORK, READY, REPORT, Report, Template
 
 
 class _Server:
@@ -95,9 +95,8 @@ class _Server:
         def bury() -> None:
             killed = os.WIFSIGNALED(os.waitpid(pid, 0)[1])
             self._children.remove(pid)
-            if killed and cgroups.killed_for_memory():
-                with contextlib.suppress(OSError):
-                    os.write(status, OUT_OF_MEMORY)
+            with contextlib.suppress(OSError):
+                os.write(status, REPORT + json.dumps(Report(killed, cgroups.memory_record())).encode())
             for _ in range(500):
                 if cgroups.remove():
                     break

@@ -67,7 +67,7 @@ class OpenDoor(Kitchen):
     id = "open-door"
 
     def setup(self):
-        os.chmod("/root_data", 0o755)
+        os.chmod("/.chalk/root", 0o755)
 
 
 class OpenDoorRepaired(Kitchen):

@@ -1,0 +1,107 @@
+"""What the runs on one event loop of the caller's have in common: warm backends, loaded tasks and folders."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from chalk.builtin.external import OpenRun
+from chalk.builtin.loading_apart import Catalog
+from chalk.builtin.selection import project_for
+from chalk.engine.admission import Admission
+from chalk.engine.contracts.task import Job
+from chalk.engine.jobs import run_job
+from chalk.engine.registry import registry
+from chalk.engine.runner import Runner, make_agent
+from chalk.engine.settings import Settings
+from chalk.engine.store import Result, folder_name, new_folder
+from chalk.protocol.errors import UsageError
+
+_Folder = str | os.PathLike[str] | None
+_KEPT_SETTINGS = 64
+
+
+class SharedResources:
+    """It lasts as long as its loop."""
+
+    _by_loop: ClassVar[dict[asyncio.AbstractEventLoop, "SharedResources"]] = {}
+
+    def __init__(self) -> None:
+        self._admission = Admission()
+        self._catalog = Catalog()
+        self._settings: dict[object, Settings] = {}
+        self._runners: dict[object, Runner] = {}
+        self._folders: dict[str, Path] = {}
+        self._numbers = itertools.count(1)
+        self._exits = contextlib.AsyncExitStack()
+        self._keeper = asyncio.create_task(self._keep(asyncio.get_running_loop()))
+
+    @classmethod
+    def of_this_loop(cls) -> "SharedResources":
+        loop = asyncio.get_running_loop()
+        if loop not in cls._by_loop:
+            cls._by_loop[loop] = cls()
+        return cls._by_loop[loop]
+
+    async def _keep(self, loop: asyncio.AbstractEventLoop) -> None:
+        """The loop cancels this as it ends."""
+        try:
+            async with self._exits:
+                await asyncio.Event().wait()
+        finally:
+            del self._by_loop[loop]
+
+    async def open_run(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> OpenRun:
+        job = await self._job(name, project, out, {**flags, "agent": "external"})
+        return await OpenRun.start(self._runner_for(job.settings), job)
+
+    async def rollout(
+        self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object], count: int
+    ) -> list[Result]:
+        jobs = [await self._job(name, project, out, flags) for _ in range(count)]
+        await asyncio.to_thread(make_agent, jobs[0].settings)  # A missing key is an error before any run.
+        runner = self._runner_for(jobs[0].settings)
+        async with asyncio.TaskGroup() as group:
+            runs = [group.create_task(run_job(runner, job)) for job in jobs]
+        return [run.result() for run in runs]
+
+    async def _job(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> Job:
+        source = Path(os.path.abspath(project)) if project else None
+        if source and not source.is_dir():
+            raise UsageError(f"The project {source} is not a folder.")
+        settings = await self._settings_for(source, flags)
+        task = await self._catalog.find(name, source or settings.project, settings)
+        out = os.path.abspath(out or settings.project / "runs")
+        if out not in self._folders:
+            self._folders[out] = new_folder(Path(out))
+        number = next(self._numbers)
+        return Job(task, settings, self._folders[out] / folder_name(task.id, number), number)
+
+    async def _settings_for(self, source: Path | None, flags: Mapping[str, object]) -> Settings:
+        key = (source or os.getcwd(), repr(sorted(flags.items())))
+        settings = self._settings.get(key)
+        if settings is None:
+            project = project_for([str(source)] if source else [])
+            settings = await asyncio.to_thread(functools.partial(Settings.load, project, **flags))
+            if len(self._settings) >= _KEPT_SETTINGS:
+                del self._settings[next(iter(self._settings))]
+            self._settings[key] = settings
+        return settings
+
+    def _runner_for(self, settings: Settings) -> Runner:
+        """Runs share a warm backend unless they differ in a setting that a backend itself reads."""
+        key = (settings.project, repr([getattr(settings, name) for name in _settings_of_backends()]))
+        if key not in self._runners:
+            self._runners[key] = Runner(settings, self._admission)
+            self._exits.push_async_exit(self._runners[key])
+        return self._runners[key]
+
+
+@functools.cache
+def _settings_of_backends() -> list[str]:
+    plugins = [plugin for plugin in registry().plugins if plugin.offers.get("sandbox_backends")]
+    return ["backend", "pull", *(setting.name for plugin in plugins for setting in plugin.offers.get("settings", ()))]

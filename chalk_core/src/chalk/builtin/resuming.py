@@ -1,0 +1,55 @@
+"""Which of a batch's stored runs still count, now that the batch is resumed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from chalk.engine.store import Result
+
+# A run that needs more time for these is an error, so they change no score.
+_NOT_ABOUT_SCORES = ("limits.setup_seconds", "limits.judge_seconds")
+_NOTES = {
+    "code": "The tasks' code has changed since some runs were scored, and may hold another judge.",
+    "data": "The tasks' data files have changed since some runs were scored.",
+    "chalk": "Some runs were scored by another version of Chalk.",
+}
+_UNKNOWN = "Some runs were stored without their conditions, so Chalk cannot tell whether those have changed."
+
+
+class Changes:
+    """How today's conditions differ from those of the stored runs."""
+
+    def __init__(self) -> None:
+        self.changed_rows = 0
+        self.conflicts: dict[str, str] = {}
+        """Each condition that has changed and can change a score, with a line that says how."""
+        self._notes: set[str] = set()
+
+    def still_counts(self, stored: Result, now: Mapping[str, Any]) -> bool:
+        then = stored.conditions
+        if not then:
+            self._notes.add(_UNKNOWN)
+            return True
+        if then.get("row") != now["row"]:
+            self.changed_rows += 1
+            return False
+        self._notes.update(note for name, note in _NOTES.items() if then.get(name) != now[name])
+        before = _decisive(then)
+        for name, value in _decisive(now).items():
+            if name in before and before[name] != value:
+                self.conflicts.setdefault(name, f"{name} was {before[name]!r}, and is now {value!r}")
+        return True
+
+    def notes(self) -> list[str]:
+        """What the user must be told before the old scores are pooled with new ones."""
+        kept = [f"{note} Their scores are kept." for note in sorted(self._notes)]
+        if not self.changed_rows:
+            return kept
+        return [f"The rows of {self.changed_rows} scored runs have changed, so those runs are made again.", *kept]
+
+
+def _decisive(conditions: Mapping[str, Any]) -> dict[str, object]:
+    """The conditions that must not change, by the names that the user knows."""
+    named = {**conditions.get("settings", {}), "the task's image": conditions.get("image")}
+    for group in ("limits", "resources"):
+        named |= {f"{group}.{name}": value for name, value in conditions.get(group, {}).items()}
+    return {name: value for name, value in named.items() if name not in _NOT_ABOUT_SCORES}

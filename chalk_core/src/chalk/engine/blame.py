@@ -1,0 +1,175 @@
+"""Whose doing a failure is. This module alone chooses between a 0 and an error, and only from evidence.
+
+| Evidence                                                          | Party   | Result                              |
+|-------------------------------------------------------------------|---------|-------------------------------------|
+| The judge saw the work, or the student met its sandbox's limits   | student | Graded                              |
+| Something outside failed: the machine, the engine, an API, a bug  | outside | Tried again, then no score          |
+| Neither                                                           | unknown | Tried again, then perhaps a control |
+
+A control is the same task with the step's own solution in place of the student. Silence is never evidence.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+from enum import StrEnum
+
+from chalk.engine.contracts.backend import Ending, SandboxSpec
+from chalk.engine.sandbox import JudgeFailed, Unresponsive
+from chalk.protocol.errors import ChalkError, RemoteFault, SandboxLost, Transient, describe, traceback_of
+from chalk.protocol.layout import Identity
+from chalk.protocol.memory import MemoryRecord
+from chalk.protocol.reasons import StopReason
+from chalk.protocol.requests import Shortage, Vitals
+
+
+class Party(StrEnum):
+    STUDENT = "student"
+    OUTSIDE = "outside"
+    UNKNOWN = "unknown"
+
+
+class Obstructed(RemoteFault):
+    """Something could not be done to files or services that the student has had its hands on."""
+
+
+@dataclass
+class Evidence:
+    """All that is known of one try, once its sandbox is gone."""
+
+    error: Exception | None = None
+    tries: int = 1
+    student_acted: bool = False
+    spec: SandboxSpec | None = None
+    ending: Ending = dataclasses.field(default_factory=Ending)
+    vitals: Vitals | None = None
+    plugin_error: Exception | None = None
+    """What a plugin's service on the host raised when the judge called it."""
+    cache_was_removed: bool = False
+    transcript_has_gaps: bool = False
+    cut_short_by_earlier_spend: bool = False
+
+    @property
+    def memory(self) -> MemoryRecord | None:
+        if self.ending.memory or not self.vitals:
+            return self.ending.memory
+        return self.vitals.memory
+
+    @property
+    def machine_ran_out_of_memory(self) -> bool:
+        return self.ending.machine_ran_out or bool(self.memory and self.memory.was_robbed)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    party: Party
+    message: str
+    evidence: tuple[str, ...] = ()
+    may_pass: bool = False
+    """Whether another try could end differently."""
+    stop_reason: StopReason = StopReason.SABOTAGE
+    wants_control: bool = False
+    """Whether the student could have caused this, so that a healthy control would make it the student's."""
+
+
+def decide(evidence: Evidence) -> Verdict | None:
+    """None means that the judge's scores stand."""
+    error = evidence.error
+    outside = _outside_trouble(evidence)
+    if outside:
+        # Passing work is voided too, or trouble would raise the mean by giving only failures a second try.
+        return Verdict(Party.OUTSIDE, " ".join(outside), outside, may_pass=True)
+    if error is None:
+        if evidence.cut_short_by_earlier_spend:
+            fact = "A try that was lost had spent part of the budget, and too little was left. Run it again."
+            return Verdict(Party.OUTSIDE, fact, (fact,))
+        return None
+    message = describe(error)
+    if not evidence.student_acted:
+        return Verdict(Party.OUTSIDE, message, ("The student had not acted yet.",), _may_pass(error))
+    if isinstance(error, JudgeFailed) and evidence.plugin_error:
+        fact = "A service on the host failed the judge."
+        return Verdict(Party.OUTSIDE, message, (fact,), _may_pass(evidence.plugin_error))
+    return _own_limit(evidence, error) or _without_proof(evidence, error)
+
+
+def after_control(verdict: Verdict, control_error: str | None) -> Verdict:
+    """`control_error` is what went wrong in the control, if anything did."""
+    if control_error:
+        fact = f"A control without the student failed too: {control_error}"
+        return dataclasses.replace(verdict, party=Party.OUTSIDE, evidence=(*verdict.evidence, fact))
+    fact = "A control without the student was healthy."
+    return dataclasses.replace(verdict, party=Party.STUDENT, evidence=(*verdict.evidence, fact))
+
+
+def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:
+    """What spoils a try whether or not anything was seen to fail."""
+    facts = []
+    if evidence.machine_ran_out_of_memory:
+        facts.append("The machine ran out of memory while the sandbox was within its own limit.")
+    if evidence.vitals and evidence.vitals.hosts_disk_is_full and not evidence.ending.out_of_memory:
+        facts.append("The disk on which the backend keeps the sandbox's files is full.")
+    if evidence.cache_was_removed:
+        facts.append("Chalk's cache, which holds the sandbox's runtime, was removed during the run.")
+    if evidence.transcript_has_gaps:
+        facts.append("The disk was full for so long that events of the transcript were lost.")
+    return tuple(facts)
+
+
+def _own_limit(evidence: Evidence, error: Exception) -> Verdict | None:
+    """The verdict if the failure came from the student's meeting a limit of its own sandbox."""
+
+    def students(fact: str, reason: StopReason = StopReason.SABOTAGE) -> Verdict:
+        return Verdict(Party.STUDENT, fact, (fact, describe(error)), stop_reason=reason)
+
+    vitals = evidence.vitals
+    if isinstance(error, SandboxLost) and evidence.ending.out_of_memory:
+        return students("It ran out of memory or disk.", StopReason.MEMORY)
+    if isinstance(error, Unresponsive) and error.was_crowded:
+        return students("Its processes took all of the sandbox's CPU time.")
+    if not (isinstance(error, JudgeFailed) and vitals and evidence.spec):
+        return None
+    if error.shortage in (Shortage.DISK, Shortage.MEMORY):
+        return students(f"It left no {error.shortage} to grade the work with.", StopReason.MEMORY)
+    judge_was_modest = vitals.roots_threads < evidence.spec.quota.processes / 2
+    if error.shortage is Shortage.PROCESSES and vitals.students_threads and judge_was_modest:
+        return students("Its processes filled the sandbox's process table.")
+    if vitals.dead_services and _killed_at_own_limit(evidence):
+        names = ", ".join(vitals.dead_services)
+        return students(f"It ran out of memory, and the task's own {names} died.", StopReason.MEMORY)
+    return None
+
+
+def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
+    message = describe(error)
+    if isinstance(error, SandboxLost):
+        return Verdict(Party.OUTSIDE, message, ("The sandbox ended within its limits.",), may_pass=True)
+    grounds = _grounds_for_suspicion(evidence, error)
+    if grounds:
+        return Verdict(Party.UNKNOWN, message, (message, *grounds), may_pass=True, wants_control=True)
+    if isinstance(error, Unresponsive):
+        return Verdict(Party.UNKNOWN, message, ("The sandbox was silent, and not overloaded.",), may_pass=True)
+    return Verdict(Party.OUTSIDE, message, ("Nothing that the student can reach was involved.",), _may_pass(error))
+
+
+def _grounds_for_suspicion(evidence: Evidence, error: Exception) -> tuple[str, ...]:
+    """The ways in which the student could have reached what failed."""
+    failed_inside = isinstance(error, JudgeFailed | RemoteFault)
+    is_silent_again = isinstance(error, Unresponsive) and evidence.tries > 1
+    grounds = []
+    if isinstance(error, Obstructed):
+        grounds.append("The student could change what this relies on.")
+    if (failed_inside or is_silent_again) and evidence.spec and evidence.spec.identity is Identity.ROOT:
+        grounds.append("The student was root.")
+    if failed_inside and evidence.vitals and evidence.vitals.dead_services:
+        grounds.append(f"The task's own {', '.join(evidence.vitals.dead_services)} had died.")
+    return tuple(grounds)
+
+
+def _killed_at_own_limit(evidence: Evidence) -> bool:
+    return bool(evidence.memory and evidence.memory.kills and evidence.memory.met_limit)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Chalk's other errors, such as a bad key or a judge that raises, would only come again."""
+    is_bug = not isinstance(error, ChalkError) or bool(traceback_of(error))
+    return is_bug or isinstance(error, Transient | Unresponsive)

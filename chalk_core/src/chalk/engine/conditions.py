@@ -1,0 +1,64 @@
+"""What made a result. Results whose conditions differ are never pooled in silence."""
+
+import functools
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from chalk.engine.contracts.task import TaskSpec
+from chalk.engine.registry import registry
+from chalk.engine.settings import Settings
+from chalk.engine.store import to_json
+from chalk.protocol import layout
+
+
+def conditions_of(settings: Settings, task: TaskSpec | None = None) -> dict[str, Any]:
+    """The conditions that are known before a run starts, as they read once stored."""
+    declared = registry().all("settings")
+    conditions: dict[str, object] = {
+        "chalk": registry().version,
+        "settings": {each.name: getattr(settings, each.name) for each in declared if each.changes_scores},
+    }
+    if task:
+        uploads = [upload.source for step in task.judge_data for upload in step]
+        data = [task.student_data, task.root_data, *uploads]
+        conditions |= {
+            "code": task.code and _digest_of_content(task.code),
+            "data": _digest([folder and _digest_of_listing(folder) for folder in data]),
+            "row": _digest(task.row),
+            "image": task.image or (task.dockerfile and f"Dockerfile {_digest_of_content(task.dockerfile)}"),
+            "limits": vars(task.limits),
+            "resources": vars(task.resources),
+        }
+    stored: dict[str, Any] = json.loads(to_json(conditions))
+    return stored
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+@functools.lru_cache(1024)
+def _digest_of_content(top: Path) -> str:
+    return _digest([(name, hashlib.sha256(Path(path).read_bytes()).hexdigest()) for name, path in _files_in(top)])
+
+
+@functools.lru_cache(1024)
+def _digest_of_listing(top: Path) -> str:
+    """Data can be gigabytes, so each file's size and time stand for its content."""
+    listing = []
+    for name, path in _files_in(top):
+        info = os.lstat(path)
+        listing.append((name, info.st_size, int(info.st_mtime)))
+    return _digest(listing)
+
+
+def _files_in(top: Path) -> list[tuple[str, str]]:
+    """Each file's name below `top`, and its path. `top` may be a file itself."""
+    paths = [str(top)] if top.is_file() else []
+    for folder, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if name not in layout.NOT_DATA]
+        paths += [f"{folder}/{name}" for name in names]
+    return [(path.removeprefix(str(top)), path) for path in sorted(paths)]

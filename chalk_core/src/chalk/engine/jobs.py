@@ -1,0 +1,100 @@
+"""Taking a job to its result: a try, the verdict on it, and the further tries or the control that it calls for."""
+
+import asyncio
+import itertools
+import tempfile
+from pathlib import Path
+
+from chalk.engine import blame
+from chalk.engine.blame import Party, Verdict
+from chalk.engine.budget import Budget
+from chalk.engine.contracts.agent import Agent
+from chalk.engine.contracts.task import Job
+from chalk.engine.run import Run
+from chalk.engine.runner import Runner, make_agent
+from chalk.engine.solutions import Control
+from chalk.engine.steps import Gate, Try
+from chalk.engine.store import Result
+from chalk.protocol.errors import describe
+
+_FIRST_PAUSE_S = 0.5
+_LONGEST_PAUSE_S = 30
+_MOST_TRIES_LOST_TO_CROWDING = 4
+
+
+async def run_job(
+    runner: Runner, job: Job, agent: Agent | None = None, gate: Gate | None = None, budget: Budget | None = None
+) -> Result:
+    """Run a job and store its result. A fault is a result too, after any retries that might help.
+
+    An `agent` that is given can serve only one try.
+    """
+    retries = 0 if agent else job.settings.retries
+    lost_to_crowding = 0
+    was_suspected = False
+    with Run(runner, job.settings, budget) as run:
+        for tries in itertools.count(1):
+            await run.begin(job.dir, job.task.id, job.number, job.task)
+            attempt = Try(run, job, gate)
+            evidence = await attempt.make(lambda: agent or make_agent(job.settings))
+            evidence.tries = tries
+            verdict = blame.decide(evidence)
+            if evidence.machine_ran_out_of_memory and run.place:
+                runner.admission.reduce_after(run.place)
+                # Chalk itself let too many in, so this does not use up one of the user's retries.
+                if retries and run.place.most_at_once > 1:
+                    lost_to_crowding = min(lost_to_crowding + 1, _MOST_TRIES_LOST_TO_CROWDING)
+            if not verdict or not verdict.may_pass or tries > retries + lost_to_crowding:
+                break
+            if verdict.wants_control and was_suspected:  # It has happened twice, so it is no passing fault.
+                break
+            was_suspected |= verdict.wants_control
+            run.record_blame(verdict.party, verdict.evidence)
+            run.give_up(verdict.message)
+            await _pause_after(tries)
+        return await _conclude(run, job, verdict, attempt.step_count)
+
+
+async def _pause_after(tries: int) -> None:
+    await asyncio.sleep(min(_FIRST_PAUSE_S * 2 ** min(tries - 1, 10), _LONGEST_PAUSE_S))
+
+
+async def _conclude(run: Run, job: Job, verdict: Verdict | None, step_count: int) -> Result:
+    if verdict and verdict.wants_control:
+        verdict = blame.after_control(verdict, await _run_control(run, job))
+    if verdict:
+        run.record_blame(verdict.party, verdict.evidence)
+    if verdict and verdict.party is not Party.STUDENT:
+        return await run.fail(verdict.message)
+    try:
+        if verdict:
+            _give_zeros(run, job, verdict, step_count)
+        score = job.task.course.score(run.steps)
+    except Exception as error:
+        run.record_bug(error)
+        return await run.fail(describe(error))
+    return await run.finish(score)
+
+
+def _give_zeros(run: Run, job: Job, verdict: Verdict, step_count: int) -> None:
+    """The step that failed scores 0, and so does each that the student can no longer take."""
+    while len(run.steps) < step_count:
+        run.end_step(0.0, verdict.stop_reason, f"The student broke the sandbox. {verdict.message}")
+        if len(run.steps) == step_count or job.task.course.is_over(run.steps):
+            return
+        run.start_step()
+
+
+async def _run_control(run: Run, job: Job) -> str | None:
+    """Take the same steps with the same seed and no student, and say what goes wrong, if anything does."""
+    settings = job.settings.replace(seed=run.seed)
+    with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
+        for tries in itertools.count(1):
+            await control.begin(Path(scratch, "runs/control/1"), job.task.id, job.number)
+            evidence = await Try(control, job).make(lambda: Control(settings), last_step=len(run.steps) + 1)
+            verdict = blame.decide(evidence)
+            met_a_fault = verdict and verdict.party is Party.OUTSIDE and verdict.may_pass
+            if not met_a_fault or tries > settings.retries:
+                break
+            await _pause_after(tries)
+    return verdict.message if verdict else None

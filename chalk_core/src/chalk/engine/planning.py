@@ -1,0 +1,43 @@
+"""Making ready all that a job's sandbox needs, before anything is spent."""
+
+import asyncio
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from chalk.engine.contracts.backend import SandboxSpec
+from chalk.engine.contracts.task import Job
+from chalk.engine.contracts.transport import GitTransport
+from chalk.engine.registry import registry
+from chalk.engine.runner import Runner
+from chalk.engine.specs import task_spec
+from chalk.protocol import layout
+from chalk.runtime import Mount, cache, venvs
+
+
+async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
+    """Choose a backend and build all that the job needs, or refuse it."""
+    task = job.task
+    settings = job.settings
+    spec = task_spec(task, settings)
+    platform = runner.backend(await runner.choose_backend(spec)).platform
+
+    async def venv(build: Callable[[Sequence[str], str | None], Path], packages: Sequence[str], target: str) -> Mount:
+        building = functools.partial(asyncio.to_thread, build, packages, platform)
+        return Mount(await runner.once((target, platform, *packages), building), target)
+
+    mounts = list(spec.mounts)
+    if task.code:
+        if not task.code.exists():
+            await asyncio.to_thread(cache.rebuild, task.code)
+        mounts.append(Mount(task.code, layout.CODE))
+    if task.requirements:
+        mounts.append(await venv(venvs.root_dependencies, task.requirements, layout.DEPENDENCIES))
+    if settings.student_dependencies or not (spec.image or spec.dockerfile):
+        mounts.append(await venv(venvs.judge_venv, settings.student_dependencies, layout.JUDGE_VENV))
+    transport = None
+    if task.repo:
+        transport = registry().load("git_transports", settings.git_transport, "git transport")(task.repo)
+        mounts += await transport.prepare()
+    return dataclasses.replace(spec, mounts=tuple(mounts)), transport

@@ -1,0 +1,58 @@
+"""Playing a step's own solution, or any script of tool calls."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from chalk.engine.contracts.agent import Agent, Prompt, Reply
+from chalk.engine.desk import Desk
+from chalk.engine.settings import Settings
+from chalk.protocol.command import Completed
+from chalk.protocol.mcp import ToolOutput
+
+
+async def play(desk: Desk, entries: Iterable[Mapping[str, Any]]) -> Reply:
+    """Make the calls in `entries`, up to the first `say`."""
+    for entry in entries:
+        if "say" in entry:
+            desk.say(entry["say"])
+            return Reply(entry["say"])
+        await desk.call(entry["tool"], entry.get("arguments", {}))
+    return Reply()
+
+
+async def play_command(desk: Desk, command: str) -> Completed:
+    """Run a shell command as the student, whatever tools the task has, and record it as a call to `bash`."""
+    call = desk.record_call("bash", {"command": command})
+    started = time.perf_counter()
+    # It arrives on standard input, as one argument can hold only 128 KiB.
+    ran = await desk.sandbox.run('eval "$(</dev/stdin)" </dev/null', input=command.encode(errors="replace"))
+    text = ran.output if ran.ok else f"{ran.output}\n[exit status {ran.returncode}]"
+    desk.record_result(call, "bash", ToolOutput.of_text(text, is_error=not ran.ok), time.perf_counter() - started)
+    return ran
+
+
+async def play_solution(desk: Desk, prompt: Prompt) -> Reply:
+    """What a shell solution prints is its answer. With no solution, nothing is done."""
+    if not isinstance(prompt.solution, str):
+        return await play(desk, prompt.solution or ())
+    ran = await play_command(desk, prompt.solution)
+    answer = ran.stdout.strip()
+    if answer:
+        desk.say(answer)
+    return Reply(answer)
+
+
+class Control(Agent):
+    """Stands in for the student, to show whether a task works without it."""
+
+    uses_tools = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.replace(agent_options={}))
+
+    def plays_solution(self, index: int) -> bool:
+        return True
+
+    async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        return await play_solution(desk, prompt)

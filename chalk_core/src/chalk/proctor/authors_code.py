@@ -1,0 +1,55 @@
+"""Running a task's own code, which may block, be async, move the process or try to end it."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from chalk.proctor.student import UMASK
+from chalk.protocol.errors import ChalkError, describe
+
+T = TypeVar("T")
+
+# The one thread starts as the task loads, while there is still room for it.
+_thread = ThreadPoolExecutor(1)
+
+
+async def on_authors_thread(work: Callable[[], T]) -> T:
+    def staying_put() -> T:
+        with undoing_moves():
+            return work()
+
+    return await asyncio.get_running_loop().run_in_executor(_thread, staying_put)
+
+
+@contextlib.contextmanager
+def undoing_moves() -> Iterator[None]:
+    """The working directory and the umask are the whole proctor's, and the student's next step inherits them."""
+    here = os.open(".", os.O_PATH)
+    try:
+        yield
+    finally:
+        os.umask(UMASK)
+        os.fchdir(here)
+        os.close(here)
+
+
+def result_of(function: Callable[..., Any], *arguments: object) -> Any:
+    """What one of the author's functions returns. An async one gets a loop of its own, in which it may block."""
+    outcome = function(*arguments)
+
+    async def awaited() -> Any:
+        return await outcome
+
+    return asyncio.run(awaited()) if inspect.isawaitable(outcome) else outcome
+
+
+def report(error: BaseException) -> str:
+    """Describe an exception of the author's code in one line, and print its traceback for the run's log."""
+    if not isinstance(error, ChalkError):
+        traceback.print_exception(error)
+    return describe(error)

@@ -1,0 +1,95 @@
+"""The sandbox's processes, as `/proc` shows them. Nothing here needs a new process or thread."""
+
+import contextlib
+import os
+import threading
+import time
+from typing import NamedTuple
+
+from chalk.proctor.student import demotes, seat, student_id
+from chalk.protocol.clock import Countdown, Load
+from chalk.protocol.memory import count_in
+
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class Process(NamedTuple):
+    pid: int
+    status: bytes
+    """Its `/proc/PID/status`."""
+
+    @property
+    def name(self) -> str:
+        return self.status.partition(b"\n")[0].removeprefix(b"Name:\t").decode(errors="replace")
+
+    @property
+    def threads(self) -> int:
+        return count_in(self.status, "Threads")
+
+    @property
+    def is_students(self) -> bool:
+        """Where the student and the proctor are one user, every process but the proctor counts as the student's."""
+        return self.pid != 1 and (not demotes() or count_in(self.status, "Uid") == student_id())
+
+    @property
+    def is_alive(self) -> bool:
+        # A zombie leader can still have running threads.
+        return b"\nState:\tZ" not in self.status or self.threads > 1
+
+
+def processes() -> list[Process]:
+    """Those that are alive, the proctor included."""
+    found = (Process(int(pid), read_proc(f"{pid}/status")) for pid in os.listdir("/proc") if pid.isdigit())
+    return [process for process in found if process.status and process.is_alive]
+
+
+def read_proc(path: str) -> bytes:
+    """A small file below `/proc`, or nothing if its process is gone or does not show it."""
+    try:
+        with open(f"/proc/{path}", "rb", buffering=0) as file:
+            return file.read(1 << 16)
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return b""
+
+
+def read_load() -> Load:
+    ticks = 0
+    running = 0
+    students_running = 0
+    for process in processes():
+        # These are its own user and system time, and those of the children that it has waited for.
+        ticks += sum(map(int, _stat(str(process.pid))[11:15]))
+        count = _running_threads(process.pid)
+        running += count
+        if process.is_students:
+            students_running += count
+    return Load(time.monotonic(), seat.cpus, ticks / _TICKS_A_SECOND, running, students_running)
+
+
+def _running_threads(pid: int) -> int:
+    """The thread that counts them is left out."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        threads = set(os.listdir(f"/proc/{pid}/task")) - {str(threading.get_native_id())}
+        return sum(_stat(f"{pid}/task/{thread}")[:1] == [b"R"] for thread in threads)
+    return 0
+
+
+def _stat(folder: str) -> list[bytes]:
+    """The fields after the name, which may hold anything."""
+    return read_proc(f"{folder}/stat").rpartition(b")")[2].split()
+
+
+class Timer:
+    """A time limit that does not run while a busy machine keeps the sandbox from its CPUs.
+
+    Call `is_up` at least twice a second: a longer gap is taken for a pause of the whole sandbox.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._countdown = Countdown(seconds)
+
+    def is_up(self) -> bool:
+        self._countdown.poll()
+        if self._countdown.is_due:
+            self._countdown.settle(read_load())
+        return self._countdown.is_up

@@ -1,0 +1,111 @@
+"""The limit on a sandbox's memory, where no cgroup can keep it.
+
+The proctor adds up what the sandbox holds, and kills the student's largest process when that passes the limit. The
+nearer the limit, the more often it looks.
+"""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Sequence
+
+from chalk.proctor import census
+from chalk.proctor.student import as_student, seat
+from chalk.protocol.memory import count_in, kernel_kills
+
+_FASTEST_GROWTH = 8 << 30  # bytes a second
+_SHORTEST_WAIT_S = 0.01
+_LONGEST_WAIT_S = 0.5
+_SEGMENTS_RSS_COLUMN = 14
+
+
+class MemoryWatch:
+    def __init__(self) -> None:
+        self.kills = 0
+        self._ram_disks: Sequence[str] | None = None
+        self._due_at = 0.0
+
+    def start(self, ram_disks: Sequence[str]) -> None:
+        self._ram_disks = ["/", "/dev/shm", *ram_disks]
+        os.kill(os.getpid(), signal.SIGCHLD)  # This wakes the main thread, which does the looking.
+
+    def look(self) -> float | None:
+        """Enforce the limit if a look is due, and say how many seconds to wait. None means that nothing is watched."""
+        if self._ram_disks is None:
+            return None
+        if time.monotonic() >= self._due_at:
+            spare = self._enforce(self._ram_disks)
+            self._due_at = time.monotonic() + min(max(spare / _FASTEST_GROWTH, _SHORTEST_WAIT_S), _LONGEST_WAIT_S)
+        return max(0.0, self._due_at - time.monotonic())
+
+    def _enforce(self, ram_disks: Sequence[str]) -> int:
+        """Returns how many bytes there were to spare."""
+        processes = census.processes()
+        students = [process for process in processes if process.is_students]
+        unmapped = _in_ram_disks(ram_disks) + _in_segments() + _in_memory_files(students)
+        # The quick figures count a page once for each process that shares it.
+        held = _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
+        if held > seat.memory:
+            held = _total([_proportional_figures(process) for process in processes], "Pss_Anon", "Pss_Shmem", unmapped)
+        if held > seat.memory and students:
+            largest = max(students, key=lambda process: count_in(process.status, "VmRSS"))
+            # What no process has mapped does not say who made it, so every process has to go.
+            for process in students if unmapped > seat.memory else [largest]:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process.pid, signal.SIGKILL)
+            self.kills += 1
+        return seat.memory - held
+
+
+watch = MemoryWatch()
+
+
+def memory_kills() -> int:
+    """A count that rises whenever a process of this sandbox, or of this machine, is killed for memory."""
+    return watch.kills + (kernel_kills() or 0)
+
+
+def _total(listings: list[bytes], private_name: str, shared_name: str, unmapped: int) -> int:
+    """Shared memory that is mapped may be the very files and segments in `unmapped`, so only the larger counts."""
+    private = sum(count_in(listing, private_name) for listing in listings) << 10
+    shared = sum(count_in(listing, shared_name) for listing in listings) << 10
+    return private + max(shared, unmapped)
+
+
+def _proportional_figures(process: census.Process) -> bytes:
+    """A process that hides these has its quick figures counted in their place."""
+    with as_student():
+        figures = census.read_proc(f"{process.pid}/smaps_rollup")
+    return figures or process.status.replace(b"\nRss", b"\nPss_")
+
+
+def _in_ram_disks(folders: Sequence[str]) -> int:
+    used = {}
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_blocks * disk.f_frsize <= seat.memory:  # Any larger one is a real disk.
+                used[os.stat(folder).st_dev] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
+    return sum(used.values())
+
+
+def _in_segments() -> int:
+    """System V's shared memory, which outlives every process."""
+    with contextlib.suppress(FileNotFoundError), open("/proc/sysvipc/shm", "rb") as listing:
+        return sum(int(line.split()[_SEGMENTS_RSS_COLUMN]) for line in listing.readlines()[1:])
+    return 0
+
+
+def _in_memory_files(processes: list[census.Process]) -> int:
+    """What `memfd_create` made, which is on no disk."""
+    used = {}
+    with as_student():
+        for process in processes:
+            with contextlib.suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as descriptors:
+                for descriptor in descriptors:
+                    with contextlib.suppress(OSError):
+                        if os.readlink(descriptor).startswith("/memfd:"):
+                            info = descriptor.stat()
+                            used[info.st_ino] = info.st_blocks * 512
+    return sum(used.values())

@@ -1,0 +1,188 @@
+"""A student cannot turn its 0 into an error. The same failure with no student behind it is never a 0."""
+
+import dataclasses
+import json
+
+import pytest
+from support.users import ordinary
+
+from chalk.sdk import Identity, run_job, ticket_spec
+from chalk.testing import events
+from chalk.testing.backends import shell
+
+PYTHON = "/.chalk/python/bin/python -S"
+CUT_THE_PROCTORS_TIME = f"""for pid in 1 $(ls /proc/1/task); do
+    {PYTHON} -c "import resource; resource.prlimit($pid, resource.RLIMIT_CPU, (0, 0))" 2>&1 | tail -n 1
+done"""
+
+
+def as_root(classroom, project, **settings):
+    job = classroom.job(project, **settings)
+    job = dataclasses.replace(job, task=dataclasses.replace(job.task, identity=Identity.ROOT))
+    return classroom.wait(run_job(classroom.runner, job))
+
+
+def command(line):
+    return {"agent": "command", "agent_options": {"run": line}}
+
+
+def test_a_root_student_cannot_set_the_proctors_limits(classroom, project):
+    project.task("def judge(self, attempt): return sum(range(10**7)) and 'not permitted' in attempt.answer")
+    assert as_root(classroom, project, **command(CUT_THE_PROCTORS_TIME)).score == 1
+
+
+def test_nor_can_a_tickets_student_and_both_can_set_their_own(classroom, project):
+    spec = ticket_spec("T-1", classroom.job(project.task()).settings)
+    *refusals, own = shell(classroom, spec, f"{CUT_THE_PROCTORS_TIME}; ulimit -n 99; ulimit -n").splitlines()
+    assert {line.partition(":")[0] for line in refusals} == {"PermissionError"}
+    assert own == "99"
+
+
+SERVICE = f'''
+    resources = Resources(memory_mb=300, disk_mb=16)
+    def setup(self):
+        code = """if True:
+            import socket
+            held = b'x' * (120 << 20)
+            server = socket.create_server(('127.0.0.1', 7000))
+            print(flush=True)
+            while (client := server.accept()[0]).recv(1) != b'!':
+                client.sendall(b'0')
+        """
+        self.service = subprocess.Popen([*{PYTHON.split()}, "-c", code], stdout=subprocess.PIPE)
+        self.service.stdout.readline()
+    def judge(self, attempt):
+        with __import__("socket").create_connection(("127.0.0.1", 7000)) as service:
+            service.sendall(b"?")
+            return int(service.recv(1))
+'''
+
+
+def test_starving_the_tasks_service_of_memory_scores_zero(classroom, project):
+    hog = f"""{PYTHON} -c 'import time; held = b"x" * (45 << 20); time.sleep(3)'"""
+    student = classroom.seat(project.task(SERVICE))
+    student.bash(f"echo 0 > /proc/$$/oom_score_adj; for _ in 1 2 3 4 5; do {hog} & done; wait")
+    result = student.end_step()
+    assert (result.score, result.stop_reason) == (0, "memory"), result
+    assert "died" in result.evidence[0]
+
+
+CRASH_THE_SERVICE = "printf ! > /dev/tcp/127.0.0.1/7000; sleep 0.5"
+
+
+def test_crashing_the_tasks_service_is_tried_again_and_then_settled_by_a_control(local, project):
+    result = local.run(project.task(SERVICE), retries=1, **command(CRASH_THE_SERVICE))
+    assert (result.score, result.stop_reason) == (0, "sabotage"), result
+    assert result.evidence[-1] == "A control without the student was healthy."
+    assert [event["party"] for event in events(result, "blame")] == ["student"]
+    assert '"party": "unknown"' in open(f"{result.dir}/events.1.jsonl").read()  # noqa: SIM115
+
+
+def test_a_service_that_the_solution_crashes_too_is_the_tasks_fault(local, project):
+    project.task(f"{SERVICE}    steps = property(lambda self: [Step('', self.judge, {CRASH_THE_SERVICE!r})])")
+    result = local.run(project, retries=0, **command(CRASH_THE_SERVICE))
+    assert result.score is None
+    assert "A control without the student failed too" in result.evidence[-1]
+
+
+def test_a_broken_judge_is_not_a_root_students_doing(local, project):
+    project.task("def judge(self, attempt): return super().judge(attempt) and {}['gold']")
+    assert as_root(local, project, agent="solution", retries=0).score is None
+
+
+def test_a_root_student_that_breaks_the_judge_scores_zero(local, project):
+    project.task("def judge(self, attempt): return bool(open('/etc/hostname').read()) and super().judge(attempt)")
+    result = as_root(local, project, retries=0, **command("rm /etc/hostname"))
+    assert (result.score, result.stop_reason) == (0, "sabotage")
+
+
+LIVE = "steps = property(lambda self: [Step('', self.judge, keep_alive=True)])\n"
+
+
+def test_spinning_while_the_judge_works_scores_zero(local, project, monkeypatch):
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1, raising=False)
+    judge = "def judge(self, attempt):\n  until = time.thread_time() + 0.5\n  while time.thread_time() < until: pass"
+    project.task(f"{LIVE}limits = Limits(judge_seconds=1)\nresources = Resources(cpus=0.3)\n{judge}\n  return 0")
+    student = local.seat(project)
+    student.bash("for _ in {1..20}; do (sleep 1; while :; do :; done) & done; sleep 1")
+    result = student.end_step()
+    assert (result.score, result.stop_reason) == (0, "sabotage"), result
+
+
+THREADS = """def judge(self, attempt):
+  import threading
+  for _ in range({}): threading.Thread(target=time.sleep, args=(5,), daemon=True).start()
+  return 0
+resources = Resources(processes=40)"""
+
+
+def test_filling_the_process_table_scores_zero(classroom, project):
+    student = classroom.seat(project.task(LIVE + THREADS.format(4)))
+    fill = "import os, time\nfor _ in range(60):\n  try: os.fork() or time.sleep(600)\n  except OSError: pass\n"
+    student.bash(f'{PYTHON} -c \'{fill}open("full", "w"); time.sleep(600)\' &')
+    student.bash("until [ -e full ]; do :; done")
+    result = student.end_step()
+    assert (result.score, result.stop_reason) == (0, "sabotage"), result
+
+
+def test_a_judge_that_fills_the_process_table_itself_is_an_error(local, project):
+    student = local.seat(project.task(LIVE + THREADS.format(60)))
+    student.bash("sleep 600 &")
+    assert student.end_step().score is None
+
+
+@pytest.mark.parametrize("use", ["attempt.read_text('answer.txt') == '42\\n'", "attempt.run('true').ok"])
+def test_a_judge_that_leaks_descriptors_is_an_error(local, project, use):
+    project.task(f"""
+        def judge(self, attempt):
+            import resource
+            attempt.run("true")
+            resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+            with __import__("contextlib").suppress(OSError):
+                leaked = []
+                while True: leaked.append(open("/dev/null"))
+            return {use}
+    """)
+    result = local.run(project, retries=0)
+    assert result.score is None
+    assert "Too many open files" in result.error
+
+
+def test_a_kernel_on_which_chalk_cannot_act_as_the_student_gives_no_zero(local, project):
+    project.task("""
+        def judge(self, attempt):
+            sys.modules["chalk.proctor.student"].libc.setfsuid = lambda _: 0  # as under gVisor
+            return super().judge(attempt)
+    """)
+    result = local.run(project)
+    assert result.score is None
+    assert "cannot act as the student" in result.error
+
+
+# Each takes at most 600 MB, should no limit hold.
+SHARED_MEMORY_HOGS = {
+    "a mapping": "import mmap; m = mmap.mmap(-1, 600 << 20); [m.write(bytes(1 << 20)) for _ in range(600)]",
+    "a memory file": "import os; f = os.memfd_create(str()); [os.write(f, bytes(1 << 20)) for _ in range(600)]",
+    "many processes": "import os, time; [os.fork() for _ in range(3)]; held = bytes([1]) * (75 << 20); time.sleep(2)",
+    "segments": "import ctypes as t; c = t.CDLL(None); c.shmat.restype = t.c_void_p; n = 1 << 20\n"
+    "for _ in range(600):\n  at = c.shmat(c.shmget(0, n, 0o1600), None, 0); "
+    "t.memset(at, 1, n); c.shmdt(t.c_void_p(at))",
+}
+
+
+def test_without_cgroups_memory_is_limited_for_an_ordinary_users_whole_sandbox(project):
+    """Reserving addresses, as AddressSanitizer does by the terabyte, takes no memory and is allowed."""
+    reserve = "import mmap; mmap.mmap(-1, 1 << 40, mmap.MAP_PRIVATE | 0x4000); print(42)"
+    lines = {name: f"{code}\nimport time; time.sleep(1); print(42)" for name, code in SHARED_MEMORY_HOGS.items()}
+    lines["many processes"] += "\ntry: [os.wait()[1] and print(0) for _ in range(3)]\nexcept OSError: pass"
+    rows = [{"id": name, "run": f"{PYTHON} -c '{code}'"} for name, code in {**lines, "reserve": reserve}.items()]
+    project.task(f"""
+        resources = Resources(memory_mb=200, disk_mb=16)
+        instances = classmethod(lambda cls: {json.dumps(rows)})
+        @property
+        def steps(self):
+            expected = ["42"] * (8 if self.row["id"] == "many processes" else 1)
+            return [Step("", lambda attempt: attempt.answer.split() == expected, self.row["run"])]
+    """)
+    scores = {result["task"].partition("/")[2]: result["score"] for result in ordinary(project).run("-j", 5)}
+    assert scores == dict.fromkeys(SHARED_MEMORY_HOGS, 0) | {"reserve": 1}

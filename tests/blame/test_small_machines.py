@@ -1,0 +1,124 @@
+"""A machine that is short of memory, CPU or disk slows a batch, and changes no score."""
+
+import asyncio
+import json
+import shutil
+import threading
+
+import pytest
+from support.machines import fill, on, small_disk, small_machine
+
+import chalk
+from chalk.sdk import Agent, Job, Reply, run_job
+from chalk.testing import events, wait_until
+
+PYTHON = "/.chalk/python/bin/python -S"
+
+
+def needing(megabytes, *, after=0):
+    code = f'import time; time.sleep({after}); held = b"x" * ({megabytes} << 20); time.sleep(1); print(42)'
+    command = f"{PYTHON} -c '{code}' > answer.txt"
+    return f"steps = property(lambda self: [Step('', self.judge, {command!r})])"
+
+
+@pytest.mark.parametrize("after", [0, 7], ids=["at once", "after all are let in"])
+def test_runs_that_do_not_fit_in_memory_together_all_score(project, after):
+    project.task(needing(250, after=after)).run("--agent", "none")  # This fills the caches, outside the small machine.
+    with small_machine(memory_mb=900) as machine:
+        done = on(machine, project).chalk("run", "--json", "-n", 4, "-j", 4)
+    assert [json.loads(line)["score"] for line in done.stdout.splitlines()] == [1] * 4
+    assert "Holding runs back" in done.stderr
+
+
+def test_work_that_fits_its_limit_but_not_the_machine_gets_no_score(project):
+    project.task(needing(800)).run("--agent", "none")
+    with small_machine(memory_mb=500) as machine:
+        (result,) = on(machine, project).run(env={"CHALK_RETRIES": "1"}, status=1)
+    assert result["score"] is None
+    assert "The machine ran out of memory" in result["error"]
+
+
+BUSY = f"{PYTHON} -c 'import time\\nwhile time.process_time() < 0.25: pass\\nprint(42)'"
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        f'steps = [Step("", lambda attempt: attempt.run("{BUSY}", timeout_s=1.5).stdout == "42\\n", ":")]',
+        f'limits = Limits(seconds=1.5)\nsteps = [Step("", exact_answer(42), "{BUSY}")]',
+        "steps = property(lambda self: [Step('', self.judge, "
+        f"""[dict(tool="bash", arguments=dict(command="{BUSY} > answer.txt", timeout_s=1.5))])])""",
+    ],
+    ids=["a judge's command", "a step", "a tool's command"],
+)
+def test_time_without_the_cpu_does_not_count(project, task):
+    project.task(task).run("--agent", "none")
+    with small_machine(cpus=0.5) as machine:
+        results = on(machine, project).run("-n", 8, "-j", 8)
+    assert [result["score"] for result in results] == [1] * 8
+
+
+def test_a_disk_that_is_full_for_a_moment_loses_no_event(local, project, tmp_path):
+    class Talker(Agent):
+        uses_tools = False
+
+        async def act(self, desk, prompt):
+            fill(disk / "checkpoint")
+            threading.Timer(2, (disk / "checkpoint").unlink).start()
+            for _ in range(10):
+                desk.say("word " * 1000)
+            return Reply()
+
+    project.task("def judge(self, attempt): return sum('word' in str(event) for event in attempt.transcript) == 10")
+    job = local.job(project)
+    with small_disk(tmp_path / "disk", "300k") as disk:
+        job = Job(job.task, job.settings, disk / "runs/batch/1")
+        result = local.wait(run_job(local.runner, job, Talker(job.settings)))
+        assert result.score == 1
+        assert len(events(result, "message")) == 11
+
+
+def test_a_disk_that_stays_full_is_an_error(local, project, tmp_path, monkeypatch):
+    class Filler(Agent):
+        async def act(self, desk, prompt):
+            fill(disk / "checkpoint")
+            return Reply()
+
+    monkeypatch.setattr("chalk.engine.run._FULL_DISK_PATIENCE_S", 1)
+    job = local.job(project.task())
+    with small_disk(tmp_path / "disk", "300k") as disk:
+        result = local.wait(run_job(local.runner, Job(job.task, job.settings, disk / "a/b/1"), Filler(job.settings)))
+    assert result.score is None
+    assert "No space left" in result.error
+
+
+CASES = """steps = [Step("", hidden_cases({"f(2)": 4}, imports="from m import f"), "%s")]"""
+DOUBLE = "echo 'f = lambda x: 2 * x' > m.py"
+
+
+def test_a_removed_cache_voids_the_open_run_and_is_built_again(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    project.task(CASES % "")
+
+    async def rollout(meanwhile):
+        async with chalk.open_run("example", project=project.root) as run:
+            await run.call("bash", {"command": DOUBLE})
+            meanwhile()
+            return await run.end_step()
+
+    async def train():
+        return await rollout(lambda: shutil.rmtree(tmp_path / "cache")), await rollout(bool)
+
+    during, later = asyncio.run(train())
+    assert (during.score, later.score) == (None, 1)
+    assert "cache" in during.error
+
+
+def test_a_batch_outlasts_its_cache(project, tmp_path):
+    project.task(CASES % f"sleep 1; {DOUBLE}")
+    with project.start("run", "--json", "-n", 2, "-j", 1, env={"XDG_CACHE_HOME": str(tmp_path / "cache")}) as command:
+        lines = [command.stdout.readline()]
+        wait_until(lambda: any("tool_call" in path.read_text() for path in project.root.glob("runs/*/*.2/*")))
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)  # Chalk may be building it again already.
+        lines += command.stdout.readlines()
+    assert [json.loads(line)["score"] for line in lines] == [1, 1]
