@@ -64,7 +64,7 @@ LIBRARY = """
         return wrapper
 """
 ORDINARY = """
-    import asyncio, collections, copy, datetime, decimal, fractions, json, math, unittest
+    import asyncio, collections, copy, dataclasses, datetime, decimal, fractions, json, math, unittest
     from pathlib import Path
     from unittest import mock
     import pytest
@@ -115,7 +115,7 @@ ORDINARY = """
     def test_operators():
         assert Vector(1, 2) + Vector(1, 1) * 2 == Vector(3, 4) != Vector(4, 3)
         assert sorted({Vector(2, 0), Vector(1, 0), Vector(1, 0)}) == [Vector(1, 0), Vector(2, 0)]
-        assert repr(Vector(1, 2)) == "Vector(x=1, y=2)"
+        assert repr(Vector(1, 2)) == "Vector(x=1, y=2)" and dataclasses.asdict(Vector(1, 2)) == {"x": 1, "y": 2}
         with pytest.raises(AttributeError): Vector(1, 2).x = 3
     def test_named_tuple():
         x, y = point = Point(1, y=2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 import types
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,9 @@ class Objects:
         if PLAIN_TYPES.get(kind.__name__) is kind:
             return ["plain", kind.__name__]
         bases = [self._write_class(base) for base in kind.__bases__]
-        return ["class", self._handle(kind), str(kind.__module__), kind.__name__, bases, stand_ins.specials_of(kind)]
+        fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else None
+        names = [str(kind.__module__), kind.__name__]
+        return ["class", self._handle(kind), *names, bases, stand_ins.specials_of(kind), fields]
 
     def _handle(self, value: object) -> int:
         handle = self._handles.setdefault(id(value), len(self._handles))
@@ -95,8 +98,8 @@ class Objects:
         if tag == "coroutine":
             return self._awaiting(handle)
         if tag == "class":
-            module, name, bases, specials = fields
-            return stand_ins.make_class(self._link, module, name, [self.read(base, codec) for base in bases], specials)
+            module, name, bases, *members = fields
+            return stand_ins.make_class(self._link, module, name, [self.read(base, codec) for base in bases], *members)
         kind = self.read(fields[0], codec)
         if tag == "error":
             return _make_error(kind, *fields[1])

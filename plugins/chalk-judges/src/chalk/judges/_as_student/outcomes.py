@@ -41,7 +41,7 @@ class Outcomes:
             return {"reason": "The student's code tampered with pytest."}
         if self._not_collected:
             # Such a file has an unknown number of tests, so no share can be given.
-            return {"reason": f"pytest could not collect {', '.join(self._not_collected)}."}
+            return {"reason": f"Importing {', '.join(self._not_collected)} failed."}
         passed = (self._called & self._finished) - self._failed
         left_out = self._left_out - self._failed - passed
         return {"passed": {name: name in passed for name in self._marks if name not in left_out}}

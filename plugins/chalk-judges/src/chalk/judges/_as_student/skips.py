@@ -32,10 +32,21 @@ class Skips:
         self._prefixes = tuple(os.path.join(folder, "") for folder in students_folders)
         self._modules = students_modules
         self._students_marks: list[object] | None = None
+        self._unittests_skip: BaseException | None = None
+
+        # Before Python 3.11, unittest tells pytest only the reason for a skip, and not where it was raised.
+        def remember(skip: BaseException, *arguments: object) -> None:
+            Exception.__init__(skip, *arguments)
+            self._unittests_skip = skip
+
+        unittest.SkipTest.__init__ = remember  # type: ignore[assignment, method-assign]
 
     def is_authors(self, skip: BaseException) -> bool:
+        functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(skip.__traceback__)}
         if isinstance(skip.__context__, unittest.SkipTest):
-            skip = skip.__context__  # pytest raises its own skip while it handles unittest's.
+            skip = skip.__context__
+        elif "addSkip" in functions:
+            skip = self._unittests_skip or skip
         if self._is_students_doing(skip):
             return False
         # After `solve = pytest.skip`, no frame is the student's. But the line that skips then asks for no skip.

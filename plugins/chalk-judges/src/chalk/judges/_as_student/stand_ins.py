@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import dataclasses
 import numbers
 import operator
 import sys
@@ -142,7 +143,9 @@ def _metaclass(link: Link) -> type:
     return _metaclasses[link]
 
 
-def make_class(link: Link, module: str, name: str, bases: list[type], specials: list[str]) -> type:
+def make_class(
+    link: Link, module: str, name: str, bases: list[type], specials: list[str], fields: list[str] | None
+) -> type:
     plain_bases = [base for base in bases if base is not object and PLAIN_TYPES.get(base.__name__) is base]
     kept_bases = [base for base in bases if base not in plain_bases]
     is_error = any(issubclass(base, BaseException) for base in bases)
@@ -150,6 +153,10 @@ def make_class(link: Link, module: str, name: str, bases: list[type], specials: 
     members.update(_attribute_methods(link, BaseException if is_error else object))
     members["__doc__"] = property(lambda self: link.ask("getattr", self, "__doc__"))
     members["__deepcopy__"] = lambda self, _: link.ask("deepcopy", self)
+    if fields is not None:
+        # `make_dataclass` refuses a field that is not an identifier, and here it writes no method.
+        twin = dataclasses.make_dataclass("Twin", fields, init=False, repr=False, eq=False)
+        members["__dataclass_fields__"] = vars(twin)["__dataclass_fields__"]
     for base in plain_bases:
         # A stand-in for a named tuple holds no items, so it only claims to be a tuple, for `isinstance`.
         members["__class__"] = property(lambda _, base=base: base)  # type: ignore[misc]

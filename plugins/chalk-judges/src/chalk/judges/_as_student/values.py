@@ -114,7 +114,7 @@ class Codec:
         numpy = sys.modules.get("numpy")
         if numpy and (kind is numpy.ndarray or issubclass(kind, numpy.generic)) and value.dtype.kind in "biufcSU":
             return ["numpy", value.dtype.str, list(value.shape), value.tobytes().hex()]
-        if str(kind.__module__).endswith("_py.path") and not self._link.objects.is_stand_in(value):
+        if kind.__name__ == "LocalPath" and not self._link.objects.is_stand_in(value):
             # This is pytest's `tmpdir`, whose methods could read any file.
             return self.write(Path(os.fsdecode(value)))
         return ["object", self._link.objects.write(value, self)]
