@@ -34,7 +34,8 @@ class Batch:
         self, tasks: Sequence[TaskSpec], settings: Settings, out: Path, runs: int | None = None, *, resume: bool = False
     ) -> None:
         make_agent(settings)
-        self.tasks, self.settings = tasks, settings
+        self.tasks = tasks
+        self.settings = settings
         self._execute = registry().load("executors", settings.executor, "executor")
         student = {"agent": settings.agent, "agent_options": settings.agent_options, "model": settings.model}
         ids = [task.id for task in tasks]
@@ -117,7 +118,8 @@ class Batch:
                 elif result.dir in watched:
                     watched.remove(result.dir)
                     way = re.sub(r"[0-9a-f]{8,}|\d+", "", result.error.replace(result.task, ""))
-                    if way != (failure := failure or way):
+                    failure = failure or way
+                    if way != failure:
                         watched.clear()
                     elif not watched:
                         raise Fault(

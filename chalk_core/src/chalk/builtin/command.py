@@ -29,7 +29,8 @@ class ShellCommand(Agent):
             "CHALK_ANSWER_SCHEMA": prompt.schema and json.dumps(prompt.schema),
         }
         env = {name: str(value) for name, value in facts.items() if value}
-        capture, text = Capture(), prompt.text.encode(errors="replace")
+        capture = Capture()
+        text = prompt.text.encode(errors="replace")
         try:
             async with desk.sandbox.spawn(self.given["run"], input=text, env=env) as process:
                 await process.wait(capture)
@@ -37,7 +38,8 @@ class ShellCommand(Agent):
             printed = capture.completed(None)
             if printed.stderr:
                 desk.log.emit("log", text=printed.stderr)
-            desk.say(answer := printed.stdout.strip())
+            answer = printed.stdout.strip()
+            desk.say(answer)
         if process.returncode:
             desk.log.emit("log", text=f"The command ended with status {process.returncode}.")
         return Reply(answer, "agent_exit" if process.returncode else FINISHED, _structured(answer, prompt))

@@ -19,10 +19,12 @@ _MAX_REFUSALS = 10
 
 
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
-    room = at_once or 2 * (os.cpu_count() or 1)
+    at_once = at_once or 2 * (os.cpu_count() or 1)
     async with Runner(settings) as runner:
         jobs = await check_all(jobs, functools.partial(plan, runner))
-        async with contextlib.aclosing(as_finished(jobs, functools.partial(run_job, runner), lambda: room)) as results:
+        async with contextlib.aclosing(
+            as_finished(jobs, functools.partial(run_job, runner), lambda: at_once)
+        ) as results:
             async for result in results:
                 yield result
 
@@ -48,14 +50,14 @@ async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object
 
 
 async def as_finished(
-    jobs: Iterable[Job], run: Callable[[Job], Awaitable[Result]], room: Callable[[], int]
+    jobs: Iterable[Job], run: Callable[[Job], Awaitable[Result]], capacity: Callable[[], int]
 ) -> AsyncGenerator[Result, None]:
-    """Keep `room()` jobs running, and yield each result. Closing this cancels the rest."""
+    """Keep `capacity()` jobs running, and yield each result. Closing this cancels the rest."""
     running: set[asyncio.Future[Result]] = set()
     waiting = iter(jobs)
     try:
         while True:
-            starting = itertools.islice(waiting, max(0, room() - len(running)))
+            starting = itertools.islice(waiting, max(0, capacity() - len(running)))
             running |= {asyncio.ensure_future(run(job)) for job in starting}
             if not running:
                 return

@@ -69,7 +69,8 @@ class OpenRun:
         """A run at its first step, which the caller must `close`."""
         run = cls(runner, job)
         try:
-            if isinstance(first := await run._advance(), Result):
+            first = await run._advance()
+            if isinstance(first, Result):
                 raise Fault(first.error or "The run ended before its first step.")
         except BaseException:
             await run.close()
@@ -114,7 +115,8 @@ class OpenRun:
 
     async def _advance(self) -> NextStep | Result:
         self._wanted.set()
-        self._turn = turn = None if self._running.done() else await self._turns.get()
+        turn = None if self._running.done() else await self._turns.get()
+        self._turn = turn
         if turn is None:
             if self._running.cancelled():
                 raise UsageError("The run is closed.")

@@ -35,7 +35,8 @@ class Script(Agent):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        if not (file := self.given.get("file")):
+        file = self.given.get("file")
+        if not file:
             raise UsageError("The script agent needs its script: -A file=PATH.")
         try:
             entries = json.loads(Path(file).read_bytes())

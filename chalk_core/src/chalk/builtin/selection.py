@@ -119,9 +119,11 @@ def _is_defined_in(task: TaskSpec, path: str) -> bool:
 
 
 def _read_ids(path: Path) -> list[str]:
-    if "\0" in (text := path.read_text(encoding="utf-8-sig", errors="replace")):
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
         raise UsageError(f"{path} is not UTF-8 text. Save it as that.")
     lines = (line.strip() for line in text.splitlines())
-    if not (ids := [line for line in lines if line and not line.startswith("#")]):
+    ids = [line for line in lines if line and not line.startswith("#")]
+    if not ids:
         raise UsageError(f"{path} lists no tasks.")
     return ids

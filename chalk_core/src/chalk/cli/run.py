@@ -32,7 +32,7 @@ def run(
     flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor, "seed": seed}
     settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, **flags)
     if model and not settings.agent:  # the solution's full marks would pass for the model's
-        raise UsageError("--model needs an agent that uses it, such as --agent builtin.")
+        raise UsageError("--model needs an agent that uses it, named with --agent. `chalk plugins` lists them.")
     settings = settings if settings.agent else settings.replace(agent="solution", model=None)
     own_stdout()
     chosen = select_tasks(tasks or [], settings)

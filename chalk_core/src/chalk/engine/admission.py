@@ -83,4 +83,6 @@ class Admission:
     def _say_so(self) -> None:
         if time.monotonic() - self._said_at > _SAY_EVERY_S:
             self._said_at = time.monotonic()
-            _logger.warning("Holding runs back, as this machine has the memory for %d at once.", len(self._places))
+            _logger.warning(
+                "Holding runs back until this machine has more free memory. %d are running.", len(self._places)
+            )

@@ -35,7 +35,8 @@ class Registry:
         for point in importlib_metadata.entry_points(group="chalk"):
             assert point.dist is not None
             about = point.dist.metadata
-            self.plugins.append(plugin := Plugin(about["Name"], about["Version"]))
+            plugin = Plugin(about["Name"], about["Version"])
+            self.plugins.append(plugin)
             try:
                 loaded.append((plugin, point.load()))
             except (Exception, SystemExit) as error:
@@ -103,7 +104,8 @@ def _offers(module: Any, specs: list[Any]) -> dict[str, list[Any]]:
     manager.check_pending()
     offers = {}
     for hook in manager.get_hookcallers(module) or ():
-        entries = offers[hook.name.removeprefix("chalk_")] = [entry for answer in hook() for entry in answer]
+        entries = [entry for answer in hook() for entry in answer]
+        offers[hook.name.removeprefix("chalk_")] = entries
         if not all(hasattr(entry, "name") and hasattr(entry, "order") for entry in entries):
             raise TypeError(f"{hook.name} must return a list of descriptors from chalk.plugin")
     return offers

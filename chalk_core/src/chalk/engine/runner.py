@@ -91,7 +91,8 @@ class Runner:
     async def _choose(self, spec: SandboxSpec) -> str:
         named = self.settings.backend
         refusals = []
-        for name in [named] if named else [entry.name for entry in registry().all("sandbox_backends")]:
+        candidates = [named] if named else [entry.name for entry in registry().all("sandbox_backends")]
+        for name in candidates:
             try:
                 await self._prepare(name, spec)
                 return str(name)

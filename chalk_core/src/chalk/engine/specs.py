@@ -1,4 +1,4 @@
-"""From the settings and a job's wishes to what a backend starts."""
+"""From the settings and a job's requirements to what a backend starts."""
 
 import math
 import os
@@ -35,8 +35,8 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
 def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
     quota = quota_for(task.resources, settings)
     image = task.image or (None if task.dockerfile else settings.image)
-    if task.dockerfile and task.root_data and task.root_data.is_relative_to(context := task.dockerfile.parent):
-        _check_kept_from_builds(task.root_data.relative_to(context))
+    if task.dockerfile and task.root_data and task.root_data.is_relative_to(task.dockerfile.parent):
+        _check_kept_from_builds(task.root_data.relative_to(task.dockerfile.parent))
     workdir = task.workdir or layout.WORKDIR
     disks = [RamDisk(layout.PRIVATE, quota.memory, 0o700), RamDisk(layout.SCRATCH, quota.disk, 0o711)]
     if task.identity is Identity.TASK:

@@ -47,7 +47,8 @@ class Try:
             sandbox = self._desk.sandbox
             evidence.student_acted = self._desk.turn > 0
             evidence.spec = sandbox.spec
-            evidence.ending = await sandbox.remove()
+            with contextlib.suppress(Exception):  # A removal that fails has been raised already, as the error.
+                evidence.ending = await sandbox.remove()
             evidence.vitals = sandbox.vitals
             evidence.plugin_error = sandbox.plugin_error
         return evidence
@@ -107,8 +108,10 @@ class Try:
 
     async def _upload_for_judge(self, sandbox: Sandbox, index: int) -> None:
         """The first upload to each place replaces whatever the student has put there."""
+        if not self._task.judge_data:
+            return
         cleared = set()
-        for upload in self._task.judge_data[index] if self._task.judge_data else ():
+        for upload in self._task.judge_data[index]:
             await sandbox.upload(upload.source, upload.target, root=True, replace=upload.target not in cleared)
             cleared.add(upload.target)
 

@@ -86,7 +86,8 @@ def set_aside(folder: Path) -> None:
     """Make room for another try in a run's folder, keeping the last one's events as `events.N.jsonl`."""
     if (folder / EVENTS).exists():
         (folder / RESULT).unlink(missing_ok=True)
-        free = next(path for n in itertools.count(1) if not (path := folder / f"events.{n}.jsonl").exists())
+        names = (folder / f"events.{n}.jsonl" for n in itertools.count(1))
+        free = next(path for path in names if not path.exists())
         (folder / EVENTS).rename(free)
 
 

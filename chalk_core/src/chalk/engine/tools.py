@@ -19,18 +19,28 @@ class ToolCatalog:
         self._clashes: dict[str, str] = {}
         for plugin in registry().plugins:
             for pack in plugin.offers.get("tool_providers", ()):
-                for name, target in ({} if pack.builtin else pack.tools).items():
-                    if self.owners.get(name, "built-in") != "built-in":
-                        self._clashes[name] = f"{self.owners[name]} and {plugin.name}"
-                    self.targets[name], self.owners[name] = target, plugin.name
-        for path in sorted(project.glob("src/environment/tools/[!_.]*.py")) if project else ():
+                if not pack.builtin:
+                    self._add_pack(pack.tools, plugin.name)
+        if project:
+            self._add_own(project)
+
+    def _add_pack(self, tools: Mapping[str, str], plugin: str) -> None:
+        for name, target in tools.items():
+            if self.owners.get(name, "built-in") != "built-in":
+                self._clashes[name] = f"{self.owners[name]} and {plugin}"
+            self.targets[name] = target
+            self.owners[name] = plugin
+
+    def _add_own(self, project: Path) -> None:
+        for path in sorted(project.glob("src/environment/tools/[!_.]*.py")):
             self.targets[path.stem] = f"environment.tools.{path.stem}:{path.stem}"
             self.owners[path.stem] = f"src/environment/tools/{path.name}"
             self._clashes.pop(path.stem, None)
 
     def pick(self, names: Iterable[str]) -> Mapping[str, str]:
         """Each name with its `"module:attribute"`."""
-        for name in (names := list(names)):
+        names = list(names)
+        for name in names:
             if name not in self.targets:
                 raise UsageError(f"{unknown('tool', name, self.targets)}{registry().broken_note()}")
             if name in self._clashes:

@@ -43,9 +43,6 @@ def preload(tools: dict[str, str] | None = None) -> None:
     if tools is not None:
         from chalk.proctor.warmup import warm_up
 
-        with contextlib.suppress(ImportError):
-            importlib.import_module("chalk.judges")
-
         # A tool that is broken fails again in the runs that use it, which report why.
         with contextlib.suppress(ChalkError):
             asyncio.run(warm_up(tools))

@@ -49,7 +49,8 @@ class Stream:
         self._id = stream_id
         self._frames: deque[tuple[bytes, bool]] = deque()
         self._message = bytearray()
-        self._credit = self._granted = WINDOW
+        self._credit = WINDOW
+        self._granted = WINDOW
         self._consumed = 0
         self._readable = asyncio.Event()
         self._writable = asyncio.Event()
@@ -93,7 +94,8 @@ class Stream:
             if len(self._message) > MAX_MESSAGE:
                 self.close("A message is over the size limit.")
             elif last:
-                message, self._message = bytes(self._message), bytearray()
+                message = bytes(self._message)
+                self._message = bytearray()
                 self._channel.held -= len(message)
                 return message
 
@@ -105,7 +107,8 @@ class Stream:
         await self.send(json.dumps(value, default=encode).encode())
 
     async def receive_json(self) -> Any:
-        if (message := await self.receive()) is None:
+        message = await self.receive()
+        if message is None:
             raise Fault("The stream ended without an answer.")
         try:
             return json.loads(message)
@@ -141,7 +144,8 @@ class Stream:
 
     def _finish(self, error: Fault | None) -> None:
         self._channel.streams.pop(self._id, None)
-        self._ended, self._error = True, error
+        self._ended = True
+        self._error = error
         for event in (self.closed, self._readable, self._writable):
             event.set()
 
@@ -189,7 +193,8 @@ class Channel:
         if self.lost:
             raise self.lost
         stream_id = next(self._ids)
-        stream = self.streams[stream_id] = Stream(self, stream_id)
+        stream = Stream(self, stream_id)
+        self.streams[stream_id] = stream
         self.write(Kind.OPEN, stream_id, service.encode())
         await stream.send_json(arguments)
         return stream
@@ -241,7 +246,8 @@ class Channel:
             if len(self._serving) >= MAX_STREAMS:
                 self.write(Kind.CLOSE, stream_id, b"Too many streams are open.")
                 return
-            opened = self.streams[stream_id] = Stream(self, stream_id)
+            opened = Stream(self, stream_id)
+            self.streams[stream_id] = opened
             task = asyncio.create_task(self._handle(opened, payload.decode(errors="replace")))
             self._serving.add(task)
             task.add_done_callback(self._serving.discard)

@@ -7,7 +7,9 @@ from chalk.protocol.clock import Clock
 from chalk.protocol.text import Excerpt
 
 # The first byte of each message from a running command.
-STDOUT, STDERR, STATUS = 1, 2, 3
+STDOUT = 1
+STDERR = 2
+STATUS = 3
 MAX_OUTPUT = 1 << 20
 _TIMED_OUT = 124  # as from `timeout`
 

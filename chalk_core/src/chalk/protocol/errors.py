@@ -68,7 +68,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     import difflib
 
     names = sorted(known)
-    if nearest := difflib.get_close_matches(name, names, n=1):
+    nearest = difflib.get_close_matches(name, names, n=1)
+    if nearest:
         hint = f"Did you mean {nearest[0]!r}?"
     elif names:
         hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -73,7 +73,8 @@ class ToolClient:
         if self._ended:
             raise self._ended
         request = next(self._ids)
-        answer = self._waiting[request] = asyncio.get_running_loop().create_future()
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting[request] = answer
         try:
             await self._send(id=request, method=method, params=params)
             message = await answer

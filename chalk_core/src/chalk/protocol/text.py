@@ -21,10 +21,11 @@ class Excerpt:
         self.dropped = 0
 
     def add(self, chunk: bytes) -> None:
-        room = self._head_size - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:]
-        if (excess := len(self._tail) - self._tail_size) > 0:
+        space = self._head_size - len(self._head)
+        self._head += chunk[:space]
+        self._tail += chunk[space:]
+        excess = len(self._tail) - self._tail_size
+        if excess > 0:
             del self._tail[:excess]
             self.dropped += excess
 

@@ -82,7 +82,8 @@ def _build(folder: Path, build: Callable[[Path], object], keep_modes: bool) -> N
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:
     """A key that changes when any of the files does."""
-    return [(str(path), (info := path.stat()).st_ctime_ns, info.st_size) for path in sorted(files)]
+    infos = {str(path): path.stat() for path in sorted(files)}
+    return [(name, info.st_ctime_ns, info.st_size) for name, info in infos.items()]
 
 
 def prune() -> list[str]:

@@ -26,7 +26,8 @@ _WHEEL_LIBRARIES = (
 
 def copy_python(folder: Path, launch: str) -> None:
     """`launch` is the shell command with which `bin/python` starts the interpreter."""
-    executable, stdlib = Path(sys.executable).resolve(), Path(os.__file__).parent
+    executable = Path(sys.executable).resolve()
+    stdlib = Path(os.__file__).parent
     copy = folder / stdlib.relative_to(stdlib.parents[1])
     shutil.copytree(stdlib, copy, ignore=_LEFT_OUT, ignore_dangling_symlinks=True)
     (copy / "lib-dynload").mkdir(exist_ok=True)
@@ -55,7 +56,8 @@ def _libraries(programs: list[Path]) -> dict[str, Path]:
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
     linked = re.findall(r"^\s+(?:(\S+) => )?(/.*?) \(0x", listing, re.MULTILINE)
     found = {Path(name or path).name: Path(path) for name, path in linked}
-    if not (loader := next((path for name, path in found.items() if name.startswith("ld-")), None)):
+    loader = next((path for name, path in found.items() if name.startswith("ld-")), None)
+    if not loader:
         raise OSError(f"{programs[0]} is not linked dynamically. Install Chalk with another Python.")
     system = found.get("libc.so.6", loader).parent
     extra = {name: system / name for name in _WHEEL_LIBRARIES if (system / name).exists()}

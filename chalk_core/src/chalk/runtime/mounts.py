@@ -82,7 +82,8 @@ def _base() -> Path:
 
     def build(folder: Path) -> None:
         for path in files:
-            (target := folder / "chalk" / path.relative_to(_PACKAGE)).parent.mkdir(parents=True, exist_ok=True)
+            target = folder / "chalk" / path.relative_to(_PACKAGE)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, target)
         compileall.compile_dir(folder, ddir=layout.BASE, quiet=2)
 
@@ -99,7 +100,7 @@ def can_lend() -> bool:
 def interpreter() -> Path:
     """This interpreter and its standard library, with the loader and every library that they link."""
     if not can_lend():
-        raise Unavailable("It needs Linux with glibc 2.33 or newer, to lend this Python. Use --backend docker.")
+        raise Unavailable("It needs Linux with glibc 2.33 or newer, to lend this Python. Use a container backend.")
 
     def build(folder: Path) -> None:
         from chalk.runtime.copy_python import copy_python
@@ -123,7 +124,8 @@ def packages() -> list[Source]:
             shared.append((folder, ""))
     # Some editable installs use an import hook, and are on no path.
     for name in sorted({point.module.split(".")[0] for point in importlib_metadata.entry_points(group="chalk")}):
-        if (spec := importlib.util.find_spec(name)) and spec.origin:
+        spec = importlib.util.find_spec(name)
+        if spec and spec.origin:
             path = Path(spec.origin).resolve()
             path = path.parent if spec.submodule_search_locations else path
             if not any(path.is_relative_to(source) for source, _ in shared):

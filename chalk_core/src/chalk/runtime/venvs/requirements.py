@@ -31,7 +31,8 @@ def declared(project: Path) -> Iterator["Requirement"]:
 
 def project_requirements(project: Path) -> list[str]:
     """Those of the project's dependencies that Chalk's environment lacks."""
-    file, needed = project / "pyproject.toml", []
+    file = project / "pyproject.toml"
+    needed = []
     for requirement in declared(project):
         name = _normal(requirement.name)
         installed = next(distributions(name), None)

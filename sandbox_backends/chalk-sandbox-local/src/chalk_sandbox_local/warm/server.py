@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import json
 import os
 import select
@@ -49,6 +50,9 @@ class _Server:
     def _warm_up(self, tools: dict[str, str] | None) -> None:
         gc.disable()
         chalk.proctor.preload(tools)
+        if tools is not None:
+            with contextlib.suppress(ImportError):  # Most tasks use the ready judges, if they are installed.
+                importlib.import_module("chalk.judges")
         gc.freeze()  # or each fork's collector would copy every page
         gc.enable()
         if len(os.listdir("/proc/self/task")) != 1:
