@@ -109,6 +109,19 @@ def test_spinning_while_the_judge_works_scores_zero(local, project, monkeypatch)
     assert (result.score, result.stop_reason) == (0, "sabotage"), result
 
 
+def test_hundreds_of_spinners_do_not_outlast_the_end_of_the_turn(local, project):
+    project.task("limits = Limits(seconds=2)\nresources = Resources(cpus=0.5)")
+    spin = f"{PYTHON} -c 'import os, time\nif any(not os.fork() for _ in range(500)): time.sleep(1)\nwhile True: pass'"
+    result = local.run(project, retries=0, **command(spin))
+    assert (result.score, result.stop_reason) == (0, "time_limit"), result
+
+
+def test_a_root_student_cannot_forge_the_machines_lack_of_memory_for_an_ordinary_user(project):
+    forge = "mkdir -p /sys/fs/cgroup; printf 'oom 0\\noom_kill 1\\n' > /sys/fs/cgroup/memory.events"
+    project.task(f"def judge(self, attempt): os.system({forge!r}); return 0")
+    assert [result["score"] for result in ordinary(project).run()] == [0]
+
+
 THREADS = """def judge(self, attempt):
   import threading
   for _ in range({}): threading.Thread(target=time.sleep, args=(5,), daemon=True).start()

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -136,3 +137,38 @@ def test_open_run_in_an_actor(cluster, project):
     )
     done = subprocess.run([*project.inside, sys.executable, program], capture_output=True, text=True)
     assert "[0.0, 1.0, 0.0]" in done.stdout, done.stderr
+
+
+MODEL = """
+import sys
+from chalk_gateway.testing import ScriptedModel
+with ScriptedModel() as model:
+    print(model.url, flush=True)
+    sys.stdin.read()
+    print(len(model.requests))
+"""
+ASK = """
+import os, urllib.request as web
+body = b'{"model": "m", "messages": [{"role": "user", "content": "Hi"}]}'
+web.urlopen(web.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)).read()
+"""
+
+
+def test_what_a_lost_node_spent_is_still_reported(cluster, project):
+    """The head's runs take a while, so that some start on the other node, where they never end."""
+    mark = f"doomed-{os.getpid()}"
+    project.task().write("student_data/ask.py", ASK)
+    run = f"run=python ask.py; sleep 1; [ $NODE_NAME = head ] || exec -a {mark} sleep 600; sleep 2"
+    doomed = cluster.add_node(NODE_NAME="doomed")
+    how = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*cluster.inside, sys.executable, "-c", MODEL], **how) as model:
+        env = {"OPENAI_BASE_URL": model.stdout.readline().strip() + "/v1", "CHALK_RAY_ENV": "OPENAI_BASE_URL"}
+        words = ("--json", *RAY, "-n", 4, "--agent", "command", "--model", "openai/m", "-A", run)
+        with project.start("run", *words, env=env | {"CHALK_PASS_ENV": "NODE_NAME"}) as process:
+            wait_until(
+                lambda: sum(mark in (each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"])) == 2, 200
+            )
+            cluster.kill(doomed)
+            results = [json.loads(line) for line in process.stdout]
+        calls = int(model.communicate()[0])
+    assert (calls, sum(result["tokens"] for result in results)) == (6, 6 * 110)

@@ -27,6 +27,7 @@ _NEEDS = [
     ("tests/blame/test_small_machines", "root, and cgroup v1", machines.CAN_BE_MADE),
     ("tests/blame/test_hostile_students.py::test_starving", "root, for a cgroup", _ROOT),
     ("tests/blame/test_hostile_students.py::test_spinning", "root, for a cgroup", _ROOT),
+    ("tests/blame/test_hostile_students.py::test_hundreds", "root, for a cgroup", _ROOT),
     ("tests/blame/test_hostile_students.py::test_filling", "root, for a cgroup", _ROOT),
     ("tests/blame/test_hostile_students.py::test_a_judge_that_fills", "root, for a cgroup", _ROOT),
     ("tests/gateway/", "curl", _in_sandboxes("curl")),

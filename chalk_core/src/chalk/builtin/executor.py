@@ -22,9 +22,8 @@ async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | N
     at_once = at_once or 2 * (os.cpu_count() or 1)
     async with Runner(settings) as runner:
         jobs = await check_all(jobs, functools.partial(plan, runner))
-        async with contextlib.aclosing(
-            as_finished(jobs, functools.partial(run_job, runner), lambda: at_once)
-        ) as results:
+        results = as_finished(jobs, functools.partial(run_job, runner), lambda: at_once)
+        async with contextlib.aclosing(results):
             async for result in results:
                 yield result
 

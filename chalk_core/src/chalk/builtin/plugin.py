@@ -52,7 +52,7 @@ def chalk_settings() -> list[Setting]:
         _condition("image", str | None, None, "The image for any job that names none."),
         Setting("pull", bool, False, "Fetch an image that is not on this machine."),
         Setting("executor", str, "here", "Where a batch's runs happen."),
-        Setting("git_transport", str, "isolated", "What carries a task's `repo` into its sandbox."),
+        Setting("git_transport", str | None, None, "What carries a task's `repo` in. By default, the first."),
         Setting("retries", int, 2, "Further tries of a run that met a transient fault.", minimum=0),
         _condition("seed", int | None, None, "The seed of every run. By default, each draws its own.", minimum=0),
         _condition("student_dependencies", list[str], [], "Python packages in the student's venv."),

@@ -38,6 +38,8 @@ async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | No
         mounts.append(await venv(venvs.judge_venv, settings.student_dependencies, layout.JUDGE_VENV))
     transport = None
     if task.repo:
-        transport = registry().load("git_transports", settings.git_transport, "git transport")(task.repo)
+        names = [entry.name for entry in registry().all("git_transports")]
+        name = settings.git_transport or next(iter(names), "")
+        transport = registry().load("git_transports", name, "git transport")(task.repo)
         mounts += await transport.prepare()
     return dataclasses.replace(spec, mounts=tuple(mounts)), transport

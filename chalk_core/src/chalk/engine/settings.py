@@ -29,7 +29,7 @@ class Settings:
     image: str | None
     pull: bool
     executor: str
-    git_transport: str
+    git_transport: str | None
     retries: int
     seed: int | None
     student_dependencies: list[str]

@@ -5,7 +5,6 @@ A backend starts it with the runtime's command, or calls `main` in a process tha
 
 import asyncio
 import contextlib
-import importlib
 
 from chalk.author.task import instantiate
 from chalk.protocol.errors import ChalkError

@@ -1,9 +1,12 @@
 """The sandbox's processes, as `/proc` shows them. Nothing here needs a new process or thread."""
 
 import contextlib
+import itertools
+import math
 import os
 import threading
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from chalk.proctor.student import demotes, seat, student_id
@@ -11,6 +14,7 @@ from chalk.protocol.clock import Countdown, Load
 from chalk.protocol.memory import count_in
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_RUNNING_FOR_EACH_CPU = 16
 
 
 class Process(NamedTuple):
@@ -39,8 +43,12 @@ class Process(NamedTuple):
 
 def processes() -> list[Process]:
     """Those that are alive, the proctor included."""
+    return list(_each_process())
+
+
+def _each_process() -> Iterator[Process]:
     found = (Process(int(pid), read_proc(f"{pid}/status")) for pid in os.listdir("/proc") if pid.isdigit())
-    return [process for process in found if process.status and process.is_alive]
+    return (process for process in found if process.status and process.is_alive)
 
 
 def read_proc(path: str) -> bytes:
@@ -56,21 +64,26 @@ def read_load() -> Load:
     ticks = 0
     running = 0
     students_running = 0
-    for process in processes():
+    most = _RUNNING_FOR_EACH_CPU * math.ceil(seat.cpus)
+    for process in _each_process():
         # These are its own user and system time, and those of the children that it has waited for.
         ticks += sum(map(int, _stat(str(process.pid))[11:15]))
-        count = _running_threads(process.pid)
+        count = _running_threads(process.pid, most + 1)
         running += count
         if process.is_students:
             students_running += count
+        if students_running > most:
+            # The proctor gets so little of the CPU that counting on could take minutes. This time counts in full.
+            return Load(time.monotonic(), seat.cpus, 0, 0, students_running)
     return Load(time.monotonic(), seat.cpus, ticks / _TICKS_A_SECOND, running, students_running)
 
 
-def _running_threads(pid: int) -> int:
+def _running_threads(pid: int, most: int) -> int:
     """The thread that counts them is left out."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         threads = set(os.listdir(f"/proc/{pid}/task")) - {str(threading.get_native_id())}
-        return sum(_stat(f"{pid}/task/{thread}")[:1] == [b"R"] for thread in threads)
+        running = (thread for thread in threads if _stat(f"{pid}/task/{thread}")[:1] == [b"R"])
+        return len(list(itertools.islice(running, most)))
     return 0
 
 

@@ -16,6 +16,7 @@ class Monitor:
     def __init__(self, log: Log) -> None:
         self.log = log
         self._services: dict[int, str] = {}
+        self._cgroup = _open_own_cgroup()
 
     def note_services(self) -> None:
         """Remember the programs that `setup()` has left running."""
@@ -27,12 +28,20 @@ class Monitor:
         alive = {process.pid for process in processes}
         return Vitals(
             printed=self.log.take(),
-            memory=next(filter(None, map(read_memory_record, _OWN_CGROUPS)), None),
+            memory=read_memory_record(self._cgroup) if self._cgroup else None,
             hosts_disk_is_full=_hosts_disk_is_full(),
             students_threads=sum(process.threads for process in processes if process.is_students),
             roots_threads=sum(process.threads for process in processes if not process.is_students),
             dead_services=[name for pid, name in self._services.items() if pid not in alive],
         )
+
+
+def _open_own_cgroup() -> str | None:
+    """It is found before the student starts and kept open, as a root student could put files of its own there."""
+    for folder in _OWN_CGROUPS:
+        if read_memory_record(folder):
+            return f"/proc/self/fd/{os.open(folder, os.O_PATH)}"
+    return None
 
 
 def _hosts_disk_is_full() -> bool:
