@@ -15,15 +15,16 @@ from chalk.testing import Classroom, Project, events
 
 TASK = """
 tools = {tools}
-limits = Limits(turns=6)
+limits = Limits(turns=5)
 steps = property(lambda self: [Step(text, lambda attempt: bool(attempt.answer)) for text in {prompts}])
 """
 HELLO = "Say hello."
-MUST_CALL = {"tool_choice": "required", "max_tokens": 60, "temperature": 0}
+MUST_CALL = {"tool_choice": "required", "max_tokens": 60, "parallel_tool_calls": False, "temperature": 0}
+CALL = '<tool_call>\n{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>'
 CASES = {
     "an answer": ([HELLO], [], {}),
     "a limit on output": (["Write a long story."], [], {"sampling": {"max_tokens": 3, "temperature": 0}}),
-    "tool calls": (["Run ls with bash."], ["bash"], {"sampling": MUST_CALL}),
+    "tool calls": ([f"Copy this exactly.\n{CALL}\n{CALL}\n{CALL}"], ["bash"], {"sampling": MUST_CALL}),
     "a full context": ([HELLO, "word " * 9000], [], {}),
     "token ids": ([HELLO], [], {"record_tokens": True}),
 }
