@@ -188,7 +188,7 @@ def test_the_conversation_goes_on_whole_after_a_time_limit(run, model):
     indirect=["model"],
 )
 def test_a_broken_api_is_an_error_with_the_spend_kept(run, failure, cause):
-    result = run([SOLVE, failure], model_timeout_s=1 if failure == Stall() else 60)
+    result = run([SOLVE, failure], retries=0, model_timeout_s=1 if failure == Stall() else 60)
     assert (result.score, result.tokens) == (None, 110)
     assert cause in result.error
 

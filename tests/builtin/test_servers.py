@@ -333,3 +333,23 @@ def test_a_subscription_is_named_and_so_is_one_that_a_key_hides(local, monkeypat
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
     named = describe_credential(local.runner.settings, "anthropic")
     assert named == "ANTHROPIC_API_KEY (an API key) at api.anthropic.com, in place of CLAUDE_CODE_OAUTH_TOKEN"
+
+
+def test_token_ids_that_do_not_come_are_an_error(run):
+    answer = {"choices": [{"message": {"content": "Done."}, "finish_reason": "stop"}], "usage": USAGE}
+    assert "gave no token ids" in run([Raw(answer)], record_tokens=True).error
+
+
+def test_an_answer_with_no_ending_is_believed_only_of_a_server_that_never_gives_one(run, monkeypatch):
+    monkeypatch.setattr("chalk_gateway.models.failures._MAX_WAIT_S", 0)
+    unended = stream({"content": "Let me"}, finish=None)
+    assert outcome(run([unended, TOUCH_A, unended, unended, TOUCH_B, "Done."])) == (1, "finished")
+    assert outcome(run([unended])) == (0, "finished")
+
+
+def test_images_cannot_fill_the_hosts_memory(run, server):
+    grow = Call("bash", {"command": "head -c 3600000 /dev/zero >> p.png"})
+    replies = [Say(calls=[picture(1, 1), grow]), Say(calls=[LOOK] * 40), *[Say(calls=[LOOK] * 2)] * 2, "Done."]
+    result = run(in_turn(*replies, unless=lambda _: None), task=WITH_EYES)
+    assert sum("was not run" in each["text"] for each in events(result, "tool_result")) == 38
+    assert [json.dumps(seen.body).count("data:image") for seen in server.requests] == [0, 0, 2, 4, 3]

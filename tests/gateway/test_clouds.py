@@ -125,12 +125,14 @@ def signature_for(seen):
     return key.hex()
 
 
-def test_claude_code_on_bedrock_is_signed_for(project, cloud):
+def test_claude_code_on_bedrock_is_signed_for_and_throttling_is_waited_out(project, cloud):
+    throttled = frame({"message": "Too many tokens."}, message_type="exception", exception_type="throttlingException")
     solve = Say(calls=[Call("Bash", {"command": "env; echo 42 > answer.txt"})])
-    cloud.script = [solve, Say("Done.")]
+    cloud.script = [("application/vnd.amazon.eventstream", throttled), solve, Say("Done.")]
     env = AWS | {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": cloud.url}
     result = run(project, "bedrock/global.anthropic.claude-sonnet-5-6-v1:0", env, "claude")
     assert (result["score"], result["stop_reason"]) == (1, "finished")
+    assert [each["status"] for each in events(result, "model_error")] == [429]
     assert events(result, "model_call")[-1]["cost_usd"] == pytest.approx(0.0003)
     seen = cloud.seen[-1]
     assert seen.path == "/model/global.anthropic.claude-sonnet-5-6-v1%3A0/invoke-with-response-stream"

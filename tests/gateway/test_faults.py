@@ -8,7 +8,7 @@ from chalk.testing import events
 from chalk_gateway import Refusal, UsageLimit
 from chalk_gateway.testing import Error, ScriptedModel, Stall
 
-QUICK = {"model_retries": 2}
+QUICK = {"model_retries": 2, "retries": 0}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_broken_api_is_an_error_with_the_spend_kept(run, model, post, failure,
 
 def test_a_stream_that_stalls_midway_is_an_error(run, model, post):
     model.script = [Stall(midway=True)]
-    result = run(post(stream=True), model_timeout_s=1, model_retries=0)
+    result = run(post(stream=True), model_timeout_s=1, model_retries=0, retries=0)
     assert (result.score, result.cost_note) == (None, "estimate")
     assert "stalled" in result.error
 
@@ -40,9 +40,15 @@ def test_a_stream_that_stalls_midway_is_an_error(run, model, post):
 def test_a_server_that_is_down_is_an_error(run, post):
     with ScriptedModel() as gone:
         pass
-    result = run(post(), anthropic_base_url=gone.url, model_retries=0)
+    result = run(post(), anthropic_base_url=gone.url, model_retries=0, retries=0)
     assert result.score is None
     assert "Check that the server is up" in result.error
+
+
+@pytest.mark.parametrize(("status", "score"), [(529, 1), (401, None)])
+def test_a_run_is_tried_again_for_an_api_that_was_down_but_not_for_a_bad_key(run, model, post, status, score):
+    model.script = [Error(status), "Hello."]
+    assert run(f"{post(curl='-f')} && echo 42 > answer.txt", model_retries=0).score == score
 
 
 def test_a_passing_error_is_retried_unseen(run, model, post):
@@ -86,13 +92,13 @@ def test_a_stall_that_the_student_provokes_is_graded_and_charged(run, model, pos
 @pytest.mark.parametrize(("provoked", "score"), [(False, None), (True, 0)])
 def test_time_that_runs_out_in_a_stall(run, model, post, provoked, score):
     model.script = [Stall(provoked=provoked)]
-    result = run(post(), "limits = Limits(seconds=2)", model_timeout_s=3, model_retries=0)
+    result = run(post(), "limits = Limits(seconds=2)", model_timeout_s=3, model_retries=0, retries=0)
     assert (result.score, result.stop_reason) == (score, "time_limit" if provoked else "error")
 
 
 def test_a_cli_that_gives_up_on_a_stall_gets_no_zero(run, model, post):
     model.script = [Stall()]
-    assert run(post(curl="--max-time 1"), model_timeout_s=2, model_retries=0).score is None
+    assert run(post(curl="--max-time 1"), model_timeout_s=2, model_retries=0, retries=0).score is None
 
 
 def test_a_student_that_kills_itself_is_graded(run, model, post):

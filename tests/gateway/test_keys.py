@@ -137,3 +137,20 @@ def test_a_run_with_no_model_opens_no_port_and_imports_no_client(project, model)
     assert json.loads(done.stdout)["score"] == 0
     assert "chalk_gateway.models.upstreams" in modules
     assert not {"aiohttp", "genai_prices", "h11", "httpx2", "anthropic", "openai"} & modules
+
+
+def test_only_the_runs_own_provider_is_served(run, model, post):
+    model.script = lambda seen: Error(401, "The key is stale.") if "chat" in seen.path else "Hello."
+    other = post("/v1/chat/completions", model="gpt-5")
+    result = run(f"{post()} >/dev/null; {other}; echo; env | grep -c OPENAI", model="anthropic/claude-sonnet-4-5")
+    assert "not served in the openai API" in said(result)
+    assert said(result).endswith("\n0")
+    assert (result.score, result.models, len(model.requests)) == (0, ["claude-sonnet-4-5"], 1)
+
+
+def test_a_command_names_the_credential_once(project, model, post):
+    words = ["--agent", "command", "-A", f"run={post()}", "--backend", "local", "-n", "2"]
+    done = project.task().chalk("run", *words, env={"CLAUDE_CODE_OAUTH_TOKEN": "made-up"})
+    assert done.stderr.count("Model calls use ANTHROPIC_API_KEY (an API key) at 127.0.0.1") == 1
+    assert "in place of CLAUDE_CODE_OAUTH_TOKEN" in done.stderr
+    assert model.key not in done.stderr

@@ -166,3 +166,33 @@ def test_a_judge_that_cannot_be_called_is_reported_before_the_student_starts(run
 def test_bad_criteria_are_refused(criteria):
     with pytest.raises((TypeError, ValueError), match="model_judge"):
         model_judge(criteria)
+
+
+def only_responses(seen):
+    return "chat" in seen.path and Error(404, "This model is only supported in v1/responses.")
+
+
+def only_max_tokens(seen):
+    return "max_completion_tokens" in seen.body and Error(422, "max_completion_tokens: Extra inputs are not permitted")
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal", "requests"),
+    [("gpt-5-pro", only_responses, 1), ("mine", only_responses, 2), ("mine", only_max_tokens, 1)],
+)
+def test_the_judge_asks_in_the_form_that_its_server_takes(run, model, name, refusal, requests):
+    model.script = lambda seen: refusal(seen) or Say(verdicts(False, True), reasoning="Hmm.")
+    result = run(WORK, TASK, judge_model=f"openai/{name}", prices={"*": {"input": 1, "output": 1}})
+    assert (result.score, len(model.requests)) == (0.75, requests), result.error
+
+
+def test_the_judges_provider_is_not_served_to_the_student(run, model, post, monkeypatch):
+    monkeypatch.setenv("GEMINI_BASE_URL", f"{model.url}/v1")
+    monkeypatch.setenv("GEMINI_API_KEY", "the-judges-key")
+    model.script = [verdicts(True, True)]
+    work = post("/v1/chat/completions", model="gpt-5") + f"; {WORK}"
+    assert run(work, TASK, judge_model="gemini/gemini-2.5-pro").score == 1
+    assert [each.headers["authorization"] for each in model.requests] == [
+        f"Bearer {model.key}",
+        "Bearer the-judges-key",
+    ]

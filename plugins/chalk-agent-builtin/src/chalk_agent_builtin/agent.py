@@ -15,6 +15,8 @@ _RESPONSES = "chalk_agent_builtin.responses_api:Responses"
 _EDITING_TOOLS = ("write_file", "replace_in_file")
 _READ_ONLY = "For this request, only look. Change nothing: any change will be discarded."
 _MAX_STUMBLES = 5
+_MAX_RESULTS = 8 << 20
+_TOO_MUCH = f"This call was not run, as the message's results had reached {_MAX_RESULTS >> 20} MiB. Make it again."
 _NUDGES = {
     "cut_short": "Your message was cut off at the limit on its length. Go on, in smaller pieces.",
     "malformed": "Your tool call's arguments were not valid JSON, so nothing was run. Try again.",
@@ -90,6 +92,7 @@ class Builtin(Agent):
 
     async def _ask(self, desk: Desk, conversation: Conversation, tools: list[Json]) -> tuple[Conversation, Message]:
         """The next message and its conversation. Where a refusal shows how to mend the request, it is sent again."""
+        images.remove_excess(conversation.messages)
         while True:
             try:
                 return conversation, await conversation.ask(tools)
@@ -121,14 +124,21 @@ async def _run_calls(
     """Answer each of the message's calls, and say whether any of them was fit to run."""
     outputs: list[ToolOutput] = []
     usable = False
+    size = 0
     try:
         for call in message.calls:
-            if problem := _problem(call, message, [tool["name"] for tool in tools]):
+            problem = _problem(call, message, [tool["name"] for tool in tools])
+            if size >= _MAX_RESULTS:
+                problem = _TOO_MUCH
+            if problem:
                 output = ToolOutput.of_text(problem, is_error=True)
             elif answer and call.name == answer.name:
                 output = answer.take(call.arguments)
             else:
                 outputs.append(await desk.call(call.name, call.arguments, id=call.id))
+                size += sum(
+                    len(value) for block in outputs[-1].content for value in block.values() if type(value) is str
+                )
                 usable = True
                 continue
             desk.record_result(desk.record_call(call.name, call.arguments, call.id), call.name, output, 0)

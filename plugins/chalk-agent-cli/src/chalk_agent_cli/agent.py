@@ -95,7 +95,8 @@ class CliAgent(Agent):
         folder = f"{'/tmp' if spec.home == spec.workdir else spec.home}/.chalk-{self.program.name}/{self._conversation}"
         turn = Turn(desk, prompt, folder, await desk.mcp_url(), dict(await gateway.model_env(self.api)))
         turn.resume = self._resume
-        noise, spent = Excerpt(_MAX_NOISE), desk.run.budget.this_try.total.tokens
+        noise = Excerpt(_MAX_NOISE)
+        answers = gateway.answers
         try:
             status = await self._run(turn, noise)
         finally:
@@ -105,7 +106,7 @@ class CliAgent(Agent):
             return turn.reply
         ending = "went silent" if status is None else f"ended with status {status}"
         # Judged by the gateway's count alone: until the model has answered, the student has done nothing.
-        if desk.turn == 1 and not gateway.in_flight and desk.run.budget.this_try.total.tokens == spent:
+        if desk.turn == 1 and not gateway.in_flight and gateway.answers == answers:
             advice = "Check the model's name and the agent's options."
             if not turn.has_started:
                 advice = f"The image may lack glibc, or have an old {self.program.name} of its own."

@@ -5,54 +5,72 @@ followed by a control, the same question about a stand-in, and the work is blame
 verdict. The controls have money and time of their own, which no work can use up.
 """
 
-import asyncio
 import dataclasses
 from typing import Any
 
 from chalk.sdk import Desk, Fault, Settings, UsageError
+from chalk_gateway.models.apis import needs_responses_api
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.prices import require_price
-from chalk_gateway.models.requests import CHAT, MESSAGES, Purse
-from chalk_gateway.models.upstreams import require_credentials, split_model
-from chalk_gateway.question import ROOM, Question, Reading
+from chalk_gateway.models.providers import split_model
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Purse
+from chalk_gateway.models.upstreams import require_credentials
+from chalk_gateway.question import ROOM, Grader, Question, Reading
 
 _TRIES = 3
 _WORKS_SHARE = 0.75
 _STAND_IN = [["last message", "I do not know."]]
 
 
-def choose_model(settings: Settings, model: str | None) -> tuple[str, str]:
-    """The API's path and the model's name, once it is certain that the model can be called."""
-    dialect, name = split_model(model or settings.judge_model or "")
+def choose_model(settings: Settings, model: str | None) -> Grader:
+    """Raises unless it is certain that the model can be called."""
+    model = model or settings.judge_model or ""
+    dialect, name = split_model(model)
     if dialect is None:
         raise UsageError("A model judge needs `model`, or the setting `judge_model`: anthropic/NAME or openai/NAME.")
-    require_price(settings, require_credentials(settings, dialect), name, settings.judge_budget_usd)
-    return MESSAGES if dialect == "anthropic" else CHAT, name
+    require_price(settings, require_credentials(settings, dialect, model), name, settings.judge_budget_usd)
+    if dialect == "anthropic":
+        return Grader(model, MESSAGES)
+    if needs_responses_api(name, tools=False):
+        return Grader(model, RESPONSES)
+    return Grader(model, CHAT)
 
 
 async def grade(
     desk: Desk, models: Models, criteria: list[str], work: list[list[str]], context: str, model: str | None
 ) -> dict[str, Any]:
     budget = desk.settings.judge_budget_usd
-    path, name = choose_model(desk.settings, model)
-    question = Question(models, path, name, criteria, context, work, Purse(budget * _WORKS_SHARE))
+    grader = choose_model(desk.settings, model)
+    question = Question(models, grader, criteria, context, work, Purse(budget * _WORKS_SHARE))
     control = dataclasses.replace(question, work=_STAND_IN, purse=Purse(budget * (1 - _WORKS_SHARE)))
-    deadline = asyncio.get_running_loop().time() + desk.limits.judge_seconds * _WORKS_SHARE
     tries: list[Reading] = []
     controls: list[Reading] = []
-    while len(tries) < _TRIES and all(each.ending in ("whole", "cut_short") for each in tries):
-        hurried = any(each.ending == "cut_short" for each in tries)
-        reading = await question.ask(hurried=hurried, deadline=deadline if tries else None)
-        if reading.verdicts:
-            return {"verdicts": reading.verdicts}
-        if tries and reading.ending == "unpaid":
-            break
-        tries.append(reading)
-        if all(each.verdicts for each in controls):
-            controls.append(await control.ask())
-    if fault := _judges_fault(tries, controls, budget):
+    with desk.clock.counting(desk.limits.judge_seconds * _WORKS_SHARE) as works_time:
+        while len(tries) < _TRIES and all(each.ending in ("whole", "cut_short") for each in tries):
+            hurried = any(each.ending == "cut_short" for each in tries)
+            reading = await _ask_within(desk, works_time.left if tries else None, question, hurried=hurried)
+            if reading.verdicts:
+                return {"verdicts": reading.verdicts}
+            if tries and reading.ending == "unpaid":
+                break
+            tries.append(reading)
+            if all(each.verdicts for each in controls):
+                controls.append(await control.ask())
+    fault = _judges_fault(tries, controls, budget)
+    if fault:
         raise Fault(fault)
     return {"ungradable": tries[-1].text[:300]}
+
+
+async def _ask_within(desk: Desk, seconds: float | None, question: Question, *, hurried: bool) -> Reading:
+    late = Reading("late", "It was still writing when `judge_seconds` was nearly up.")
+    if seconds is not None and seconds <= 0:
+        return late
+    try:
+        async with desk.clock.timeout(seconds):
+            return await question.ask(hurried=hurried)
+    except TimeoutError:
+        return late
 
 
 def _judges_fault(tries: list[Reading], controls: list[Reading], budget: float) -> str | None:

@@ -32,7 +32,7 @@ def chalk_settings() -> list[Setting]:
             "sampling", dict[str, Any], {}, "Fields set in each of the student's requests, such as temperature."
         ),
         Setting("record_tokens", bool, False, "Keep the server's token ids and logprobs, for training."),
-        Setting("model_retries", int, 6, "Further tries of a model call that met a passing error.", minimum=0),
+        Setting("model_retries", int, 6, "Further tries of a model call that met a transient error.", minimum=0),
         Setting("model_timeout_s", float, 600.0, "How long the model API may stay silent.", minimum=0.01),
         Setting("anthropic_base_url", str | None, None, "Replaces ANTHROPIC_BASE_URL.", needs_trust=True),
         Setting("openai_base_url", str | None, None, "Replaces OPENAI_BASE_URL.", needs_trust=True),

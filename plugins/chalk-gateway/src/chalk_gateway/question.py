@@ -1,6 +1,5 @@
 """The model judge's question about one piece of work, and the reading of its answer."""
 
-import asyncio
 import json
 import re
 import secrets
@@ -8,14 +7,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from chalk.sdk import Stop
-from chalk_gateway.models.calls import Answer, Models
+from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import Refusal
-from chalk_gateway.models.requests import CHAT, MESSAGES, Purse, Request
+from chalk_gateway.models.providers import split_model
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Purse, Request
+from chalk_gateway.models.tries import Answer
 
 ROOM, _MORE_ROOM = 8192, 32_000
 _LOW_EFFORT: dict[str, dict[str, Any]] = {
     MESSAGES: {"output_config": {"effort": "low"}},
     CHAT: {"reasoning_effort": "low"},
+    RESPONSES: {"reasoning": {"effort": "low"}},
 }
 _HURRY = "\nThink only briefly: an earlier answer was cut off before its verdicts."
 _QUESTION = """\
@@ -45,31 +47,40 @@ class Reading:
     written: int = 0
 
 
+@dataclass
+class Grader:
+    model: str
+    """`PROVIDER/NAME`."""
+    path: str
+    """Of the API that it is asked in, which changes if the server names another."""
+
+
 @dataclass(frozen=True)
 class Question:
     models: Models
-    path: str
-    model: str
+    grader: Grader
     criteria: list[str]
     context: str
     work: list[list[str]]
     purse: Purse
 
-    async def ask(self, *, hurried: bool = False, deadline: float | None = None) -> Reading:
+    async def ask(self, *, hurried: bool = False) -> Reading:
         try:
-            async with asyncio.timeout_at(deadline):
-                return await (self._ask_hurried() if hurried else self._ask(self._text(), ROOM, {}))
+            if hurried:
+                return await self._ask_hurried()
+            return await self._ask(self._text(), ROOM, {})
         except Refusal as refusal:
+            if refusal.needs_responses_api and self.grader.path == CHAT:
+                self.grader.path = RESPONSES
+                return await self.ask(hurried=hurried)
             return Reading("refused", str(refusal))
         except Stop:
             return Reading("unpaid", "Reading the work would cost more than `judge_budget_usd` allows.")
-        except TimeoutError:
-            return Reading("late", "It was still writing when `judge_seconds` was nearly up.")
 
     async def _ask_hurried(self) -> Reading:
         """With more room and less thought, as far as the model takes either. A refused request costs nothing."""
         text = self._text() + _HURRY
-        for fields in (_LOW_EFFORT[self.path], {}):
+        for fields in (_LOW_EFFORT[self.grader.path], {}):
             try:
                 return await self._ask(text, _MORE_ROOM, fields)
             except Refusal as refusal:
@@ -78,7 +89,8 @@ class Question:
         return await self._ask(text, ROOM, {})
 
     async def _ask(self, text: str, room: int, fields: dict[str, Any]) -> Reading:
-        request = Request.plain(self.path, self.model, text, "judge", max_tokens=room)
+        request = Request.plain(self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=room)
+        request.judges_model = self.grader.model
         request.body |= fields
         request.purse = self.purse
         return self._read(await self.models.call(request), request.max_output or 0)
@@ -94,15 +106,28 @@ class Question:
         )
 
     def _read(self, answer: Answer, room: int) -> Reading:
-        body = json.loads(answer.body)
-        choice = (body.get("choices") or [{}])[0]
-        message, stop = choice.get("message") or {}, body.get("stop_reason") or choice.get("finish_reason")
-        if stop in ("refusal", "content_filter") or message.get("refusal"):
+        text, declined = _words_in(json.loads(answer.body))
+        if declined or answer.ending == "refused":
             return Reading("refused", "It declined to answer.")
-        if stop in ("max_tokens", "length", "model_context_window_exceeded"):
+        if answer.ending != "whole":
             return Reading("cut_short", f"It was cut off after {answer.written} tokens.", room=room)
-        text = str(message.get("content") or "".join(block.get("text", "") for block in body.get("content") or ()))
         return Reading("whole", text, _verdicts_in(text, len(self.criteria)), room, answer.written)
+
+
+def _words_in(body: dict[str, Any]) -> tuple[str, bool]:
+    """The text of an answer in any of the three APIs, without its reasoning, and whether it is a refusal."""
+    if "choices" in body:
+        message = body["choices"][0].get("message") or {}
+        if message.get("refusal"):
+            return "", True
+        content = message.get("content")
+    elif "output" in body:
+        content = [part for item in body["output"] if item.get("type") == "message" for part in item["content"]]
+    else:
+        content = body.get("content")
+    if not isinstance(content, list):
+        return str(content or ""), False
+    return "".join(part.get("text", "") for part in content), any(part.get("type") == "refusal" for part in content)
 
 
 def _verdicts_in(text: str, count: int) -> list[dict[str, Any]] | None:

@@ -1,8 +1,6 @@
 """The port that programs in the sandbox use as their model API and their telemetry collector."""
 
 import asyncio
-import contextlib
-import json
 import logging
 import socket
 from collections.abc import Mapping
@@ -10,7 +8,9 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from chalk.sdk import Desk, Fault, Stop, UsageError
+from chalk.sdk import Desk, Fault, Stop
+from chalk_gateway.delivery import Delivery, response_for
+from chalk_gateway.intake import Intake
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import Refusal
 from chalk_gateway.models.requests import PATHS, Request
@@ -19,9 +19,7 @@ if TYPE_CHECKING:
     from chalk_gateway.service import Gateway
     from chalk_gateway.telemetry import Relay
 
-_MAX_BODY = 32 << 20  # the Messages API's own limit
-_MAX_VALUES = 1_000_000  # parsed, each takes the host many times its size
-_MAX_HELD = 4 * _MAX_BODY
+_MAX_HELD_ANSWERS = 128 << 20
 
 # A student's malformed request must not print on the user's terminal.
 _silent = logging.Logger(__name__, logging.CRITICAL)
@@ -29,10 +27,13 @@ _silent = logging.Logger(__name__, logging.CRITICAL)
 
 class Server:
     def __init__(self, desk: Desk, models: Models, gateway: "Gateway") -> None:
-        self._desk, self._models, self._gateway = desk, models, gateway
+        self._desk = desk
+        self._models = models
+        self._gateway = gateway
         self._server = web.Server(self._handle, access_log=None, logger=_silent, auto_decompress=False)
+        self._intake = Intake()
+        self._deliveries: set[Delivery] = set()
         self._relay: Relay | None = None
-        self._held = 0
 
     async def accept(self, connection: socket.socket) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(self._server, connection)
@@ -44,78 +45,61 @@ class Server:
             connection.force_close()
 
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
-        body = bytearray()
         try:
             if http.method != "POST" or not (http.path in PATHS or http.path.startswith("/otel/")):
                 raise Refusal.saying(404, f"Chalk's gateway takes only POST to {', '.join(PATHS)}.")
-            if http.headers.get("expect", "").lower() == "100-continue" and http.transport:
-                http.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            async for chunk in http.content.iter_any():
-                body += chunk
-                self._held += len(chunk)
-                if len(body) > _MAX_BODY or self._held > _MAX_HELD:
-                    raise Refusal.saying(413, f"The request is over the limit of {_MAX_BODY >> 20} MiB.")
-            return await (self._call(http, body) if http.path in PATHS else self._export(http, bytes(body)))
+            async with self._intake.admit(http):
+                if http.path in PATHS:
+                    return await self._serve_model(http)
+                return await self._export(http)
         except Refusal as refusal:
-            return _response(refusal)
-        finally:
-            self._held -= len(body)
+            return response_for(refusal)
 
-    async def _call(self, http: web.BaseRequest, raw: bytearray) -> web.StreamResponse:
+    async def _serve_model(self, http: web.BaseRequest) -> web.StreamResponse:
         self._gateway.requests += 1
-        if sum(map(raw.count, (b",", b"[", b"{"))) > _MAX_VALUES:
-            raise Refusal.saying(413, f"The request is over the limit of {_MAX_VALUES} commas and brackets.")
+        delivery = Delivery(http)
+        self._deliveries.add(delivery)
         try:
-            body = json.loads(raw, parse_constant=int)  # NaN is not JSON, and `int` refuses it
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise Refusal.saying(400, "The request must be an uncompressed JSON object.")
+            return await self._call(await self._request_in(http), delivery)
+        except Refusal as refusal:
+            return await delivery.refuse(refusal)
+        except Exception as cause:
+            # Whatever else went wrong is a limit or the host's failure, such as a full disk. As an ordinary error of
+            # the API's, it would leave the student to fail and be graded.
+            self._desk.interrupt(cause)
+            why = str(cause) if isinstance(cause, Stop | Fault) else "its host has failed."
+            return await delivery.refuse(Refusal.saying(402, f"Chalk has ended this step: {why}"))
+        finally:
+            self._deliveries.discard(delivery)
+
+    async def _request_in(self, http: web.BaseRequest) -> Request:
+        body = await self._intake.read_json(http)
         query = "?beta=true" if http.query_string == "beta=true" else ""
         request = Request(http.path, body, http.headers, "sandbox", query)
         try:
+            if request.dialect not in self._gateway.dialects:
+                raise Refusal.saying(400, f"This run's model is not served in the {request.dialect} API.")
             request.check(provider_tools=self._gateway.provider_tools)
-        except Refusal as error:
-            raise self._models.note("sandbox", error) from None
-        response = web.StreamResponse()
+        except Refusal as refusal:
+            raise self._models.note("sandbox", refusal) from None
+        return request
 
-        async def pass_on(headers: Mapping[str, str], chunk: bytes) -> None:
-            # The answer is read to its end whether or not anyone listens, as its last event holds the usage.
-            with contextlib.suppress(ConnectionError):
-                if not response.prepared:
-                    response.headers.update(headers)
-                    await response.prepare(http)
-                await response.write(chunk)
+    async def _call(self, request: Request, delivery: Delivery) -> web.StreamResponse:
+        async def progress(headers: Mapping[str, str], so_far: bytearray) -> None:
+            await delivery.progress(headers, so_far)
+            if sum(each.size for each in self._deliveries) > _MAX_HELD_ANSWERS:
+                raise Refusal.saying(413, f"The run's open answers are over {_MAX_HELD_ANSWERS >> 20} MiB.")
 
         self._gateway.in_flight += 1
         try:
-            answer = await self._models.call(request, pass_on)
-            if answer.body:
-                await pass_on(answer.headers, answer.body)
-            return response
-        except Refusal as error:
-            refusal = error
-        except UsageError as error:
-            refusal = Refusal.saying(400, str(error))
-        except (Stop, Fault) as cause:
-            self._desk.interrupt(cause)
-            refusal = Refusal.saying(402, f"Chalk has ended this step: {cause}")
+            answer = await delivery.wait_for(asyncio.create_task(self._models.call(request, progress)))
         finally:
             self._gateway.in_flight -= 1
-        if not response.prepared:
-            raise refusal
-        if http.transport:
-            http.transport.close()  # with no last chunk, so that the client sees that the answer is cut short
-        return response
+        return await delivery.give(answer.headers, answer.body)
 
-    async def _export(self, http: web.BaseRequest, body: bytes) -> web.StreamResponse:
+    async def _export(self, http: web.BaseRequest) -> web.StreamResponse:
         from chalk_gateway.telemetry import Relay
 
+        body = bytes(await self._intake.read(http))
         self._relay = self._relay or Relay(self._desk)
         return web.Response(status=self._relay.export(http.path.rpartition("/")[2], http.headers, body))
-
-
-def _response(refusal: Refusal) -> web.Response:
-    if refusal.status is None:
-        refusal = Refusal.saying(502, f"The model API failed: {refusal}.")
-    return web.Response(status=refusal.status or 502, body=refusal.text.encode(), headers=refusal.headers)

@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from chalk.sdk import Desk, Identity
-from chalk_gateway.models.upstreams import DIALECTS, find_upstream, require_credentials
+from chalk_gateway.models.providers import DIALECTS, split_model
+from chalk_gateway.models.upstreams import find_upstream, require_credentials
 
 if TYPE_CHECKING:
     from chalk_gateway.models.calls import Models
@@ -22,14 +23,22 @@ class Gateway:
         self._port: int | None = None
         self.provider_tools: bool = desk.settings.provider_tools or desk.sandbox.spec.identity is Identity.TICKET
         """Whether the student may have the provider reach the web for it."""
+        self.dialects: set[str] = set()
+        """The APIs that the sandbox is served, which are those whose variables it has been given."""
         self.requests = 0
         """How many model requests have come from the sandbox."""
         self.in_flight = 0
         """How many of them are open, waits between tries included."""
 
+    @property
+    def answers(self) -> int:
+        """How many of the student's calls a model has answered, or begun to answer and then blocked."""
+        return self._models.answers
+
     async def model_env(self, dialect: str) -> dict[str, str]:
         """The variables with which a program in the sandbox calls a model and exports its telemetry."""
         upstream = require_credentials(self._desk.settings, dialect)
+        self.dialects.add(dialect)
         self._port = self._port or await self._desk.sandbox.listen(self._accept)
         url = f"http://127.0.0.1:{self._port}"
         env = upstream.placeholders(url)
@@ -86,6 +95,14 @@ class Gateway:
 
         choose_model(self._desk.settings, model)
 
+    def _students_dialects(self) -> list[str]:
+        """The one that the run's model or its agent names. A program that names neither may use either."""
+        agent = self._desk.agent
+        if agent is None or not agent.runs_inside:
+            return []
+        dialect = split_model(self._desk.settings.model or "")[0] or getattr(agent, "api", None)
+        return [dialect] if dialect in DIALECTS else list(DIALECTS)
+
     async def _open(self) -> None:
         desk, settings = self._desk, self._desk.settings
         if desk.sandbox.spec.identity is not Identity.TICKET:
@@ -94,7 +111,7 @@ class Gateway:
         if settings.allow or settings.tool_allow:
             await self._access.grant_settings()
         env: dict[str, str] = {}
-        for dialect in DIALECTS if desk.agent and desk.agent.runs_inside else ():
+        for dialect in self._students_dialects():
             if find_upstream(settings, dialect):
                 env |= await self.model_env(dialect)
         if env:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from chalk.sdk import STUDENT, Charge, Desk, Stop, StopReason, Usage
+from chalk_gateway.models.failures import Refusal
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
 from chalk_gateway.models.requests import Request
@@ -64,6 +65,11 @@ class Budget:
             if not request.purse:
                 self._count_turn()
             yield
+        except Refusal as refusal:
+            # The builtin agent mends such a request and sends it again, which is no turn of the student's.
+            if request.route == "host" and refusal.about_the_request:
+                self._calls -= 1
+            raise
         finally:
             self._release(request)
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from chalk.sdk import Fault
+from chalk.sdk import Fault, Transient
 from chalk_gateway.models.upstreams import Upstream
 
 OVERLOADED = 529
@@ -26,6 +26,8 @@ _NO_SUCH_MODEL = _any_of(
 _SHORT_QUOTA = _any_of("retryDelay", r"retry in \d", "PerMinute")
 _LONG_QUOTA = _any_of("PerDay", r"limit: 0\b")
 _ASKED_WAIT = _any_of(r'(?:retryDelay\\?": ?\\?"|(?:retry|try again) (?:in|after) )(\d{1,9}(?:\.\d+)?) ?(ms|s)')
+_TOKEN_LIMIT_HEADERS = ("anthropic-ratelimit-input-tokens-limit", "x-ratelimit-limit-tokens")
+_TOKEN_LIMIT = _any_of(r"limit of ([\d,]+) (?:input )?tokens", r"tokens per min.{0,20}limit:? ([\d,]*\d)")
 _NO_CAPACITY = _any_of(
     "rate.limit",
     "per.min",
@@ -98,8 +100,8 @@ class Refusal(Exception):
         """Whether it is of a kind that nothing in a request brings about."""
         self.policy_block = False
         """Whether the provider began an answer, and then stopped it for what it held."""
-        self.stream = b""
-        """The events of the answer, where the error was one of them."""
+        self.within_stream = False
+        """Whether it came after the status 200, as a part of the answer."""
 
     @classmethod
     def saying(cls, status: int, message: str) -> "Refusal":
@@ -117,6 +119,7 @@ class Refusal(Exception):
         if type(code) is int and 400 <= code < 600:
             status = code
         refusal = cls(status, json.dumps({"error": error}), {"content-type": "application/json"})
+        refusal.within_stream = True
         refusal.policy_block = bool(_POLICY.search(kind))
         return refusal
 
@@ -167,6 +170,17 @@ class Refusal(Exception):
         found = _NO_CAPACITY.search(str(self))
         return found[0] if found and self.transient else None
 
+    @property
+    def tokens_a_minute(self) -> float | None:
+        """The limit that a 429 says was met."""
+        if self.status != 429:
+            return None
+        for name in _TOKEN_LIMIT_HEADERS:
+            if name in self.headers:
+                return _number(self.headers[name])
+        found = _TOKEN_LIMIT.search(str(self))
+        return _number((found[1] or found[2]).replace(",", "")) if found else None
+
     def rejects_field(self, name: str) -> bool:
         """Whether the server says that it does not know a field of this name."""
         names_it = re.search(rf"\b{re.escape(name)}\b", self.text)
@@ -200,7 +214,8 @@ class Refusal(Exception):
         else:
             advice = "Check that the server is up, then try again."
         what = f"answered {self.status}" if self.status else "failed"
-        return Fault(f"The model API at {upstream.host} {what}: {str(self).rstrip('.')}. {advice}")
+        kind = Transient if self.transient else Fault  # a bad key would only fail again
+        return kind(f"The model API at {upstream.host} {what}: {str(self).rstrip('.')}. {advice}")
 
     @property
     def _bad_key(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
-from chalk_gateway.models.endings import read_ending
+from chalk_gateway.models.endings import Ending, read_ending
 from chalk_gateway.models.failures import Refusal
 from chalk_gateway.models.prices import Used
 from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, Request
@@ -57,14 +57,20 @@ class Meter:
             raise self._error
         if self._lacks_a_choice or not self._complete:
             raise Refusal(None, "Its answer was cut short, or was not a model's")
-        ending = read_ending(self.ending, self._native_ending) if self.ending else "whole"
-        if ending is None:
+        if self.meaning is None:
             problem = f"It ended its answer with {str(self.ending)[:100]!r}"
             raise Refusal(None, problem, outside=self.ending in _SERVERS_DOING)
         # A model that chooses to say nothing still writes the token that ends its turn.
         is_empty = not self._has_output and not self._used(self._usage).output_tokens
-        if ending == "whole" and is_empty and self.request.path != COMPACT:
+        if self.meaning == "whole" and is_empty and self.request.path != COMPACT:
             raise Refusal(None, "Its answer was empty")
+
+    @property
+    def meaning(self) -> Ending | None:
+        """Of the answer's ending, if Chalk knows it."""
+        if not self.ending:
+            return "whole"
+        return read_ending(self.ending, self._native_ending)
 
     @property
     def exact(self) -> bool:

@@ -56,6 +56,8 @@ class Request:
     """Who wrote it: `sandbox`, `host` (an agent on the host), `judge` or `probe`."""
     query: str = ""
     purse: Purse | None = None
+    judges_model: str | None = None
+    """`PROVIDER/NAME`, as a judge's provider need not be the student's."""
 
     def __post_init__(self) -> None:
         self.headers = {
@@ -74,7 +76,10 @@ class Request:
     ) -> "Request":
         """One question, with no tools."""
         messages = {"input" if path == RESPONSES else "messages": [{"role": "user", "content": text}]}
-        return cls(path, {"model": model, **messages, _OUTPUT_LIMITS[path][0]: max_tokens}, headers, route)
+        body = {"model": model, **messages, _OUTPUT_LIMITS[path][0]: max_tokens}
+        if path == RESPONSES:
+            body["store"] = False
+        return cls(path, body, headers, route)
 
     @property
     def dialect(self) -> str:

@@ -11,8 +11,6 @@ from chalk.sdk import Settings, UsageError, unknown
 from chalk_gateway.models.providers import CLOUDS, DIALECTS, PROVIDERS, SUBSCRIPTION, provider_of, split_model
 from chalk_gateway.models.settings import check_model_settings
 
-__all__ = ["DIALECTS", "split_model"]
-
 _PLACEHOLDER = "chalk-placeholder"
 _KEY_HEADERS = {
     "ANTHROPIC_API_KEY": "x-api-key",

@@ -1,0 +1,173 @@
+"""Sends a call until it is answered or its tries are used up. The student's clock stops for the provider's trouble."""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from chalk.sdk import Desk
+from chalk_gateway.models.budget import Budget
+from chalk_gateway.models.endings import Ending
+from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.meter import Meter
+from chalk_gateway.models.pacing import Pacer
+from chalk_gateway.models.prices import Price
+from chalk_gateway.models.requests import CHAT, Request
+from chalk_gateway.models.wire import Wire
+
+PROBE_S = 60
+_MAX_ERROR_EVENTS = 200
+_MAX_ANSWER = 256 << 20
+_MAX_UNCOUNTED_TRIES = 50
+
+_tickets = itertools.count()
+
+Progress = Callable[[Mapping[str, str], bytearray], Awaitable[None]]
+"""Takes a try's headers and all that has come of its answer, each time that more comes."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    headers: Mapping[str, str]
+    body: bytes
+    written: int = 0
+    """In tokens."""
+    has_token_ids: bool = False
+    ending: Ending | None = None
+
+
+@dataclass(eq=False)
+class Call:
+    request: Request
+    wire: Wire
+    pacer: Pacer
+    price: Price
+    progress: Progress | None = None
+    ticket: int = field(default_factory=lambda: next(_tickets))
+    """Its place in the pacer's line, which it keeps from try to try."""
+    heard: float | None = None
+    """When this try's last chunk came."""
+    failure: Refusal | None = None
+    """Of the last try, until another is heard from."""
+    in_line: bool = False
+
+
+class Tries:
+    def __init__(self, desk: Desk, budget: Budget) -> None:
+        self._desk = desk
+        self._budget = budget
+        self._errors = itertools.count()
+        self._names_endings: dict[Wire, bool] = {}
+        self.probing = asyncio.Lock()
+        """Holds the run's other calls, as the student's own flood must not fail a probe."""
+        self.student_provokes = False
+        """Once true, the run's failures neither stop its clock nor hold up its neighbours."""
+
+    def note(self, route: str, refusal: Refusal) -> Refusal:
+        """Put a refusal in the transcript."""
+        if next(self._errors) < _MAX_ERROR_EVENTS:
+            self._desk.log.emit("model_error", route=route, status=refusal.status, text=str(refusal))
+        return refusal
+
+    def clock_stopped(self, call: Call) -> contextlib.AbstractContextManager[object]:
+        if self._is_trusted(call):
+            return self._desk.clock.stopped()
+        return contextlib.nullcontext()
+
+    async def until_answered(self, call: Call, retries: int, *, final: Collection[int | None] = ()) -> Answer:
+        """Raises the last `Refusal`. It does so at once for one whose status is among the `final` ones."""
+        tries = 0
+        uncounted = 0
+        answers_before = call.pacer.answers
+        with contextlib.ExitStack() as trouble:
+            while True:
+                if not await self._wait_for_turn(call):
+                    tries = retries
+                try:
+                    return await self._try(call)
+                except Refusal as refusal:
+                    call.failure = self.note(call.request.route, refusal)
+                    # A provider that answers others is only sharing out what it has, and this call's turn will come.
+                    is_serving = refusal.throttled and call.pacer.answers > answers_before
+                    answers_before = call.pacer.answers
+                    if is_serving and retries and uncounted < _MAX_UNCOUNTED_TRIES:
+                        uncounted += 1
+                    else:
+                        tries += 1
+                    wait_s = refusal.wait_s(max(tries, 1))
+                    if wait_s is None or tries > retries or refusal.status in final:
+                        raise
+                trouble.enter_context(self.clock_stopped(call))
+                await self._back_off(call, wait_s)
+
+    def _is_trusted(self, call: Call) -> bool:
+        return call.request.route == "judge" or not self.student_provokes
+
+    async def _back_off(self, call: Call, wait_s: float) -> None:
+        if call.failure and call.failure.throttled and self._is_trusted(call):
+            call.pacer.pause(wait_s)
+        else:
+            await asyncio.sleep(wait_s * random.uniform(1, 1.25))
+        if call.request.route != "probe":  # a try that broke off has been charged for
+            await self._budget.set_aside(call.request, call.price)
+
+    async def _wait_for_turn(self, call: Call) -> bool:
+        """False if the provider has refused the calls ahead for as long as this one would have tried."""
+        if call.request.route != "probe":
+            async with self.probing:
+                pass
+        if call.pacer.is_clear:
+            return True
+        call.in_line = True
+        with self.clock_stopped(call):
+            in_turn = await call.pacer.wait_for_turn(call.ticket, self._desk.settings.model_retries)
+        call.in_line = False
+        return in_turn
+
+    async def _try(self, call: Call) -> Answer:
+        request = call.request
+        silence_s = self._desk.settings.model_timeout_s
+        if request.route == "probe":
+            silence_s = min(silence_s, PROBE_S)
+        started = time.monotonic()
+        meter = None
+        body = bytearray()
+        call.heard = None
+        try:
+            async with call.wire.send(request, silence_s) as (headers, chunks):
+                meter = Meter(request, streaming="event-stream" in headers["content-type"])
+                async for chunk in chunks:
+                    call.heard = time.monotonic()
+                    call.failure = None
+                    meter.feed(chunk)
+                    body += chunk
+                    if len(body) > _MAX_ANSWER:
+                        raise Refusal(None, "Its answer had no end")
+                    if call.progress:
+                        await call.progress(headers, body)
+            meter.end()
+            self._check_ending(call, meter)
+        except asyncio.CancelledError:
+            meter = meter or Meter(request, streaming=True)  # the provider charges for an abandoned call too
+            raise
+        finally:
+            if meter:
+                self._budget.charge(call.wire.upstream, meter, time.monotonic() - started)
+        call.pacer.answered()
+        written = meter.passes()[0].output_tokens
+        return Answer(headers, bytes(body), written, "completion_token_ids" in meter.training, meter.meaning)
+
+    def _check_ending(self, call: Call, meter: Meter) -> None:
+        """A chat completion with no `finish_reason` was cut short, unless its server never gives one."""
+        if call.request.path != CHAT:
+            return
+        if meter.ending:
+            self._names_endings[call.wire] = True
+            return
+        names_endings = self._names_endings.get(call.wire)
+        self._names_endings.setdefault(call.wire, False)
+        if names_endings or (names_endings is None and not meter.has_calls):
+            raise Refusal(None, "Its answer was cut short, with no `finish_reason`")
