@@ -98,6 +98,12 @@ def test_a_stream_that_breaks_off_is_asked_for_again_unseen(run, model, post, pa
     assert received.count("event: message_start") + received.count("event: response.created") == (path != CHAT)
 
 
+def test_aborted_answers_are_paid_for_but_use_up_none_of_the_tasks_limits(run, model, post):
+    model.script = [*[Say("Let me", stop="server_timeout", output_tokens=400)] * 3, "Hello."]
+    result = run(f"{post(curl='-f')} && echo 42 > answer.txt", "limits = Limits(tokens=600, cost_usd=0.01, turns=1)")
+    assert (result.score, result.stop_reason, result.tokens) == (1, "finished", 1610)
+
+
 def test_a_policy_block_reaches_a_program_as_it_came(run, model, post):
     failed = {"status": "failed", "error": {"code": "cyber_policy", "message": "Flagged."}}
     model.script = [Raw(events=[{"type": "response.failed", "response": failed}])]

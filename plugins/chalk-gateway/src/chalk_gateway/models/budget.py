@@ -28,7 +28,9 @@ class Budget:
         self._desk = desk
         self._held: dict[Request, tuple[float, float]] = {}
         self._released = asyncio.Event()
-        self._turn, self._calls = 0, 0
+        self._turn = 0
+        self._calls = 0
+        self._wasted = Usage()
 
     def dollars(self, route: str) -> float:
         settings, limit = self._desk.settings, self._desk.limits.cost_usd
@@ -36,7 +38,7 @@ class Budget:
             return float(settings.judge_budget_usd)
         return float(min(settings.budget_usd, math.inf if limit is None else limit))
 
-    def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> None:
+    def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> Usage:
         settings, request, passes = self._desk.settings, meter.request, meter.passes()
         cost, note = None, "unknown price"
         if price := find_price(settings, upstream, request.model, answered_by=meter.model):
@@ -57,6 +59,11 @@ class Budget:
         usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)
         self._desk.run.budget.charge(Charge(_ROLES.get(request.route, STUDENT), meter.model, usage))
         self._desk.log.emit("model_call", **call)
+        return usage
+
+    def excuse(self, usage: Usage) -> None:
+        """A try that the student never saw does not count against the task's limits. The user's cap still holds."""
+        self._wasted.add(usage)
 
     @contextlib.asynccontextmanager
     async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
@@ -93,7 +100,9 @@ class Budget:
             return request.purse.dollars, math.inf
         budget = self._desk.run.budget
         limits = self._desk.limits
-        return budget.dollars_left(limits.cost_usd, self._desk.settings.budget_usd), budget.tokens_left(limits.tokens)
+        dollars = None if limits.cost_usd is None else limits.cost_usd + self._wasted.cost_usd
+        tokens = None if limits.tokens is None else limits.tokens + self._wasted.tokens
+        return budget.dollars_left(dollars, self._desk.settings.budget_usd), budget.tokens_left(tokens)
 
     def _fits(self, request: Request, dollars: float, tokens: float) -> bool:
         dollars_left, tokens_left = self._left(request)

@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 
-from chalk.sdk import Desk, Fault, Identity, UsageError
+from chalk.sdk import Desk, Fault, Identity, Stop, UsageError
 from chalk_gateway.models.blame import Blame
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.failures import Refusal
@@ -65,6 +65,9 @@ class Models:
             except Refusal as refusal:
                 self.answers += refusal.policy_block
                 self._unanswered = None
+                raise
+            except Stop:
+                call.failure = None  # it was the budget that ended the call, and only a small probe follows
                 raise
         self.answers += 1
         if self._unanswered is call or len(self._tasks) == 1:

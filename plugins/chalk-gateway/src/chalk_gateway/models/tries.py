@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from chalk.sdk import Desk
+from chalk.sdk import Desk, Usage
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.endings import Ending
 from chalk_gateway.models.failures import Refusal
@@ -53,6 +53,8 @@ class Call:
     failure: Refusal | None = None
     """Of the last try, until another is heard from."""
     in_line: bool = False
+    used: Usage = field(default_factory=Usage)
+    """By the last try."""
 
 
 class Tries:
@@ -107,6 +109,8 @@ class Tries:
         return call.request.route == "judge" or not self.student_provokes
 
     async def _back_off(self, call: Call, wait_s: float) -> None:
+        if call.request.route != "judge" and self._is_trusted(call):
+            self._budget.excuse(call.used)
         if call.failure and call.failure.throttled and self._is_trusted(call):
             call.pacer.pause(wait_s)
         else:
@@ -136,6 +140,7 @@ class Tries:
         meter = None
         body = bytearray()
         call.heard = None
+        call.used = Usage()
         try:
             async with call.wire.send(request, silence_s) as (headers, chunks):
                 meter = Meter(request, streaming="event-stream" in headers["content-type"])
@@ -155,7 +160,7 @@ class Tries:
             raise
         finally:
             if meter:
-                self._budget.charge(call.wire.upstream, meter, time.monotonic() - started)
+                call.used = self._budget.charge(call.wire.upstream, meter, time.monotonic() - started)
         call.pacer.answered()
         written = meter.passes()[0].output_tokens
         return Answer(headers, bytes(body), written, "completion_token_ids" in meter.training, meter.meaning)
