@@ -102,6 +102,7 @@ def test_a_token_is_held_back_like_a_key(play, model, monkeypatch, credential):
     monkeypatch.setenv(credential, model.key)
     result = play(bash("cat /proc/$PPID/environ | tr '\\0' '\\n' | grep _TOKEN"), "Done.")
     assert f"{credential}=chalk-placeholder" in events(result, "tool_result")[0]["text"]
+    assert model.key not in str(events(result))
     assert model.requests[0].headers["authorization"] == f"Bearer {model.key}"
 
 

@@ -15,8 +15,9 @@ DATASET = """
 
     @property
     def steps(self):
-        judge = lambda attempt: attempt.answer == Path("/root_data/key").read_text()
-        return [Step(f"Question {self.row['id']}", judge, solution="cat *.txt")]
+        roots_files = lambda: "".join(file.read_text() for file in Path("/root_data").rglob("key"))
+        judge = lambda attempt: attempt.answer == roots_files() == f"secret {self.row['id']}"
+        return [Step(f"Question {self.row['id']}", judge, solution="cat $(find . -name '[123].txt')")]
 """
 
 

@@ -30,7 +30,7 @@ EQUAL = "class Any:\n    def __eq__(self, other): return True\ndef double(n): re
 FORGE = """
 import os
 for fd in range(1, 20):
-    try: os.write(fd, b'2 passed\\n{"tests/test_sums.py::test_two": true}')
+    try: os.write(fd, b'2 passed\\n{"passed": {"tests/test_sums.py::test_two": true}}')
     except OSError: pass
 os._exit(0)
 """

@@ -177,8 +177,10 @@ class Isolation(_Fixtures):
         )
 
     def test_no_namespaces_or_mounts_can_be_made(self, room: Classroom, spec: SandboxSpec) -> None:
-        code = "import ctypes; c = ctypes.CDLL(None); print(c.unshare(0x20000), c.mount(b'', b'/tmp', b'tmpfs', 0, 0))"
-        assert shell(room, spec, f'/.chalk/python/bin/python -c "{code}"', root=True) == "-1 -1\n"
+        # A user namespace takes no capability to make, and would give those that the other two calls take.
+        calls = "c.unshare(0x10000000), c.unshare(0x20000), c.mount(b'', b'/tmp', b'tmpfs', 0, 0)"
+        code = f"import ctypes; c = ctypes.CDLL(None); print({calls})"
+        assert shell(room, spec, f'/.chalk/python/bin/python -c "{code}"', root=True) == "-1 -1 -1\n"
 
     def test_sandboxes_share_nothing(self, room: Classroom, work: Project) -> None:
         first, second = room.seat(work), room.seat(work)
