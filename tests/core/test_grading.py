@@ -229,7 +229,8 @@ def test_a_tool_that_blocks_neither_stops_grading_nor_acts_during_it(local, proj
             time.sleep(0.5)
             return super().judge(attempt)
     """)
-    commands = ["echo 42 > answer.txt; sleep 600", "sleep 600", "sleep 0.2; echo late > answer.txt"]
+    # The late commands are quick, so that killing them would not be soon enough. They must never start.
+    commands = ["echo 42 > answer.txt; sleep 600", "sleep 600", *["echo late > answer.txt"] * 5]
     script = project.write("script.json", json.dumps([{"tool": "cases", "arguments": {"commands": commands}}]))
     result = local.run(project, agent="script", agent_options={"file": str(script)})
     assert (result.score, result.stop_reason) == (1, "time_limit")
