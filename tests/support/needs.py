@@ -48,7 +48,7 @@ _NEEDS = [
     ("tests/judges/test_repo.py::test_a_node", "npm", shutil.which("npm", path=_SANDBOX_PATH)),
     ("tests/judges/test_repo.py::test_a_go", "go", shutil.which("go", path=_SANDBOX_PATH)),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
-    ("tests/local/test_local.py::test_a_user_with_no_subordinate_ids", "root", _ROOT),
+    ("tests/local/test_local.py::test_a_user_with_no_sub", "root and newuidmap", _ROOT and shutil.which("newuidmap")),
     ("tests/local/test_other_pythons", "micromamba", shutil.which("micromamba")),
     ("tests/local/test_programs.py::test_man_", "man", _in_sandboxes("man")),
     ("tests/local/test_programs.py::test_maven", "mvn", _in_sandboxes("mvn")),
