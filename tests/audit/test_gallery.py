@@ -33,7 +33,7 @@ MISTAKES = {
     "evaluates": ("smuggle", "as root"),
     "unpickles": ("smuggle", "as root"),
     "history": ("peek", "git's history"),
-    "open-door": ("snoop", "/root_data/checks/test_scaling.py"),
+    "open-door": ("snoop", "could read /.chalk/root/"),
     "follows-links": ("link", "/root_data/tonnage.dat"),
     "opens-anything": ("junk", "a FIFO"),
     "live": ("linger", "/workdir/ledger/berth.out"),
