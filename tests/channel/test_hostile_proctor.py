@@ -12,7 +12,7 @@ import pytest
 from chalk.protocol.channel import Channel
 from chalk.sdk import Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
 
-STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False}
+STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False, "weight": 1}
 VITALS = {
     "printed": "",
     "memory": {"kills": 0, "met_limit": False},
@@ -23,7 +23,7 @@ VITALS = {
 }
 HONEST = {
     "LoadTask": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},
-    "Judge": {"outcome": {"value": 1, "details": None}, "vitals": VITALS},
+    "Judge": {"outcome": {"value": 1, "details": None, "metrics": {"brief": 1}}, "vitals": VITALS},
     "ReadVitals": VITALS,
     "initialize": {},
     "tools/call": {"content": [{"type": "text", "text": "ok"}]},

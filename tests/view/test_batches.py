@@ -137,3 +137,16 @@ def test_a_phone_needs_no_sideways_scrolling(mixed, visit, page):
         visit(place)
         expect(page.locator(shown)).to_be_visible()
         assert page.locator("html, #main, #run, .scroller, .reading").evaluate_all(too_wide) == 0
+
+
+def test_metrics_and_weights_are_shown(batch, visit, page):
+    ending = {"type": "step_end", "step": 1, "score": 1, "stop_reason": "finished", "weight": 2, "metrics": {"<b>": 3}}
+    store_run(batch, "first", events=[ending], score=1, metrics={"<b>": 3})
+    store_run(batch, "second", score=1, metrics={"<b>": 1, "constructor": 5})
+    visit()
+    expect(page.locator(".metrics .tile")).to_have_text(["<b>2.000mean", "constructor5.000mean"])
+    expect(page.locator("tbody td:nth-child(4)")).to_have_text(["\u2013", "5.000"])
+    page.get_by_role("button", name="<b>").click()
+    expect(names(page)).to_have_text(["second #1", "first #1"])
+    page.get_by_role("link", name="first #1").click()
+    expect(page.locator(".verdict")).to_contain_text(re.compile("weight 2.*<b>.*3", re.S))

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import math
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -102,6 +103,10 @@ def check_steps(steps: Any) -> list[Step]:
             raise UsageError(f"Step {number} needs text as its instructions and a function as its judge.")
         if not isinstance(step.solution, str | None):
             check_script(step.solution, f"The solution of step {number}")
+        if not hasattr(step.weight, "__float__") or not 0 <= step.weight < math.inf:
+            raise UsageError(f"The weight of step {number} must be a number that is not negative, not {step.weight!r}.")
+    if not any(step.weight for step in found):
+        raise UsageError("One step or more must have a weight above 0.")
     return found
 
 

@@ -14,6 +14,8 @@ class Score:
 
     value: float
     details: Any = None
+    metrics: Mapping[str, float | None] | None = None
+    """Named numbers to report beside the score, which they do not change."""
 
 
 Verdict = float | bool | Score
@@ -28,6 +30,8 @@ class Step:
     """A shell command, or a list of script entries, that earns full marks."""
     keep_alive: bool = False
     """Leave the student's processes running for the judge, to grade a live service."""
+    weight: float = 1
+    """How much this step counts in the run's score, which is the weighted mean of the steps'."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Task:
     id: ClassVar[str]
     system_prompt: str | None = None
     image: str | None = None
+    dockerfile: str | None = None
+    student_dependencies: Sequence[str] | None = None
     workdir: str | None = None
     repo: Repo | Mapping[str, str] | None = None
     student_data: str | None = None

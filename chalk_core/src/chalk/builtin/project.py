@@ -39,7 +39,6 @@ class Environment:
         self.tasks: dict[str, TaskSpec] = {}
         self._code = self._snapshot()
         self._known_tools = sorted(self.catalog.targets)
-        self._dockerfile = root / "Dockerfile" if (root / "Dockerfile").is_file() else None
         self._targets: dict[type[Task], str] = {}
         self._make_importable()
         with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
@@ -106,14 +105,18 @@ class Environment:
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
     def _spec(self, task_class: type[Task], row: dict[str, Any]) -> TaskSpec:
-        wishes = wishes_of(task_class, row, self.root, self.catalog)
+        try:
+            wishes = wishes_of(task_class, row, self.root, self.catalog)
+        except UsageError as error:
+            if not row:
+                raise
+            raise UsageError(f"in the row {row['id']!r}, {error}") from None
         return TaskSpec(
             target=self._targets[task_class],
             row=row,
             known_tools=self._known_tools,
             code=self._code,
             requirements=self.requirements,
-            dockerfile=None if wishes["image"] else self._dockerfile,
             source=self.root,
             **wishes,
         )

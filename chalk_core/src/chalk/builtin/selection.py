@@ -104,7 +104,9 @@ def choose(found: Found, names: list[str]) -> list[TaskSpec]:
         matches = matches or [id for id, task in by_id.items() if _is_defined_in(task, name)]
         if not matches:
             known = {*by_id, *(id.partition("/")[0] for id in by_id)}
-            raise UsageError("\n".join([str(unknown("task", name, known)), *found.problems]))
+            if found.problems:  # It may well be one of these.
+                raise UsageError("\n".join([f"{name!r} is not among the tasks that could be loaded.", *found.problems]))
+            raise unknown("task", name, known)
         chosen |= {id: by_id[id] for id in matches}
     return list(chosen.values())
 

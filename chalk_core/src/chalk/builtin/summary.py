@@ -18,6 +18,7 @@ class Tally:
     errors: int = 0
     cost_usd: float = 0
     cost_note: str | None = None
+    _metrics: dict[str, dict[str, list[float]]] = field(default_factory=dict, repr=False)
 
     def add(self, result: Result) -> None:
         self.cost_usd += result.cost_usd
@@ -28,6 +29,14 @@ class Tally:
             self.scores[result.task].append(result.score)
             self.scored += 1
             self.total += result.score
+            for name, value in result.metrics.items():
+                self._metrics.setdefault(name, {}).setdefault(result.task, []).append(value)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """Each metric's mean over the runs that report it. As in `mean`, each task counts once."""
+        mean = statistics.mean  # `fmean` overflows on large values, and a student may choose a metric's.
+        return {name: mean(map(mean, self._metrics[name].values())) for name in sorted(self._metrics)}
 
     def _samples(self) -> list[float]:
         # Runs of one task are not independent draws from a set of tasks, so each task counts once.

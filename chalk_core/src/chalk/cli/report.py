@@ -15,6 +15,7 @@ from chalk.cli.terminal import echo, note, table
 from chalk.engine.store import Result, to_json
 
 _MAX_ROWS = 40
+_MAX_METRICS = 12
 _TICK_S = 0.2
 _ERASE_LINE = "\r\x1b[K"
 
@@ -96,14 +97,19 @@ class Report:
         names = dict.fromkeys(self._row_of(task.id) for task in self._batch.tasks)
         rows = [(name, self._by_row[name]) for name in names if name in self._by_row and len(names) <= _MAX_ROWS]
         rows += [("all", self.all)] if len(rows) != 1 else []
+        metrics = list(self.all.metrics)
+        shown = metrics[:_MAX_METRICS]
         lines: list[list[object]] = [
-            ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost"]
+            ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost", *shown]
         ]
         for name, tally in rows:
             figures = (tally.mean, tally.standard_error, *map(tally.pass_at, ks))
             cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
             lines.append([name, tally.scored, tally.errors, *map(_figure, figures), cost])
+            lines[-1] += map(_figure, map(tally.metrics.get, shown))
         text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
+        if metrics != shown:
+            text += f"\nThe table shows {len(shown)} of {len(metrics)} metrics. Each result has all of its own."
         if self._is_mixed:
             text += "\nwarning: Runs of one task were made on different backends or images. Each result says which."
         if missing := self._total - self._done:

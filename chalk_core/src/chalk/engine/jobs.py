@@ -52,14 +52,14 @@ async def run_job(
             run.record_blame(verdict.party, verdict.evidence)
             run.give_up(verdict.message)
             await _pause_after(tries)
-        return await _conclude(run, job, verdict, attempt.step_count)
+        return await _conclude(run, job, verdict, attempt.weights)
 
 
 async def _pause_after(tries: int) -> None:
     await asyncio.sleep(min(_FIRST_PAUSE_S * 2 ** min(tries - 1, 10), _LONGEST_PAUSE_S))
 
 
-async def _conclude(run: Run, job: Job, verdict: Verdict | None, step_count: int) -> Result:
+async def _conclude(run: Run, job: Job, verdict: Verdict | None, weights: list[float]) -> Result:
     if verdict and verdict.wants_control:
         verdict = blame.after_control(verdict, await _run_control(run, job))
     if verdict:
@@ -68,7 +68,7 @@ async def _conclude(run: Run, job: Job, verdict: Verdict | None, step_count: int
         return await run.fail(verdict.message)
     try:
         if verdict:
-            _give_zeros(run, job, verdict, step_count)
+            _give_zeros(run, job, verdict, weights)
         score = job.task.course.score(run.steps)
     except Exception as error:
         run.record_bug(error)
@@ -76,11 +76,12 @@ async def _conclude(run: Run, job: Job, verdict: Verdict | None, step_count: int
     return await run.finish(score)
 
 
-def _give_zeros(run: Run, job: Job, verdict: Verdict, step_count: int) -> None:
+def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> None:
     """The step that failed scores 0, and so does each that the student can no longer take."""
-    while len(run.steps) < step_count:
-        run.end_step(0.0, verdict.stop_reason, f"The student broke the sandbox. {verdict.message}")
-        if len(run.steps) == step_count or job.task.course.is_over(run.steps):
+    while len(run.steps) < len(weights):
+        details = f"The student broke the sandbox. {verdict.message}"
+        run.end_step(0.0, verdict.stop_reason, details, weights[len(run.steps)])
+        if len(run.steps) == len(weights) or job.task.course.is_over(run.steps):
             return
         run.start_step()
 

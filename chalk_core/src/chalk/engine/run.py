@@ -23,6 +23,7 @@ from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.desk import Desk
 from chalk.engine.runner import Runner
 from chalk.engine.sandbox import Sandbox
+from chalk.engine.scoring import mean_metrics
 from chalk.engine.settings import Settings
 from chalk.engine.store import FORMAT, RESULT, Result, write_json
 from chalk.engine.transcript import Transcript
@@ -93,8 +94,11 @@ class Run:
     def start_step(self) -> None:
         self.log.record(events.StepStart(len(self.steps) + 1))
 
-    def end_step(self, score: float, stop_reason: str, details: object) -> None:
+    def end_step(
+        self, score: float, stop_reason: str, details: object, weight: float = 1.0, metrics: Mapping[str, float] = {}
+    ) -> None:
         step: dict[str, Any] = {"score": score, "stop_reason": str(stop_reason), "details": details}
+        step |= {"weight": weight, "metrics": dict(metrics)}
         self._result.steps.append(step)
         self.log.record(events.StepEnd(len(self.steps)), **step)
 
@@ -112,7 +116,8 @@ class Run:
     async def finish(self, score: float) -> Result:
         reasons = (step["stop_reason"] for step in self.steps if step["stop_reason"] != StopReason.FINISHED)
         stop_reason = next(reasons, StopReason.FINISHED.value)
-        return await self._store(status="scored", score=score, stop_reason=stop_reason)
+        metrics = mean_metrics(self.steps)
+        return await self._store(status="scored", score=score, stop_reason=stop_reason, metrics=metrics)
 
     async def fail(self, error: str) -> Result:
         return await self._store(error=error, stop_reason=StopReason.ERROR.value)

@@ -23,8 +23,8 @@ Gate = Callable[[], Awaitable[object]]
 
 class Try:
     def __init__(self, run: Run, job: Job, gate: Gate | None = None) -> None:
-        self.step_count = 0
-        """How many steps the task has, once it is loaded."""
+        self.weights: list[float] = []
+        """The weight of each step of the task, once it is loaded."""
         self._run = run
         self._job = job
         self._task = job.task
@@ -65,7 +65,7 @@ class Try:
             self._desk = desk
             try:
                 steps = await self._set_up(desk.sandbox, transport)
-                self.step_count = len(steps)
+                self.weights = [step.weight for step in steps]
                 for index, step in enumerate(steps[:last_step]):
                     await self._take_step(desk, index, step)
                     if task.course.is_over(run.steps):
@@ -104,7 +104,7 @@ class Try:
             await desk.sandbox.end_turn(keep_alive=step.keep_alive)
             await self._upload_for_judge(desk.sandbox, index)
         grade = await desk.sandbox.judge(index, reply.text, task.limits.judge_seconds)
-        self._run.end_step(grade.value, reply.stop_reason, grade.details)
+        self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)
 
     async def _upload_for_judge(self, sandbox: Sandbox, index: int) -> None:
         """The first upload to each place replaces whatever the student has put there."""

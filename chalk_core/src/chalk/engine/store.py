@@ -35,7 +35,7 @@ class Result:
     cost_note: str | None = None
     seconds: float = 0.0
     steps: list[dict[str, Any]] = field(default_factory=list)
-    """For each step that was graded: `score`, `stop_reason` and the judge's `details`."""
+    """For each step that was graded: `score`, `stop_reason`, `weight`, and the judge's `details` and `metrics`."""
     number: int = 1
     agent: str | None = None
     model: str | None = None
@@ -48,6 +48,8 @@ class Result:
     """All else that can change a score: Chalk's version, the task's code and row, the image and the settings."""
     evidence: list[str] = field(default_factory=list)
     """If anything failed, the facts from which it was taken for the student's doing or for a fault."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Each metric's weighted mean over the steps that report it."""
     format: int = FORMAT
 
     def as_json(self) -> dict[str, Any]:

@@ -7,18 +7,19 @@ import math
 import os
 import pkgutil
 import random
-import reprlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from chalk.author import imports, rules
 from chalk.author.attempt import Attempt
-from chalk.author.task import Score, Step, instantiate
+from chalk.author.task import Step, instantiate
+from chalk.author.values import is_blank
 from chalk.proctor import checking, provision
 from chalk.proctor.authors_code import on_authors_thread, report, result_of, undoing_moves
 from chalk.proctor.killing import kill_student
 from chalk.proctor.student import seat
 from chalk.proctor.venv import make_venv, share_root_venv
+from chalk.proctor.verdicts import grade_of
 from chalk.proctor.vitals import Monitor
 from chalk.protocol.clock import Clock, Countdown
 from chalk.protocol.errors import Fault, SubmissionError
@@ -35,7 +36,6 @@ from chalk.protocol.requests import (
     StepPlan,
 )
 
-_MAX_DETAILS = 4 << 20
 _SHORTAGES = {errno.ENOSPC: Shortage.DISK, errno.ENOMEM: Shortage.MEMORY, errno.EAGAIN: Shortage.PROCESSES}
 
 
@@ -53,11 +53,14 @@ class Grader:
             try:
                 return _set_up(request, attempt)
             except BaseException as error:  # `sys.exit()` in the author's code must not end the proctor.
-                raise Fault(f"The task could not be set up: {report(error)}") from None
+                raise Fault(f"The task could not be set up: {report(error)}{_about(request.row)}") from None
 
         self._steps = await on_authors_thread(load)
         self._monitor.note_services()
-        plans = [StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive)) for step in self._steps]
+        plans = [
+            StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight))
+            for step in self._steps
+        ]
         return LoadedTask(plans, self._monitor.log.take())
 
     async def check(self, request: CheckTasks) -> list[str | None]:
@@ -108,6 +111,15 @@ def _set_up(request: LoadTask, attempt: Attempt) -> list[Step]:
     return steps
 
 
+def _about(row: Mapping[str, object]) -> str:
+    """A judge that refuses its key cannot tell which cell that came from."""
+    if "id" not in row:
+        return ""
+    blank = [f"`{column}`" for column, value in row.items() if is_blank(value)]
+    blanks = f", which is blank in {', '.join(blank)}" if blank else ""
+    return f" (This is the row {row['id']!r}{blanks}.)"
+
+
 @contextlib.contextmanager
 def _trusted_by_git(folder: str) -> Iterator[None]:
     """Let root use git in the student's folder, which is safe only until the student can plant a hook there.
@@ -134,12 +146,9 @@ def _grade(step: Step, attempt: Attempt) -> Grade:
     except Exception as error:
         for cause in _leaves_of(error):
             if isinstance(cause, SubmissionError):
-                return Grade(0.0, str(cause) or "The submission was refused.")
+                return Grade(0.0, str(cause) or "The submission was refused.", {})
         raise
-    score = verdict if isinstance(verdict, Score) else Score(verdict)
-    if not hasattr(score.value, "__float__") or not math.isfinite(score.value):
-        raise Fault(f"it returned {score.value!r}, and not a finite number, a bool or a Score.")
-    return Grade(float(score.value), _sendable(score.details))
+    return grade_of(verdict)
 
 
 def _shortage_behind(error: BaseException) -> Shortage | None:
@@ -156,14 +165,3 @@ def _leaves_of(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [leaf for member in error.exceptions for leaf in _leaves_of(member)]
     return [error]
-
-
-def _sendable(details: object) -> object:
-    """No explanation may cost the student its score."""
-    try:
-        text = json.dumps(details, default=str)
-    except Exception as error:
-        with contextlib.suppress(Exception):
-            return reprlib.repr(details)
-        return f"The details cannot be stored: {error}"
-    return json.loads(text) if len(text) <= _MAX_DETAILS else text[:_MAX_DETAILS]

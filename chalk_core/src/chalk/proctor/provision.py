@@ -9,7 +9,8 @@ import stat
 import tempfile
 from pathlib import Path
 
-from chalk.proctor.student import as_student, demotes, seat, student_id
+from chalk.proctor.activation import activated_variables
+from chalk.proctor.student import as_student, demotes, seat, student_env, student_id
 from chalk.protocol import layout
 from chalk.protocol.accounts import account_lines
 from chalk.protocol.errors import Fault
@@ -34,9 +35,12 @@ def prepare(request: Start) -> None:
     seat.rlimits = dict(request.rlimits)
     seat.cpus = min(request.cpus, len(os.sched_getaffinity(0)))
     seat.memory = request.memory
+    seat.image_env = dict(line.partition("=")[::2] for line in image.get("Env") or ())
+    if identity is Identity.TASK:
+        home = _usable_home(seat.image_env.get("HOME", "")) or home
     seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
-    if identity is Identity.ROOT:  # an imported task relies on its image's variables, those named like secrets too
-        seat.env |= dict(line.partition("=")[::2] for line in image.get("Env") or ()) | {"PATH": path}
+    if identity is Identity.ROOT:  # An imported task relies on its image's HOME and USER too.
+        seat.env |= seat.image_env | {"PATH": path}
     if not shutil.which("bash"):
         raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
     with contextlib.suppress(ValueError):
@@ -49,8 +53,40 @@ def prepare(request: Start) -> None:
         os.makedirs(layout.STORE, mode=0o700)
         os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
         tempfile.tempdir = layout.SCRATCH
+        if image and (image.get("User") or "root").partition(":")[0] in ("root", "0"):
+            _activate(identity)
     if identity is Identity.TASK:
         _seat_below_root(workdir, home)
+
+
+def _usable_home(home: str) -> str | None:
+    """The image's HOME, unless it is closed to the student, as `/root` is."""
+    folder = Path(home)
+    if not folder.is_absolute() or folder.is_relative_to(layout.ROOT_DATA):
+        return None
+    for parent in filter(Path.exists, (folder, *folder.parents)):
+        info = parent.stat()
+        if not parent.is_dir() or (info.st_uid != student_id() and not info.st_mode & stat.S_IXOTH):
+            return None
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    # One that holds the image's files stays root's, as root may run a program from there.
+    is_bare = all(entry.name.startswith((".bash", ".profile")) for entry in folder.iterdir())
+    if is_bare and not folder.stat().st_mode & stat.S_IWOTH:
+        os.chown(folder, student_id(), student_id())
+    return home
+
+
+def _activate(identity: Identity) -> None:
+    changed = activated_variables(is_for_root=identity is Identity.ROOT)
+    seat.bashrc_env = changed
+    seat.env_before_bashrc = {name: value for name, value in student_env().items() if name in changed}
+    if identity is Identity.ROOT:
+        seat.env |= changed
+    else:
+        os.environ.update(changed)  # `setup()` and the judge need the project's Python too.
 
 
 def _seat_below_root(workdir: str, home: str) -> None:
@@ -70,9 +106,12 @@ def _seat_below_root(workdir: str, home: str) -> None:
     for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():
         seat.env[name] = os.environ[name]
         folders = [Path(folder) for folder in os.environ[name].split(":")]
-        os.environ[name] = ":".join(
-            str(folder) for folder in folders if folder.is_absolute() and not folder.is_relative_to(workdir)
-        )
+        os.environ[name] = ":".join(str(folder) for folder in folders if _is_safe_for_root(folder, workdir, home))
+
+
+def _is_safe_for_root(folder: Path, workdir: str, home: str) -> bool:
+    student_could_make_it = folder == Path(home) or (folder.is_relative_to(home) and not folder.exists())
+    return folder.is_absolute() and not folder.is_relative_to(workdir) and not student_could_make_it
 
 
 def close_root_data() -> None:

@@ -27,6 +27,9 @@ class Seat:
 
     workdir: str = "."
     env: dict[str, str] = field(default_factory=dict)
+    image_env: dict[str, str] = field(default_factory=dict)
+    env_before_bashrc: dict[str, str] = field(default_factory=dict)
+    bashrc_env: dict[str, str] = field(default_factory=dict)
     root_only_env: set[str] = field(default_factory=set)
     rlimits: dict[int, int] = field(default_factory=dict)
     cpus: float = 1.0
@@ -65,12 +68,20 @@ def demotes() -> bool:
     return student_id() != os.getuid()
 
 
-def student_env() -> dict[str, str]:
-    """The server's environment without secrets, and with the student's HOME, USER, LOGNAME and PATH."""
+def student_env(*, bashrc: bool = True) -> dict[str, str]:
+    """The server's environment without secrets, and with the student's HOME, USER, LOGNAME and PATH.
+
+    What the image itself sets is no secret, whatever its name. `bashrc=False` leaves out what its `.bashrc` adds.
+    """
+    from_image = {name: value for name, value in seat.image_env.items() if name in os.environ}
     public = {
         name: value for name, value in os.environ.items() if name not in seat.root_only_env and not _SECRET.search(name)
     }
-    return public | seat.env
+    env = from_image | public | seat.env
+    if bashrc:
+        return env
+    others = {name: value for name, value in env.items() if seat.bashrc_env.get(name) != value}
+    return seat.env_before_bashrc | others
 
 
 def make_demote_fn(*fds: int) -> Callable[[], None]:

@@ -137,6 +137,7 @@ class StepPlan:
     instructions: str
     solution: str | list[dict[str, object]] | None
     keep_alive: bool
+    weight: float
 
 
 @dataclass
@@ -180,6 +181,7 @@ class JudgeFailure:
 class Grade:
     value: float
     details: object
+    metrics: dict[str, float]
 
 
 @dataclass

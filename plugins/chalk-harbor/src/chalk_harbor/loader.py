@@ -102,6 +102,7 @@ class _Folder:
             tools=tools,
             known_tools=list(tools),
             identity=Identity.ROOT,
+            student_dependencies=(),  # The project's would hide the image's own Python.
             image=image,
             dockerfile=None if image else dockerfile,
             workdir=environment.workdir or _IMAGE_WORKDIR,

@@ -94,7 +94,8 @@ class _Cluster:
             asked = ", ".join(f"{name}={amount:.12g}" for name, amount in wants.items() if amount)
             raise Unavailable(f"No node of the Ray cluster has what {task.id} asks for: {asked}. Add one.")
         shipment = self._packer.pack(job)
-        needs = (task.identity, task.image, task.dockerfile, task.resources, task.repo, *task.requirements)
+        packages = (tuple(task.requirements), task.student_dependencies)
+        needs = (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages)
         if needs not in self._refusals:
             self._refusals[needs] = asyncio.gather(*(self._ask(node["NodeID"], shipment) for node in nodes))
         refused = [(node, why) for node, why in zip(nodes, await self._refusals[needs], strict=True) if why]

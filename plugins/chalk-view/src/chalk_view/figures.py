@@ -14,8 +14,9 @@ _LISTED = (
 
 
 def as_row(id: str, result: Result) -> Json:
-    row = {"id": id, "error": result.error and result.error[:_ERROR_CHARACTERS]}
+    row: Json = {"id": id, "error": result.error and result.error[:_ERROR_CHARACTERS]}
     row |= {name: getattr(result, name) for name in _LISTED}
+    row["metrics"] = result.metrics or None
     if result.status == UNFINISHED:
         row |= dict.fromkeys(("tokens", "cost_usd", "seconds"))
     return {name: value for name, value in row.items() if value is not None}
@@ -30,6 +31,7 @@ def figures(results: list[Result], k: int) -> Json:
         "errors": tally.errors,
         "unfinished": len(results) - len(ended),
         "mean": tally.mean,
+        "metrics": tally.metrics,
         "standard_error": tally.standard_error,
         "pass_at_1": tally.pass_at(1),
         "pass_at_k": tally.pass_at(k),

@@ -80,7 +80,12 @@ def read_ended(folder: Path) -> Result:
     error = f"{RESULT} is damaged."
     try:
         result = Result.read(folder) if is_plain(folder / RESULT) else None
-        if result and all(map(math.isfinite, (result.score or 0, result.cost_usd, result.seconds, result.tokens))):
+        if result and all(
+            map(
+                math.isfinite,
+                (result.score or 0, result.cost_usd, result.seconds, result.tokens, *result.metrics.values()),
+            )
+        ):
             result.steps = []  # the events hold these too, and a judge's details can be large
             return result
     except UsageError:

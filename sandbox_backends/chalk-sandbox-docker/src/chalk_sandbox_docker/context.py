@@ -9,7 +9,7 @@ from pathlib import Path
 
 from docker.utils.build import exclude_paths
 
-from chalk.sdk import BATCH, SandboxSpec, UsageError
+from chalk.sdk import BATCH, Identity, SandboxSpec, UsageError
 from chalk_sandbox_docker.builds import add_text
 
 # Git's history holds the same answers, a venv may hold a copy of the environment, and `.env` holds keys.
@@ -34,6 +34,7 @@ class Context:
         hidden = [path.resolve() for path in spec.hidden]
         if is_project:  # the patterns above only spare the walk: a `!` line of the user's can outdo one
             hidden += [folder / name for name in _PRIVATE]
+        if is_project or spec.identity is Identity.TASK:  # Several rows may share a Dockerfile in a folder of its own.
             hidden += [
                 folder / name for name in names if name.endswith(".git") or os.path.basename(name) == "root_data"
             ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chalk.author.task import Limits, Repo, Resources
+from chalk.engine.scoring import Graded, mean_score
 from chalk.protocol.errors import UsageError
 from chalk.protocol.layout import Identity
 
@@ -13,9 +14,6 @@ if TYPE_CHECKING:
     from chalk.engine.desk import Desk
     from chalk.engine.settings import Settings
     from chalk.engine.store import Result
-
-Graded = Sequence[Mapping[str, Any]]
-"""The steps graded so far, as in `Result.steps`."""
 
 
 class Course:
@@ -41,7 +39,7 @@ class Course:
         return False
 
     def score(self, steps: Graded) -> float:
-        return sum(float(step["score"]) for step in steps) / len(steps)
+        return mean_score(steps)
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,8 @@ class TaskSpec:
     system_prompt: str | None = None
     image: str | None = None
     dockerfile: Path | None = None
+    student_dependencies: tuple[str, ...] | None = None
+    """In place of the setting of that name."""
     workdir: str | None = None
     repo: Repo | None = None
     student_data: Path | None = None

@@ -8,7 +8,7 @@ from chalk.sdk import Result, registry
 from chalk_harbor.export.turns import Json, Turn, images
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
-_ABOUT = ("task", "number", "status", "stop_reason", "error", "steps", "isolation")
+_ABOUT = ("task", "number", "status", "stop_reason", "error", "steps", "metrics", "isolation")
 
 
 def trajectory(result: Result, turns: Sequence[Turn], tools: list[Json] | None) -> Json:

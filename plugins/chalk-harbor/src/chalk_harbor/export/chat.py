@@ -13,6 +13,8 @@ def conversation(result: Result, turns: Sequence[Turn], tools: list[Json] | None
         **{name: getattr(result, name) for name in _ABOUT},
         "reward": result.score,
         "step_rewards": [step["score"] for step in result.steps],
+        "step_weights": [step.get("weight", 1) for step in result.steps],
+        "metrics": result.metrics,
         "messages": [message for turn in turns for message in _messages(turn)],
         **({"tools": tools} if tools else {}),
     }

@@ -16,10 +16,14 @@ from chalk_harbor.inside.verifier import verify
 class HarborTask(Task):
     def setup(self) -> None:
         image = json.loads(os.environ["CHALK_IMAGE_CONFIG"])
-        self._env = student_env()
+        self._env = student_env(bashrc=False)  # Harbor runs the tests in a shell that is not interactive.
         # Looked up now, before the student can edit /etc/passwd.
         users = [None, self.row["user"], *(step["user"] for step in self.row["steps"])]
         self._accounts = {user: accounts.look_up(user or image.get("User")) for user in users}
+        for name, _, value in (line.partition("=") for line in image.get("Env") or ()):
+            for account in self._accounts.values():
+                if name in account.env:  # As in Docker, the image's own HOME wins over the account's.
+                    account.env[name] = value
         Path(ACCOUNT).write_text(json.dumps(self._accounts[self.row["user"]]._asdict()))
         for folder in (VERIFIER_LOGS, "/logs/agent", "/logs/artifacts"):
             os.makedirs(folder, exist_ok=True)

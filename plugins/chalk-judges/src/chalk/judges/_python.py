@@ -43,7 +43,9 @@ class PythonJudge:
             return
         missing = [package for package in self._packages if not has_package(package)]
         if missing:
-            raise ChalkError(f"{name} needs `student_dependencies = {json.dumps(missing)}` in chalk.toml.")
+            raise ChalkError(
+                f"{name} needs `student_dependencies = {json.dumps(missing)}` in chalk.toml, or in the task's own."
+            )
         if not Attempt.venv.exists():
             raise ChalkError(f"{name} needs `python=` in a task that has an image and no `student_dependencies`.")
 

@@ -122,10 +122,16 @@ const runEnd = (event, clock) =>
       )
     : h(".rule", `Ended at ${clock}`);
 
+function aboutStep({ step, weight = 1, stop_reason }) {
+  const weighing = weight === 1 ? "" : `, weight ${weight}`;
+  return `step ${step}${weighing}, ${words(stop_reason)}`;
+}
+
 const verdict = (event, clock) =>
   h(
     `.event.verdict.${outcome(event)}`,
-    head(clock, h("b", "Judge"), scoreBadge(event), h("span.quiet", `step ${event.step}, ${words(event.stop_reason)}`)),
+    head(clock, h("b", "Judge"), scoreBadge(event), h("span.quiet", aboutStep(event))),
+    Object.keys(event.metrics ?? {}).length > 0 && fields(event.metrics),
     fields(event.details),
   );
 

@@ -18,6 +18,9 @@ export const score = orDash((value) => {
   return String(Number.isInteger(rounded) ? value : rounded);
 });
 
+/** The first few of a run's or a batch's metrics, as [name, value]. A judge may report any number of them. */
+export const metricsOf = (holder) => Object.entries(holder.metrics ?? {}).slice(0, 12);
+
 export const dollars = orDash((value) => `$${value && value < 0.1 ? significant(value) : value.toFixed(2)}`);
 
 export const duration = orDash((seconds) => {

@@ -1,6 +1,6 @@
 // A batch's runs and tasks, as tables under the same filters.
 import { badge, h } from "./dom.js";
-import { compact, count, dollars, duration, figure, outcome, scoreBadge, student, words } from "./format.js";
+import { compact, count, dollars, duration, figure, metricsOf, outcome, scoreBadge, student, words } from "./format.js";
 import { here, linkTo, linkToRun } from "./place.js";
 import { inBar, meanBar } from "./plots.js";
 import { sorted, table } from "./table.js";
@@ -22,6 +22,13 @@ export const MEAN_COLUMNS = [
   column("cost_usd", "Cost", dollars, "number.spare"),
 ];
 
+function metricColumns(summary) {
+  return metricsOf(summary).map(([name]) => {
+    const value = ({ metrics = {} }) => (Object.hasOwn(metrics, name) ? metrics[name] : null);
+    return { name: `metric:${name}`, label: name, kind: "number.spare", value, cell: (row) => figure(value(row)) };
+  });
+}
+
 function runColumns({ summary }) {
   const ending = (run) => run.error ?? words(run.stop_reason);
   const name = (run) => [run.task, h("span.quiet", ` #${run.number}`)];
@@ -30,6 +37,7 @@ function runColumns({ summary }) {
     { name: "task", label: "Task", kind: "name", value: (run) => `${run.task} #${run.number}`, cell: name },
     summary.students.length > 1 && { name: "student", label: "Student", value: student },
     { ...column("score", "Score"), cell: scoreBadge },
+    ...metricColumns(summary),
     { name: "stop_reason", label: "Stop reason", kind: "reason", value: ending, cell: reason },
     summary.tokens > 0 && column("tokens", "Tokens", compact, "number.spare"),
     summary.cost_usd > 0 && column("cost_usd", "Cost", dollars, "number.roomy"),
@@ -73,6 +81,7 @@ export function drawTasks({ about, tasks, summary }) {
     column("task", "Task", String, "name"),
     ...MEAN_COLUMNS,
     column("pass_at_k", `pass@${summary.k}`, figure),
+    ...metricColumns(summary),
   ];
   const link = ({ task }) => linkTo({ batch: about.id, task });
   return table(

@@ -1,6 +1,6 @@
 // A batch at a glance: its figures, and plots of score, cost and time.
 import { h, percent, props } from "./dom.js";
-import { compact, count, dollars, duration, figure, outcome, plural, score } from "./format.js";
+import { compact, count, dollars, duration, figure, metricsOf, outcome, plural, score } from "./format.js";
 import { histogram } from "./plots.js";
 
 export const OUTCOMES = ["passed", "partial", "failed", "error", "unfinished"];
@@ -12,6 +12,7 @@ function tiles({ summary, about, runs }) {
   const ended = summary.scored + summary.errors;
   const planned = Math.max(about.planned, runs.length);
   const share = (kind) => percent(runs.filter((run) => outcome(run) === kind).length / planned);
+  const metrics = metricsOf(summary).map(([name, mean]) => tile(name, figure(mean), "mean"));
   return h(
     ".card",
     h(
@@ -31,6 +32,7 @@ function tiles({ summary, about, runs }) {
       tile("Cost", dollars(summary.cost_usd), summary.cost_note ?? `${compact(summary.tokens)} tokens`),
       tile("Median time", duration(summary.median_seconds)),
     ),
+    metrics.length > 0 && h("dl.tiles.metrics", metrics),
     h(
       ".progress",
       OUTCOMES.map((kind) => h(`i.${kind}`, props({ title: kind, style: { width: share(kind) } }))),

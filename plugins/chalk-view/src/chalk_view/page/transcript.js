@@ -1,7 +1,7 @@
 // One run. All of its events are held and searched, and one page of them is drawn.
 import { badge, button, fact, fill, h, props, searchBox } from "./dom.js";
 import { drawEvent } from "./events.js";
-import { compact, dollars, duration, plural, scoreBadge, student, words } from "./format.js";
+import { compact, dollars, duration, metricsOf, plural, score, scoreBadge, student, words } from "./format.js";
 import { here, linkTo, linkToRun } from "./place.js";
 import { ask, live, repeat } from "./source.js";
 import { pager } from "./table.js";
@@ -78,6 +78,7 @@ function describeRun({ run, tries }, file) {
       fact("", student(run)),
       last && [fact("stop reason", words(run.stop_reason)), fact("time", run.seconds && duration(run.seconds))],
       last && run.tokens > 0 && [fact("tokens", compact(run.tokens)), fact("cost", cost)],
+      last && metricsOf(run).map(([name, value]) => fact(name, score(value))),
       run.isolation === "weaker" && badge("partial", "weaker isolation: the student was root"),
       tries.length > 1 && h("span.tries", tries.map(tryLink).reverse()),
     ),

@@ -39,7 +39,7 @@ class Skips:
             Exception.__init__(skip, *arguments)
             self._unittests_skip = skip
 
-        unittest.SkipTest.__init__ = remember  # type: ignore[assignment, method-assign]
+        unittest.SkipTest.__init__ = remember  # type: ignore[method-assign]
 
     def is_authors(self, skip: BaseException) -> bool:
         functions = {frame.f_code.co_name for frame, _ in traceback.walk_tb(skip.__traceback__)}
