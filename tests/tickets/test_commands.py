@@ -50,6 +50,7 @@ def test_init_proposes_the_users_registry_without_its_password_and_keeps_what_is
     shop.chalk(
         "ticket",
         "init",
+        "--no-check",
         env={"PIP_INDEX_URL": "https://pat:secret@mirror.invalid:8443/simple", "PIP_CONFIG_FILE": os.devnull},
     )
     written = tomllib.loads((shop.root / "chalk.toml").read_text())
@@ -66,7 +67,7 @@ def test_init_proposes_the_users_registry_without_its_password_and_keeps_what_is
 def test_the_gate_runs_the_base_branchs_rubric_with_bash(shop, forge):
     base = shop.commit(setup_cmd="touch set-up", test_cmd="[[ -e set-up && -e a ]]")
     shop.git("remote", "add", "origin", shop.root)
-    shop.chalk("ticket", "init", "--ci", forge)
+    shop.chalk("ticket", "init", "--no-check", "--ci", forge)
     if forge == "github":
         script = yaml.safe_load((shop.root / ".github/workflows/chalk-gate.yml").read_text())
         script = script["jobs"]["chalk-gate"]["steps"][-1]["run"]

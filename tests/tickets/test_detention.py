@@ -113,13 +113,12 @@ def test_a_branch_that_moved(shop, gate):
 
 def test_the_user_cleans_the_checkout_during_a_turn(shop, gate):
     shop.ticket()
-    process = shop.begin(WAIT_FOR_THE_TEST + DO_AS_TOLD + "exit 1")
+    process = shop.begin(WAIT_FOR_THE_TEST + DO_AS_TOLD + "[[ -e again ]] || { touch again; exit 1; }")
     wait_until(lambda: any(shop.root.glob("runs/*/*/io/prompt.md")))
     shop.git("clean", "-fdx")
     gate.touch()
     finish(process, 0)
     assert (shop.show("a"), shop.git("status", "--porcelain")) == ("the a", "")
-    assert "not in detention" in shop.chalk("office-hours", "T-1", "-m", "Again", status=2).stderr
 
 
 @pytest.mark.parametrize("path", ["README", "untracked", "ignored"])
@@ -187,6 +186,19 @@ def test_detach_status_logs_and_stop(shop):
         assert shop.show("slow", rows[0]["detention"]) == "the slow"
     finally:
         shop.chalk("ticket", "stop")
+
+
+def test_tickets_side_by_side(shop, gate):
+    for name in ("T-1", "T-2", "T-3"):
+        shop.ticket(name=name)
+    assert "not in detention" in shop.chalk("office-hours", "T-1", "-m", "Again", status=2).stderr
+    process = shop.begin(WAIT_FOR_THE_TEST + DO_AS_TOLD, "T-1", "T-2", "T-3", "-j2")
+    wait_until(lambda: len(list(shop.root.glob("runs/*/*/io/prompt.md"))) == 2)
+    assert [row["state"] for row in shop.results("ticket", "status")] == ["running", "running", "queued"]
+    shop.chalk("ticket", "stop", "T-2")
+    gate.touch()
+    outcomes = {result["ticket"]: result["outcome"] for result in finish(process, 3)}
+    assert outcomes == {"T-1": "done", "T-2": "detained", "T-3": "done"}
 
 
 def test_kill_9_at_any_moment_loses_no_passed_loop(shop):

@@ -157,11 +157,10 @@ def test_a_review_changes_nothing_and_gets_one_round_of_fixes(shop):
     assert shop.changed() == ["a", "specs/T-1.md", "tests/test_new.sh", "tests/test_old.sh"]
 
 
-def test_time_limits(shop):
-    shop.commit(loop_timeout_s=3, test_timeout_s=3, max_failures=1, test_cmd="[[ ! -e a ]] || sleep 600")
+def test_the_rubrics_time_limit(shop):
+    shop.commit(test_timeout_s=3, max_failures=1, test_cmd="[[ ! -e a ]] || sleep 600")
     shop.ticket()
-    reason = shop.work("touch a; sleep 600", status=3)["reason"]
-    assert "did not finish in 3 s" in reason and "time_limit" in reason
+    assert "did not finish in 3 s" in shop.work(status=3)["reason"]
 
 
 def test_an_agent_that_uses_chalks_tools(shop, tmp_path):

@@ -54,8 +54,22 @@ def test_a_queue_has_one_budget(shop):
     with ScriptedModel([call, "Done.", call, "Done."]) as model:
         words = ("ticket", "run", "T-1", "T-2", "T-3", *MODEL)
         first, second, third = shop.results(*words, env=model.env("anthropic"), status=3)
-    assert (first["outcome"], second["outcome"], len(model.requests)) == ("done", "done", 3)
+    assert (first["outcome"], second["cause"], len(model.requests)) == ("done", "limit", 3)
+    assert "[ ]" in shop.show("specs/T-2.md", second["branch"]) and "a" in shop.changed(second["branch"])
     assert (third["cause"], stages(third)) == ("limit", [])
+
+
+def test_the_credential_is_named_and_a_subscription_has_no_cap_unless_one_is_set(shop):
+    shop.ticket()
+    costly = Say("", calls=[Call("Bash", {"command": "touch a"})], output_tokens=800_000)  # $12
+    with ScriptedModel([costly, "Done."]) as model:
+        env = model.env("anthropic", "CLAUDE_CODE_OAUTH_TOKEN")
+        said = shop.chalk("ticket", "run", "T-1", *MODEL, env=env).stderr
+        assert "CLAUDE_CODE_OAUTH_TOKEN (a subscription)" in said.splitlines()[0] and "no cap" in said
+        assert "a cap of $10" in shop.chalk("ticket", "run", "T-1", env=env | {"CHALK_BUDGET_USD": "10"}).stderr
+        said = shop.chalk("ticket", "run", "T-1", env=env | model.env("anthropic")).stderr
+        assert "ANTHROPIC_API_KEY (an API key)" in said and "in place of CLAUDE_CODE_OAUTH_TOKEN" in said
+        assert "a cap of $10" in said
 
 
 def test_a_usage_limit_pauses_until_it_resets(shop):

@@ -86,12 +86,14 @@ def test_reading_a_review(answer, findings):
 def test_an_agent_that_repeats_its_prompt_reports_nothing():
     spec = Spec(b"- [ ] a")
     for prompt in (
-        prompts.for_loop("a", "true", spec, "", "", [], ""),
-        prompts.for_review(spec, "", []),
+        prompts.for_loop(prompts.Briefing("a", "true", "", "", "", [], "", "", [], [], ""), spec),
+        prompts.for_review(spec, "", [], []),
+        prompts.for_confirmation("a", "It is there.", spec),
         prompts.for_lesson("note", "why", ""),
     ):
         echo = Reply(f"{prompt.system}\n{prompt.text}")
         assert (prompts.blocker_in(echo), prompts.findings_in(echo), prompts.lesson_in(echo)) == (None, None, "")
+        assert prompts.unfinished_in(echo) is None
 
 
 @pytest.mark.parametrize(

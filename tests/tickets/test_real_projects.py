@@ -6,6 +6,7 @@ import hashlib
 import http.server
 import io
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,6 +19,8 @@ from pathlib import Path
 import pytest
 from support.users import ordinary
 from tickets.workshop import Workshop, kept
+
+from chalk.testing import Project
 
 RELEASE = "inflection-0.5.1"
 PYTHON_AGENT = """
@@ -71,7 +74,9 @@ def downloads(tmp_path_factory):
 
 def initialised(shop, env):
     shop.write("chalk.toml", 'backend = "local"\nreview = false\n')
-    shop.chalk("ticket", "init", env=env)
+    shop.git("add", "--all")
+    shop.git("commit", "--quiet", "--message=The project")
+    shop.said = shop.chalk("ticket", "init", env=env).stdout
     shop.git("add", "--all")
     shop.git("commit", "--quiet", "--message=Use Chalk")
     return tomllib.loads((shop.root / "chalk.toml").read_text())
@@ -135,3 +140,26 @@ def test_a_node_workspace_whose_ticket_adds_a_dependency(shop, registry, tmp_pat
     assert shop.changed() == ["package-lock.json", "packages/app/index.js", "packages/app/package.json", "specs/T-1.md"]
     assert result["loops"] == 1 and "added" in kept(result, "setup.log", "verify")[0]
     assert registry.asked.count("/doubler.tgz") == 2, "the last check fetched its own copy"
+
+
+def test_a_uv_project_gets_its_tool_on_any_backend(anywhere):
+    anywhere.commit(ticket_tools=["uv"], test_cmd="uv --version")
+    anywhere.chalk("trust")
+    assert "uv 0." in anywhere.chalk("ticket", "check").stderr
+
+
+def test_a_toolchain_is_mounted_without_what_lies_beside_it(shop, tmp_path):
+    rust = Project(tmp_path / "rust")
+    rust.write("bin/rustc", f"#!/bin/sh\necho {rust.root}").chmod(0o755)
+    rust.write("bin/cargo", '#!/bin/sh\nls "${0%/*}/.." | xargs echo Beside me:').chmod(0o755)
+    rust.write("credentials.toml", "")
+    shop.commit(test_cmd="cargo")
+    env = {"CHALK_TICKET_TOOLS": "cargo", "PATH": f"{rust.root}/bin:{os.environ['PATH']}"}
+    assert "Beside me: bin\n" in shop.chalk("ticket", "check", env=env).stderr
+
+
+def test_a_node_project_whose_tests_need_a_build(shop, registry):
+    scripts = {"build": "touch built", "test": 'test -e built && test "$CI" = true'}
+    shop.write("package.json", json.dumps({"scripts": scripts}))
+    written = initialised(shop, {"npm_config_registry": registry.url})
+    assert written["test_cmd"] == "npm run build && npm run test" and "the rubric is green" in shop.said

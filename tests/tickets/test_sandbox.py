@@ -16,7 +16,7 @@ stat -f -c %T /chalk; git rev-list --count HEAD
 touch /src.git/new /src.git/objects/new 2>&1 | grep -c 'Read-only'
 cp /bin/true ~/ && cp /bin/true /work/ && ~/true && /work/true && echo programs run
 grep -c 'alone on a ticket' /chalk/system-prompt.md
-env | grep -c made-up
+env | grep -c made-up || true
 """
 
 
@@ -56,7 +56,7 @@ def test_what_the_users_git_obeys_does_not_reach_the_checkout(shop):
     shop.ticket(switch=True)
     shop.git("config", "include.path", "../team/config")
     shop.git("config", "filter.tidy.smudge", "sh tools/tidy %f")
-    result = shop.work("echo '# Theirs' | tee team/config tools/tidy", status=3)
+    result = shop.work("echo '# Theirs' | tee team/config > tools/tidy", status=3)
     assert result["reason"] == "The agent changed protected files: team/config, tools/tidy."
     assert {path: (shop.root / path).read_text() for path in ours} == ours
 

@@ -2,7 +2,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from tickets.workshop import DO_AS_TOLD, kept, stages
+from tickets.workshop import DO_AS_TOLD, flags, kept, stages
 
 from chalk_tickets.dependencies import inputs_of
 
@@ -13,7 +13,7 @@ from chalk_tickets.dependencies import inputs_of
         ({"setup_cmd": "echo no such package; exit 4"}, "status 4.\nno such package"),
         ({"setup_cmd": "sleep 600", "test_timeout_s": 1}, "did not finish in 1 s"),
         ({"test_cmd": "no-such-compiler main.c || exit 1"}, "lacks no-such-compiler"),
-        ({"test_cmd": "python3 -c 'import no_such_package'"}, "lacks no_such_package"),
+        ({"test_cmd": "python3 -c 'import no_such_package' |& tail -1; false"}, "lacks no_such_package"),
     ],
 )
 def test_an_environment_that_cannot_run_costs_no_turn(shop, settings, reason):
@@ -75,6 +75,40 @@ def test_a_refused_address_is_named(shop):
         shop.ticket()
         reason = shop.work(status=1)["reason"]
     assert f"It was refused {address}." in reason and "`allow`" in reason
+
+
+def test_output_and_refusals_are_shown_while_the_rubric_runs_and_in_the_detention(shop):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        fetch = f"no_proxy= NO_PROXY= git ls-remote http://{address}/index"
+        shop.commit(test_cmd=f"[[ ! -e a ]] || {{ printf 'Fetching\\e[2J'; {fetch} &>/dev/null; sleep 600; }}")
+        shop.ticket()
+        words = ("ticket", "run", "T-1", *flags(DO_AS_TOLD))
+        with shop.start(*words, env={"CHALK_ALLOW": "registry.invalid"}) as process:
+            shop.wait_for(f"was refused {address}")
+            shop.wait_for("| Fetching")
+            process.terminate()
+            assert "\x1b" not in process.communicate()[1]
+    assert f"was refused {address}" in shop.results("ticket", "status")[0]["reason"]
+
+
+def test_check_runs_setup_and_the_rubric_with_no_ticket(shop):
+    shop.commit(setup_cmd="mkdir -p ~/.local/bin; cp /bin/echo ~/.local/bin/mine", test_cmd='mine "CI is $CI"')
+    assert "CI is true" in shop.chalk("ticket", "check").stderr
+    said = shop.chalk("ticket", "check", env={"CHALK_TEST_CMD": "echo FAILED t.py::test_a; false"}, status=1).stdout
+    assert "Failing: t.py::test_a" in said
+    assert (shop.results("ticket", "status"), shop.git("status", "--porcelain")) == ([], "")
+
+
+def test_allow_has_both_the_users_hosts_and_the_projects(shop, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mine, socket.create_server(("127.0.0.1", 0)) as projects:
+        ports = [listener.getsockname()[1] for listener in (mine, projects)]
+        (tmp_path / "chalk").mkdir()
+        (tmp_path / "chalk/chalk.toml").write_text(f'allow = ["localhost:{ports[0]}"]')
+        rubric = " && ".join(f": <>/dev/tcp/127.0.0.1/{port}" for port in ports)
+        shop.commit(allow=[f"localhost:{ports[1]}"], test_cmd=rubric)
+        for words in (["trust"], ["ticket", "check"]):
+            shop.chalk(*words, env={"XDG_CONFIG_HOME": str(tmp_path)})
 
 
 def test_an_agent_that_cannot_start_says_why(shop):

@@ -53,6 +53,12 @@ def test_commands(project, files, setup, rubric):
     assert setup in stack.setup_cmd and rubric in stack.test_cmd
 
 
+def test_yarn_can_fall_back_on_npms_registry(project):
+    lock = '  resolved "https://registry.yarnpkg.com/a/-/a-1.0.0.tgz"'
+    (fallback, _) = proposal(project, {"package.json": TEST_SCRIPT, "yarn.lock": lock}).fallbacks
+    assert fallback.setup_cmd.startswith("sed -i") and fallback.setup_cmd.endswith("git checkout -q yarn.lock")
+
+
 def test_a_manifest_with_no_tests_is_left_out(project):
     assert proposal(project, {"go.mod": "", "package.json": "{}"}).name == "Go"
 

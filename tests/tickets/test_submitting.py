@@ -81,7 +81,7 @@ def test_a_request_says_what_changed_and_claims_only_what_was_verified(shop):
     verified = shop.tip()
     *call, body = submit(shop, "--base=origin/main")
     assert call == ["pr", "create", "--head=chalk/T-1", "--base=main", "--title=T-1: Files"]
-    claims = (f"passed on {verified}", "bash check.sh", "tests/old", "No review", "2 files changed")
+    claims = (f"passed on {verified}", "bash check.sh", "tests/old", "No review", "2 files changed", "@everyone.\n```")
     assert pushed(shop) == verified and all(claim in body for claim in claims)
     call = submit(shop, "--remote=gitlab", program="glab")
     assert call[:4] == ["mr", "create", "--source-branch=chalk/T-1", "--target-branch=main"]

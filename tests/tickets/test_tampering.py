@@ -7,7 +7,7 @@ from tickets.workshop import DO_AS_TOLD, Workshop, flags
 
 from chalk.sdk import Settings, UsageError
 from chalk.testing.transports import commit
-from chalk_tickets import choices
+from chalk_tickets import run_settings
 from chalk_tickets.office_hours import take_fix
 from chalk_tickets.queue import admit
 from chalk_tickets.ticket import Tickets
@@ -34,7 +34,7 @@ def shop(shop, detained_once, monkeypatch):
 
 
 def load():
-    return choices.load(Tickets(), {"agent": "none"}, pull=False)
+    return run_settings.load(Tickets(), {"agent": "none"}, pull=False)
 
 
 def test_the_students_rubric_is_not_run_from_a_renamed_branch(shop):

@@ -16,6 +16,8 @@ from chalk.protocol.errors import UsageError
 from chalk.runtime.toml import read_toml
 
 FILE = "chalk.toml"
+# A project cannot know of the hosts that one user needs, such as a mirror, so its list adds to the user's.
+_ADDED_UP = frozenset({"allow", "tool_allow"})
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
@@ -63,7 +65,10 @@ class Settings:
                 "redirect a key. Read the values, then run `chalk trust` to consent to them."
             )
         values = {setting.name: setting.default for setting in registry().all("settings")}
-        for layer in (read_file(trust.config_dir() / FILE), own, above):
+        users = read_file(trust.config_dir() / FILE)
+        for name in _ADDED_UP & users.keys() & own.keys():
+            own[name] = list(dict.fromkeys([*users[name], *own[name]]))
+        for layer in (users, own, above):
             if layer.get("agent", values["agent"]) != values["agent"]:
                 values["agent_options"] = {}  # they were written for another agent
             values |= layer

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from chalk_git.contents import read_tree
 from chalk_git.git import Git
 
 
@@ -28,8 +27,3 @@ def copy_objects(source: Git, tips: Iterable[str], store: Path, shallow: list[st
     with open(pack, "wb") as file:
         source.read("pack-objects", "--revs", "--stdout", "--delta-base-offset", input=wanted.encode(), stdout=file)
     Git(store, GIT_DIR=".")("index-pack", pack)
-
-
-def files_of(git: Git, commit: str) -> dict[str, str]:
-    """Each path in a commit, with its object's id."""
-    return read_tree(git, commit).files

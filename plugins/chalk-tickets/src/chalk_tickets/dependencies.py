@@ -27,18 +27,22 @@ _EDITABLE = re.compile(r"(?<!\S)(-e|--editable)\s|\b(uv sync|poetry install|deve
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".f90", ".pyx", ".pxd", ".rs")
 _PACK = r"""
 set -o pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
+untracked() {
+  git -C "/$1" ls-files -z --others --directory | while IFS= read -rd '' path; do printf '%s\0' "$1/$path"; done
+}
 {
-  for path in /chalk/ignored /home/chalk/* /work/*; do printf '%s\0' "${path#/}"; done
-  git ls-files -z --others --directory | while IFS= read -rd '' path; do printf 'work/repo/%s\0' "$path"; done
+  for path in /chalk/ignored* /home/chalk/* /work/*; do printf '%s\0' "${path#/}"; done
+  untracked work/repo
+  for submodule; do untracked "work/repo/$submodule"; done
 } | tar -c -f - -C / --null -T -
 """
 
 
-def inputs_of(setup_cmd: str, files: Mapping[str, str]) -> dict[str, str]:
+def inputs_of(setup_cmd: str, files: Mapping[str, str], project: str = "") -> dict[str, str]:
     """The files, with their blobs' ids, on a change to which setup must run again."""
     if _BUILDS.search(setup_cmd):
         return {path: blob for path, blob in files.items() if not path.startswith("specs/")}
-    named = {posixpath.normpath(word) for word in words_of(setup_cmd)}
+    named = {posixpath.normpath(posixpath.join(project, word)) for word in words_of(setup_cmd)}
     if _EDITABLE.search(setup_cmd):
         named |= {path for path in files if path.endswith(_COMPILED)}
     return {path: blob for path, blob in files.items() if path in named or _LOCK_FILE.search(path)}
@@ -47,9 +51,10 @@ def inputs_of(setup_cmd: str, files: Mapping[str, str]) -> dict[str, str]:
 class Cache:
     """For the commit with these `files`. It is shared with every commit that has the same inputs and `scope`."""
 
-    def __init__(self, settings: Settings, backend: str, files: Mapping[str, str], scope: str) -> None:
-        self.inputs = inputs_of(settings.setup_cmd, files)
-        key = (scope, backend, settings.image, settings.setup_cmd, settings.ticket_env, settings.mounts, self.inputs)
+    def __init__(self, settings: Settings, backend: str, files: Mapping[str, str], scope: str, project: str) -> None:
+        self.inputs = inputs_of(settings.setup_cmd, files, project)
+        sandbox = (backend, settings.image, settings.ticket_env, settings.ticket_tools, settings.mounts)
+        key = (scope, project, sandbox, settings.setup_cmd, self.inputs)
         self.mount = Mount(cached("dependencies", key, lambda _: None), _MOUNT)
         self._archive = self.mount.source / _ARCHIVE
         self._listing = self.mount.source / "folders.json"
@@ -71,11 +76,11 @@ class Cache:
             self.forget()
             raise Fault(f"The cached dependencies could not be unpacked, so they were dropped. {ran.stdout[-2000:]}")
 
-    async def save(self, sandbox: Sandbox, folders: list[str]) -> None:
+    async def save(self, sandbox: Sandbox, folders: list[str], submodules: list[str]) -> None:
         write_json(self._listing, folders)
         with tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.mount.source.parent) as scratch:
             with open(draft := f"{scratch}/{_ARCHIVE}", "wb") as file:
-                async with sandbox.spawn(_PACK) as process:
+                async with sandbox.spawn(["bash", "-c", _PACK, "pack", *submodules]) as process:
                     async for fd, chunk in process.output():
                         if fd == 1 and file.write(chunk) and file.tell() > sandbox.spec.quota.memory:
                             break

@@ -60,7 +60,8 @@ def unfinished_work(ticket: Ticket, tip: str) -> str | None:
     """The detained commit to go on with. Deleting its branch is how a person discards it."""
     record, repository = ticket.record, ticket.repository
     base, work = record.detained_from, record.detained_work
-    if record.cause not in _UNFINISHED or work == base or not repository.locate(record.detention)[0]:
+    was_cut_short = record.cause == Cause.FAILURES and not record.turn_finished
+    if not (record.cause in _UNFINISHED or was_cut_short) or work == base or not repository.locate(record.detention)[0]:
         return None
     # A person may have answered it with a commit on the ticket's branch.
     return work if repository.descends(tip, base) and not ticket.has_students_work(base, tip) else None
@@ -89,4 +90,8 @@ def find_fix(ticket: Ticket) -> tuple[str, str | None, Path | None]:
 
 def next_step(ticket: Ticket) -> str:
     advice = _NEXT.get(Cause(ticket.record.cause), _HELP)
+    if ticket.record.cause == Cause.FAILURES and ticket.record.review == "open":
+        advice += " If the review is wrong, say so there and change nothing: your note overrules it."
+    elif ticket.record.cause == Cause.FAILURES and not ticket.record.turn_finished:
+        advice = f"Raise the limit or repair the agent, and go on with {_RUN}."
     return advice.format(name=ticket.name, branch=ticket.branch, detention=ticket.record.detention)

@@ -1,14 +1,33 @@
 """Taking a person's fix, and learning from it."""
 
-from chalk.sdk import ChalkError, Runner, Settings, UsageError, describe, make_agent
-from chalk_git.bundles import changes_between
+from chalk.sdk import Settings, UsageError, describe, make_agent
 from chalk_git.repository import uncommitted
 from chalk_tickets import prompts
-from chalk_tickets.detention import find_fix
-from chalk_tickets.evidence import Evidence
-from chalk_tickets.room import Room
+from chalk_tickets.detention import Cause, find_fix
+from chalk_tickets.spec import Spec
+from chalk_tickets.stages import Stages
 from chalk_tickets.tampering import refuse_students_rubric
 from chalk_tickets.ticket import Ticket
+from chalk_tickets.workspace import Workspace
+
+_AFTER_FEEDBACK = "It did not stop. A person read its finished work, and asked for a change."
+
+
+def add_feedback(ticket: Ticket, note: str) -> None:
+    """Reopen a ticket that is done, with the note as one more checkpoint."""
+    tip = ticket.tip()
+    spec = ticket.spec(tip)
+    line_end = b"\r\n" if b"\r\n" in spec.content else b"\n"
+    checkpoint = f"- [ ] {' '.join(note.split())}".encode(errors="replace")
+    content = spec.content.rstrip() + line_end + checkpoint + line_end
+    if len(Spec(content).checkpoints) == len(spec.checkpoints):
+        raise UsageError(f"{ticket.spec_path} ends inside a code fence or a comment, so no checkpoint can follow.")
+    # With the student's trailer, as nobody has vouched for the work below it: setup there gets no more network.
+    message = ticket.message("Add a checkpoint from office hours")
+    commit = ticket.repository.commit_file(tip, ticket.spec_path, content, message)
+    ticket.repository.fast_forward(ticket.branch, tip, commit)
+    ticket.update(outcome="new", reason=_AFTER_FEEDBACK)
+    ticket.say(f"Added your note to {ticket.spec_path}, as a checkpoint.")
 
 
 def take_fix(ticket: Ticket, settings: Settings) -> str:
@@ -31,24 +50,35 @@ def take_fix(ticket: Ticket, settings: Settings) -> str:
     if tip == record.detained_from:
         return ""
     since = record.detained_work if repository.descends(tip, record.detained_work) else record.detained_from
-    if any(change.path != ticket.spec_path for change in changes_between(repository.git, record.detained_from, tip)):
+    # A fix to work that the student had finished may leave it nothing to do. Any other is no proof of that.
+    was_finished = record.turn_finished and record.cause != Cause.BLOCKER
+    if was_finished and since != record.detained_from and not _touches_boxes(ticket, tip):
         ticket.update(fixed_at=tip)
     return repository.git("diff-tree", "-p", since, tip, "--")
 
 
-async def learn(runner: Runner, evidence: Evidence, ticket: Ticket, note: str, diff: str) -> None:
+def _touches_boxes(ticket: Ticket, tip: str) -> bool:
+    """Whether the open checkpoint is no longer the one that the detained work was for."""
+    before, after = (ticket.spec(commit).first_open for commit in (ticket.record.detained_from, tip))
+    return (before and before.text) != (after and after.text)
+
+
+async def learn(stages: Stages, ticket: Ticket, note: str, diff: str) -> None:
     """Store the note as a lesson at once, and then have an agent distil it, in a sandbox of its own."""
     tip = ticket.tip()
     spec = ticket.spec(tip)
     topic = f"{spec.title}\n{spec.first_open.text if spec.first_open else ''}"
-    number, lesson = ticket.ledger.add_lesson(note, ticket.name, topic), ""
+    number = ticket.ledger.add_lesson(note, ticket.name, topic)
+    if ticket.record.review == "open":
+        ticket.update(findings_note=note)
+    lesson = ""
     try:
-        async with evidence.stage(runner, ticket, "lesson") as stage:
-            async with Room.open(runner, ticket, tip, stage, make_agent(runner.settings), None) as room:
-                reply = await room.ask(prompts.for_lesson(note, ticket.record.reason, diff), evidence.dollars_left)
+        async with stages.begin(ticket, "lesson") as stage:
+            async with Workspace.open(stage, ticket, tip, make_agent(stages.runner.settings), None) as workspace:
+                reply = await workspace.ask(prompts.for_lesson(note, ticket.record.reason, diff))
             stage.details = lesson = prompts.lesson_in(reply)
             stage.passed = bool(lesson)
-    except ChalkError as error:
+    except Exception as error:  # the stage keeps the traceback, and the ticket can go on without this
         ticket.say(f"The note could not be distilled, so it is kept as it is. {describe(error)}")
     if lesson:
         ticket.ledger.rewrite_lesson(number, lesson, note)

@@ -4,18 +4,26 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from chalk.sdk import Agent, Fault, Runner, ticket_spec
-from chalk_git.stores import files_of
+from chalk_git.contents import read_tree
 from chalk_tickets import diagnosis
+from chalk_tickets.checks import Check
 from chalk_tickets.dependencies import Cache
-from chalk_tickets.evidence import Stage
-from chalk_tickets.room import Check, Room
 from chalk_tickets.spec import Spec
+from chalk_tickets.stages import TicketStage
 from chalk_tickets.ticket import History, Ticket
+from chalk_tickets.workspace import Workspace
+
+
+class SomethingMissing(Fault):
+    """The rubric needs a program or a package that the sandbox lacks."""
 
 
 class Preparation:
     def __init__(self, runner: Runner, ticket: Ticket, history: History) -> None:
-        self._runner, self._ticket, self._history, self._settings = runner, ticket, history, runner.settings
+        self._runner = runner
+        self._settings = runner.settings
+        self._ticket = ticket
+        self._history = history
         self._cache: Cache | None = None
 
     @property
@@ -24,52 +32,72 @@ class Preparation:
         return self._cache.folders if self._cache else []
 
     @contextlib.asynccontextmanager
-    async def open(self, tip: str, stage: Stage, agent: Agent | None) -> AsyncIterator[Room]:
+    async def open(self, tip: str, stage: TicketStage, agent: Agent | None) -> AsyncIterator[Workspace]:
         """A fresh sandbox at `tip`, with the dependencies of the last commit that a person made."""
-        runner, ticket, by_person = self._runner, self._ticket, self._history.by_person
+        by_person = self._history.by_person
+        cache = await self._find_cache()
+        if cache and not cache.exists() and by_person != tip:
+            async with Workspace.open(stage, self._ticket, by_person, None, cache) as workspace:
+                await workspace.fill(cache)
+        is_cached = cache and cache.exists()
+        async with Workspace.open(stage, self._ticket, tip, agent, cache) as workspace:
+            if cache and is_cached:
+                await workspace.restore(cache)
+            elif cache:
+                await workspace.fill(cache)
+            yield workspace
+
+    async def _find_cache(self) -> Cache | None:
         if self._settings.setup_cmd and not self._cache:
-            backend = await runner.choose_backend(ticket_spec(ticket.name, self._settings))
+            ticket = self._ticket
+            by_person = self._history.by_person
+            backend = await self._runner.choose_backend(ticket_spec(ticket.name, self._settings))
             # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
             scope = str(ticket.repository.common) if self._history.is_pristine else by_person
-            self._cache = Cache(self._settings, backend, files_of(ticket.repository.git, by_person), scope)
-        cache = self._cache
-        if cache and not cache.exists() and by_person != tip:
-            async with Room.open(runner, ticket, by_person, stage, None, cache) as room:
-                await room.fill(cache)
-        is_cached = cache and cache.exists()
-        async with Room.open(runner, ticket, tip, stage, agent, cache) as room:
-            if cache:
-                await (room.restore(cache) if is_cached else room.fill(cache))
-            yield room
+            files = read_tree(ticket.repository.git, by_person).files
+            self._cache = Cache(self._settings, backend, files, scope, ticket.project)
+        return self._cache
 
-    async def grade(self, room: Room) -> Check:
-        if room.needs_setup(room.transport.files):
-            if not (check := await room.set_up_again()).ok:
+    async def grade(self, workspace: Workspace) -> Check:
+        files = workspace.transport.files
+        if workspace.needs_setup(files):
+            check = await workspace.set_up_again(files)
+            if not check.ok:
                 return check
-            room.mark_installed(room.transport.files)
-            await room.transport.reset(room.sandbox)
-        return await room.check(self._settings.test_cmd)
+            workspace.mark_installed(files)
+            await workspace.transport.reset(workspace.sandbox)
+        return await workspace.check(self._settings.test_cmd)
 
-    async def try_rubric(self, room: Room, spec: Spec) -> Check:
+    async def try_rubric(self, workspace: Workspace, spec: Spec) -> Check:
         """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
-        check = await self.grade(room)
+        transport = workspace.transport
+        for warning in transport.contents.warnings():
+            self._ticket.say(f"warning: {warning}")
+        check = await self.grade(workspace)
         if check.timed_out:
             raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
-        packages = room.transport.base == self._history.by_person  # else a missing one may be the student's to declare
-        files = room.transport.files
-        if lacks := not check.ok and diagnosis.missing(check.status, check.output, spec, files, packages=packages):
-            if self._cache:
-                self._cache.forget()  # the image may have changed under it
-            first, *lines = check.summary.split("\n")
-            telling = "\n".join([first, *([line for line in lines if lacks in line] or lines)[-5:]])
-            raise Fault(
-                f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
-                f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{telling}"
-            )
-        await room.ignore_leftovers()
-        await room.transport.reset(room.sandbox)
-        room.stage.passed, room.stage.details = True, check.summary
-        self._ticket.say(
-            f"The sandbox is ready on {room.desk.run.backend}. The rubric is {'green' if check.ok else 'red'}."
-        )
+        if not check.ok:
+            self._refuse_if_something_is_missing(check, spec, workspace)
+        await workspace.ignore_leftovers(transport.files)
+        await transport.reset(workspace.sandbox)
+        workspace.stage.passed = True
+        workspace.stage.details = check.summary
+        colour = "green" if check.ok else "red"
+        self._ticket.say(f"The sandbox is ready on {workspace.desk.run.backend}. The rubric is {colour}.")
         return check
+
+    def _refuse_if_something_is_missing(self, check: Check, spec: Spec, workspace: Workspace) -> None:
+        transport = workspace.transport
+        # On the student's work, a missing package may be the student's to declare.
+        packages = transport.base == self._history.by_person
+        lacks = diagnosis.missing(check.status, check.output, spec, transport.files, packages=packages)
+        if not lacks:
+            return
+        if self._cache:
+            self._cache.forget()  # the image may have changed under it
+        first, *lines = check.summary.split("\n")
+        telling = "\n".join([first, *([line for line in lines if lacks in line] or lines)[-5:]])
+        raise SomethingMissing(
+            f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
+            f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{telling}"
+        )

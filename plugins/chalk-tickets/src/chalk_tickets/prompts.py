@@ -2,25 +2,29 @@
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
-from chalk.sdk import Prompt, Reply
+from chalk.sdk import FINISHED, Prompt, Reply
 from chalk_tickets.ledger import Lesson
 from chalk_tickets.spec import Spec
 
 NOTES, DIFF = "/chalk/notes.md", "/chalk/ticket.diff"
 MAX_QUOTE = 60_000
 _MAX_ANSWER = 2000
+_MAX_IGNORED = 40
 
 # No line of a prompt starts with a marker, so that an agent which repeats its prompt reports nothing.
 SYSTEM = f"""\
 You work alone on a ticket, in a throwaway clone at /work/repo. Nobody can answer a question.
 When you stop, Chalk ends your processes and runs the tests. If they pass, it ticks the checkpoint and commits.
-Do not commit, tick boxes or edit the spec. Do not change the test command, its scripts, chalk.toml or CI files.
+Do not commit, tick boxes or edit the spec. Do not change the files that your prompt lists as protected.
 Write real code with tests: no stub, no hard-coded result, no weakened or skipped test.
 The last check runs in a fresh clone, so ignored files and changes to installed packages do not count.
 Declare any new dependency in the project's manifest and lock file. Most of the network is closed.
 Your next loop remembers nothing. Keep what it should know, briefly, in {NOTES}.
+End by saying briefly what you changed. If nothing needed changing, say why: a reviewer will check that.
+If you stop before the goal is met, end your answer with a line that starts with "UNFINISHED:" and says what is left.
 If only a person can get you further, end your answer with a line that starts with "BLOCKED:" and says why."""
 
 _READ_ONLY = "You are reading a clone of a repository at /work/repo. Change nothing: any change is discarded."
@@ -29,6 +33,12 @@ Review the work on this ticket. Look only for: stubs or hard-coded results; test
 deleted; and drift, where the code does less than the spec asks, or something else. Leave style alone.
 Give each real problem as a finding, with its file. In plain text, start each one's line with "FINDING:", or answer \
 with the one word "APPROVED"."""
+_CONFIRM = """\
+An agent was given the goal below, and changed nothing. Read the code and judge whether it is right that nothing \
+needs changing: that the goal is already met in full, or that the problem it names is not real. Do not take the \
+agent's word for it. An answer that only gives up, or reports an error, is not right.
+Give whatever is still needed as findings. In plain text, start each one's line with "FINDING:", or answer with the \
+one word "APPROVED"."""
 _DISTIL = """\
 An agent got stuck on a ticket, and a person helped. Write the lesson that would spare the next agent in this \
 repository the same trouble: one to three sentences, general enough for other tickets, and true to the person's note.
@@ -49,29 +59,77 @@ def _sections(sections: dict[str, str]) -> str:
     return "\n\n".join(f"## {title}\n\n{body.strip()}" for title, body in sections.items() if body.strip()) + "\n"
 
 
-def for_loop(
-    goal: str, test_cmd: str, spec: Spec, rules: str, notes: str, lessons: list[Lesson], failure: str
-) -> Prompt:
-    taught = [each.text + (f" (The person's note: {each.note})" if each.note != each.text else "") for each in lessons]
+@dataclass(frozen=True)
+class Briefing:
+    """All that one loop is told, beside the spec."""
+
+    goal: str
+    test_cmd: str
+    folder: str
+    """Where the test command runs, from the top of the repository."""
+    failure: str
+    red_at_start: str
+    lessons: list[Lesson]
+    notes: str
+    protected: str
+    submodules: list[str]
+    ignored: list[str]
+    rules: str
+
+
+def for_loop(briefing: Briefing, spec: Spec) -> Prompt:
+    protected = briefing.protected
+    if briefing.submodules:
+        protected += f"\n- Anything inside the submodules: {', '.join(briefing.submodules)}"
+    folder = f", in the folder {briefing.folder}" if briefing.folder else ""
     sections = {
-        "Do this now, and nothing else": goal,
-        "This must then pass": fenced(test_cmd),
-        "Why the last loop failed": failure and fenced(failure),
-        "Lessons from people": "\n".join(f"- {lesson}" for lesson in taught),
-        "Your notes": notes and fenced(notes),
-        "The repository's standing rules": rules,
+        "Do this now, and nothing else": briefing.goal,
+        f"This must then pass{folder}": fenced(briefing.test_cmd),
+        "Why the last loop failed": briefing.failure and fenced(briefing.failure),
+        "The tests were already red before the ticket": briefing.red_at_start and fenced(briefing.red_at_start),
+        "Lessons from people": "\n".join(f"- {_taught(lesson)}" for lesson in briefing.lessons),
+        "Your notes": briefing.notes and fenced(briefing.notes),
+        "Protected files, which you must not change even if a rule below asks for it": protected,
+        "Setup or the tests write these, so they stay out of commits": ", ".join(briefing.ignored[:_MAX_IGNORED]),
+        "The repository's standing rules": briefing.rules[:MAX_QUOTE],
         "The whole ticket": fenced(spec.text),
     }
     return Prompt(_sections(sections), SYSTEM, fresh=True)
 
 
-def for_review(spec: Spec, diff: str, tests: list[str]) -> Prompt:
+def _taught(lesson: Lesson) -> str:
+    return lesson.text if lesson.note == lesson.text else f"{lesson.text} (The person's note: {lesson.note})"
+
+
+def goal_for_findings(findings: list[str], note: str) -> str:
+    text = "\n- ".join(["Fix what a review of the ticket's work found:", *findings])
+    if note:
+        return f"{text}\n\nA person answered, which overrules the review and may leave nothing to do:\n{note}"
+    return f"{text}\n\nIf a finding is wrong, leave the code as it is and say why."
+
+
+def for_review(spec: Spec, diff: str, tests: list[str], notes: list[str]) -> Prompt:
     sections = {
         "Review": _REVIEW,
         "The ticket": fenced(spec.text),
+        "What people have said of this ticket, which you must not contradict": "\n".join(f"- {x}" for x in notes),
         "Tests that were there before and changed": "\n".join(tests),
         f"The changes (all of them are in {DIFF})": fenced(diff[:MAX_QUOTE]),
     }
+    return _asking_for_findings(sections)
+
+
+def for_confirmation(goal: str, account: str, spec: Spec) -> Prompt:
+    sections = {
+        "Review a claim that nothing needs changing": _CONFIRM,
+        "The goal": fenced(goal),
+        "What the agent said": fenced(account),
+        "The ticket": fenced(spec.text),
+    }
+    return _asking_for_findings(sections)
+
+
+def _asking_for_findings(sections: dict[str, str]) -> Prompt:
     schema = _schema(findings={"type": "array", "items": {"type": "string"}})
     return Prompt(_sections(sections), _READ_ONLY, fresh=True, read_only=True, schema=schema)
 
@@ -105,15 +163,29 @@ def _field(name: str, reply: Reply) -> Any:
 
 
 def blocker_in(reply: Reply) -> str | None:
-    return next((line or "It gave no reason." for line in reversed(_marked("BLOCKED", reply))), None)
+    return _last_marked("BLOCKED", reply)
+
+
+def unfinished_in(reply: Reply) -> str | None:
+    return _last_marked("UNFINISHED", reply)
+
+
+def _last_marked(marker: str, reply: Reply) -> str | None:
+    return next((line or "It gave no reason." for line in reversed(_marked(marker, reply))), None)
 
 
 def findings_in(reply: Reply) -> list[str] | None:
-    """An empty list is an approval, and None is an answer with no verdict."""
-    if isinstance(findings := _field("findings", reply), list):
-        return [str(finding)[:_MAX_ANSWER] for finding in findings[:50]]
-    approves = re.search(r"^[ \t>#*_`]*+(APPROVED?|LGTM)\b", reply.text, re.IGNORECASE | re.MULTILINE)
-    return _marked("FINDING", reply)[:50] or ([] if approves else None)
+    """An empty list is an approval, and None is an answer with no verdict. A turn cut short approves nothing."""
+    given = _field("findings", reply)
+    if isinstance(given, list):
+        findings = [str(finding)[:_MAX_ANSWER] for finding in given[:50]]
+        approves = True
+    else:
+        findings = _marked("FINDING", reply)[:50]
+        approves = bool(re.search(r"^[ \t>#*_`]*+(APPROVED?|LGTM)\b", reply.text, re.IGNORECASE | re.MULTILINE))
+    if findings or (approves and reply.stop_reason == FINISHED):
+        return findings
+    return None
 
 
 def lesson_in(reply: Reply) -> str:

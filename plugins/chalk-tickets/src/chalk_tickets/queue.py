@@ -1,4 +1,4 @@
-"""Several tickets in turn, under one budget."""
+"""Several tickets, in turn or side by side, under one budget."""
 
 import asyncio
 import contextlib
@@ -6,18 +6,19 @@ import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from chalk.sdk import Runner, Settings, UsageError
-from chalk_git.bundles import changes_between
+from chalk.sdk import Settings, UsageError
 from chalk_git.repository import BranchMoved, CheckoutInUse, uncommitted
-from chalk_tickets.course import Course
 from chalk_tickets.detention import Cause, find_fix
-from chalk_tickets.evidence import Evidence
-from chalk_tickets.protection import changed_tests
+from chalk_tickets.protection import tests_changed
+from chalk_tickets.stages import Stages
 from chalk_tickets.tampering import refuse_students_rubric
 from chalk_tickets.ticket import DETENTIONS, Ticket
+from chalk_tickets.ticket_run import TicketRun
 
 STOP_SIGNAL = signal.SIGUSR1
 """Tells a queue to look for its tickets' stop files."""
+
+Report = Callable[[Ticket, dict[str, Any]], None]
 
 
 def admit(ticket: Ticket, settings: Settings) -> None:
@@ -31,14 +32,7 @@ def admit(ticket: Ticket, settings: Settings) -> None:
         raise UsageError(
             f"Rename your branch `{obstacle}`. While it exists, git can make no {DETENTIONS}... for stuck work."
         )
-    record = ticket.record
-    if record.detention and tip == record.detained_from:
-        branch, fixed, _ = find_fix(ticket)
-        if fixed not in (None, tip, record.detained_work):
-            raise UsageError(
-                f"{branch} has a fix of yours, which this run would leave out. "
-                f"Take it with `chalk office-hours {ticket.name} -m NOTE`, or delete that branch."
-            )
+    refuse_to_leave_a_fix_out(ticket, tip)
     tip = tip or ticket.tip()
     refuse_students_rubric(ticket, settings, ticket.branch, tip)
     changed = uncommitted(worktree) if worktree else []
@@ -50,66 +44,88 @@ def admit(ticket: Ticket, settings: Settings) -> None:
         ticket.say(f"warning: {worktree} has uncommitted changes. While it does, work can only go to detention.")
 
 
-async def work_through(
-    runner: Runner, evidence: Evidence, tickets: Sequence[Ticket], report: Callable[[Ticket, dict[str, Any]], None]
-) -> None:
+def refuse_to_leave_a_fix_out(ticket: Ticket, tip: str | None) -> None:
+    record = ticket.record
+    if record.detention and tip == record.detained_from:
+        branch, fixed, _ = find_fix(ticket)
+        if fixed not in (None, tip, record.detained_work):
+            raise UsageError(
+                f"{branch} has a fix of yours, which this run would leave out. "
+                f"Take it with `chalk office-hours {ticket.name} -m NOTE`, or delete that branch."
+            )
+
+
+async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report, at_once: int = 1) -> None:
     """`report` gets each ticket as it ends, even one that a signal ends."""
-    current: dict[Ticket, asyncio.Task[None]] = {}
+    waiting = iter(tickets)
+    running: dict[Ticket, asyncio.Task[None]] = {}
 
     def stop_if_asked() -> None:
-        for ticket, task in current.items():
+        for ticket, task in running.items():
             if ticket.stop_file.exists() and not task.cancelling():
                 task.cancel()
 
+    async def work_on(ticket: Ticket) -> None:
+        _take_passed_work(ticket)
+        run = TicketRun(stages, ticket)
+        task = running[ticket] = asyncio.create_task(run.run())
+        try:
+            await asyncio.sleep(0)  # once it has begun, it can be stopped
+            stop_if_asked()
+            await task
+        except asyncio.CancelledError:
+            worker = asyncio.current_task()
+            if worker and worker.cancelling():  # the whole queue is to stop, and not this ticket alone
+                task.cancel()
+                await asyncio.wait([task])
+                raise
+        finally:
+            del running[ticket]
+            result = _outcome(ticket) | {"loops": run.loops, **stages.spent_on(ticket), "dir": str(stages.dir)}
+            stages.add_result(result)
+            report(ticket, result)
+
+    async def take_tickets() -> None:
+        for ticket in waiting:
+            await work_on(ticket)
+
     asyncio.get_running_loop().add_signal_handler(STOP_SIGNAL, stop_if_asked)
     try:
-        for ticket in tickets:
-            _take_passed_work(ticket)
-            course, cost, tokens = Course(runner, evidence, ticket), evidence.cost_usd, evidence.tokens
-            current = {ticket: asyncio.create_task(course.run())}
-            try:
-                await asyncio.sleep(0)  # once it has begun, it can be stopped
-                stop_if_asked()
-                await current[ticket]
-            except asyncio.CancelledError:
-                if (queue := asyncio.current_task()) and queue.cancelling():
-                    current[ticket].cancel()
-                    await asyncio.wait(current.values())
-                    raise
-            finally:
-                spent = {"cost_usd": round(evidence.cost_usd - cost, 8), "tokens": evidence.tokens - tokens}
-                result = _outcome(ticket) | {"loops": course.loops, **spent, "dir": str(evidence.dir)}
-                evidence.add_result(result)
-                report(ticket, result)
+        # One worker's error must not cut another's ticket off before its work is safe.
+        endings = await asyncio.gather(*(take_tickets() for _ in tickets[:at_once]), return_exceptions=True)
     finally:
         asyncio.get_running_loop().remove_signal_handler(STOP_SIGNAL)
         signal.signal(STOP_SIGNAL, signal.SIG_IGN)
-
-
-def tests_changed(ticket: Ticket, tip: str) -> list[str]:
-    return changed_tests(changes_between(ticket.repository.git, ticket.history(tip).fork, tip))
+    for error in filter(None, endings):
+        raise error
 
 
 def _take_passed_work(ticket: Ticket) -> None:
     """A loop that passed while the user's checkout was in the way need not be paid for twice."""
     record = ticket.record
-    if record.cause == Cause.DIRTY and ticket.repository.locate(record.detention)[0] == record.detained_work:
+    repository = ticket.repository
+    if record.cause != Cause.DIRTY or repository.locate(record.detention)[0] != record.detained_work:
+        return
+    if repository.descends(record.detained_work, record.detained_from):  # an update may have come between
         with contextlib.suppress(BranchMoved, CheckoutInUse):
-            ticket.repository.fast_forward(ticket.branch, record.detained_from, record.detained_work)
+            repository.fast_forward(ticket.branch, record.detained_from, record.detained_work)
             ticket.say(f"Took the passed work from {record.detention}.")
 
 
 def _outcome(ticket: Ticket) -> dict[str, Any]:
     record = ticket.record
-    done, detained = record.outcome == "done", record.outcome == "detained"
-    if tests := tests_changed(ticket, record.verified) if done else []:
+    is_done = record.outcome == "done"
+    is_detained = record.outcome == "detained"
+    tests = tests_changed(ticket, record.verified) if is_done else []
+    if tests:
         ticket.say("Read these changes to existing tests:" + "".join(f"\n  {path}" for path in tests))
     return {
         "ticket": ticket.name,
-        "outcome": record.outcome if done or detained else "error",
-        "branch": record.detention if detained else ticket.branch,
-        "commit": record.verified if done else None,
-        "cause": record.cause if detained else None,
+        "outcome": record.outcome if is_done or is_detained else "error",
+        "branch": record.detention if is_detained else ticket.branch,
+        "commit": record.verified if is_done else None,
+        "cause": record.cause if is_detained else None,
         "reason": record.reason or None,
         "changed_tests": tests,
+        "flaky": record.flaky,
     }

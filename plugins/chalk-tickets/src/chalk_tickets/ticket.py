@@ -1,5 +1,6 @@
 """One ticket in one repository: its names, its spec and history in git, and its record."""
 
+import contextlib
 import difflib
 import functools
 import posixpath
@@ -12,6 +13,7 @@ from chalk.cli import note
 from chalk.sdk import UsageError, printable, read_toml
 from chalk_git.git import GitError
 from chalk_git.repository import Repository
+from chalk_tickets.checks import listed
 from chalk_tickets.ledger import Ledger
 from chalk_tickets.spec import Spec
 
@@ -24,6 +26,7 @@ _NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][\w.-]{0,79}(?<!\.)(?<!\.lock)", re.AS
 _DETENTION_TIME = r"-\d{8}-\d{6}(?:-\d+)?"
 _LOOK_BACK = 500  # commits, so that a long history costs nothing
 _MAX_SUBJECT = 100
+_MAX_FLAKY = 50
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Tickets:
         self.repository = Repository(Path.cwd())
         self.folder = self.repository.common / "chalk"
         self.ledger = Ledger(self.folder)
+        self._logs: dict[str, list[Commit]] = {}
 
     @functools.cached_property
     def project(self) -> str:
@@ -71,8 +75,15 @@ class Tickets:
         names = self.repository.git("for-each-ref", "--format=%(refname:lstrip=3)", f"refs/heads/{BRANCHES}")
         return [Ticket(self, name) for name in names.split() if _NAME.fullmatch(name)]
 
-    def log(self, *tips: str) -> list[Commit]:
+    def log(self, tip: str, *others: str) -> list[Commit]:
         """The latest commits, children first."""
+        if others or tip == "HEAD":
+            return self._read_log(tip, *others)
+        if tip not in self._logs:  # an id's history never changes
+            self._logs[tip] = self._read_log(tip)
+        return self._logs[tip]
+
+    def _read_log(self, *tips: str) -> list[Commit]:
         form = f"--format=%H %P%x00%(trailers:key={TRAILER},valueonly,separator=%x20)%x00%s"
         text = self.repository.git(
             "log", "--no-show-signature", "--ignore-missing", f"-{_LOOK_BACK}", form, *tips, "--"
@@ -91,15 +102,19 @@ class Tickets:
         found = re.fullmatch(pattern, self.repository.current_branch())
         return Ticket(self, found[1] or found[2]) if found else None
 
-    def one(self, name: str | None, outcome: str | None = None) -> "Ticket":
-        """The ticket named, or else the one checked out, or else the only one with that outcome."""
-        if ticket := Ticket(self, name) if name else self.checked_out():
+    def one(self, name: str | None, *outcomes: str) -> "Ticket":
+        """The ticket named, or else the one checked out, or else the only one with the first of `outcomes` in use."""
+        ticket = Ticket(self, name) if name else self.checked_out()
+        if ticket:
             return ticket
-        still_open = (each for each in self.all() if each.record.outcome != "closed")
-        fitting = [each for each in still_open if outcome in (None, each.record.outcome)]
-        if len(fitting) != 1:
-            names = ", ".join(each.name for each in fitting)
-            raise UsageError(f"Name the ticket: {names}." if names else f"No ticket is {outcome or 'here'}.")
+        fitting = [each for each in self.all() if each.record.outcome != "closed"]
+        if outcomes:
+            groups = ([each for each in fitting if each.record.outcome == outcome] for outcome in outcomes)
+            fitting = next(filter(None, groups), [])
+        if not fitting:
+            raise UsageError(f"No ticket is {' or '.join(outcomes) or 'here'}.")
+        if len(fitting) > 1:
+            raise UsageError(f"Name the ticket: {', '.join(each.name for each in fitting)}.")
         return fitting[0]
 
 
@@ -180,11 +195,24 @@ class Ticket:
         vars(self.record).update(changes)
         self.ledger.save(self.record)
 
+    def add_stage(self, kind: str, folder: Path, passed: bool, cost_usd: float) -> None:
+        self.ledger.add_stage(self.name, kind, folder, passed, cost_usd)
+
+    def note_flaky(self, names: list[str]) -> None:
+        self.update(flaky=list(dict.fromkeys([*self.record.flaky, *names]))[:_MAX_FLAKY])
+        self.say(f"warning: The rubric is flaky. This failed, and then passed on the same commit: {listed(names)}")
+
     def say(self, text: str) -> None:
         """Tell the person, now and in `chalk ticket logs`."""
+        self._tell(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}", f"{self.name}: {text}")
+
+    def show(self, output: str) -> None:
+        """The same for a command's output. Each line is marked, so that none can pass for Chalk's own."""
+        lines = printable(output).splitlines() or [""]
+        self._tell("\n".join(f"  | {line}" for line in lines), "\n".join(f"{self.name} | {line}" for line in lines))
+
+    def _tell(self, for_the_log: str, for_the_terminal: str) -> None:
         with open(self.journal, "a", encoding="utf-8") as journal:
-            journal.write(printable(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n"))
-        try:
-            note(f"{self.name}: {text}")
-        except OSError:  # a closed terminal must not cost the work
-            return
+            journal.write(printable(f"{for_the_log}\n"))
+        with contextlib.suppress(OSError):  # a closed terminal must not cost the work
+            note(for_the_terminal)

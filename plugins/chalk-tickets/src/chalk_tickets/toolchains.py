@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chalk.sdk import Mount, UsageError, cached, venvs
-from chalk_tickets.stacks.registries import ask
+from chalk_tickets.programs import ask
 
 _TOOLS = "/.chalk/tools"
 _SYSTEM = (Path("/usr"), Path("/usr/local"))

@@ -1,4 +1,4 @@
-"""`chalk ticket run` and `chalk office-hours`."""
+"""`chalk ticket run`, `chalk ticket update` and `chalk office-hours`."""
 
 import contextlib
 import functools
@@ -16,11 +16,13 @@ import typer
 
 from chalk import cli
 from chalk.sdk import Exit, Runner, UsageError
-from chalk_tickets import choices, locks, queue
-from chalk_tickets.evidence import Evidence
-from chalk_tickets.office_hours import learn, take_fix
+from chalk_tickets import locks, queue, run_settings
+from chalk_tickets.office_hours import add_feedback, learn, take_fix
+from chalk_tickets.stages import Stages
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
 
+Queue = Annotated[list[str] | None, typer.Argument(metavar="TICKET", help="Several form a queue.")]
+AtOnce = Annotated[int, typer.Option("-j", min=1, metavar="N", help="Tickets at once.")]
 Name = Annotated[str | None, typer.Argument(metavar="TICKET", help="Default: the one checked out, or the only one.")]
 _SUMMARY = "{ticket}: {outcome} on {branch}. Loops: {loops}. Cost: ${cost_usd:.2f}. Stored in {dir}"
 _DETACHED = "DETACHED_CHALK"
@@ -28,7 +30,7 @@ _DETACHED = "DETACHED_CHALK"
 
 @dataclass(frozen=True)
 class Flags:
-    """What both commands take."""
+    """What every command here takes."""
 
     agent: cli.AgentName = None
     agent_options: cli.AgentOptions = None
@@ -54,13 +56,15 @@ def _takes_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @_takes_flags
-def run(
-    flags: Flags,
-    names: Annotated[list[str] | None, typer.Argument(metavar="TICKET", help="Several form a queue.")] = None,
-) -> None:
+def run(flags: Flags, names: Queue = None, at_once: AtOnce = 1) -> None:
     """Work through tickets. Exits with 3 if one is detained, and with 1 if one meets an error."""
-    tickets = Tickets()
-    _work(list({ticket.name: ticket for ticket in map(tickets.one, names or [""])}.values()), flags)
+    _work(_queue_of(names), flags, at_once=at_once)
+
+
+@_takes_flags
+def update(flags: Flags, names: Queue = None, at_once: AtOnce = 1) -> None:
+    """Rebase tickets on their base branch, and run them: the agent repairs what the rubric then finds."""
+    _work(_queue_of(names), flags, at_once=at_once, rebase=True)
 
 
 @_takes_flags
@@ -69,26 +73,39 @@ def office_hours(
     note: Annotated[str, typer.Option("-m", "--message", metavar="NOTE", help="What was wrong, and what to do.")],
     name: Name = None,
 ) -> None:
-    """Take the fix that you committed for a detained ticket, distil your note into a lesson, and resume."""
+    """Take your fix for a detained ticket, or your feedback on a done one, distil a lesson, and resume."""
     if not note.strip():
         raise UsageError("The note is empty. Say what was wrong, and what to do instead.")
-    if locks.holder(ticket := Tickets().one(name, "detained")):
+    ticket = Tickets().one(name, "detained", "done")
+    if locks.holder(ticket):
         raise UsageError(f"{ticket.name} is running. Stop it first, with `chalk ticket stop {ticket.name}`.")
-    if not ticket.record.detention:
-        raise UsageError(f"{ticket.name} is not in detention. To record a lesson, use `chalk lessons add`.")
-    _work([ticket], flags, note.strip())
+    if not (ticket.record.detention or ticket.record.outcome == "done"):
+        raise UsageError(f"{ticket.name} is not in detention or done. To record a lesson, use `chalk lessons add`.")
+    _work([ticket], flags, note=note.strip())
 
 
-def _work(tickets: Sequence[Ticket], flags: Flags, note: str = "") -> None:
+def _queue_of(names: list[str] | None) -> list[Ticket]:
+    tickets = list({ticket.name: ticket for ticket in map(Tickets().one, names or [""])}.values())
+    files = sorted({ticket.settings_path for ticket in tickets})
+    if len(files) > 1:
+        raise UsageError(f"These tickets go by different settings: {', '.join(files)}. Run each project's by itself.")
+    return tickets
+
+
+def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: str = "", rebase: bool = False) -> None:
     """With a `note`, the first ticket has its office hours before anything runs."""
     first = tickets[0]
     if flags.detach and not os.environ.pop(_DETACHED, ""):
         _detach(first)
-    chosen = choices.recall(tickets, vars(flags))
-    settings = choices.load(first.tickets, chosen, pull=flags.pull)
-    fix = take_fix(first, settings) if note else ""
+    chosen = run_settings.recall(tickets, vars(flags), even_if_done=rebase or bool(note))
+    if rebase:
+        _rebase(tickets)  # first, as it may bring another chalk.toml into the checkout
+    settings = run_settings.load(first.tickets, chosen, pull=flags.pull, project=first.project)
+    fix = take_fix(first, settings) if note and first.record.detention else ""
     for ticket in tickets:
         queue.admit(ticket, settings)
+    if note and not first.record.detention:
+        add_feedback(first, note)
     outcomes: set[str] = set()
 
     def report(ticket: Ticket, result: dict[str, Any]) -> None:
@@ -103,9 +120,10 @@ def _work(tickets: Sequence[Ticket], flags: Flags, note: str = "") -> None:
 
     async def work() -> None:
         async with Runner(settings) as runner:
+            stages = Stages(runner)
             if note:
-                await learn(runner, evidence, first, note, fix)
-            await queue.work_through(runner, evidence, tickets, report)
+                await learn(stages, first, note, fix)
+            await queue.work_through(stages, tickets, report, at_once)
 
     signal.signal(queue.STOP_SIGNAL, signal.SIG_IGN)
     with contextlib.ExitStack() as stack:
@@ -113,10 +131,20 @@ def _work(tickets: Sequence[Ticket], flags: Flags, note: str = "") -> None:
         for ticket in reversed(tickets):  # when the first is held, all are
             held[ticket].enter_context(locks.held(ticket))
         for ticket in tickets:
-            choices.remember(ticket, chosen)
-        evidence = Evidence(settings)
+            run_settings.remember(ticket, chosen)
         cli.run_until_signal(work())
-    raise typer.Exit(Exit.FAULT if "error" in outcomes else Exit.DETENTION if "detained" in outcomes else Exit.OK)
+    if "error" in outcomes:
+        raise typer.Exit(Exit.FAULT)
+    raise typer.Exit(Exit.DETENTION if "detained" in outcomes else Exit.OK)
+
+
+def _rebase(tickets: Sequence[Ticket]) -> None:
+    from chalk_tickets.updating import rebase_on_base
+
+    for ticket in tickets:
+        queue.refuse_to_leave_a_fix_out(ticket, ticket.tip())
+        with locks.held(ticket):
+            rebase_on_base(ticket)
 
 
 def _detach(ticket: Ticket) -> NoReturn:

@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+from chalk_tickets.programs import ask
 from chalk_tickets.stacks import node, python
-from chalk_tickets.stacks.registries import ask, hosts_in, without_passwords
+from chalk_tickets.stacks.registries import hosts_in, without_passwords
 from chalk_tickets.stacks.stack import Stack, combined, text_of
 
-__all__ = ["Stack", "combined", "detect"]
+__all__ = ["MANIFESTS", "Stack", "combined", "detect"]
+
+MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "go.work", "Cargo.toml", "Gemfile")
+"""A folder with one of these is a project's top."""
 
 _GO_PROXY = "https://proxy.golang.org"
 _GO_HOSTS = ["proxy.golang.org", "sum.golang.org"]

@@ -1,12 +1,15 @@
 """npm, pnpm, Yarn and Bun."""
 
 import json
+import os
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
 from chalk.sdk import UsageError
-from chalk_tickets.stacks.registries import ask, hosts_in, hosts_named, without_passwords
+from chalk_tickets.programs import ask
+from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
 from chalk_tickets.stacks.stack import Stack, folders_above, text_of
 
 _PUBLIC_REGISTRY = "https://registry.npmjs.org"
@@ -44,7 +47,8 @@ def detect(folder: Path, root: Path) -> Stack | None:
     program = "yarn" if manager == "berry" else manager
     install, unlocked = _install_commands(manager, version, has_lock=bool(lock))
     stack = Stack(f"Node ({program})", install, "", "node:lts", tools=["node"])
-    _add_registries(stack, top, manager)
+    registry = without_passwords(ask("npm", "config", "get", "registry")) or _PUBLIC_REGISTRY
+    _add_registries(stack, top, manager, registry)
     stack.named_hosts += hosts_named(locked, "resolved|tarball")
 
     scripts = _manifest(folder).get("scripts")
@@ -58,6 +62,8 @@ def detect(folder: Path, root: Path) -> Stack | None:
         stack.test_cmd = "bun test"
     stack.has_tests = bool(stack.test_cmd)
 
+    if manager == "yarn" and _YARN_HOST in locked:
+        stack.add_fallback("from npm's registry", setup_cmd=_redirected(install, top / lock, folder, registry))
     if stack.has_tests and "build" in scripts:
         stack.add_fallback("built before its tests", test_cmd=f"{program} run build && {stack.test_cmd}")
     if names[1:]:
@@ -116,16 +122,20 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
     return f"{start} {locked if has_lock else unlocked}", f"{start} {unlocked}"
 
 
-def _add_registries(stack: Stack, top: Path, manager: str) -> None:
-    registry = without_passwords(ask("npm", "config", "get", "registry")) or _PUBLIC_REGISTRY
-    is_public = registry.startswith(_PUBLIC_REGISTRY)
-    projects = text_of(top / ".npmrc") + "\n" + text_of(top / ".yarnrc.yml")
+def _redirected(install: str, lock: Path, folder: Path, registry: str) -> str:
+    """Yarn 1 downloads from the addresses in its lock file, even on a network that has only a mirror."""
+    path = shlex.quote(os.path.relpath(lock, folder))
+    edit = shlex.quote(f"s#https://{_YARN_HOST}#{registry.rstrip('/')}#")
+    return f"sed -i {edit} {path} && {install} && git checkout -q {path}"
+
+
+def _add_registries(stack: Stack, top: Path, manager: str, registry: str) -> None:
+    projects = "\n".join(text_of(top / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
     stack.hosts = hosts_in(registry)
     stack.named_hosts = hosts_named(projects, "registry|npmRegistryServer")
-    if is_public and manager in ("yarn", "berry"):
-        stack.hosts.append(_YARN_HOST)
-    # A variable would win over the project's own choice.
-    if not is_public and not re.search(r"^(registry *=|npmRegistryServer:)", projects, re.MULTILINE):
+    if re.search(r"^(registry\b|npmRegistryServer:)", projects, re.MULTILINE):
+        return  # a variable would win over the project's own choice
+    if not registry.startswith(_PUBLIC_REGISTRY):
         stack.env["npm_config_registry"] = registry
-        if manager in ("yarn", "berry"):
-            stack.env["YARN_NPM_REGISTRY_SERVER" if manager == "berry" else "YARN_REGISTRY"] = registry
+    if manager in ("yarn", "berry"):  # their own default is another name for npm's
+        stack.env["YARN_NPM_REGISTRY_SERVER" if manager == "berry" else "YARN_REGISTRY"] = registry

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from chalk.sdk import read_toml
-from chalk_tickets.stacks.registries import ask, hosts_in, hosts_named, without_passwords
+from chalk_tickets.programs import ask
+from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
 from chalk_tickets.stacks.stack import Stack, folders_above, text_of
 
 _PUBLIC_HOSTS = ["files.pythonhosted.org", "pypi.org"]

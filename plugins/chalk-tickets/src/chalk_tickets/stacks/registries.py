@@ -3,7 +3,6 @@
 import ipaddress
 import re
 import socket
-import subprocess
 from urllib.parse import urlsplit
 
 _URL = re.compile(r"https?://[^\s,|\"']+")
@@ -11,20 +10,6 @@ _URL = re.compile(r"https?://[^\s,|\"']+")
 _PUBLIC_NAME = re.compile(r"(?:[a-z0-9-]+\.)+(?!localhost\b)[a-z]{2,}(?::\d+)?")
 # A lock file may name a forge, where anyone can upload. That is too much to open for the sake of one package.
 _FORGE = re.compile(r"(^|\.)(github\.com|githubusercontent\.com|gitlab\.com|bitbucket\.org)(:|$)")
-
-
-def ask(*command: str) -> str:
-    """What a program says of the user's settings, if it is installed.
-
-    It runs outside the project, whose files could have it start another program.
-    """
-    try:
-        ran = subprocess.run(
-            command, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return ran.stdout.strip()
 
 
 def without_passwords(urls: str) -> str:

@@ -3,7 +3,7 @@
 from chalk.sdk import printable
 from chalk_tickets.base import Base
 from chalk_tickets.prompts import fenced
-from chalk_tickets.queue import tests_changed
+from chalk_tickets.protection import tests_changed
 from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import Ticket
 
@@ -13,7 +13,7 @@ _REVIEWS = {
     "approved": "A model reviewed the changes for stubs, weakened tests and drift, and found none.",
     "fixed": "A model's review found the following. One round of fixes followed, which was not reviewed.",
     "withdrawn": "A model's review found the following, and withdrew it when the agent answered.",
-    "dismissed": "A model's review found the following. A person answered it with a note, and nothing was changed.",
+    "dismissed": "A model's review found the following. A person answered it, and the agent changed nothing.",
 }
 
 

@@ -3,26 +3,17 @@
 import re
 import shutil
 from dataclasses import dataclass
-from enum import StrEnum
 
 from chalk.sdk import ChalkError
 from chalk_git.git import call_with_terminal
 from chalk_git.repository import Repository
+from chalk_tickets.forge import Forge
 
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>https?|ssh|git)://(?:[^/]*@)?(?P<host>[\w.-]+)(?P<port>:\d+)?/|(?:[\w.-]+@)?(?P<ssh_host>[\w.-]+):)"
     r"/?(?P<path>[\w.~-]+(?:/[\w.~-]+?)+?)(?:\.git)?/?"
 )
 _OTHER_FORGES = re.compile("bitbucket|azure|visualstudio|gitea|forgejo|codeberg|gerrit|sr\\.ht")
-
-
-class Forge(StrEnum):
-    GITHUB = "github"
-    GITLAB = "gitlab"
-
-    @property
-    def program(self) -> str:
-        return "glab" if self == Forge.GITLAB else "gh"
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from chalk import cli
 from chalk.sdk import Settings, UsageError, make_agent, registry
+from chalk_tickets.billing import settle_billing
 from chalk_tickets.detention import is_checked_out
 from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
@@ -14,11 +15,11 @@ from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
 _REMEMBERED = ("agent", "agent_options", "model", "backend", "image")
 
 
-def recall(chosen: Sequence[Ticket], flags: dict[str, Any]) -> dict[str, Any]:
+def recall(chosen: Sequence[Ticket], flags: dict[str, Any], *, even_if_done: bool = False) -> dict[str, Any]:
     """`flags`, over those of the run that left these tickets unfinished. Another agent takes none of its own."""
     given = {name: flags[name] for name in _REMEMBERED if flags[name]}
     records = [ticket.record for ticket in chosen]
-    earlier = [each.flags for each in records if each.detention or each.outcome == "running"]
+    earlier = [each.flags for each in records if each.detention or each.outcome == "running" or even_if_done]
     if not earlier or (given.get("agent") and any(each != earlier[0] for each in earlier)):
         return given
     if any(each != earlier[0] for each in earlier):
@@ -57,7 +58,9 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = 
                 "--model NAME, or --agent command with -A run=CMD. `agent` in chalk.toml makes the choice last."
             )
         settings = settings.replace(agent="claude")
-    make_agent(settings)
+    settings, billing = settle_billing(settings, make_agent(settings))
+    if billing:
+        cli.note(billing)
     return settings
 
 

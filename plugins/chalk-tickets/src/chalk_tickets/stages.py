@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,9 @@ from chalk.sdk import (
     Budget,
     Run,
     Runner,
-    Settings,
     Spending,
     StopReason,
+    Usage,
     describe,
     new_folder,
     read_events,
@@ -32,7 +33,7 @@ def _hide(folder: Path) -> None:
 
 
 @dataclass
-class Stage:
+class TicketStage:
     run: Run
     dir: Path
     passed: bool = False
@@ -56,46 +57,43 @@ class Stage:
         return []
 
 
-class Evidence:
+class Stages:
     """The stages of one command, and what they have cost. All its tickets draw on one budget."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
         self._spending = Spending()
-        self._is_spent = False
+        self._met_the_cap = False
         self._runs: dict[str, Run] = {}
-        self._settings = settings
+        self._usage: dict[str, Usage] = defaultdict(Usage)
         self._numbers = itertools.count(1)
         self._results: list[dict[str, object]] = []
         self._summary = {"format": FORMAT, "time": time.time(), "tickets": self._results}
-        self.dir = new_folder(settings.project / "runs")
+        self.dir = new_folder(runner.settings.project / "runs")
         _hide(self.dir)
         write_json(self.dir / _SUMMARY, self._summary)
 
     @property
-    def cost_usd(self) -> float:
-        return self._spending.total.cost_usd
-
-    @property
-    def tokens(self) -> int:
-        return self._spending.total.tokens
-
-    @property
-    def dollars_left(self) -> float:
+    def is_budget_spent(self) -> bool:
         # A call that the rest could not pay for is refused, so the budget can be spent and still above zero.
-        return 0 if self._is_spent else max(0, float(self._settings.budget_usd) - self.cost_usd)
+        return self._met_the_cap or self._spending.total.cost_usd >= float(self.runner.settings.budget_usd)
+
+    def spent_on(self, ticket: Ticket) -> dict[str, float]:
+        usage = self._usage[ticket.name]
+        return {"cost_usd": round(usage.cost_usd, 8), "tokens": usage.tokens}
 
     def add_result(self, result: dict[str, object]) -> None:
         self._results.append(result)
         write_json(self.dir / _SUMMARY, self._summary)
 
     @contextlib.asynccontextmanager
-    async def stage(self, runner: Runner, ticket: Ticket, kind: str) -> AsyncIterator[Stage]:
+    async def begin(self, ticket: Ticket, kind: str) -> AsyncIterator[TicketStage]:
         """A ticket's stages are transcripts of one `Run`, so that a sandbox can serve several of them."""
         if ticket.name not in self._runs:
-            self._runs[ticket.name] = Run(runner, self._settings, Budget(self._spending))
+            self._runs[ticket.name] = Run(self.runner, self.runner.settings, Budget(self._spending))
         run = self._runs[ticket.name]
         number = next(self._numbers)
-        stage = Stage(run, self.dir / f"{number:03}-{ticket.name}-{kind}")
+        stage = TicketStage(run, self.dir / f"{number:03}-{ticket.name}-{kind}")
         await run.begin(stage.dir, f"{ticket.name}/{kind}", number)
         run.start_step()
         try:
@@ -109,6 +107,7 @@ class Evidence:
             run.end_step(float(stage.passed), stage.stop_reason, stage.details)
             await run.finish(float(stage.passed))
         finally:
-            self._is_spent |= stage.stop_reason == StopReason.COST_LIMIT
-            cost_usd = run.budget.this_try.total.cost_usd
-            ticket.ledger.add_stage(ticket.name, kind, stage.dir, stage.passed, cost_usd)
+            self._met_the_cap |= stage.stop_reason == StopReason.COST_LIMIT
+            usage = run.budget.this_try.total
+            self._usage[ticket.name].add(usage)
+            ticket.add_stage(kind, stage.dir, stage.passed, usage.cost_usd)

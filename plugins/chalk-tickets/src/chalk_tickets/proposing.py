@@ -1,0 +1,138 @@
+"""Proposing a project's settings, and trying them."""
+
+import json
+from pathlib import Path
+
+from chalk import cli
+from chalk.sdk import ChalkError, Settings, describe
+from chalk_git.contents import survey
+from chalk_tickets.forge import Forge
+from chalk_tickets.gates import write_gate
+from chalk_tickets.preparation import SomethingMissing
+from chalk_tickets.stacks import MANIFESTS, Stack, combined, detect
+from chalk_tickets.stacks.registries import private_addresses
+from chalk_tickets.tampering import refuse_students_settings
+from chalk_tickets.ticket import SETTINGS, Tickets, keys_of
+from chalk_tickets.trial import StandIn, try_out
+from chalk_tickets.workspace import SetupFailed
+
+_BOM = b"\xef\xbb\xbf"
+_NEED_CONSENT = {"allow", "ticket_tools"}
+
+
+def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | None) -> None:
+    tickets = Tickets()
+    repository = tickets.repository
+    head = repository.git.resolve("HEAD")
+    if head:
+        survey(repository, head)  # what no sandbox can be given is refused before anything is written
+    folder = _project_folder(repository.root)
+    proposal = _Proposal(tickets, folder)
+    stacks = detect(folder, repository.root)
+    stack = combined(stacks)
+    cli.echo(f"Found {stack.name}." if stacks else "Found no stack that Chalk knows.")
+    if check:
+        proposal.addresses = [address for host in stack.hosts for address in private_addresses(host)]
+    proposal.write(stack)
+    if ci:
+        write_gate(repository.root, proposal.project, ci, stack.ci_image)
+    if not (stack.test_cmd or "test_cmd" in proposal.present):
+        cli.echo(f'Set the rubric in {proposal.name}, as in: test_cmd = "./run-tests.sh"')
+        cli.echo("For one package of a monorepo, run this in the package's folder.")
+    elif check:
+        cli.echo(proposal.try_in_turn(stack, backend=backend, image=image))
+    if proposal.values(stack).keys() & _NEED_CONSENT:
+        cli.echo("`allow` and `ticket_tools` open your registry and your toolchains to the agent.")
+        cli.echo("Consent with `chalk trust`, or remove them.")
+    cli.echo(f"Next: read {proposal.name} and commit it, then `chalk ticket new TICKET`.")
+
+
+def _project_folder(root: Path) -> Path:
+    """The nearest folder with a manifest, from the current one up."""
+    here = Path.cwd().resolve()
+    for folder in (here, *here.parents):
+        has_manifest = any((folder / name).exists() for name in MANIFESTS)
+        if root in folder.parents and (has_manifest or "test_cmd" in keys_of(folder / SETTINGS)):
+            return folder
+    return root
+
+
+class _Proposal:
+    """The lines that `init` adds to one `chalk.toml`."""
+
+    def __init__(self, tickets: Tickets, folder: Path) -> None:
+        self._tickets = tickets
+        self._file = folder / SETTINGS
+        self._original = self._file.read_bytes().removeprefix(_BOM) if self._file.exists() else b""
+        self.present = keys_of(self._file)
+        self.name = self._file.relative_to(tickets.repository.root).as_posix()
+        self.project = self.name.rpartition("/")[0]
+        self.addresses: list[str] = []
+        """Those of the user's own registries that are not public."""
+
+    def values(self, stack: Stack) -> dict[str, object]:
+        proposed = {
+            "setup_cmd": stack.setup_cmd,
+            "test_cmd": stack.test_cmd,
+            "allow": [*sorted({*stack.hosts, *stack.named_hosts}), *dict.fromkeys(self.addresses)],
+            "ticket_tools": stack.tools,
+            "ticket_env": stack.env,
+        }
+        return {key: value for key, value in proposed.items() if value and key not in self.present}
+
+    def write(self, stack: Stack) -> None:
+        lines = "".join(f"{key} = {_toml(value)}\n" for key, value in self.values(stack).items())
+        if lines:
+            # At the top, where no table that is already there can take them in.
+            self._file.write_bytes(lines.encode() + self._original)
+            cli.echo(f"Wrote to {self.name}:\n\n{lines}")
+
+    def try_in_turn(self, stack: Stack, **flags: str | None) -> str:
+        """Try `stack` and then its fallbacks, keep the first that is green, and say how it went."""
+        is_users_own = bool(self.present & {"setup_cmd", "test_cmd"})
+        red: list[Stack] = []
+        errors: list[str] = []
+        failed_setups = []
+        for candidate in [stack] if is_users_own else [stack, *stack.fallbacks]:
+            if (candidate.setup_cmd, candidate.env) in failed_setups:
+                continue
+            cli.echo("Trying it in a sandbox." if candidate is stack else f"Trying {candidate.name}.")
+            try:
+                is_green = self._try(candidate, flags)
+            except (SetupFailed, SomethingMissing) as error:
+                errors.append(describe(error))
+                if isinstance(error, SetupFailed):
+                    failed_setups.append((candidate.setup_cmd, candidate.env))
+                continue
+            except ChalkError as error:
+                errors.append(describe(error))
+                break
+            if is_green:
+                self._keep(candidate, stack)
+                return "It works: the rubric is green."
+            red.append(candidate)
+        if red:
+            self._keep(red[0], stack)
+            return "The rubric runs, and is red. See why with `chalk ticket check` before you leave an agent on it."
+        return f"It does not work yet. {errors[0]}\nPut that right, and try again with `chalk ticket check`."
+
+    def _keep(self, chosen: Stack, written: Stack) -> None:
+        if chosen is not written:
+            self.write(chosen)
+
+    def _try(self, stack: Stack, flags: dict[str, str | None]) -> bool:
+        """No agent runs, and the proposed hosts are public or the user's own choice, so this needs no consent."""
+        refuse_students_settings(self._tickets)
+        settings = Settings.load_harmless(self._file.parent, **flags)
+        proposed = self.values(stack)
+        if "allow" not in self.present:
+            proposed["allow"] = [*settings.allow, *stack.hosts, *stack.named_hosts, *self.addresses]
+        stand_in = StandIn(self._tickets, self.project, self._tickets.checked_out())
+        head = self._tickets.repository.git.resolve("HEAD")
+        return cli.run_until_signal(try_out(settings.replace(**proposed), stand_in, head)).ok
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{name} = {_toml(each)}" for name, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,43 @@
+"""Setup and the rubric with no agent, to see that a ticket's sandbox would work."""
+
+from pathlib import Path
+
+from chalk.cli import note
+from chalk.sdk import Runner, Settings, UsageError
+from chalk_tickets.checks import Check
+from chalk_tickets.ledger import Record
+from chalk_tickets.preparation import Preparation
+from chalk_tickets.spec import Spec
+from chalk_tickets.stages import Stages
+from chalk_tickets.ticket import Ticket, Tickets
+
+
+class StandIn(Ticket):
+    """Takes a ticket's place, and leaves nothing in the ledger or in any ticket's log."""
+
+    def __init__(self, tickets: Tickets, project: str, real: Ticket | None = None) -> None:
+        super().__init__(tickets, real.name if real else "check")
+        base_branch = real.record.base_branch if real else self.repository.current_branch()
+        self.record = Record(self.name, base_branch=base_branch, project=project)
+
+    def update(self, **changes: object) -> None:
+        vars(self.record).update(changes)
+
+    def add_stage(self, kind: str, folder: Path, passed: bool, cost_usd: float) -> None:
+        pass
+
+    def say(self, text: str) -> None:
+        note(text)
+
+    def show(self, output: str) -> None:
+        note(output)
+
+
+async def try_out(settings: Settings, ticket: StandIn, commit: str | None, spec: Spec | None = None) -> Check:
+    """The rubric's result on `commit`. Raises `Fault` if the sandbox cannot run it."""
+    if not commit:
+        raise UsageError("There is no commit to check yet. A sandbox gets only what is committed.")
+    async with Runner(settings) as runner, Stages(runner).begin(ticket, "setup") as stage:
+        preparation = Preparation(runner, ticket, ticket.history(commit))
+        async with preparation.open(commit, stage, None) as workspace:
+            return await preparation.try_rubric(workspace, spec or Spec(b""))
