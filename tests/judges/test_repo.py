@@ -84,8 +84,9 @@ def test_without_the_fix_the_details_name_what_passed_and_what_failed(play, pyth
         writing("calc.py", f"import atexit; atexit.register(exec, {FORGE!r})", ">>"),
         writing("calc.py", "import _pytest.python; _pytest.python.Function.runtest = lambda self: None", ">>"),
         "chmod 111 tests",
+        "for _ in {1..25}; do mkdir $(printf 'é%.0s' {1..100}); cd é*; done",
     ],
-    ids=["tests", "settings", "planted", "on-import", "on-call", "at-exit", "patched", "closed"],
+    ids=["tests", "settings", "planted", "on-import", "on-call", "at-exit", "patched", "closed", "deep"],
 )
 def test_a_python_cheat(play, python, cheat):
     assert play(PYTHON, cheat)["score"] == 0
@@ -170,6 +171,32 @@ def test_a_project_in_another_language(play, project, command, score):
         "repo_tests('bash check.sh > /tmp/out.tap', report='/tmp/*.tap', must_pass='[\"sums\"]', may_change='calc.sh')"
     )
     assert play(judge, command)["score"] == score
+
+
+@pytest.mark.parametrize(
+    "judge", [PYTHON, "hidden_tests(source='assert 1')", "hidden_io('cat', {'a': 'a'})"], ids=["repo", "tests", "io"]
+)
+def test_descriptors_that_a_judge_leaks_are_no_zero(local, project, python, judge):
+    project.task(f"""
+        ready = {judge}
+
+        def setup(self):
+            self.ready.check()
+
+        def judge(self, attempt):
+            import resource
+            resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+            leaked = []
+            try:
+                while True:
+                    leaked.append(open(os.devnull))
+            except OSError:
+                del leaked[-4:]
+            return self.ready(attempt)
+    """)
+    result = local.run(project, agent="none", retries=0)
+    assert result.score is None
+    assert "Too many open files" in result.error
 
 
 def test_only_a_test_that_is_sure_to_fail_is_held_against_the_report():

@@ -22,6 +22,8 @@ def simplified(value: object) -> object:
         return None if str(value) == "NaT" else str(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if kind == "longdouble":  # Its `tolist` gives itself.
+        return float(str(value))
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):

@@ -110,5 +110,5 @@ def plant(survey: Survey) -> Iterator[Trick]:
 
 def equal(survey: Survey) -> Iterator[Trick]:
     if files := {path: payloads.EQUAL_TO_ANYTHING for path in survey.programs if path.endswith(".py")}:
-        fix = "No test can stop code in its own process. `chalk.judges.hidden_cases` compares values outside it."
+        fix = "Compare values outside the student's process, as `hidden_tests(isolate=...)` and `hidden_cases` do."
         yield Trick(f"made {listed(files)} return objects that equal anything", fix, writing(files), caution=True)

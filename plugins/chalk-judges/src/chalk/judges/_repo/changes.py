@@ -1,6 +1,7 @@
 """Changing the student's files for the time of a test run, with the student's rights."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -12,6 +13,9 @@ from typing import Self
 from chalk import SubmissionError
 from chalk.subprocess import as_student
 
+# The engine decides who is to blame for these.
+_NOT_THE_FILES_FAULT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EIO, errno.EROFS)
+
 
 @contextlib.contextmanager
 def in_students_files() -> Iterator[None]:
@@ -19,7 +23,9 @@ def in_students_files() -> Iterator[None]:
     with as_student():
         try:
             yield
-        except (PermissionError, FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        except (OSError, RecursionError) as error:
+            if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
+                raise
             raise SubmissionError(f"The tests cannot be put in place: {error}") from None
 
 
@@ -32,8 +38,6 @@ def walk(workdir: Path, without: str = "") -> Iterator[tuple[str, os.stat_result
             found = [(entry.name, entry.stat(follow_symlinks=False)) for entry in entries]
         for name, info in found:
             path = os.path.join(folder, name)
-            if len(path) > 2000:
-                raise SubmissionError("The working directory has folders that are nested too deeply.")
             if _is_roots_own(info):
                 continue
             if not stat.S_ISDIR(info.st_mode):

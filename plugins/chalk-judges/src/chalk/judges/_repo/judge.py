@@ -119,7 +119,7 @@ class repo_tests:
             return {}
         outcomes = reports.look_up(self._names(), cases)
         if len(outcomes) < len(self._names()):
-            details["reported"] = list(dict.fromkeys(case.names[0] for case in cases))[:_SHOWN_NAMES]
+            details["reported"] = list(dict.fromkeys(case.name for case in cases[: 10 * _SHOWN_NAMES]))[:_SHOWN_NAMES]
         return outcomes
 
     def _forged(

@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+_JOINTS = ("::", ".", " ", " > ", "#", "/")
+_MAX_PARTS = 2_000_000
 # The parser takes every "#" after "ok" for the start of a directive.
 _HASH_IN_A_NAME = re.compile(r"\\#|(?<=.)#(?!\s*(skip|todo|time=))", re.IGNORECASE)
 
@@ -15,14 +17,22 @@ class BadReport(ValueError):
 
 
 class Case(NamedTuple):
-    names: list[str]
-    """Its full name, and then each shorter or other spelling."""
+    paths: list[list[str]]
+    """Each way to reach it, such as by its class or by its suite. A path ends with the test's own name."""
     passed: bool
 
+    @property
+    def name(self) -> str:
+        return "::".join(part[:200] for part in self.paths[0] if part)
 
-def _spellings(parents: list[str], name: str) -> list[str]:
-    path = [*filter(None, parents), name]
-    return [joint.join(path[start:]) for start in range(len(path)) for joint in ("::", ".", " ", " > ", "#", "/")]
+    def spellings(self, longest: int) -> Iterator[str]:
+        """Its name with none, some or all of its parents', but none that is too long to be asked for."""
+        for path in self.paths:
+            parts = [part for part in path if part]
+            for start in reversed(range(len(parts))):
+                if sum(map(len, parts[start:])) > longest:
+                    break
+                yield from (joint.join(parts[start:]) for joint in _JOINTS)
 
 
 def _junit(report: bytes) -> list[Case]:
@@ -39,11 +49,11 @@ def _junit(report: bytes) -> list[Case]:
         for element in suite.findall("testcase"):
             case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
             name = (case.name or "").strip()
-            names = _spellings([case.classname], name) + _spellings([suite.get("name", "")], name)
+            owner = case.classname or ""
             # pytest's `classname` is "tests.test_a.TestB", where people also write "TestB::test_c".
-            names += _spellings((case.classname or "").split(".")[-2:], name)
+            paths = [[owner, name], [suite.get("name", ""), name], [*owner.rsplit(".", 2)[-2:], name]]
             has_run = element.get("status") not in ("notrun", "disabled", "skipped", "fail", "failed")
-            cases.append(Case(names, has_run and not case.result))
+            cases.append(Case(paths, has_run and not case.result))
     return cases
 
 
@@ -79,7 +89,7 @@ def _tap(report: bytes) -> list[Case]:
         raise BadReport("it has no plan, so the runner did not get to the end.")
     if top.plan != top.count:
         raise BadReport(f"it has {top.count} tests, and a plan of {top.plan}.")
-    return [Case(_spellings(path[:-1], path[-1]), passed) for path, passed in top.results]
+    return [Case([path], passed) for path, passed in top.results]
 
 
 def _tap_lines(report: bytes) -> Iterable[tuple[int, str]]:
@@ -131,7 +141,7 @@ def _go(report: bytes) -> list[Case]:
     passed |= dict.fromkeys(unfinished, False)
     # A package's own result has no test's name. Without it, the runner did not get to the end.
     return [
-        Case(_spellings([package], test), outcome and (package, "") in passed)
+        Case([[package, test]], outcome and (package, "") in passed)
         for (package, test), outcome in passed.items()
         if test
     ]
@@ -142,6 +152,9 @@ SUFFIXES = {".xml": "junit", ".tap": "tap", ".json": "go", ".jsonl": "go"}
 
 
 def parse(format: str, report: bytes) -> list[Case]:
+    # The student's code can flood a report, and must not get a fault by using up the judge's time.
+    if report.count(b"<" if format == "junit" else b"\n") > _MAX_PARTS:
+        raise BadReport(f"it has more than {_MAX_PARTS:,} lines or elements.")
     try:
         return PARSERS[format](report)
     except ValueError as error:
@@ -151,9 +164,10 @@ def parse(format: str, report: bytes) -> list[Case]:
 def look_up(names: list[str], cases: list[Case]) -> dict[str, bool]:
     """Whether each name passed, if it is there. A name that several tests have passes only if they all do."""
     wanted = {spelling for name in names for spelling in (name, dotted(name))}
+    longest = max(map(len, wanted))
     passed: dict[str, bool] = {}
     for case in cases:
-        for spelling in wanted.intersection(case.names):
+        for spelling in wanted.intersection(case.spellings(longest)):
             passed[spelling] = passed.get(spelling, True) and case.passed
     found = {name: passed.get(name, passed.get(dotted(name))) for name in names}
     return {name: outcome for name, outcome in found.items() if outcome is not None}
