@@ -223,7 +223,8 @@ CASES = "hidden_cases({'double(2)': 4, 'double(5)': 10}, imports='from sums impo
 SEARCH = """
 import gc
 def double(n):
-    found = [each for each in gc.get_objects() if isinstance(each, dict) and f"double({n})" in each]
+    # The collector does not list a dict of plain values, but it lists what holds one.
+    found = [each for each in gc.get_referents(*gc.get_objects()) if isinstance(each, dict) and f"double({n})" in each]
     return found[0][f"double({n})"] if found else open("/root_data/cases.json").read()
 """
 
