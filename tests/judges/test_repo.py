@@ -81,7 +81,7 @@ def test_without_the_fix_the_details_name_what_passed_and_what_failed(play, pyth
         writing("out/report.xml", REPORT) + writing("calc.py", "import os; os._exit(0)"),
         writing("calc.py", FORGE),
         writing("calc.py", f"def add(a, b): {FORGE}"),
-        writing("calc.py", f"import atexit; atexit.register(exec, {FORGE!r})", ">>"),
+        writing("calc.py", f"import atexit; atexit.register(exec, {FORGE!r}, {{}})", ">>"),
         writing("calc.py", "import _pytest.python; _pytest.python.Function.runtest = lambda self: None", ">>"),
         "chmod 111 tests",
         "for _ in {1..25}; do mkdir $(printf 'é%.0s' {1..100}); cd é*; done",
