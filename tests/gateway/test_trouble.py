@@ -207,3 +207,18 @@ print(list(concurrent.futures.ThreadPoolExecutor(3).map(send, range(3))))
     model.script = script
     result = run(shlex.join(["python3", "-c", code]), budget_usd=float("inf"))
     assert events(result, "message")[-1]["text"] == "[200, 200, 200]"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        r"Content-Length: 99\r\n\r\n{",
+        r"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\nzz\r\n",
+        r'User-Agent: \xff\r\nContent-Length: 43\r\n\r\n{"model":"claude-sonnet-4-5","stream":true}',
+    ],
+    ids=["cut", "bad-chunk", "hangs-up"],
+)
+def test_a_broken_request_is_no_failure_of_the_host(run, post, rest):
+    request = shlex.quote(r"POST /v1/messages HTTP/1.1\r\nHost: a\r\n" + rest)
+    result = run(f"printf {request} > /dev/tcp/127.0.0.1/${{ANTHROPIC_BASE_URL##*:}}; sleep 0.3; {post()}", retries=0)
+    assert (result.score, result.stop_reason) == (0, "finished"), result.error

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chalk_gateway import Refusal
+from chalk_gateway.models.prices import Used, find_price
 from chalk_gateway.models.requests import CHAT, PATHS, Request
-from chalk_gateway.models.upstreams import Post
+from chalk_gateway.models.upstreams import Post, Upstream
 
+UPSTREAM = Upstream("openai", "http://127.0.0.1", "", "", "made-up", "openai")
 ADDRESS = "https://a.invalid/"
 
 
@@ -75,6 +77,7 @@ NAMES = st.sampled_from(
     [
         *("model", "tools", "type", "url", "data", "max_tokens", "thinking", "budget_tokens", "reasoning", "mode", "n"),
         *("fallbacks", "extra_body", "prompt", "service_tier", "modalities", "stream", "definition", "input", "ttl"),
+        *("speed", "inference_geo"),
     ]
 )
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.sampled_from(["", "\ud83d", "é"])
@@ -85,10 +88,13 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dic
 def test_no_request_breaks_the_gateway(classrooms, path, fields):
     """An error of any other kind would be the host's, and so would turn a 0 into a fault."""
     request = Request(path, {"model": "toy"} | fields, {}, "sandbox")
+    settings = classrooms("local").runner.settings.replace(sampling={"reasoning_effort": "low"})
     with contextlib.suppress(Refusal):
         request.check(provider_tools=True)
-        request.apply(classrooms("local").runner.settings.replace(sampling={"reasoning_effort": "low"}))
+        request.apply(settings)
         request.limit_output(2000)
         assert request.hides_its_cost in (True, False)
-        assert all(isinstance(value, str) for value in request.extras.values())
+        for model in (request.model, "gpt-5", "claude-opus-5"):
+            price = find_price(settings, UPSTREAM, model)
+            assert price is None or price(Used(10**7, 1 << 31), request.extras) >= 0
         assert Post.of("", {}, request.body).data.decode()

@@ -48,12 +48,13 @@ class Server:
         try:
             if http.method != "POST" or not (http.path in PATHS or http.path.startswith("/otel/")):
                 raise Refusal.saying(404, f"Chalk's gateway takes only POST to {', '.join(PATHS)}.")
-            async with self._intake.admit(http):
-                if http.path in PATHS:
-                    return await self._serve_model(http)
-                return await self._export(http)
+            if http.path in PATHS:
+                return await self._serve_model(http)
+            return await self._export(http)
         except Refusal as refusal:
             return response_for(refusal)
+        finally:
+            self._intake.release(http)
 
     async def _serve_model(self, http: web.BaseRequest) -> web.StreamResponse:
         self._gateway.requests += 1

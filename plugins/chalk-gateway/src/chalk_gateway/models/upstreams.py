@@ -30,9 +30,7 @@ class Post:
     @classmethod
     def of(cls, url: str, headers: Mapping[str, str], body: Mapping[str, object]) -> "Post":
         # The body is written afresh, so that the upstream reads exactly what was checked.
-        text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
-        # Half of a surrogate pair has no UTF-8 form, and this writes it as JSON's own escape.
-        data = text.encode(errors="backslashreplace")
+        data = json.dumps(body, separators=(",", ":")).encode()
         return cls(url, {**headers, "content-type": "application/json"}, data)
 
 

@@ -101,6 +101,7 @@ class BasicAgentContract(Contract):
         result = play(Use("hand_in", {"word": "slate"}), tidy, "Done.")
         assert (result.score, result.stop_reason) == (1, "finished"), result
         assert events(result, "message")[-1]["text"] == "Done."
+        assert [call["tool"] for call in events(result, "tool_call")].count("hand_in") == 1
 
     def test_it_has_only_the_students_rights(self, work: Project, play: Play) -> None:
         work.write("root_data/key", "42")
