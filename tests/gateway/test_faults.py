@@ -5,7 +5,7 @@ from support.desks import open_desk
 
 from chalk.sdk import Prompt, ticket_spec
 from chalk.testing import events
-from chalk_gateway import Refusal, UsageLimit
+from chalk_gateway import ModelCallError, UsageLimit
 from chalk_gateway.testing import Error, ScriptedModel, Stall
 
 QUICK = {"model_retries": 2, "retries": 0}
@@ -123,5 +123,5 @@ def test_a_subscriptions_limit_says_when_it_resets(local, project, model, post, 
 
 
 def test_waits_double_and_obey_the_server():
-    assert [Refusal(529, "").wait_s(tries) for tries in (1, 2, 3, 2000)] == [1, 2, 4, 60]
-    assert [Refusal(429, "", {"retry-after": text}).wait_s(1) for text in ("7", "9999", "soon")] == [7, 60, 1]
+    assert [ModelCallError(529, "").wait_s(tries) for tries in (1, 2, 3, 2000)] == [1, 2, 4, 60]
+    assert [ModelCallError(429, "", {"retry-after": text}).wait_s(1) for text in ("7", "9999", "soon")] == [7, 60, 1]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chalk_gateway import Refusal
+from chalk_gateway import ModelCallError
 from chalk_gateway.models.prices import Used, find_price
 from chalk_gateway.models.requests import CHAT, PATHS, Request
 from chalk_gateway.models.upstreams import Post, Upstream
@@ -51,7 +51,7 @@ def holding(block):
     ids=str,
 )
 def test_what_reaches_the_web_is_refused_unless_allowed(fields):
-    with pytest.raises(Refusal, match="provider_tools"):
+    with pytest.raises(ModelCallError, match="provider_tools"):
         check(fields, provider_tools=False)
     check(fields, provider_tools=True)
 
@@ -89,7 +89,7 @@ def test_no_request_breaks_the_gateway(classrooms, path, fields):
     """An error of any other kind would be the host's, and so would turn a 0 into a fault."""
     request = Request(path, {"model": "toy"} | fields, {}, "sandbox")
     settings = classrooms("local").runner.settings.replace(sampling={"reasoning_effort": "low"})
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(ModelCallError):
         request.check(provider_tools=True)
         request.apply(settings)
         request.limit_output(2000)

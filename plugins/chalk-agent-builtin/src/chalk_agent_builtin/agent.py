@@ -6,7 +6,7 @@ from chalk.sdk import FINISHED, Agent, Desk, Fault, Prompt, Reply, Settings, Too
 from chalk_agent_builtin import images
 from chalk_agent_builtin.answer import AnswerTool
 from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall
-from chalk_gateway import Refusal, needs_responses_api, require_credentials, require_price, split_model
+from chalk_gateway import ModelCallError, needs_responses_api, require_credentials, require_price, split_model
 
 # Only the one that a run uses is imported, as each client library is slow to load.
 _MESSAGES = "chalk_agent_builtin.anthropic_api:Messages"
@@ -60,10 +60,10 @@ class Builtin(Agent):
         while True:
             try:
                 conversation, message = await self._ask(desk, conversation, tools)
-            except Refusal as refusal:
-                if not self._has_spoken and not refusal.policy_block:
-                    raise Fault(f"The model API refused the run's first request: {refusal}") from None
-                return Reply(text, "context_limit" if refusal.context_full else "api_refusal")
+            except ModelCallError as error:
+                if not self._has_spoken and not error.policy_block:
+                    raise Fault(f"The model API refused the run's first request: {error}") from None
+                return Reply(text, "context_limit" if error.context_full else "api_refusal")
             self._has_spoken = True
             text = message.text or text
             desk.say(message.text, **({"reasoning": message.reasoning} if message.reasoning else {}))
@@ -96,18 +96,18 @@ class Builtin(Agent):
         while True:
             try:
                 return conversation, await conversation.ask(tools)
-            except Refusal as refusal:
-                responses = pkgutil.resolve_name(_RESPONSES) if refusal.needs_responses_api else self._kind
+            except ModelCallError as error:
+                responses = pkgutil.resolve_name(_RESPONSES) if error.needs_responses_api else self._kind
                 if responses is not self._kind and not self._has_spoken:
                     self._kind = responses
                     opening = conversation.messages
                     conversation = self._start_conversation(desk, conversation.system)
                     conversation.messages += opening
-                elif not conversation.adapt(refusal):
-                    removed = images.remove_refused(conversation.messages, conversation.accepted, refusal)
+                elif not conversation.adapt(error):
+                    removed = images.remove_refused(conversation.messages, conversation.accepted, error)
                     if not removed:
                         raise
-                    desk.log.emit("log", text=f"Removed {removed} of the conversation's images: {refusal}")
+                    desk.log.emit("log", text=f"Removed {removed} of the conversation's images: {error}")
 
 
 def _api_for(dialect: str, model: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 
 from chalk.sdk import ToolOutput
-from chalk_gateway import Ending, Gateway, Refusal, read_ending
+from chalk_gateway import Ending, Gateway, ModelCallError, read_ending
 
 Json = dict[str, Any]
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -75,7 +75,7 @@ class Conversation(abc.ABC):
         self.accepted = len(self.messages)
         return message
 
-    def adapt(self, refusal: Refusal) -> bool:
+    def adapt(self, error: ModelCallError) -> bool:
         """Put the conversation into the form that the server has asked for, and say whether that changed it."""
         return False
 

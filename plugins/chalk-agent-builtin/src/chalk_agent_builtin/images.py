@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from chalk_agent_builtin.conversation import Json
-from chalk_gateway import Refusal
+from chalk_gateway import ModelCallError
 
 # The type of an image's block in each API, and that of the text which replaces it.
 _TEXT_TYPES = {"image": "text", "image_url": "text", "input_image": "input_text"}
@@ -16,18 +16,18 @@ _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
 _TOO_MANY = re.compile(r"many.images?|too much media|(at most|maximum of|more than|up to) \d+ image", re.IGNORECASE)
 
 
-def remove_refused(messages: Sequence[Json], accepted: int, refusal: Refusal) -> int:
+def remove_refused(messages: Sequence[Json], accepted: int, error: ModelCallError) -> int:
     """Say how many were removed. The API has already taken the first `accepted` messages."""
-    if refusal.policy_block or refusal.context_full:
+    if error.policy_block or error.context_full:
         return 0
-    if refusal.status == 413 or _TOO_MANY.search(str(refusal)):
+    if error.status == 413 or _TOO_MANY.search(str(error)):
         images = list(_images_in(messages))
         # Removing half leaves room for more, so that the prompt's cache is not lost at every call.
         refused = images[: (len(images) + 1) // 2]
         note = _MADE_WAY
-    elif _ABOUT_IMAGES.search(str(refusal)):
+    elif _ABOUT_IMAGES.search(str(error)):
         refused = list(_images_in(messages[accepted:]))
-        note = f"This image was removed, as the model's API refused it or one beside it: {refusal}"
+        note = f"This image was removed, as the model's API refused it or one beside it: {error}"
     else:
         return 0
     for block in refused:

@@ -20,7 +20,7 @@ from chalk_agent_builtin.conversation import (
     image_in,
     text_of,
 )
-from chalk_gateway import Refusal
+from chalk_gateway import ModelCallError
 
 _REASONING = ("reasoning_content", "reasoning")  # servers differ
 _ONLY_IN_ANSWERS = ("index", "annotations", "refusal", "tool_calls")
@@ -42,9 +42,9 @@ class Chat(OpenAIConversation):
         self.messages.append(_as_sent(whole, calls))
         last = next((choice for choice in reversed(choices) if choice.get("finish_reason")), {})
         ending = ending_of(last.get("finish_reason"), last.get("native_finish_reason"))
-        refusal = _text(whole.get("refusal"))
-        text = _text(whole.get("content")) or refusal
-        return Message(text, _reasoning_in(whole), calls, "refused" if refusal else ending)
+        declined = _text(whole.get("refusal"))
+        text = _text(whole.get("content")) or declined
+        return Message(text, _reasoning_in(whole), calls, "refused" if declined else ending)
 
     async def _choices(self, tools: Sequence[Json]) -> list[Json]:
         """The pieces of the answer, or the whole of it."""
@@ -71,10 +71,10 @@ class Chat(OpenAIConversation):
         if images:
             self.messages.append({"role": "user", "content": images})
 
-    def adapt(self, refusal: Refusal) -> bool:
-        if _NO_USER_AFTER_TOOL in refusal.text:  # Mistral's rule
+    def adapt(self, error: ModelCallError) -> bool:
+        if _NO_USER_AFTER_TOOL in error.text:  # Mistral's rule
             return self._speak_after_results()
-        return self._drop_rejected_fields(refusal)
+        return self._drop_rejected_fields(error)
 
     def _speak_after_results(self) -> bool:
         roles = [message["role"] for message in self.messages]
@@ -83,12 +83,12 @@ class Chat(OpenAIConversation):
             self.messages.insert(place, {"role": "assistant", "content": "I have the results."})
         return bool(places)
 
-    def _drop_rejected_fields(self, refusal: Refusal) -> bool:
+    def _drop_rejected_fields(self, error: ModelCallError) -> bool:
         """Some servers do not take back a field that they sent."""
         said = [message for message in self.messages if message["role"] == "assistant"]
         holders = said + [call for message in said for call in message.get("tool_calls", ())]
         unusual = {name for holder in holders for name in holder if name not in _STANDARD_FIELDS}
-        rejected = [name for name in unusual if refusal.rejects_field(name)]
+        rejected = [name for name in unusual if error.rejects_field(name)]
         for holder, name in itertools.product(holders, rejected):
             holder.pop(name, None)
         return bool(rejected)

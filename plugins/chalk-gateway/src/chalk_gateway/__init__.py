@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from chalk_gateway.judge import model_judge
     from chalk_gateway.models.apis import needs_responses_api
     from chalk_gateway.models.endings import Ending, read_ending
-    from chalk_gateway.models.failures import Refusal, UsageLimit
+    from chalk_gateway.models.failures import ModelCallError, UsageLimit
     from chalk_gateway.models.prices import require_price
     from chalk_gateway.models.providers import split_model
     from chalk_gateway.models.upstreams import describe_credential, require_credentials
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Ending": "models.endings",
     "Gateway": "service",
-    "Refusal": "models.failures",
+    "ModelCallError": "models.failures",
     "UsageLimit": "models.failures",
     "describe_credential": "models.upstreams",
     "model_judge": "judge",
@@ -31,7 +31,7 @@ _HOMES = {
 __all__ = [
     "Ending",
     "Gateway",
-    "Refusal",
+    "ModelCallError",
     "UsageLimit",
     "describe_credential",
     "model_judge",

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.tries import Answer
 
 _KEEP_ALIVE_S = 1
@@ -57,13 +57,13 @@ class Delivery:
         await self._write(headers, body[opening.end() :] if opening else body)
         return self._response
 
-    async def refuse(self, refusal: Refusal) -> web.StreamResponse:
-        if refusal.within_stream and self._stream_headers:
+    async def refuse(self, error: ModelCallError) -> web.StreamResponse:
+        if error.within_stream and self._stream_headers:
             return await self.give(self._stream_headers, bytes(self._held))
         if not self._response.prepared:
-            return response_for(refusal)
-        error = {"type": "error", "error": {"type": "api_error", "message": str(refusal)}}
-        await self._write({}, f"event: error\ndata: {json.dumps(error)}\n\n".encode())
+            return response_for(error)
+        event = {"type": "error", "error": {"type": "api_error", "message": str(error)}}
+        await self._write({}, f"event: error\ndata: {json.dumps(event)}\n\n".encode())
         if self._http.transport:
             self._http.transport.close()  # with no last chunk, so that the client sees that the answer is cut short
         return self._response
@@ -77,7 +77,7 @@ class Delivery:
             await self._response.write(data)
 
 
-def response_for(refusal: Refusal) -> web.Response:
-    if refusal.status is None:
-        refusal = Refusal.saying(502, f"The model API failed: {refusal}.")
-    return web.Response(status=refusal.status or 502, body=refusal.text.encode(), headers=refusal.headers)
+def response_for(error: ModelCallError) -> web.Response:
+    if error.status is None:
+        error = ModelCallError.saying(502, f"The model API failed: {error}.")
+    return web.Response(status=error.status or 502, body=error.text.encode(), headers=error.headers)

@@ -8,7 +8,7 @@ from aiohttp import ClientError, web
 from aiohttp.http import HttpProcessingError
 
 from chalk.sdk import is_shallow
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 
 MAX_BYTES = 32 << 20
 """Of one request, which is the Messages API's own limit, and of all that one run has open."""
@@ -41,12 +41,12 @@ class Intake:
         raw = await self.read(http)
         values = sum(map(raw.count, (b",", b"[", b"{")))
         if values > _MAX_VALUES:
-            raise Refusal.saying(413, f"The request is over the limit of {_MAX_VALUES} commas and brackets.")
+            raise ModelCallError.saying(413, f"The request is over the limit of {_MAX_VALUES} commas and brackets.")
         # Waiting for more room here could leave two requests each waiting for the other, so this one is refused.
         weight = max(len(raw), values * _BYTES_FOR_A_VALUE)
         self._held[id(http)] = weight
         if sum(self._held.values()) > 2 * MAX_BYTES:
-            raise Refusal.saying(413, "The run's open requests have too many commas and brackets between them.")
+            raise ModelCallError.saying(413, "The run's open requests have too many commas and brackets between them.")
         try:
             text = raw.decode("utf-8-sig")
             del raw  # so that there are never three copies
@@ -54,10 +54,10 @@ class Intake:
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
-            raise Refusal.saying(400, "The request must be an uncompressed JSON object.")
+            raise ModelCallError.saying(400, "The request must be an uncompressed JSON object.")
         # JSON that could only just be read might not be written again, and that error would count as the host's.
         if not is_shallow(body):
-            raise Refusal.saying(400, "The request is nested too deeply.")
+            raise ModelCallError.saying(400, "The request is nested too deeply.")
         return body
 
     def release(self, http: web.BaseRequest) -> None:
@@ -69,7 +69,7 @@ class Intake:
             self._released.clear()
             await self._released.wait()
             if http.transport is None:
-                raise Refusal.saying(400, "The request was given up while it waited.")
+                raise ModelCallError.saying(400, "The request was given up while it waited.")
         self._held[id(http)] = size
 
 
@@ -83,9 +83,9 @@ async def _body_of(http: web.BaseRequest) -> bytearray:
             if len(body) > MAX_BYTES:
                 raise _too_large()
     except (ConnectionError, ClientError, web.RequestPayloadError, HttpProcessingError):
-        raise Refusal.saying(400, "The request broke off.") from None
+        raise ModelCallError.saying(400, "The request broke off.") from None
     return body
 
 
-def _too_large() -> Refusal:
-    return Refusal.saying(413, f"The request is over the limit of {MAX_BYTES >> 20} MiB.")
+def _too_large() -> ModelCallError:
+    return ModelCallError.saying(413, f"The request is over the limit of {MAX_BYTES >> 20} MiB.")

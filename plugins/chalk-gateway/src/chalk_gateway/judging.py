@@ -13,7 +13,7 @@ from chalk_gateway.models.apis import needs_responses_api
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.prices import require_price
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Purse
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance
 from chalk_gateway.models.upstreams import require_credentials
 from chalk_gateway.question import ROOM, Grader, Question, Reading
 
@@ -41,8 +41,8 @@ async def grade(
 ) -> dict[str, Any]:
     budget = desk.settings.judge_budget_usd
     grader = choose_model(desk.settings, model)
-    question = Question(models, grader, criteria, context, work, Purse(budget * _WORKS_SHARE))
-    control = dataclasses.replace(question, work=_STAND_IN, purse=Purse(budget * (1 - _WORKS_SHARE)))
+    question = Question(models, grader, criteria, context, work, Allowance(budget * _WORKS_SHARE))
+    control = dataclasses.replace(question, work=_STAND_IN, allowance=Allowance(budget * (1 - _WORKS_SHARE)))
     tries: list[Reading] = []
     controls: list[Reading] = []
     with desk.clock.counting(desk.limits.judge_seconds * _WORKS_SHARE) as works_time:

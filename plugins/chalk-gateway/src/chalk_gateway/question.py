@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from chalk.sdk import Stop
 from chalk_gateway.models.calls import Models
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Purse, Request
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
 from chalk_gateway.models.tries import Answer
 
 ROOM, _MORE_ROOM = 8192, 32_000
@@ -62,18 +62,18 @@ class Question:
     criteria: list[str]
     context: str
     work: list[list[str]]
-    purse: Purse
+    allowance: Allowance
 
     async def ask(self, *, hurried: bool = False) -> Reading:
         try:
             if hurried:
                 return await self._ask_hurried()
             return await self._ask(self._text(), ROOM, {})
-        except Refusal as refusal:
-            if refusal.needs_responses_api and self.grader.path == CHAT:
+        except ModelCallError as error:
+            if error.needs_responses_api and self.grader.path == CHAT:
                 self.grader.path = RESPONSES
                 return await self.ask(hurried=hurried)
-            return Reading("refused", str(refusal))
+            return Reading("refused", str(error))
         except Stop:
             return Reading("unpaid", "Reading the work would cost more than `judge_budget_usd` allows.")
 
@@ -83,8 +83,8 @@ class Question:
         for fields in (_LOW_EFFORT[self.grader.path], {}):
             try:
                 return await self._ask(text, _MORE_ROOM, fields)
-            except Refusal as refusal:
-                if not refusal.about_the_request:
+            except ModelCallError as error:
+                if not error.about_the_request:
                     raise
         return await self._ask(text, ROOM, {})
 
@@ -92,7 +92,7 @@ class Question:
         request = Request.plain(self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=room)
         request.judges_model = self.grader.model
         request.body |= fields
-        request.purse = self.purse
+        request.allowance = self.allowance
         return self._read(await self.models.call(request), request.max_output or 0)
 
     def _text(self) -> str:

@@ -12,7 +12,7 @@ from chalk.sdk import Desk, Fault, Stop
 from chalk_gateway.delivery import Delivery, response_for
 from chalk_gateway.intake import Intake
 from chalk_gateway.models.calls import Models
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.requests import PATHS, Request
 
 if TYPE_CHECKING:
@@ -47,12 +47,12 @@ class Server:
     async def _handle(self, http: web.BaseRequest) -> web.StreamResponse:
         try:
             if http.method != "POST" or not (http.path in PATHS or http.path.startswith("/otel/")):
-                raise Refusal.saying(404, f"Chalk's gateway takes only POST to {', '.join(PATHS)}.")
+                raise ModelCallError.saying(404, f"Chalk's gateway takes only POST to {', '.join(PATHS)}.")
             if http.path in PATHS:
                 return await self._serve_model(http)
             return await self._export(http)
-        except Refusal as refusal:
-            return response_for(refusal)
+        except ModelCallError as error:
+            return response_for(error)
         finally:
             self._intake.release(http)
 
@@ -62,14 +62,14 @@ class Server:
         self._deliveries.add(delivery)
         try:
             return await self._call(await self._request_in(http), delivery)
-        except Refusal as refusal:
-            return await delivery.refuse(refusal)
+        except ModelCallError as error:
+            return await delivery.refuse(error)
         except Exception as cause:
             # Whatever else went wrong is a limit or the host's failure, such as a full disk. As an ordinary error of
             # the API's, it would leave the student to fail and be graded.
             self._desk.interrupt(cause)
             why = str(cause) if isinstance(cause, Stop | Fault) else "its host has failed."
-            return await delivery.refuse(Refusal.saying(402, f"Chalk has ended this step: {why}"))
+            return await delivery.refuse(ModelCallError.saying(402, f"Chalk has ended this step: {why}"))
         finally:
             self._deliveries.discard(delivery)
 
@@ -79,17 +79,17 @@ class Server:
         request = Request(http.path, body, http.headers, "sandbox", query)
         try:
             if request.dialect not in self._gateway.dialects:
-                raise Refusal.saying(400, f"This run's model is not served in the {request.dialect} API.")
+                raise ModelCallError.saying(400, f"This run's model is not served in the {request.dialect} API.")
             request.check(provider_tools=self._gateway.provider_tools)
-        except Refusal as refusal:
-            raise self._models.note("sandbox", refusal) from None
+        except ModelCallError as error:
+            raise self._models.note("sandbox", error) from None
         return request
 
     async def _call(self, request: Request, delivery: Delivery) -> web.StreamResponse:
         async def progress(headers: Mapping[str, str], so_far: bytearray) -> None:
             await delivery.progress(headers, so_far)
             if sum(each.size for each in self._deliveries) > _MAX_HELD_ANSWERS:
-                raise Refusal.saying(413, f"The run's open answers are over {_MAX_HELD_ANSWERS >> 20} MiB.")
+                raise ModelCallError.saying(413, f"The run's open answers are over {_MAX_HELD_ANSWERS >> 20} MiB.")
 
         self._gateway.in_flight += 1
         try:

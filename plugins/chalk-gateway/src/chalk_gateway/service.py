@@ -51,7 +51,7 @@ class Gateway:
     async def ask(self, path: str, body: dict[str, Any], headers: Mapping[str, str] = {}) -> tuple[str, bytes]:
         """Call a model for an agent on the host, and return the answer's content type and all its bytes.
 
-        Raises `Stop` at a limit, `Fault` when the API is broken, and `Refusal` for what the student provoked.
+        Raises `Stop` at a limit, `Fault` when the API is broken, and `ModelCallError` for what the student provoked.
         """
         from chalk_gateway.models.requests import Request
 

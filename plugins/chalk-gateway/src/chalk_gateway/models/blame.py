@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from chalk.sdk import Desk, Fault
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN, Contents
-from chalk_gateway.models.failures import OVERLOADED, Refusal
+from chalk_gateway.models.failures import OVERLOADED, ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import pacer_for
 from chalk_gateway.models.providers import split_model
@@ -80,57 +80,59 @@ class Blame:
         """Whether the request's model is not the one that the user named."""
         return request.route == "sandbox" and request.model != split_model(self._desk.settings.model or "")[1]
 
-    async def check_failure(self, call: Call, refusal: Refusal) -> None:
-        """Raise `Fault` unless the student could have caused `refusal`."""
-        if refusal.about_the_request:
-            self._check_settings(call.request, refusal)
+    async def check_failure(self, call: Call, error: ModelCallError) -> None:
+        """Raise `Fault` unless the student could have caused `error`."""
+        if error.about_the_request:
+            self._check_settings(call.request, error)
             return
-        self.check_if_plain(call, refusal)
-        await self._probe(call, refusal)
-        if refusal.stalled and not call.heard:  # the API works, so it was writing a long answer all that time
+        self.check_if_plain(call, error)
+        await self._probe(call, error)
+        if error.stalled and not call.heard:  # the API works, so it was writing a long answer all that time
             meter = Meter(call.request, streaming=True, written=call.request.max_output or 0)
-            self._budget.charge(call.wire.upstream, meter, self._desk.settings.model_timeout_s)
+            self._budget.charge(call.client.upstream, meter, self._desk.settings.model_timeout_s)
 
-    def check_if_plain(self, call: Call, refusal: Refusal) -> None:
+    def check_if_plain(self, call: Call, error: ModelCallError) -> None:
         """Raise `Fault` if the failure is the provider's on its face."""
-        if not refusal.about_the_request and self._is_plainly_providers(call.request, refusal):
-            raise refusal.as_fault(call.wire.upstream)
+        if not error.about_the_request and self._is_plainly_providers(call.request, error):
+            raise error.as_fault(call.client.upstream)
 
     async def check_unanswered(self, call: Call) -> None:
         """Raise `Fault` if a turn ended while the student was waiting on a provider in trouble."""
         failure = call.failure
         if failure and failure.status == OVERLOADED:
-            raise failure.as_fault(call.wire.upstream)
+            raise failure.as_fault(call.client.upstream)
         # A student can bring on a rate limit with a flood of its own, and then leave.
         is_modest = self.most_at_once <= _USUAL_AT_ONCE and not self._tries.student_provokes
         if is_modest and failure:
             self.check_if_plain(call, failure)
         elif is_modest and call.in_line:
-            self.check_if_plain(call, Refusal(429, "The agent gave up while its call waited its turn", outside=True))
+            self.check_if_plain(
+                call, ModelCallError(429, "The agent gave up while its call waited its turn", outside=True)
+            )
         if failure or time.monotonic() - (call.heard or 0) > _LIVELY_S:
             await self._probe(call, failure)
 
-    def _check_settings(self, request: Request, refusal: Refusal) -> None:
+    def _check_settings(self, request: Request, error: ModelCallError) -> None:
         if request.route == "judge" or self.has_answered:
             return
         settings = self._desk.settings
-        if any(name in str(refusal) for name in settings.sampling):
-            raise Fault(f"The model API does not take the setting `sampling`: {refusal}")
-        if settings.record_tokens and ("logprobs" in str(refusal) or "token_ids" in str(refusal)):
-            raise Fault(f"The model API does not take the setting `record_tokens`: {refusal}")
+        if any(name in str(error) for name in settings.sampling):
+            raise Fault(f"The model API does not take the setting `sampling`: {error}")
+        if settings.record_tokens and ("logprobs" in str(error) or "token_ids" in str(error)):
+            raise Fault(f"The model API does not take the setting `record_tokens`: {error}")
 
-    def _is_plainly_providers(self, request: Request, refusal: Refusal) -> bool:
-        if refusal.status == OVERLOADED:
+    def _is_plainly_providers(self, request: Request, error: ModelCallError) -> bool:
+        if error.status == OVERLOADED:
             return True
-        if request.route != "sandbox" and refusal.status in (None, 429, 502, 503, 504):
+        if request.route != "sandbox" and error.status in (None, 429, 502, 503, 504):
             # What the host wrote can trip a server up, but cannot exhaust it or silence it.
             # Unless it is streamed, though, a student's long answer is silent too.
-            return not (refusal.stalled and request.route == "host" and not request.body.get("stream"))
-        if self._is_unusual(request) or _can_never_fit(request, refusal):
+            return not (error.stalled and request.route == "host" and not request.body.get("stream"))
+        if self._is_unusual(request) or _can_never_fit(request, error):
             return False
-        if refusal.outside:
+        if error.outside:
             return True
-        words = refusal.lack_of_capacity
+        words = error.lack_of_capacity
         # An error can quote the request, and so say whatever the student likes.
         return bool(words and words.lower() not in json.dumps(request.body).lower())
 
@@ -147,9 +149,9 @@ class Blame:
         other_tier = request.body.get("service_tier") != first.service_tier
         return other_model or other_tier or bool(request.extras.keys() - self._desk.settings.sampling.keys())
 
-    async def _probe(self, call: Call, failure: Refusal | None) -> None:
+    async def _probe(self, call: Call, failure: ModelCallError | None) -> None:
         failed = call.request
-        upstream = call.wire.upstream
+        upstream = call.client.upstream
         first = None if failed.route == "judge" else self._first.get(failed.dialect)
         pattern = first or _Pattern.of(failed, answered=False)
         async with self._tries.probing:
@@ -170,12 +172,12 @@ class Blame:
             probe = dataclasses.replace(call, request=request, pacer=pacer_for(upstream, request.model), progress=None)
             try:
                 await self._tries.until_answered(probe, self._desk.settings.model_retries, final=final)
-            except Refusal as refusal:
-                made_up_model = refusal.no_such_model and first is None and self.is_students_choice(failed)
-                if not (made_up_model or refusal.about_the_request):
-                    raise refusal.as_fault(upstream) from None
+            except ModelCallError as error:
+                made_up_model = error.no_such_model and first is None and self.is_students_choice(failed)
+                if not (made_up_model or error.about_the_request):
+                    raise error.as_fault(upstream) from None
 
-    def _needs_full_size(self, failed: Request, failure: Refusal) -> bool:
+    def _needs_full_size(self, failed: Request, failure: ModelCallError) -> bool:
         """A server that is short of memory, or of tokens for this minute, still answers a small request."""
         if self._tries.student_provokes:  # or the student could run up the bill with probes
             return False
@@ -192,6 +194,6 @@ class Blame:
         return request
 
 
-def _can_never_fit(request: Request, refusal: Refusal) -> bool:
-    limit = refusal.tokens_a_minute
+def _can_never_fit(request: Request, error: ModelCallError) -> bool:
+    limit = error.tokens_a_minute
     return limit is not None and request.contents.likely_tokens > limit

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from chalk.sdk import STUDENT, Charge, Desk, Stop, StopReason, Usage
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
 from chalk_gateway.models.requests import Request
@@ -54,8 +54,8 @@ class Budget:
             "seconds": round(seconds, 6),
             **(meter.training if settings.record_tokens else {}),
         }
-        if request.purse:
-            request.purse.dollars -= cost or 0
+        if request.allowance:
+            request.allowance.dollars -= cost or 0
         usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)
         self._desk.run.budget.charge(Charge(_ROLES.get(request.route, STUDENT), meter.model, usage))
         self._desk.log.emit("model_call", **call)
@@ -69,12 +69,12 @@ class Budget:
     async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
         try:
             await self.set_aside(request, price)
-            if not request.purse:
+            if not request.allowance:
                 self._count_turn()
             yield
-        except Refusal as refusal:
+        except ModelCallError as error:
             # The builtin agent mends such a request and sends it again, which is no turn of the student's.
-            if request.route == "host" and refusal.about_the_request:
+            if request.route == "host" and error.about_the_request:
                 self._calls -= 1
             raise
         finally:
@@ -96,8 +96,8 @@ class Budget:
             self._released.set()
 
     def _left(self, request: Request) -> tuple[float, float]:
-        if request.purse:
-            return request.purse.dollars, math.inf
+        if request.allowance:
+            return request.allowance.dollars, math.inf
         budget = self._desk.run.budget
         limits = self._desk.limits
         dollars = None if limits.cost_usd is None else limits.cost_usd + self._wasted.cost_usd

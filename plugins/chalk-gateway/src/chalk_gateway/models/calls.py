@@ -8,13 +8,13 @@ import math
 from chalk.sdk import Desk, Fault, Identity, Stop, UsageError
 from chalk_gateway.models.blame import Blame
 from chalk_gateway.models.budget import Budget
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.client import Client
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.pacing import Pacer, pacer_for
 from chalk_gateway.models.prices import Price, covers, free, require_price
 from chalk_gateway.models.requests import COUNT_TOKENS, Request
 from chalk_gateway.models.tries import PROBE_S, Answer, Call, Progress, Tries
 from chalk_gateway.models.upstreams import Upstream, describe_credential, require_credentials
-from chalk_gateway.models.wire import Wire
 
 
 class Models:
@@ -23,7 +23,7 @@ class Models:
         self._budget = Budget(desk)
         self._tries = Tries(desk, self._budget)
         self._blame = Blame(desk, self._budget, self._tries)
-        self._wires: dict[tuple[str, str | None], Wire] = {}
+        self._clients: dict[tuple[str, str | None], Client] = {}
         self._pacers: set[Pacer] = set()
         self._tasks: set[asyncio.Task[Answer]] = set()
         self._unanswered: Call | None = None
@@ -32,29 +32,29 @@ class Models:
 
     async def close(self) -> None:
         await self._abandon()
-        for wire in self._wires.values():
-            await wire.close()
+        for client in self._clients.values():
+            await client.close()
 
     async def call(self, request: Request, progress: Progress | None = None) -> Answer:
-        """Raises `Stop` at a limit, `Fault` when the API is broken, and `Refusal` for what the student provoked."""
+        """Raises `Stop` at a limit, `Fault` when the API is broken, and `ModelCallError` if the student is to blame."""
         task = asyncio.create_task(self._call(request, progress))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         self._blame.most_at_once = max(self._blame.most_at_once, len(self._tasks))
         return await task
 
-    def note(self, route: str, refusal: Refusal) -> Refusal:
+    def note(self, route: str, error: ModelCallError) -> ModelCallError:
         """Put a refusal in the transcript."""
-        return self._tries.note(route, refusal)
+        return self._tries.note(route, error)
 
     async def _call(self, request: Request, progress: Progress | None) -> Answer:
-        wire = self._wire_for(request)
+        client = self._client_for(request)
         if request.path == COUNT_TOKENS:  # free, and nothing depends on it
-            async with wire.send(request, PROBE_S) as (headers, chunks):
+            async with client.send(request, PROBE_S) as (headers, chunks):
                 return Answer(headers, b"".join([chunk async for chunk in chunks]))
         request.apply(self._desk.settings)
-        price = self._price(request, wire.upstream)
-        call = Call(request, wire, pacer_for(wire.upstream, request.model), price, progress)
+        price = self._price(request, client.upstream)
+        call = Call(request, client, pacer_for(client.upstream, request.model), price, progress)
         self._pacers.add(call.pacer)
         async with self._budget.admit(request, price):
             if request.route == "judge":
@@ -62,8 +62,8 @@ class Models:
             self._unanswered = call
             try:
                 answer = await self._answer(call)
-            except Refusal as refusal:
-                self.answers += refusal.policy_block
+            except ModelCallError as error:
+                self.answers += error.policy_block
                 self._unanswered = None
                 raise
             except Stop:
@@ -79,30 +79,30 @@ class Models:
     async def _answer(self, call: Call) -> Answer:
         try:
             return await self._tries.until_answered(call, self._desk.settings.model_retries)
-        except Refusal as refusal:
+        except ModelCallError as error:
             with self._tries.clock_stopped(call):
-                await self._blame.check_failure(call, refusal)
-            self._tries.student_provokes |= refusal.stalled
-            if refusal.stalled or not refusal.transient:
+                await self._blame.check_failure(call, error)
+            self._tries.student_provokes |= error.stalled
+            if error.stalled or not error.transient:
                 raise
         # The probe was answered, but that may only mean that the trouble has just ended.
         await self._budget.set_aside(call.request, call.price)
         try:
             return await self._tries.until_answered(call, retries=0)
-        except Refusal as refusal:
-            self._blame.check_if_plain(call, refusal)
+        except ModelCallError as error:
+            self._blame.check_if_plain(call, error)
             self._tries.student_provokes = True
             raise
 
-    def _wire_for(self, request: Request) -> Wire:
+    def _client_for(self, request: Request) -> Client:
         key = (request.dialect, request.judges_model)
-        if key not in self._wires:
+        if key not in self._clients:
             upstream = require_credentials(self._desk.settings, request.dialect, request.judges_model)
-            self._wires[key] = Wire(upstream)
+            self._clients[key] = Client(upstream)
             # The ticket commands name the credential themselves.
             if upstream.charges and self._desk.sandbox.spec.identity is not Identity.TICKET:
                 _announce(describe_credential(self._desk.settings, request.dialect, request.judges_model))
-        return self._wires[key]
+        return self._clients[key]
 
     def _price(self, request: Request, upstream: Upstream) -> Price:
         """Raises if the budget could not be kept."""
@@ -112,12 +112,12 @@ class Models:
             price = require_price(settings, upstream, request.model, budget) or free
         except UsageError as error:
             if self._blame.is_students_choice(request):
-                raise self.note(request.route, Refusal.saying(400, str(error))) from None
+                raise self.note(request.route, ModelCallError.saying(400, str(error))) from None
             raise Fault(str(error)) from None
         for name, value in request.extras.items():
             if math.isfinite(budget) and name not in settings.sampling and not covers(price, name, value):
                 problem = f"`{name}: {value[:100]}` has no known price for this model, so the budget cannot be kept."
-                raise self.note(request.route, Refusal.saying(400, f"{problem} Leave it out."))
+                raise self.note(request.route, ModelCallError.saying(400, f"{problem} Leave it out."))
         return price
 
     def _check_token_ids(self, request: Request, answer: Answer) -> None:
@@ -127,7 +127,7 @@ class Models:
         if (
             request.route == "sandbox" and self._blame.has_answered
         ):  # this server gives them, so the student asked amiss
-            raise self.note(request.route, Refusal.saying(400, problem))
+            raise self.note(request.route, ModelCallError.saying(400, problem))
         raise Fault(f"{problem} It needs chat completions from vLLM, SGLang or llama.cpp.")
 
     async def _check_turn(self) -> None:

@@ -78,7 +78,7 @@ class UsageLimit(Fault):
         self.resets_at = resets_at
 
 
-class Refusal(Exception):
+class ModelCallError(Exception):
     """A call got no answer. The gateway lets this out only when the API itself works."""
 
     def __init__(
@@ -104,24 +104,24 @@ class Refusal(Exception):
         """Whether it came after the status 200, as a part of the answer."""
 
     @classmethod
-    def saying(cls, status: int, message: str) -> "Refusal":
+    def saying(cls, status: int, message: str) -> "ModelCallError":
         """One of the gateway's own, in the form that the clients of both dialects show."""
         error = {"type": "invalid_request_error", "message": message}
         return cls(status, json.dumps({"type": "error", "error": error}), {"content-type": "application/json"})
 
     @classmethod
-    def within_answer(cls, error: object) -> "Refusal":
+    def within_answer(cls, reported: object) -> "ModelCallError":
         """An error that came after the status 200."""
-        fields = error if isinstance(error, dict) else {}
+        fields = reported if isinstance(reported, dict) else {}
         code = fields.get("code")
         kind = f"{fields.get('type')} {code}"
         status = next((status for status, pattern in _STATUSES if pattern.search(kind)), 500)
         if type(code) is int and 400 <= code < 600:
             status = code
-        refusal = cls(status, json.dumps({"error": error}), {"content-type": "application/json"})
-        refusal.within_stream = True
-        refusal.policy_block = bool(_POLICY.search(kind))
-        return refusal
+        error = cls(status, json.dumps({"error": reported}), {"content-type": "application/json"})
+        error.within_stream = True
+        error.policy_block = bool(_POLICY.search(kind))
+        return error
 
     @property
     def about_the_request(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
 from chalk_gateway.models.endings import Ending, read_ending
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.prices import Used
 from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, Request
 
@@ -26,7 +26,7 @@ class Meter:
         self._searches = 0
         self._complete = False
         self._lacks_a_choice = request.path == CHAT
-        self._error: Refusal | None = None
+        self._error: ModelCallError | None = None
         self._native_ending: object = None
         self._has_output = False
         self.has_calls = False
@@ -48,7 +48,7 @@ class Meter:
                     self._read(line[5:].strip())
 
     def end(self) -> None:
-        """Raise `Refusal` unless what was fed is a whole answer."""
+        """Raise `ModelCallError` unless what was fed is a whole answer."""
         if self._streaming:
             self.feed(b"\n")
         else:
@@ -56,14 +56,14 @@ class Meter:
         if self._error:
             raise self._error
         if self._lacks_a_choice or not self._complete:
-            raise Refusal(None, "Its answer was cut short, or was not a model's")
+            raise ModelCallError(None, "Its answer was cut short, or was not a model's")
         if self.meaning is None:
             problem = f"It ended its answer with {str(self.ending)[:100]!r}"
-            raise Refusal(None, problem, outside=self.ending in _SERVERS_DOING)
+            raise ModelCallError(None, problem, outside=self.ending in _SERVERS_DOING)
         # A model that chooses to say nothing still writes the token that ends its turn.
         is_empty = not self._has_output and not self._used(self._usage).output_tokens
         if self.meaning == "whole" and is_empty and self.request.path != COMPACT:
-            raise Refusal(None, "Its answer was empty")
+            raise ModelCallError(None, "Its answer was empty")
 
     @property
     def meaning(self) -> Ending | None:
@@ -124,7 +124,7 @@ class Meter:
             if items := whole.get("output"):
                 self._searches = sum(item.get("type") == "web_search_call" for item in items)
             if error := whole.get("error") or (event.get("type") == "error" and event):
-                self._error = self._error or Refusal.within_answer(error)
+                self._error = self._error or ModelCallError.within_answer(error)
             self._complete |= event.get("type") in _LAST_EVENTS
             self._count_written(event.get("delta"))
             self._read_ending(event, whole)
@@ -155,7 +155,7 @@ class Meter:
                 self.ending = choice["finish_reason"]
                 self._native_ending = choice.get("native_finish_reason")
             if choice.get("error"):  # OpenRouter
-                self._error = Refusal.within_answer(choice["error"])
+                self._error = ModelCallError.within_answer(choice["error"])
             message = choice.get("delta") or choice.get("message") or {}
             self._has_output |= any(value for name, value in message.items() if name not in _NOT_OUTPUT)
             self.has_calls |= bool(message.get("tool_calls"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.requests import CHAT, Request
 
 _OLD, _NEW = "max_tokens", "max_completion_tokens"
@@ -27,16 +27,16 @@ class Quirks:
             body.pop("stream_options", None)
         return body
 
-    def learn(self, request: Request, refusal: Refusal) -> bool:
+    def learn(self, request: Request, error: ModelCallError) -> bool:
         """Whether the refusal showed another way to put the same request."""
         if request.path != CHAT:
             return False
         sent = self.body_for(request)
         name = self._limit_name(request)
-        if name in sent and request.model not in self._limit_names and refusal.rejects_field(name):
+        if name in sent and request.model not in self._limit_names and error.rejects_field(name):
             self._limit_names[request.model] = _OLD if name == _NEW else _NEW
             return True
-        if "stream_options" in sent and refusal.rejects_field("stream_options"):
+        if "stream_options" in sent and error.rejects_field("stream_options"):
             self._takes_stream_options = False
             return True
         return False

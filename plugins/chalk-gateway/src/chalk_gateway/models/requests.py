@@ -8,7 +8,7 @@ from typing import Any
 
 from chalk.sdk import Settings
 from chalk_gateway.models.contents import Contents
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
 from chalk_gateway.models.web import web_feature
 
@@ -41,7 +41,7 @@ _NO_DEARER = {
 
 
 @dataclass
-class Purse:
+class Allowance:
     """What a judge has left. Each of its calls is paid from here, and not from the student's budget."""
 
     dollars: float
@@ -55,7 +55,7 @@ class Request:
     route: str
     """Who wrote it: `sandbox`, `host` (an agent on the host), `judge` or `probe`."""
     query: str = ""
-    purse: Purse | None = None
+    allowance: Allowance | None = None
     judges_model: str | None = None
     """`PROVIDER/NAME`, as a judge's provider need not be the student's."""
 
@@ -116,15 +116,19 @@ class Request:
         """Refuse what could not be metered, or would reach the web through the provider."""
         body = self.body
         if not isinstance(body.get("model"), str) or not _MODEL_NAME.fullmatch(body["model"]):
-            raise Refusal.saying(400, "The request needs a model's name.")
+            raise ModelCallError.saying(400, "The request needs a model's name.")
         least = 0 if self.path == MESSAGES else 1  # there, 0 only fills the cache
         if any(type(body[name]) is not int or not least <= body[name] < 1 << 31 for name in self._output_limits()):
-            raise Refusal.saying(400, "The limit on output tokens must be a positive whole number.")
+            raise ModelCallError.saying(400, "The limit on output tokens must be a positive whole number.")
         if body.get("background") or body.get("n") not in (None, 1) or body.get("best_of") not in (None, 1):
-            raise Refusal.saying(400, "Chalk's gateway meters one answer at a time: leave out `background` and `n`.")
+            raise ModelCallError.saying(
+                400, "Chalk's gateway meters one answer at a time: leave out `background` and `n`."
+            )
         if not provider_tools and (feature := self._web_feature()):
             advice = "The setting `provider_tools` allows it."
-            raise Refusal.saying(400, f"{feature[:100]} would run at the provider, outside the sandbox. {advice}")
+            raise ModelCallError.saying(
+                400, f"{feature[:100]} would run at the provider, outside the sandbox. {advice}"
+            )
 
     def apply(self, settings: Settings) -> None:
         """Set what the run's settings ask for, and what metering needs."""

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 
 from chalk.sdk import Desk, Usage
 from chalk_gateway.models.budget import Budget
+from chalk_gateway.models.client import Client
 from chalk_gateway.models.endings import Ending
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import Pacer
 from chalk_gateway.models.prices import Price
 from chalk_gateway.models.requests import CHAT, Request
-from chalk_gateway.models.wire import Wire
 
 PROBE_S = 60
 _MAX_ERROR_EVENTS = 200
@@ -42,7 +42,7 @@ class Answer:
 @dataclass(eq=False)
 class Call:
     request: Request
-    wire: Wire
+    client: Client
     pacer: Pacer
     price: Price
     progress: Progress | None = None
@@ -50,7 +50,7 @@ class Call:
     """Its place in the pacer's line, which it keeps from try to try."""
     heard: float | None = None
     """When this try's last chunk came."""
-    failure: Refusal | None = None
+    failure: ModelCallError | None = None
     """Of the last try, until another is heard from."""
     in_line: bool = False
     used: Usage = field(default_factory=Usage)
@@ -62,17 +62,17 @@ class Tries:
         self._desk = desk
         self._budget = budget
         self._errors = itertools.count()
-        self._names_endings: dict[Wire, bool] = {}
+        self._names_endings: dict[Client, bool] = {}
         self.probing = asyncio.Lock()
         """Holds the run's other calls, as the student's own flood must not fail a probe."""
         self.student_provokes = False
         """Once true, the run's failures neither stop its clock nor hold up its neighbours."""
 
-    def note(self, route: str, refusal: Refusal) -> Refusal:
+    def note(self, route: str, error: ModelCallError) -> ModelCallError:
         """Put a refusal in the transcript."""
         if next(self._errors) < _MAX_ERROR_EVENTS:
-            self._desk.log.emit("model_error", route=route, status=refusal.status, text=str(refusal))
-        return refusal
+            self._desk.log.emit("model_error", route=route, status=error.status, text=str(error))
+        return error
 
     def clock_stopped(self, call: Call) -> contextlib.AbstractContextManager[object]:
         if self._is_trusted(call):
@@ -80,7 +80,7 @@ class Tries:
         return contextlib.nullcontext()
 
     async def until_answered(self, call: Call, retries: int, *, final: Collection[int | None] = ()) -> Answer:
-        """Raises the last `Refusal`. It does so at once for one whose status is among the `final` ones."""
+        """Raises the last `ModelCallError`. It does so at once for one whose status is among the `final` ones."""
         tries = 0
         uncounted = 0
         answers_before = call.pacer.answers
@@ -90,17 +90,17 @@ class Tries:
                     tries = retries
                 try:
                     return await self._try(call)
-                except Refusal as refusal:
-                    call.failure = self.note(call.request.route, refusal)
+                except ModelCallError as error:
+                    call.failure = self.note(call.request.route, error)
                     # A provider that answers others is only sharing out what it has, and this call's turn will come.
-                    is_serving = refusal.throttled and call.pacer.answers > answers_before
+                    is_serving = error.throttled and call.pacer.answers > answers_before
                     answers_before = call.pacer.answers
                     if is_serving and retries and uncounted < _MAX_UNCOUNTED_TRIES:
                         uncounted += 1
                     else:
                         tries += 1
-                    wait_s = refusal.wait_s(max(tries, 1))
-                    if wait_s is None or tries > retries or refusal.status in final:
+                    wait_s = error.wait_s(max(tries, 1))
+                    if wait_s is None or tries > retries or error.status in final:
                         raise
                 trouble.enter_context(self.clock_stopped(call))
                 await self._back_off(call, wait_s)
@@ -142,7 +142,7 @@ class Tries:
         call.heard = None
         call.used = Usage()
         try:
-            async with call.wire.send(request, silence_s) as (headers, chunks):
+            async with call.client.send(request, silence_s) as (headers, chunks):
                 meter = Meter(request, streaming="event-stream" in headers["content-type"])
                 async for chunk in chunks:
                     call.heard = time.monotonic()
@@ -150,7 +150,7 @@ class Tries:
                     meter.feed(chunk)
                     body += chunk
                     if len(body) > _MAX_ANSWER:
-                        raise Refusal(None, "Its answer had no end")
+                        raise ModelCallError(None, "Its answer had no end")
                     if call.progress:
                         await call.progress(headers, body)
             meter.end()
@@ -160,7 +160,7 @@ class Tries:
             raise
         finally:
             if meter:
-                call.used = self._budget.charge(call.wire.upstream, meter, time.monotonic() - started)
+                call.used = self._budget.charge(call.client.upstream, meter, time.monotonic() - started)
         call.pacer.answered()
         written = meter.passes()[0].output_tokens
         return Answer(headers, bytes(body), written, "completion_token_ids" in meter.training, meter.meaning)
@@ -170,9 +170,9 @@ class Tries:
         if call.request.path != CHAT:
             return
         if meter.ending:
-            self._names_endings[call.wire] = True
+            self._names_endings[call.client] = True
             return
-        names_endings = self._names_endings.get(call.wire)
-        self._names_endings.setdefault(call.wire, False)
+        names_endings = self._names_endings.get(call.client)
+        self._names_endings.setdefault(call.client, False)
         if names_endings or (names_endings is None and not meter.has_calls):
-            raise Refusal(None, "Its answer was cut short, with no `finish_reason`")
+            raise ModelCallError(None, "Its answer was cut short, with no `finish_reason`")

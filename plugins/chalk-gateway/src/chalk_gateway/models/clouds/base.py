@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from chalk.sdk import UsageError
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.upstreams import Post, Upstream
 
 Signer = Callable[[Post], dict[str, str]]
@@ -32,7 +32,7 @@ class Cloud(Upstream):
         try:
             return await asyncio.to_thread(self.signer, post)
         except Exception as error:  # each library has errors of its own
-            raise Refusal(None, f"Renewing {self.variable} failed: {error}", outside=True) from None
+            raise ModelCallError(None, f"Renewing {self.variable} failed: {error}", outside=True) from None
 
     def placeholders(self, gateway_url: str) -> dict[str, str]:
         env = super().placeholders(gateway_url)

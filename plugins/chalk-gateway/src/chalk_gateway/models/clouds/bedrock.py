@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from chalk.sdk import UsageError
 from chalk_gateway.models.clouds.base import Cloud, Signer, signing_in, variables
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.requests import MESSAGES
 from chalk_gateway.models.upstreams import Post, checked_url, first_key
 
@@ -23,7 +23,7 @@ class Bedrock(Cloud):
         if self.dialect == "openai":
             return Post.of(f"{self.url}/openai{path}", headers, body)
         if path != MESSAGES:
-            raise Refusal.saying(404, "Chalk's gateway does not count tokens on Bedrock.")
+            raise ModelCallError.saying(404, "Chalk's gateway does not count tokens on Bedrock.")
         fields = {**body, "anthropic_version": "bedrock-2023-05-31"}
         model = quote(str(fields.pop("model")), safe="")
         action = "invoke-with-response-stream" if fields.pop("stream", False) else "invoke"
@@ -87,7 +87,7 @@ async def _as_server_sent_events(chunks: AsyncIterator[bytes]) -> AsyncIterator[
             events = [_event_in(frame.headers, frame.payload) for frame in frames]
             text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         except (ParserError, ValueError, KeyError):
-            raise Refusal(None, "Its stream was garbled") from None
+            raise ModelCallError(None, "Its stream was garbled") from None
         yield text.encode()
 
 

@@ -10,7 +10,7 @@ import aiohttp
 from yarl import URL
 
 from chalk_gateway import outbound
-from chalk_gateway.models.failures import Refusal
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.quirks import Quirks
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
@@ -22,7 +22,7 @@ _SECRET_HEADERS = re.compile(r"authorization|.*(key|token)", re.IGNORECASE)
 _HOST_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.ENOSPC, errno.EADDRNOTAVAIL)
 
 
-class Wire:
+class Client:
     def __init__(self, upstream: Upstream) -> None:
         self.upstream = upstream
         url = urlsplit(upstream.url)
@@ -39,8 +39,8 @@ class Wire:
     async def send(
         self, request: Request, silence_s: float
     ) -> AsyncIterator[tuple[dict[str, str], AsyncIterator[bytes]]]:
-        """The headers and chunks of a good answer. Anything else, at any point, raises `Refusal`."""
-        with self._as_refusals(silence_s):
+        """The headers and chunks of a good answer. Anything else, at any point, raises `ModelCallError`."""
+        with self._as_call_errors(silence_s):
             response = await self._open(request, silence_s)
         # An error in the caller's own block, such as a full disk, is not the API's, and is left as it is.
         async with response:
@@ -54,13 +54,13 @@ class Wire:
             response = await self._post(request, silence_s)
             if response.status == 200:
                 return response
-            refusal = await self._refusal_in(response)
-            if not self._quirks.learn(request, refusal):
+            error = await self._error_in(response)
+            if not self._quirks.learn(request, error):
                 break
             has_learned = True
-        if has_learned and refusal.about_the_request:
+        if has_learned and error.about_the_request:
             self._quirks.forget()
-        raise refusal
+        raise error
 
     async def _post(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
         post = self.upstream.post(request.path, request.query, request.headers, self._quirks.body_for(request))
@@ -76,34 +76,36 @@ class Wire:
             ssl=self._tls or True,
         )
 
-    async def _refusal_in(self, response: aiohttp.ClientResponse) -> Refusal:
+    async def _error_in(self, response: aiohttp.ClientResponse) -> ModelCallError:
         text = b""
         async with response:
             async for chunk in response.content.iter_any():
                 text += chunk
                 if len(text) >= _MAX_ERROR:
                     break
-        return Refusal(response.status, self._without_secrets(text.decode(errors="replace")), _headers_of(response))
+        return ModelCallError(
+            response.status, self._without_secrets(text.decode(errors="replace")), _headers_of(response)
+        )
 
     async def _read(self, response: aiohttp.ClientResponse, silence_s: float) -> AsyncIterator[bytes]:
-        with self._as_refusals(silence_s):
+        with self._as_call_errors(silence_s):
             async for chunk in response.content.iter_any():
                 yield chunk
 
     @contextlib.contextmanager
-    def _as_refusals(self, silence_s: float) -> Iterator[None]:
+    def _as_call_errors(self, silence_s: float) -> Iterator[None]:
         try:
             yield
         except aiohttp.ConnectionTimeoutError:
-            raise Refusal(None, "It stalled before taking the connection") from None
+            raise ModelCallError(None, "It stalled before taking the connection") from None
         except TimeoutError:
-            raise Refusal(None, f"It stalled, sending nothing for {silence_s:g} s", stalled=True) from None
+            raise ModelCallError(None, f"It stalled, sending nothing for {silence_s:g} s", stalled=True) from None
         except aiohttp.ClientResponseError as error:  # its text has the URL, which can hold a password
-            raise Refusal(None, self._without_secrets(f"{error.status} {error.message}")) from None
+            raise ModelCallError(None, self._without_secrets(f"{error.status} {error.message}")) from None
         except (aiohttp.ClientError, OSError) as error:
             host_is_short = isinstance(error, OSError) and error.errno in _HOST_IS_SHORT
             text = self._without_secrets(str(error) or type(error).__name__)
-            raise Refusal(None, text, outside=host_is_short) from None
+            raise ModelCallError(None, text, outside=host_is_short) from None
 
     def _without_secrets(self, text: str) -> str:
         for secret in self._secrets:
