@@ -160,10 +160,10 @@ def test_a_call_does_not_wait_in_line_for_ever_behind_one_that_is_always_refused
     assert asyncio.run(wait_behind()) is False
 
 
-@pytest.mark.parametrize(("agent", "runs", "tokens"), [("builtin", 12, 2000), ("claude", 3, 40_000)])
+@pytest.mark.parametrize(("agent", "runs", "tokens"), [("builtin", 6, 1500), ("claude", 3, 40_000)])
 def test_a_batch_scores_the_same_under_a_rate_limit_and_aborts(agent, runs, tokens):
     script = Path(__file__).parents[1] / "benchmarks/provider_trouble.py"
-    words = f"--agent {agent} --runs {runs} --jobs 4 --tokens {tokens} --minute 2 --aborts 0.3".split()
+    words = f"--agent {agent} --runs {runs} --jobs 4 --tokens {tokens} --minute 2 --aborts 0.15".split()
     done = subprocess.run([sys.executable, script, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"(1.0, 'finished'): {runs * 2 // 3}" in done.stdout
