@@ -29,15 +29,18 @@ class Changes:
         if not then:
             self._notes.add(_UNKNOWN)
             return True
+        self._compare(then.get("settings", {}), now["settings"])
         if then.get("row") != now["row"]:
             self.changed_rows += 1
             return False
+        self._compare(_requirements(then), _requirements(now))
         self._notes.update(note for name, note in _NOTES.items() if then.get(name) != now[name])
-        before = _decisive(then)
-        for name, value in _decisive(now).items():
-            if name in before and before[name] != value:
-                self.conflicts.setdefault(name, f"{name} was {before[name]!r}, and is now {value!r}")
         return True
+
+    def _compare(self, then: Mapping[str, object], now: Mapping[str, object]) -> None:
+        for name, value in now.items():
+            if name in then and then[name] != value:
+                self.conflicts.setdefault(name, f"{name} was {then[name]!r}, and is now {value!r}")
 
     def notes(self) -> list[str]:
         """What the user must be told before the old scores are pooled with new ones."""
@@ -47,9 +50,9 @@ class Changes:
         return [f"The rows of {self.changed_rows} scored runs have changed, so those runs are made again.", *kept]
 
 
-def _decisive(conditions: Mapping[str, Any]) -> dict[str, object]:
-    """The conditions that must not change, by the names that the user knows."""
-    named = {**conditions.get("settings", {}), "the task's image": conditions.get("image")}
+def _requirements(conditions: Mapping[str, Any]) -> dict[str, object]:
+    """What a task or its row asks for, by the names that the user knows."""
+    named = {"the task's image": conditions.get("image")}
     for group in ("limits", "resources"):
         named |= {f"{group}.{name}": value for name, value in conditions.get(group, {}).items()}
     return {name: value for name, value in named.items() if name not in _NOT_ABOUT_SCORES}

@@ -7,21 +7,18 @@ let in at once, and the number then grows back slowly.
 
 import asyncio
 import contextlib
-import logging
 import math
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+from chalk.engine.notices import warn
 from chalk.runtime.machine import free_memory
 
 _USUAL_NEED = 256 << 20
 _SETTLING_S = 3
 _LOOK_EVERY_S = 0.2
 _SHORTEST_RECOVERY_S = 60
-_SAY_EVERY_S = 60
-
-_logger = logging.getLogger("chalk")
 
 
 @dataclass(eq=False)
@@ -42,7 +39,6 @@ class Admission:
         self._reduced_to = math.inf
         self._reduced_at = 0.0
         self._recovery_s: float = _SHORTEST_RECOVERY_S
-        self._said_at = -math.inf
 
     @contextlib.asynccontextmanager
     async def admit(self, declared_memory: int) -> AsyncIterator[Place]:
@@ -50,7 +46,7 @@ class Admission:
         need = declared_memory or _USUAL_NEED
         async with self._queue:
             while self._places and not self._has_room_for(need):
-                self._say_so()
+                warn("Holding runs back until this machine has more free memory. %d are running.", len(self._places))
                 self._a_run_left.clear()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._a_run_left.wait(), _LOOK_EVERY_S)
@@ -79,10 +75,3 @@ class Admission:
         settled_by_now = time.monotonic() - _SETTLING_S
         set_aside = sum(place.need for place in self._places if place.admitted_at > settled_by_now)
         return free_memory() - set_aside >= need
-
-    def _say_so(self) -> None:
-        if time.monotonic() - self._said_at > _SAY_EVERY_S:
-            self._said_at = time.monotonic()
-            _logger.warning(
-                "Holding runs back until this machine has more free memory. %d are running.", len(self._places)
-            )

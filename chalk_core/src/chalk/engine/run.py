@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import errno
-import logging
 import os
 import secrets
 import time
@@ -21,6 +20,7 @@ from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.backend import SandboxSpec
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.desk import Desk
+from chalk.engine.notices import warn
 from chalk.engine.runner import Runner
 from chalk.engine.sandbox import Sandbox
 from chalk.engine.scoring import mean_metrics
@@ -35,8 +35,6 @@ T = TypeVar("T")
 _SEED_BITS = 53  # These are too many to guess, and few enough for every reader of JSON.
 _FULL_DISK_PATIENCE_S = 60
 _MAX_BUGS = 20
-
-_logger = logging.getLogger("chalk")
 
 
 class Run:
@@ -205,13 +203,12 @@ class Run:
 
 async def _when_there_is_room(write: Callable[[], T]) -> T:
     """Wait out a disk that is full for a moment, as while a trainer replaces a checkpoint."""
-    for seconds in range(_FULL_DISK_PATIENCE_S):
+    for _ in range(_FULL_DISK_PATIENCE_S):
         try:
             return write()
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-        if seconds == 1:
-            _logger.warning("The disk that runs are stored on is full. Waiting for room.")
+        warn("The disk that runs are stored on is full. Waiting for room.")
         await asyncio.sleep(1)
     return write()
