@@ -139,3 +139,17 @@ def test_an_agent_is_refused_by_open_run_and_played_by_rollout(project):
         return await chalk.rollout("example", project=project.root, agent="solution", n=3, seed=7)
 
     assert [(result.score, result.seed, result.agent) for result in asyncio.run(train())] == [(1, 7, "solution")] * 3
+
+
+def test_a_group_that_is_opened_before_it_is_used_waits_for_no_memory_and_loses_no_time(project, monkeypatch):
+    monkeypatch.setattr("chalk.engine.admission.free_memory", lambda: 0)
+    monkeypatch.setattr("chalk.builtin.resources._PATIENCE_S", 3)
+    project.task("limits = Limits(seconds=2.5)")
+
+    async def train():
+        async with contextlib.AsyncExitStack() as stack:
+            runs = [await stack.enter_async_context(chalk.open_run("example", project=project.root)) for _ in range(2)]
+            await asyncio.gather(*(run.call("bash", {"command": "echo 42 > answer.txt"}) for run in runs))
+            return [(await run.end_step()).score for run in runs]
+
+    assert asyncio.run(train()) == [1, 1]

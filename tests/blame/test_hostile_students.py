@@ -54,7 +54,7 @@ SERVICE = f'''
     def judge(self, attempt):
         with __import__("socket").create_connection(("127.0.0.1", 7000)) as service:
             service.sendall(b"?")
-            return int(service.recv(1))
+            return int(service.recv(1)) or super().judge(attempt)
 '''
 
 
@@ -85,6 +85,69 @@ def test_a_service_that_the_solution_crashes_too_is_the_tasks_fault(local, proje
     assert "A control without the student failed too" in result.evidence[-1]
 
 
+def test_a_service_that_ends_by_itself_in_time_is_not_the_students_doing(local, project):
+    project.task("""
+        def setup(self): self.service = subprocess.Popen(["sleep", "1.5"])
+        def judge(self, attempt): return super().judge(attempt) and {None: 1}[self.service.poll()]
+    """)
+    assert local.run(project, retries=0, **command("sleep 2; echo 42 > answer.txt")).score is None
+
+
+def test_a_control_with_no_solution_cannot_clear_a_judge_that_raises(local, project):
+    project.task("""
+        def setup(self): self.service = subprocess.Popen(["sleep", "0.3"])
+        steps = property(lambda self: [Step("", lambda attempt: self.judge(attempt) and {}["gold"])])
+    """)
+    assert local.run(project, retries=0, **command("sleep 0.5; echo 42 > answer.txt")).score is None
+
+
+@pytest.mark.parametrize(
+    "failure",
+    ["raise BlockingIOError(11, 'of a socket')", "__import__('tempfile').TemporaryFile().write(bytes(40 << 20))"],
+)
+def test_a_shortage_of_the_judges_own_making_is_no_zero(local, project, failure):
+    steps = "steps = property(lambda self: [Step('', self.judge, 'echo 42 > answer.txt', keep_alive=True)])"
+    project.task(f"{steps}\nresources = Resources(disk_mb=16)\ndef judge(self, attempt): {failure}")
+    assert local.run(project, retries=0, **command("echo 42 > answer.txt; sleep 600 >&- 2>&- &")).score is None
+
+
+def test_a_judge_that_finds_the_students_disk_full_gives_zero(local, project):
+    project.task("resources = Resources(disk_mb=16)\ndef judge(self, attempt): Path('/tmp/notes').write_text('x')")
+    result = local.run(project, **command("head -c 32M /dev/zero > /tmp/fill"))
+    assert (result.score, result.stop_reason) == (0, "memory")
+
+
+def test_a_root_student_that_hangs_the_judge_scores_zero(local, project, monkeypatch):
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1)
+    project.task(
+        "limits = Limits(judge_seconds=1)\ndef judge(self, attempt): return bool(open('/etc/hostname').read())"
+    )
+    assert as_root(local, project, retries=0, **command("rm /etc/hostname; mkfifo /etc/hostname")).score == 0
+
+
+def test_stopping_the_judges_commands_as_they_start_does_not_freeze_the_proctor(local, project, monkeypatch):
+    """The fork stops itself at the moment when the student's `kill -STOP -1` would have to land."""
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1)
+    project.task("""
+        limits = Limits(judge_seconds=5)
+        def judge(self, attempt):
+            real = os.setresuid
+            os.setresuid = lambda *ids: real(*ids) or os.kill(os.getpid(), 19)
+            return attempt.run("true").ok
+    """)
+    assert local.run(project, retries=0).score == 0
+
+
+def test_hiding_cpu_time_in_children_gains_no_time(local, project):
+    code = (
+        "import os, signal, time\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\nfor _ in range(60):\n"
+        "  reading, writing = os.pipe()\n  if not os.fork():\n    while time.process_time() < 0.05: pass\n"
+        "    os._exit(0)\n  os.close(writing); os.read(reading, 1)"
+    )
+    project.task(f"def judge(self, attempt): return attempt.run([*{PYTHON.split()}, '-c', {code!r}], timeout_s=1).ok")
+    assert local.run(project).score == 0
+
+
 def test_a_broken_judge_is_not_a_root_students_doing(local, project):
     project.task("def judge(self, attempt): return super().judge(attempt) and {}['gold']")
     assert as_root(local, project, agent="solution", retries=0).score is None
@@ -99,14 +162,16 @@ def test_a_root_student_that_breaks_the_judge_scores_zero(local, project):
 LIVE = "steps = property(lambda self: [Step('', self.judge, keep_alive=True)])\n"
 
 
-def test_spinning_while_the_judge_works_scores_zero(local, project, monkeypatch):
+@pytest.mark.parametrize("identity", [Identity.TASK, Identity.ROOT])
+def test_spinning_while_the_judge_works_scores_zero(local, project, monkeypatch, identity):
     monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1, raising=False)
     judge = "def judge(self, attempt):\n  until = time.thread_time() + 0.5\n  while time.thread_time() < until: pass"
     project.task(f"{LIVE}limits = Limits(judge_seconds=1)\nresources = Resources(cpus=0.3)\n{judge}\n  return 0")
-    student = local.seat(project)
-    student.bash("for _ in {1..20}; do (sleep 1; while :; do :; done) & done; sleep 1")
-    result = student.end_step()
-    assert (result.score, result.stop_reason) == (0, "sabotage"), result
+    spinners = 300 if identity is Identity.TASK else 20
+    spin = f"for _ in {{1..{spinners}}}; do (until [ -e go ]; do sleep 1; done; while :; do :; done) >&- 2>&- & done"
+    job = local.job(project, retries=0, **command(f"{spin}; : > go; sleep 1"))
+    job = dataclasses.replace(job, task=dataclasses.replace(job.task, identity=identity))
+    assert local.wait(run_job(local.runner, job)).score == 0
 
 
 def test_hundreds_of_spinners_do_not_outlast_the_end_of_the_turn(local, project):

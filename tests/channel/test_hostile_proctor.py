@@ -16,9 +16,9 @@ STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}],
 VITALS = {
     "printed": "",
     "memory": {"kills": 0, "met_limit": False},
-    "hosts_disk_is_full": False,
+    "hosts_disk_was_full": False,
+    "student_filled_a_disk": False,
     "students_threads": 0,
-    "roots_threads": 3,
     "dead_services": [],
 }
 HONEST = {

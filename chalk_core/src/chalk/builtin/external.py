@@ -1,6 +1,7 @@
 """A run whose student is the caller's own code."""
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,6 +58,7 @@ class OpenRun:
         """As MCP describes them: `name`, `description`, `inputSchema`."""
         self.result: Result | None = None
         self._turn: _Turn | None = None
+        self._is_untouched = True
         self._ending = asyncio.Lock()
         self._steps = itertools.count(1)
         self._turns: asyncio.Queue[_Turn | None] = asyncio.Queue()
@@ -87,19 +89,29 @@ class OpenRun:
         """Whether a limit or a fault has ended the step. `end_step` then says what came of it."""
         return self._turn is None or self._turn.reply.done()
 
+    def waiting_for_its_group(self) -> contextlib.AbstractContextManager[None]:
+        """Stop its clock during this block, if the caller has yet to use it."""
+        if self._turn and self._is_untouched:
+            return self._turn.desk.clock.stopped()
+        return contextlib.nullcontext()
+
     async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolOutput:
         """Call a tool, and get what a model should see: the first content block of its result."""
-        if self._turn and not self.stopped:
+        self._is_untouched = False
+        turn = self._turn
+        if turn and not self.stopped:
             try:
-                output = await self._turn.desk.call(name, arguments or {})
+                output = await turn.desk.call(name, arguments or {})
                 return ToolOutput(output.content[:1], output.is_error)
             except (Stop, Fault) as cause:
-                self._turn.desk.interrupt(cause)
-                self._turn.reply.cancel()
+                if not turn.reply.done():
+                    turn.desk.interrupt(cause)
+                    turn.reply.cancel()
         return ToolOutput.of_text("The step is over.", is_error=True)
 
     async def end_step(self, answer: str | None = None, *, stop_reason: str = FINISHED) -> NextStep | Result:
         """Have the step graded, and get the next one or, after the last, the result."""
+        self._is_untouched = False
         async with self._ending:
             if self._turn and not self.stopped:
                 self._turn.reply.set_result(Reply(answer or "", stop_reason))

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import os
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
@@ -23,6 +24,7 @@ from chalk.protocol.errors import UsageError
 
 _Folder = str | os.PathLike[str] | None
 _KEPT_SETTINGS = 64
+_PATIENCE_S = 10  # The runs that are open may never end until the one that waits has started.
 
 
 class SharedResources:
@@ -31,7 +33,8 @@ class SharedResources:
     _by_loop: ClassVar[dict[asyncio.AbstractEventLoop, "SharedResources"]] = {}
 
     def __init__(self) -> None:
-        self._admission = Admission()
+        self._admission = Admission(_PATIENCE_S)
+        self._open_runs: weakref.WeakSet[OpenRun] = weakref.WeakSet()
         self._catalog = Catalog()
         self._settings: dict[object, Settings] = {}
         self._runners: dict[object, Runner] = {}
@@ -56,8 +59,14 @@ class SharedResources:
             del self._by_loop[loop]
 
     async def open_run(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> OpenRun:
-        job = await self._job(name, project, out, {**flags, "agent": "external"})
-        return await OpenRun.start(self._runner_for(job.settings), job)
+        with contextlib.ExitStack() as stopped_clocks:
+            # A caller that opens a whole group before it uses any of it must not lose the first runs' time.
+            for run in list(self._open_runs):
+                stopped_clocks.enter_context(run.waiting_for_its_group())
+            job = await self._job(name, project, out, {**flags, "agent": "external"})
+            run = await OpenRun.start(self._runner_for(job.settings), job)
+        self._open_runs.add(run)
+        return run
 
     async def rollout(
         self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object], count: int

@@ -32,7 +32,9 @@ class Place:
 
 
 class Admission:
-    def __init__(self) -> None:
+    def __init__(self, patience_s: float = math.inf) -> None:
+        """A run that has been first in line for `patience_s`, while no other left, is let in all the same."""
+        self._patience_s = patience_s
         self._places: set[Place] = set()
         self._queue = asyncio.Lock()
         self._a_run_left = asyncio.Event()
@@ -45,7 +47,12 @@ class Admission:
         """Wait for room. A run that would be alone never waits."""
         need = declared_memory or _USUAL_NEED
         async with self._queue:
+            waiting_since = time.monotonic()
             while self._places and not self._has_room_for(need):
+                if self._a_run_left.is_set():
+                    waiting_since = time.monotonic()
+                if time.monotonic() - waiting_since > self._patience_s:
+                    break
                 warn("Holding runs back until this machine has more free memory. %d are running.", len(self._places))
                 self._a_run_left.clear()
                 with contextlib.suppress(TimeoutError):

@@ -37,7 +37,6 @@ class Evidence:
     """All that is known of one try, once its sandbox is gone."""
 
     error: Exception | None = None
-    tries: int = 1
     student_acted: bool = False
     spec: SandboxSpec | None = None
     ending: Ending = dataclasses.field(default_factory=Ending)
@@ -69,6 +68,10 @@ class Verdict:
     stop_reason: StopReason = StopReason.SABOTAGE
     wants_control: bool = False
     """Whether the student could have caused this, so that a healthy control would make it the student's."""
+    control_must_pass: bool = False
+    """Whether the control must earn full marks, as only that shows that the judge can grade right work."""
+    control_must_last: bool = False
+    """Whether the control must take as long as the student did, as a service can also end by itself in time."""
 
 
 def decide(evidence: Evidence) -> Verdict | None:
@@ -92,13 +95,18 @@ def decide(evidence: Evidence) -> Verdict | None:
     return _own_limit(evidence, error) or _without_proof(evidence, error)
 
 
-def after_control(verdict: Verdict, control_error: str | None) -> Verdict:
-    """`control_error` is what went wrong in the control, if anything did."""
-    if control_error:
-        fact = f"A control without the student failed too: {control_error}"
-        return dataclasses.replace(verdict, party=Party.OUTSIDE, evidence=(*verdict.evidence, fact))
-    fact = "A control without the student was healthy."
-    return dataclasses.replace(verdict, party=Party.STUDENT, evidence=(*verdict.evidence, fact))
+def after_control(verdict: Verdict, control: Verdict | None, score: float | None) -> Verdict:
+    """`control` is the verdict on the control itself, and `score` is what its last step earned."""
+    party = Party.OUTSIDE
+    if control:
+        fact = f"A control without the student failed too: {control.message}"
+    elif verdict.control_must_pass and (score or 0) < 1:
+        party = Party.UNKNOWN
+        fact = "A control without the student showed nothing, as the step has no solution that earns full marks."
+    else:
+        party = Party.STUDENT
+        fact = "A control without the student was healthy."
+    return dataclasses.replace(verdict, party=party, evidence=(*verdict.evidence, fact))
 
 
 def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:
@@ -106,8 +114,8 @@ def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:
     facts = []
     if evidence.machine_ran_out_of_memory:
         facts.append("The machine ran out of memory while the sandbox was within its own limit.")
-    if evidence.vitals and evidence.vitals.hosts_disk_is_full and not evidence.ending.out_of_memory:
-        facts.append("The disk on which the backend keeps the sandbox's files is full.")
+    if evidence.vitals and evidence.vitals.hosts_disk_was_full and not evidence.ending.out_of_memory:
+        facts.append("The disk on which the backend keeps the sandbox's files was full.")
     if evidence.cache_was_removed:
         facts.append("Chalk's cache, which holds the sandbox's runtime, was removed during the run.")
     if evidence.transcript_has_gaps:
@@ -128,10 +136,9 @@ def _own_limit(evidence: Evidence, error: Exception) -> Verdict | None:
         return students("Its processes took all of the sandbox's CPU time.")
     if not (isinstance(error, JudgeFailed) and vitals and evidence.spec):
         return None
-    if error.shortage in (Shortage.DISK, Shortage.MEMORY):
-        return students(f"It left no {error.shortage} to grade the work with.", StopReason.MEMORY)
-    judge_was_modest = vitals.roots_threads < evidence.spec.quota.processes / 2
-    if error.shortage is Shortage.PROCESSES and vitals.students_threads and judge_was_modest:
+    if error.shortage is Shortage.DISK and vitals.student_filled_a_disk:
+        return students("It left no room on the disk to grade the work.", StopReason.MEMORY)
+    if error.shortage is Shortage.PROCESSES and vitals.students_threads > evidence.spec.quota.processes / 2:
         return students("Its processes filled the sandbox's process table.")
     if vitals.dead_services and _killed_at_own_limit(evidence):
         names = ", ".join(vitals.dead_services)
@@ -145,7 +152,15 @@ def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
         return Verdict(Party.OUTSIDE, message, ("The sandbox ended within its limits.",), may_pass=True)
     grounds = _grounds_for_suspicion(evidence, error)
     if grounds:
-        return Verdict(Party.UNKNOWN, message, (message, *grounds), may_pass=True, wants_control=True)
+        return Verdict(
+            Party.UNKNOWN,
+            message,
+            (message, *grounds),
+            may_pass=True,
+            wants_control=True,
+            control_must_pass=isinstance(error, JudgeFailed) and not error.shortage,
+            control_must_last=bool(evidence.vitals and evidence.vitals.dead_services),
+        )
     if isinstance(error, Unresponsive):
         return Verdict(Party.UNKNOWN, message, ("The sandbox was silent, and not overloaded.",), may_pass=True)
     return Verdict(Party.OUTSIDE, message, ("Nothing that the student can reach was involved.",), _may_pass(error))
@@ -154,15 +169,23 @@ def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
 def _grounds_for_suspicion(evidence: Evidence, error: Exception) -> tuple[str, ...]:
     """The ways in which the student could have reached what failed."""
     failed_inside = isinstance(error, JudgeFailed | RemoteFault)
-    is_silent_again = isinstance(error, Unresponsive) and evidence.tries > 1
+    is_root = evidence.spec and evidence.spec.identity is Identity.ROOT
     grounds = []
     if isinstance(error, Obstructed):
         grounds.append("The student could change what this relies on.")
-    if (failed_inside or is_silent_again) and evidence.spec and evidence.spec.identity is Identity.ROOT:
+    if is_root and (failed_inside or isinstance(error, Unresponsive)):
         grounds.append("The student was root.")
+    if isinstance(error, JudgeFailed) and _could_cause(error.shortage, evidence):
+        grounds.append(f"The judge ran out of {error.shortage}, which it shares with the student's work.")
     if failed_inside and evidence.vitals and evidence.vitals.dead_services:
         grounds.append(f"The task's own {', '.join(evidence.vitals.dead_services)} had died.")
     return tuple(grounds)
+
+
+def _could_cause(shortage: Shortage | None, evidence: Evidence) -> bool:
+    if shortage is Shortage.PROCESSES:
+        return bool(evidence.vitals and evidence.vitals.students_threads)
+    return shortage is not None
 
 
 def _killed_at_own_limit(evidence: Evidence) -> bool:

@@ -1,9 +1,11 @@
 """What made a result. Results whose conditions differ are never pooled in silence."""
 
+import contextlib
 import functools
 import hashlib
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,8 @@ from chalk.engine.registry import registry
 from chalk.engine.settings import Settings
 from chalk.engine.store import to_json
 from chalk.protocol import layout
+
+_LISTING_HOLDS_S = 10
 
 
 def conditions_of(settings: Settings, task: TaskSpec | None = None) -> dict[str, Any]:
@@ -24,9 +28,10 @@ def conditions_of(settings: Settings, task: TaskSpec | None = None) -> dict[str,
     if task:
         uploads = [upload.source for step in task.judge_data for upload in step]
         data = [task.student_data, task.root_data, *uploads]
+        period = int(time.monotonic() // _LISTING_HOLDS_S)
         conditions |= {
             "code": task.code and _digest_of_content(task.code),
-            "data": _digest([folder and _digest_of_listing(folder) for folder in data]),
+            "data": _digest([folder and _digest_of_listing(folder, period) for folder in data]),
             "row": _digest(task.row),
             "image": task.image or (task.dockerfile and f"Dockerfile {_digest_of_content(task.dockerfile)}"),
             "limits": vars(task.limits),
@@ -46,12 +51,13 @@ def _digest_of_content(top: Path) -> str:
 
 
 @functools.lru_cache(1024)
-def _digest_of_listing(top: Path) -> str:
-    """Data can be gigabytes, so each file's size and time stand for its content."""
+def _digest_of_listing(top: Path, period: int) -> str:
+    """Data can be gigabytes, so each file's size and time stand for its content. It is listed once in a period."""
     listing = []
     for name, path in _files_in(top):
-        info = os.lstat(path)
-        listing.append((name, info.st_size, int(info.st_mtime)))
+        with contextlib.suppress(FileNotFoundError):
+            info = os.lstat(path)
+            listing.append((name, info.st_size, int(info.st_mtime)))
     return _digest(listing)
 
 

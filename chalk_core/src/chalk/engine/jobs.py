@@ -37,7 +37,6 @@ async def run_job(
             await run.begin(job.dir, job.task.id, job.number, job.task)
             attempt = Try(run, job, gate)
             evidence = await attempt.make(lambda: agent or make_agent(job.settings))
-            evidence.tries = tries
             verdict = blame.decide(evidence)
             if evidence.machine_ran_out_of_memory and run.place:
                 runner.admission.reduce_after(run.place)
@@ -52,23 +51,23 @@ async def run_job(
             run.record_blame(verdict.party, verdict.evidence)
             run.give_up(verdict.message)
             await _pause_after(tries)
-        return await _conclude(run, job, verdict, attempt.weights)
+        return await _conclude(run, job, verdict, attempt)
 
 
 async def _pause_after(tries: int) -> None:
     await asyncio.sleep(min(_FIRST_PAUSE_S * 2 ** min(tries - 1, 10), _LONGEST_PAUSE_S))
 
 
-async def _conclude(run: Run, job: Job, verdict: Verdict | None, weights: list[float]) -> Result:
+async def _conclude(run: Run, job: Job, verdict: Verdict | None, attempt: Try) -> Result:
     if verdict and verdict.wants_control:
-        verdict = blame.after_control(verdict, await _run_control(run, job))
+        verdict = await _settle_by_control(run, job, verdict, attempt.seconds)
     if verdict:
         run.record_blame(verdict.party, verdict.evidence)
     if verdict and verdict.party is not Party.STUDENT:
         return await run.fail(verdict.message)
     try:
         if verdict:
-            _give_zeros(run, job, verdict, weights)
+            _give_zeros(run, job, verdict, attempt.weights)
         score = job.task.course.score(run.steps)
     except Exception as error:
         run.record_bug(error)
@@ -86,16 +85,18 @@ def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> N
         run.start_step()
 
 
-async def _run_control(run: Run, job: Job) -> str | None:
-    """Take the same steps with the same seed and no student, and say what goes wrong, if anything does."""
+async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: float) -> Verdict:
+    """Take the same steps with the same seed and no student. `seconds` is how long the student's try lasted."""
     settings = job.settings.replace(seed=run.seed)
+    last_step = len(run.steps) + 1
+    agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
         for tries in itertools.count(1):
             await control.begin(Path(scratch, "runs/control/1"), job.task.id, job.number)
-            evidence = await Try(control, job).make(lambda: Control(settings), last_step=len(run.steps) + 1)
-            verdict = blame.decide(evidence)
+            verdict = blame.decide(await Try(control, job).make(lambda: agent, last_step))
             met_a_fault = verdict and verdict.party is Party.OUTSIDE and verdict.may_pass
             if not met_a_fault or tries > settings.retries:
                 break
             await _pause_after(tries)
-    return verdict.message if verdict else None
+    score = control.steps[-1]["score"] if len(control.steps) == last_step else None
+    return blame.after_control(suspicion, verdict, score)

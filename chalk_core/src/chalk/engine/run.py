@@ -27,7 +27,7 @@ from chalk.engine.scoring import mean_metrics
 from chalk.engine.settings import Settings
 from chalk.engine.store import FORMAT, RESULT, Result, write_json
 from chalk.engine.transcript import Transcript
-from chalk.protocol.errors import describe, traceback_of
+from chalk.protocol.errors import Fault, describe, traceback_of
 from chalk.protocol.layout import Identity
 from chalk.protocol.reasons import StopReason
 
@@ -78,7 +78,10 @@ class Run:
     async def begin(self, folder: Path, name: str, number: int, task: TaskSpec | None = None) -> None:
         settings = self.settings
         self.__exit__()
-        self._log = await _when_there_is_room(lambda: Transcript(folder))
+        try:
+            self._log = await _when_there_is_room(lambda: Transcript(folder))
+        except OSError as error:
+            raise Fault(f"Cannot store a run in {folder}: {error.strerror}. Fix that, then run it again.") from None
         self._started_at = time.monotonic()
         self._bugs = 0
         self._result = Result(name, str(folder), number=number, agent=settings.agent, model=settings.model)
@@ -87,7 +90,10 @@ class Run:
             self._result.isolation = "weaker"
         self.budget.start_try()
         self.log.record(events.RunStart(FORMAT, name, number, settings.agent, settings.model))
-        self._result.conditions = conditions_of(settings, task)
+        if task and (task.student_data or task.root_data or task.judge_data):
+            self._result.conditions = await asyncio.to_thread(conditions_of, settings, task)  # It may list many files.
+        else:
+            self._result.conditions = conditions_of(settings, task)
 
     def start_step(self) -> None:
         self.log.record(events.StepStart(len(self.steps) + 1))

@@ -309,8 +309,7 @@ class Sandbox:
         self.plugin_error = None
         allowed = seconds * (1 + _JUDGE_GRACE_SHARE) + _JUDGE_GRACE_S
         judgement = await self._ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
-        self.vitals = judgement.vitals
-        self._keep_printed(judgement.vitals.printed)
+        await self._take_in(judgement.vitals)
         if isinstance(judgement.outcome, JudgeFailure):
             raise JudgeFailed(judgement.outcome.message, judgement.outcome.shortage)
         return judgement.outcome
@@ -318,8 +317,13 @@ class Sandbox:
     async def read_last_vitals(self) -> None:
         """Learn what can still be learned of a sandbox in which something other than a judge has failed."""
         with contextlib.suppress(Fault):
-            self.vitals = await self._ask(requests.ReadVitals(), _LAST_VITALS_S, "report")
-            self._keep_printed(self.vitals.printed)
+            await self._take_in(await self._ask(requests.ReadVitals(), _LAST_VITALS_S, "report"))
+
+    async def _take_in(self, vitals: Vitals) -> None:
+        self.vitals = vitals
+        self._keep_printed(vitals.printed)
+        if vitals.hosts_disk_was_full:  # The student itself may have filled it.
+            await self._box.measure_disk()
 
     def _keep_printed(self, text: str) -> None:
         if text and self._run:

@@ -1,5 +1,6 @@
 """Playing a step's own solution, or any script of tool calls."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -48,11 +49,17 @@ class Control(Agent):
 
     uses_tools = False
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, last_step: int, seconds_to_wait: float) -> None:
+        """It waits before it plays its last step."""
         super().__init__(settings.replace(agent_options={}))
+        self._last_step = last_step
+        self._seconds_to_wait = seconds_to_wait
 
     def plays_solution(self, index: int) -> bool:
         return True
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
+        if desk.turn == self._last_step:
+            with desk.clock.stopped():
+                await asyncio.sleep(self._seconds_to_wait)
         return await play_solution(desk, prompt)

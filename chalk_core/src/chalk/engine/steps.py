@@ -1,6 +1,7 @@
 """One try of a task: a fresh sandbox, its setup, and a turn and a judge for each step."""
 
 import contextlib
+import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from chalk.engine.blame import Evidence, Obstructed
@@ -25,6 +26,8 @@ class Try:
     def __init__(self, run: Run, job: Job, gate: Gate | None = None) -> None:
         self.weights: list[float] = []
         """The weight of each step of the task, once it is loaded."""
+        self.seconds = 0.0
+        """How long it lasted."""
         self._run = run
         self._job = job
         self._task = job.task
@@ -34,12 +37,14 @@ class Try:
     async def make(self, make_agent: Callable[[], Agent], last_step: int | None = None) -> Evidence:
         """Take the steps, up to `last_step` if there is one. Nothing is raised: a failure is part of the evidence."""
         evidence = Evidence()
+        started = time.monotonic()
         losses = cache.losses()
         try:
             await self._take_steps(make_agent(), last_step)
         except Exception as error:
             self._run.record_bug(error)
             evidence.error = error
+        self.seconds = time.monotonic() - started
         evidence.cache_was_removed = cache.losses() > losses
         evidence.transcript_has_gaps = self._run.log.has_lost_events
         evidence.cut_short_by_earlier_spend = self._run.budget.is_short and self._failed_for_want_of_money()

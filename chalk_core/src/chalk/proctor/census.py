@@ -4,17 +4,20 @@ import contextlib
 import itertools
 import math
 import os
+import signal
 import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from chalk.proctor.cgroup import own_cgroup
 from chalk.proctor.student import demotes, seat, student_id
 from chalk.protocol.clock import Countdown, Load
 from chalk.protocol.memory import count_in
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _RUNNING_FOR_EACH_CPU = 16
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 class Process(NamedTuple):
@@ -34,6 +37,12 @@ class Process(NamedTuple):
     def is_students(self) -> bool:
         """Where the student and the proctor are one user, every process but the proctor counts as the student's."""
         return self.pid != 1 and (not demotes() or count_in(self.status, "Uid") == student_id())
+
+    @property
+    def disowns_children(self) -> bool:
+        """Whether it ignores SIGCHLD, so that its children's CPU time is added to no process's."""
+        ignored = self.status.partition(b"\nSigIgn:")[2].split(maxsplit=1)[:1]
+        return any(int(mask, 16) >> (signal.SIGCHLD - 1) & 1 for mask in ignored)
 
     @property
     def is_alive(self) -> bool:
@@ -66,16 +75,19 @@ def read_load() -> Load:
     students_running = 0
     most = _RUNNING_FOR_EACH_CPU * math.ceil(seat.cpus)
     for process in _each_process():
-        # These are its own user and system time, and those of the children that it has waited for.
-        ticks += sum(map(int, _stat(str(process.pid))[11:15]))
         count = _running_threads(process.pid, most + 1)
         running += count
         if process.is_students:
             students_running += count
-        if students_running > most:
-            # The proctor gets so little of the CPU that counting on could take minutes. This time counts in full.
+        # Among so many, the proctor may get so little of the CPU that counting on would take minutes.
+        is_too_crowded = students_running > most
+        if is_too_crowded or (process.disowns_children and not own_cgroup.counts_cpu_time):
+            # With no thread said to be waiting, the time counts in full.
             return Load(time.monotonic(), seat.cpus, 0, 0, students_running)
-    return Load(time.monotonic(), seat.cpus, ticks / _TICKS_A_SECOND, running, students_running)
+        # These are its own user and system time, and those of the children that it has waited for.
+        ticks += sum(map(int, _stat(str(process.pid))[11:15]))
+    cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else ticks / _TICKS_A_SECOND
+    return Load(time.monotonic(), seat.cpus, cpu_seconds, running, students_running)
 
 
 def _running_threads(pid: int, most: int) -> int:
@@ -85,6 +97,13 @@ def _running_threads(pid: int, most: int) -> int:
         running = (thread for thread in threads if _stat(f"{pid}/task/{thread}")[:1] == [b"R"])
         return len(list(itertools.islice(running, most)))
     return 0
+
+
+def is_unfinished_fork(pid: int) -> bool:
+    """Whether this is a copy of the proctor that has yet to start a program."""
+    flags = _stat(str(pid))[6:7]
+    has_not_executed = any(int(each) & _FORKED_WITHOUT_EXEC for each in flags)
+    return has_not_executed and read_proc(f"{pid}/cmdline") == read_proc("1/cmdline")
 
 
 def _stat(folder: str) -> list[bytes]:

@@ -73,6 +73,7 @@ class Grader:
     async def judge(self, request: Judge) -> Judgement:
         step = self._steps[request.step]
         answer = request.answer.encode(errors="replace").decode()
+        self._monitor.note_disks()
         with self._clock.counting(request.seconds) as time_to_grade:
             attempt = Attempt(answer, self._link, self._clock, time_to_grade)
             judgement = await on_authors_thread(lambda: self._judge(step, attempt))

@@ -17,7 +17,7 @@ import threading
 import traceback
 from typing import NoReturn
 
-from chalk.proctor import memory_watch, seccomp
+from chalk.proctor import census, memory_watch, seccomp
 from chalk.proctor.log import Log
 from chalk.proctor.services import Services
 from chalk.proctor.student import PR_SET_DUMPABLE, UMASK, libc, seat
@@ -69,9 +69,21 @@ def live() -> NoReturn:
         log.drain()
         with contextlib.suppress(BlockingIOError, ChildProcessError):
             os.read(woken, 4096)
+            _kill_frozen_forks()
             while os.waitpid(-1, os.WNOHANG | _WNOTHREAD)[0]:
                 pass
     os._exit(0)
+
+
+def _kill_frozen_forks() -> None:
+    """Kill each fork of the proctor that the student has stopped before it could become its program.
+
+    The thread that started it waits for that to happen, and would wait for ever.
+    """
+    while stopped := os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG):
+        with contextlib.suppress(OSError):
+            if census.is_unfinished_fork(stopped.si_pid):
+                os.kill(stopped.si_pid, signal.SIGKILL)
 
 
 def _milliseconds_to_wait() -> float | None:

@@ -8,10 +8,10 @@ import contextlib
 import os
 import signal
 import time
-from collections.abc import Sequence
 
 from chalk.proctor import census
 from chalk.proctor.student import as_student, seat
+from chalk.proctor.vitals import is_the_sandboxs_own
 from chalk.protocol.memory import count_in, kernel_kills
 
 _FASTEST_GROWTH = 8 << 30  # bytes a second
@@ -23,27 +23,27 @@ _SEGMENTS_RSS_COLUMN = 14
 class MemoryWatch:
     def __init__(self) -> None:
         self.kills = 0
-        self._ram_disks: Sequence[str] | None = None
+        self._is_on = False
         self._due_at = 0.0
 
-    def start(self, ram_disks: Sequence[str]) -> None:
-        self._ram_disks = ["/", "/dev/shm", *ram_disks]
+    def start(self) -> None:
+        self._is_on = True
         os.kill(os.getpid(), signal.SIGCHLD)  # This wakes the main thread, which does the looking.
 
     def look(self) -> float | None:
         """Enforce the limit if a look is due, and say how many seconds to wait. None means that nothing is watched."""
-        if self._ram_disks is None:
+        if not self._is_on:
             return None
         if time.monotonic() >= self._due_at:
-            spare = self._enforce(self._ram_disks)
+            spare = self._enforce()
             self._due_at = time.monotonic() + min(max(spare / _FASTEST_GROWTH, _SHORTEST_WAIT_S), _LONGEST_WAIT_S)
         return max(0.0, self._due_at - time.monotonic())
 
-    def _enforce(self, ram_disks: Sequence[str]) -> int:
+    def _enforce(self) -> int:
         """Returns how many bytes there were to spare."""
         processes = census.processes()
         students = [process for process in processes if process.is_students]
-        unmapped = _in_ram_disks(ram_disks) + _in_segments() + _in_memory_files(students)
+        unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(students)
         # The quick figures count a page once for each process that shares it.
         held = _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
         if held > seat.memory:
@@ -80,12 +80,12 @@ def _proportional_figures(process: census.Process) -> bytes:
     return figures or process.status.replace(b"\nRss", b"\nPss_")
 
 
-def _in_ram_disks(folders: Sequence[str]) -> int:
+def _in_ram_disks() -> int:
     used = {}
-    for folder in folders:
+    for folder in ("/", *seat.ram_disks):
         with contextlib.suppress(OSError):
             disk = os.statvfs(folder)
-            if disk.f_blocks * disk.f_frsize <= seat.memory:  # Any larger one is a real disk.
+            if is_the_sandboxs_own(disk):
                 used[os.stat(folder).st_dev] = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
     return sum(used.values())
 

@@ -10,12 +10,15 @@ import tempfile
 from pathlib import Path
 
 from chalk.proctor.activation import activated_variables
+from chalk.proctor.cgroup import own_cgroup
 from chalk.proctor.student import as_student, demotes, seat, student_env, student_id
 from chalk.protocol import layout
 from chalk.protocol.accounts import account_lines
 from chalk.protocol.errors import Fault
 from chalk.protocol.layout import Identity
 from chalk.protocol.requests import Start
+
+_LOWEST_PRIORITY = 19
 
 
 def prepare(request: Start) -> None:
@@ -35,6 +38,12 @@ def prepare(request: Start) -> None:
     seat.rlimits = dict(request.rlimits)
     seat.cpus = min(request.cpus, len(os.sched_getaffinity(0)))
     seat.memory = request.memory
+    seat.ram_disks = ("/dev/shm", *request.ram_disks)
+    own_cgroup.open()
+    has_own_share = own_cgroup.counts_cpu_time and os.nice(0) == 0  # Without one, a backend lowers the priority.
+    if identity is Identity.TASK and has_own_share:
+        # Within the sandbox's share of the CPUs, root then comes first, and hundreds of spinners cannot silence it.
+        seat.niceness = _LOWEST_PRIORITY
     seat.image_env = dict(line.partition("=")[::2] for line in image.get("Env") or ())
     if identity is Identity.TASK:
         home = _usable_home(seat.image_env.get("HOME", "")) or home

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 
 from chalk.author import imports
-from chalk.proctor import census, mcp, memory_watch, provision
+from chalk.proctor import mcp, memory_watch, provision
 from chalk.proctor.calls import Calls
 from chalk.proctor.dispatcher import Dispatcher
 from chalk.proctor.grading import Grader
@@ -38,10 +38,10 @@ class Services:
 
     def register(self) -> None:
         link = self._link
-        grader = Grader(link, Clock(_read_load), self._monitor)
+        grader = Grader(link, Clock(self._read_load), self._monitor)
         link.answer(requests.Start, _start)
         link.answer(requests.SetEnv, _set_env)
-        link.answer(requests.ReadLoad, _read_load)
+        link.answer(requests.ReadLoad, self._read_load)
         link.answer(requests.ReadVitals, self._read_vitals)
         link.converse(requests.RunCommand, _run_command)
         link.converse(requests.PutFiles, _put_files)
@@ -54,6 +54,9 @@ class Services:
         link.answer(requests.LoadTask, grader.load)
         link.answer(requests.CheckTasks, grader.check)
         link.answer(requests.Judge, grader.judge)
+
+    async def _read_load(self, _: requests.ReadLoad | None = None) -> Load:
+        return self._monitor.read_load()
 
     async def _read_vitals(self, _: requests.ReadVitals) -> requests.Vitals:
         return self._monitor.read()
@@ -109,16 +112,12 @@ async def _start(request: requests.Start) -> None:
     seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
     imports.alias_tool_module()
     if request.watch_memory:
-        memory_watch.watch.start(request.ram_disks)
+        memory_watch.watch.start()
 
 
 async def _set_env(request: requests.SetEnv) -> None:
     seat.env.update(request.student)
     seat.add_root_env(request.root)
-
-
-async def _read_load(_: requests.ReadLoad | None = None) -> Load:
-    return census.read_load()
 
 
 async def _begin_turn(_: requests.BeginTurn) -> None:

@@ -34,6 +34,8 @@ class Seat:
     rlimits: dict[int, int] = field(default_factory=dict)
     cpus: float = 1.0
     memory: int = 0
+    ram_disks: tuple[str, ...] = ()
+    niceness: int = 0
     shows_roots_processes: bool = False
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
@@ -107,6 +109,7 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
             resource.setrlimit(limit, (value, value))
         if not change:
             return
+        os.nice(seat.niceness)
         for fd in fds:
             info = os.fstat(fd)
             if stat.S_ISFIFO(info.st_mode) and info.st_ino != seat.log_inode:

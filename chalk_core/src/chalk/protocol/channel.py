@@ -196,7 +196,11 @@ class Channel:
         stream = Stream(self, stream_id)
         self.streams[stream_id] = stream
         self.write(Kind.OPEN, stream_id, service.encode())
-        await stream.send_json(arguments)
+        try:
+            await stream.send_json(arguments)
+        except BaseException:
+            stream.close()  # The other side would hold it open, waiting for the arguments.
+            raise
         return stream
 
     async def call(self, service: str, /, **arguments: object) -> Any:

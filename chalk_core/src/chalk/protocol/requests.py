@@ -53,10 +53,11 @@ class Vitals:
     printed: str
     """What the environment's code has printed since the last vitals."""
     memory: MemoryRecord | None
-    hosts_disk_is_full: bool
-    """The sandbox writes to a disk that is not its own, and that disk is full."""
+    hosts_disk_was_full: bool
+    """The sandbox writes to a disk that is not its own, and that disk has been seen full."""
+    student_filled_a_disk: bool
+    """One of its own disks was full when the last judge started."""
     students_threads: int
-    roots_threads: int
     dead_services: list[str]
     """The programs that `setup()` left running, and that have since ended."""
 

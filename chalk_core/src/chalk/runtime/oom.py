@@ -9,12 +9,14 @@ import contextlib
 import glob
 import re
 import signal
+import time
 from pathlib import Path
 
 from chalk.protocol.memory import kernel_kills
 from chalk.runtime.machine import free_memory
 
 _LOOK_EVERY_S = 0.1
+_LONGEST_GAP_S = 2
 _NEARLY_NO_MEMORY = 300 << 20  # A program can take about this much between two looks.
 
 
@@ -25,6 +27,8 @@ class OomWitness:
         self._outlived: dict[str, int | None] = {}
         self._looking: asyncio.Task[None] | None = None
         self._kills_while_short: set[int] = set()
+        self._looked_at = 0.0
+        self._kills_then = 0
         self._kills_at_start: dict[str, int] = {}
 
     def watch(self, mark: str, *, is_on_this_kernel: bool) -> None:
@@ -33,13 +37,21 @@ class OomWitness:
         self._outlived[mark] = kills if is_on_this_kernel else None
         self._kills_at_start[mark] = kills or 0
         if kills is not None and (self._looking is None or self._looking.done()):
+            self._looked_at = time.monotonic()
+            self._kills_then = kills
             self._looking = asyncio.create_task(self._look(kills))
 
     def machine_ran_out(self, mark: str) -> bool:
         """Whether the kernel has killed anything while the machine itself was short. Ask this before `rules_out`."""
+        self._suspect_a_gap()
         # Each is a count of kills at which the machine was seen to be short, so the next kill was the machine's.
         counts_passed = range(self._kills_at_start.get(mark, 0), kernel_kills() or 0) if self._kills_while_short else ()
         return mark in self._kills_at_start and not self._kills_while_short.isdisjoint(counts_passed)
+
+    def _suspect_a_gap(self) -> None:
+        """While this process was too busy to look, as a trainer is when it allocates, the machine may have run out."""
+        if self._looking and time.monotonic() - self._looked_at > _LONGEST_GAP_S:
+            self._kills_while_short.add(self._kills_then)
 
     def rules_out(self, mark: str) -> bool:
         """Stop watching, and say whether the proctor outlived every kill so far."""
@@ -53,7 +65,10 @@ class OomWitness:
     async def _look(self, known: int | None) -> None:
         while True:
             await asyncio.sleep(_LOOK_EVERY_S)
+            self._suspect_a_gap()
             kills = kernel_kills()
+            self._looked_at = time.monotonic()
+            self._kills_then = kills or 0
             if free_memory() < _NEARLY_NO_MEMORY:
                 self._kills_while_short.add(kills or 0)
             else:

@@ -56,6 +56,11 @@ class ContainerBox(Box):
         await engine.call(engine.api.start, self._name)
         self._witness.watch(self._id, is_on_this_kernel=engine.relies_on_this_kernel)
 
+    async def measure_disk(self) -> None:
+        with contextlib.suppress(ChalkError):
+            for listed in await self._engine.call(self._engine.api.containers, size=True, filters={"id": self._id}):
+                self.check_disk(listed.get("SizeRw", 0))
+
     def check_disk(self, written: int) -> None:
         if written > self._quota.disk and self._streams:
             self._overfull = True

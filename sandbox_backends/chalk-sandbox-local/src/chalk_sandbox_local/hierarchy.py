@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 CONTROLLERS = ("memory", "pids", "cpu")
+_ON_V1 = (*CONTROLLERS, "cpuacct")  # v2 counts CPU time without a controller.
 
 
 def find_parents(proc: Path = Path("/proc/self")) -> dict[str, str]:
@@ -18,7 +19,7 @@ def find_parents(proc: Path = Path("/proc/self")) -> dict[str, str]:
     for line in (proc / "mountinfo").read_text().splitlines():
         _, _, _, root, top, *_, kind, _, options = line.split(" ")
         if kind == "cgroup":
-            for name in set(options.split(",")) & set(CONTROLLERS):
+            for name in set(options.split(",")) & set(_ON_V1):
                 if os.access(folder := Path(top, os.path.relpath(own[name], root)), os.W_OK):
                     parents[name] = str(folder)
         elif kind == "cgroup2" and "" in own:

@@ -93,6 +93,9 @@ class Box(abc.ABC):
     """Whether `quota.memory` holds for the sandbox as a whole. If not, the proctor enforces it."""
     image_id: str | None = None
 
+    async def measure_disk(self) -> None:  # noqa: B027
+        """For a backend that measures writes and cannot refuse them: look now, so that `remove` can report it."""
+
     @abc.abstractmethod
     async def remove(self) -> Ending:
         """Kill whatever still runs, and return once nothing is left. Called once."""

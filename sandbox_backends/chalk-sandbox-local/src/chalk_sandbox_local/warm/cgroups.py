@@ -22,6 +22,7 @@ class Cgroups:
             "memory": {"memory.limit_in_bytes": memory, "memory.memsw.limit_in_bytes": memory},
             "pids": {"pids.max": quota["processes"]},
             "cpu": {"cpu.cfs_quota_us": cpu},
+            "cpuacct": {},
         }
         v2 = v1 | {"memory": {"memory.max": memory, "memory.swap.max": 0}, "cpu": {"cpu.max": f"{cpu} {_PERIOD}"}}
         for folder in set(self._folders.values()):
