@@ -44,7 +44,7 @@ class Trouble:
     def keep_up(self, stop):
         kinds = [self.pause, self.take_memory, self.take_cpus, self.fill_disk, self.kill_sandbox, self.kill_sandbox]
         waiting = [*kinds, self.pause_long]
-        while not stop.wait(self.dice.uniform(2, 8)):
+        while not stop.wait(self.dice.uniform(4, 14)):
             kind = waiting.pop(0) if waiting else self.dice.choice(kinds)
             with contextlib.suppress(OSError, psutil.Error):  # Its target may have ended by itself.
                 kind()

@@ -18,7 +18,8 @@ from chalk.runtime.machine import free_memory
 _USUAL_NEED = 256 << 20
 _SETTLING_S = 3
 _LOOK_EVERY_S = 0.2
-_SHORTEST_RECOVERY_S = 60
+_SHORTEST_RECOVERY_S = 15
+_GROWTH = 0.25
 
 
 @dataclass(eq=False)
@@ -74,7 +75,8 @@ class Admission:
         self._recovery_s = max(_SHORTEST_RECOVERY_S, 2 * (self._reduced_at - place.admitted_at))
 
     def _most_at_once(self) -> float:
-        return self._reduced_to + (time.monotonic() - self._reduced_at) // self._recovery_s
+        periods = (time.monotonic() - self._reduced_at) // self._recovery_s
+        return self._reduced_to + periods * max(1, self._reduced_to * _GROWTH) if periods else self._reduced_to
 
     def _has_room_for(self, need: int) -> bool:
         if len(self._places) >= self._most_at_once():
