@@ -97,7 +97,8 @@ def test_a_source_release_with_its_own_suite(tmp_path, downloads, registry, user
     assert shop.changed() == ["README.rst", "inflection/__init__.py", "specs/T-1.md", "test_inflection.py"]
     before, after = (int(re.search(r"(\d+) passed", *kept(result, "rubric.log", x))[1]) for x in ("setup", "verify"))
     assert after == before + 1 > 400
-    assert registry.asked.count("/pytest/") == 1, "the last check took its packages from the cache"
+    assert "the rubric is green" in shop.said
+    assert kept(result, "setup.log", "verify") == [], "the last check took its packages from the cache"
 
 
 def publish(registry, name, source):

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from chalk_tickets.stacks import combined, detect
+from chalk_tickets.stacks.registries import private_addresses
 
 TEST_SCRIPT = '{"scripts": {"test": "vitest"}}'
 PYTEST_GROUP = "[project]\n[dependency-groups]\ndev = ['ruff']\nchecks = ['pytest>=8']"
@@ -80,3 +81,17 @@ def test_a_projects_files_can_propose_only_names_of_registries(project):
     lock = "".join(f'"resolved": "https://{place}/a.tgz",\n' for place in places)
     stack = proposal(project, {"package.json": TEST_SCRIPT, "package-lock.json": lock})
     assert stack.named_hosts == ["npm.example.org"] and len(stack.hosts) == 1
+
+
+@pytest.mark.parametrize(
+    ("host", "entries"),
+    [
+        ("10.1.2.3", ["10.1.2.3:443"]),
+        ("[fd00::1]:8443", ["[fd00::1]:8443"]),
+        ("93.184.216.34", []),
+        ("127.0.0.1:8000", []),
+        ("169.254.0.1", []),
+    ],
+)
+def test_only_a_registry_on_the_users_own_network_is_allowed_by_address(host, entries):
+    assert private_addresses(host, 443) == entries  # an address is only parsed, so nothing is looked up

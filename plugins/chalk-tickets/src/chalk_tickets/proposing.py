@@ -32,7 +32,9 @@ def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | 
     stack = combined(stacks)
     cli.echo(f"Found {stack.name}." if stacks else "Found no stack that Chalk knows.")
     if check:
-        proposal.addresses = [address for host in stack.hosts for address in private_addresses(host)]
+        for host in stack.hosts:
+            is_plain_http = any(f"http://{host}" in urls for urls in stack.env.values())
+            proposal.addresses += private_addresses(host, 80 if is_plain_http else 443)
     proposal.write(stack)
     if ci:
         write_gate(repository.root, proposal.project, ci, stack.ci_image)

@@ -51,8 +51,8 @@ def _uv(platform: str | None) -> Toolchain:
         from uv import find_uv_bin
 
         program = Path(find_uv_bin()).resolve()
-    # Its cache and the project are on different RAM disks, between which there can be no hard link.
-    return Toolchain([Mount(program, f"{_TOOLS}/uv/uv")], f"{_TOOLS}/uv", {"UV_LINK_MODE": "copy"})
+    # On the project's RAM disk, its cache has room, and shares its files with the venv by hard links.
+    return Toolchain([Mount(program, f"{_TOOLS}/uv/uv")], f"{_TOOLS}/uv", {"UV_CACHE_DIR": "/work/.uv-cache"})
 
 
 def _go() -> Toolchain | None:

@@ -115,8 +115,10 @@ def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: st
             ticket.say(f"You are on a detention branch. See the finished work with `git switch {ticket.branch}`.")
         if flags.json:
             cli.emit_json(result)
-        else:
-            cli.echo(_SUMMARY.format_map(result))
+            return
+        cli.echo(_SUMMARY.format_map(result))
+        if result["outcome"] != "done" and ticket.record.red_at_start:
+            cli.echo(f"{ticket.name}: The rubric was already red before the ticket.")
 
     async def work() -> None:
         async with Runner(settings) as runner:

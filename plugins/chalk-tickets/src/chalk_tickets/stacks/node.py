@@ -62,6 +62,9 @@ def detect(folder: Path, root: Path) -> Stack | None:
         stack.test_cmd = "bun test"
     stack.has_tests = bool(stack.test_cmd)
 
+    if manager == "yarn":
+        # It unpacks every platform's packages, which outgrow the home folder. Where there is no /work, it moves on.
+        stack.env["YARN_PREFERRED_CACHE_FOLDER"] = "/work/.yarn-cache"
     if manager == "yarn" and _YARN_HOST in locked:
         stack.add_fallback("from npm's registry", setup_cmd=_redirected(install, top / lock, folder, registry))
     if stack.has_tests and "build" in scripts:
@@ -114,7 +117,12 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
         return f"npm ci {_QUIET}" if has_lock else _UNLOCKED_NPM, _UNLOCKED_NPM
     package, install, locked, unlocked = {
         "pnpm": ("pnpm", "pnpm install", "--frozen-lockfile", "--no-frozen-lockfile"),
-        "yarn": ("yarn", "yarn install", "--frozen-lockfile", "--pure-lockfile --ignore-engines"),
+        "yarn": (
+            "yarn",
+            "yarn install",
+            "--frozen-lockfile --network-timeout 300000",
+            "--pure-lockfile --ignore-engines",
+        ),
         "berry": ("@yarnpkg/cli-dist", _BERRY, "--immutable", "--no-immutable"),
         "bun": ("bun", "bun install", "--frozen-lockfile", "--no-save"),
     }[manager]

@@ -27,11 +27,11 @@ def hosts_named(text: str, key: str) -> list[str]:
     return [host for host in hosts_in(" ".join(urls)) if _PUBLIC_NAME.fullmatch(host) and not _FORGE.search(host)]
 
 
-def private_addresses(host: str) -> list[str]:
+def private_addresses(host: str, usual_port: int) -> list[str]:
     """For a registry on the user's own network, which `allow` must name by its address too."""
     try:
         parts = urlsplit(f"//{host}")
-        port = parts.port or 443
+        port = parts.port or usual_port
         found = socket.getaddrinfo(parts.hostname, port, type=socket.SOCK_STREAM)
     except (OSError, ValueError):
         return []

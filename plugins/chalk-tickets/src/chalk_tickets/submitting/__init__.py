@@ -1,7 +1,7 @@
 """The steps of `chalk ticket submit`. They run on the host, where the keys and the forge's credentials are."""
 
 from chalk import cli
-from chalk.sdk import UsageError
+from chalk.sdk import Settings, UsageError
 from chalk_git.repository import Repository
 from chalk_tickets import locks
 from chalk_tickets.base import fetch_base, find_base
@@ -90,7 +90,7 @@ def _commit_rules(ticket: Ticket, sign: bool | None, sign_off: bool) -> CommitRu
     def is_on(key: str) -> bool:
         return ticket.repository.git.ask("config", "--type=bool", key) == "true"
 
-    settings = cli.load_settings(ticket.repository.root / ticket.project)
+    settings = Settings.load_harmless(ticket.repository.root / ticket.project)
     return CommitRules(
         sign=is_on("commit.gpgSign") if sign is None else sign,
         sign_off=sign_off or settings.sign_off or is_on("format.signOff"),
