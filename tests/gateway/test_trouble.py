@@ -163,10 +163,11 @@ def test_a_call_does_not_wait_in_line_for_ever_behind_one_that_is_always_refused
 @pytest.mark.parametrize(("agent", "runs", "tokens"), [("builtin", 6, 1500), ("claude", 3, 40_000)])
 def test_a_batch_scores_the_same_under_a_rate_limit_and_aborts(agent, runs, tokens):
     script = Path(__file__).parents[1] / "benchmarks/provider_trouble.py"
-    words = f"--agent {agent} --runs {runs} --jobs 4 --tokens {tokens} --minute 2 --aborts 0.15".split()
+    words = f"--agent {agent} --runs {runs} --jobs 4 --tokens {tokens} --minute 2 --aborts 0.3".split()
     done = subprocess.run([sys.executable, script, *words], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"(1.0, 'finished'): {runs * 2 // 3}" in done.stdout
+    assert any(trouble in done.stdout for trouble in ("aborted", "cut", "error event", "empty"))
 
 
 def test_a_failure_of_the_host_is_not_passed_off_as_the_apis(run, post, monkeypatch):
