@@ -86,10 +86,14 @@ def test_odd_rewards(local, project, writes, score):
     assert (result.score, result.steps[0]["details"]["output"]) == (score, "ran\n")
 
 
-def test_a_failed_setup_is_an_error_only_before_the_student_acts(local, project):
-    write(project, TASKS["two-steps"] | {"steps/b/workdir/setup.sh": "exit 1"})
-    result = local.run(project)
-    assert (result.score, result.stop_reason) == (0.25, "sabotage")
+def test_a_failed_setup_is_an_error_unless_the_student_caused_it(local, project):
+    write(project, TASKS["two-steps"] | {"steps/b/workdir/setup.sh": "mkdir /place"})
+    student = local.seat(project)
+    student.bash("touch /place")
+    result = student.end_step()
+    assert (result.steps[1]["score"], result.stop_reason) == (0, "sabotage")
+    project.write("steps/b/workdir/setup.sh", "exit 1")
+    assert "setup.sh of step 2 failed" in local.run(project).error
     project.write("steps/a/workdir/setup.sh", "echo no database; exit 1")
     assert "setup.sh of step 1 failed: no database" in local.run(project).error
 
