@@ -56,7 +56,7 @@ def test_a_project_can_be_named_by_its_path(project):
         (["run", "--agent", "script", "-A", "file=missing.json"], "missing.json"),
         (["run", "--agent", "script", "-A", "file=bad.json"], "entry 2"),
         (["run", "-A", "novalue"], "KEY=VALUE"),
-        (["run", "--model", "anthropic/any"], "--agent builtin"),
+        (["run", "--model", "anthropic/any"], "named with --agent"),
         (["run", "-n", "0"], "-n"),
     ],
 )
@@ -128,7 +128,7 @@ def test_the_public_names():
     assert all(getattr(chalk, name) for name in chalk.__all__)
     assert set(chalk.__all__) == {
         *("Attempt", "ChalkError", "Completed", "Limits", "ProtectedStore", "Repo", "Resources", "Score", "Step"),
-        *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "open_run"),
+        *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "open_run", "rollout"),
     }
 
 
