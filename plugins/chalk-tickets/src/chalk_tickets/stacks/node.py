@@ -33,6 +33,8 @@ _IN_EVERY_PACKAGE = {
 }
 _QUIET = "--no-audit --no-fund"
 _UNLOCKED_NPM = f"npm install {_QUIET} --no-package-lock"
+# Where npm only warns, Yarn 1 stops: at a slow download, and at any package that asks for another Node.
+_YARN_OPTIONS = "--ignore-engines --network-timeout 300000"
 # Yarn 2 and later take a proxy only under names of their own.
 _BERRY = "YARN_HTTPS_PROXY=$HTTPS_PROXY YARN_HTTP_PROXY=$HTTP_PROXY yarn install"
 
@@ -117,12 +119,7 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
         return f"npm ci {_QUIET}" if has_lock else _UNLOCKED_NPM, _UNLOCKED_NPM
     package, install, locked, unlocked = {
         "pnpm": ("pnpm", "pnpm install", "--frozen-lockfile", "--no-frozen-lockfile"),
-        "yarn": (
-            "yarn",
-            "yarn install",
-            "--frozen-lockfile --network-timeout 300000",
-            "--pure-lockfile --ignore-engines",
-        ),
+        "yarn": ("yarn", "yarn install", f"--frozen-lockfile {_YARN_OPTIONS}", f"--pure-lockfile {_YARN_OPTIONS}"),
         "berry": ("@yarnpkg/cli-dist", _BERRY, "--immutable", "--no-immutable"),
         "bun": ("bun", "bun install", "--frozen-lockfile", "--no-save"),
     }[manager]
