@@ -44,6 +44,15 @@ def test_whatever_a_sandbox_reports_its_limit_ends_and_never_early(cpus, running
     assert 1 <= seconds_until_up(1, cpus=cpus, running=running, had=had)[0] + 1e-6 < 25
 
 
+def test_one_long_gap_does_not_use_up_a_short_limit(monkeypatch):
+    moments = iter([0, 5])
+    monkeypatch.setattr(clock, "time", type("Time", (), {"monotonic": staticmethod(lambda: next(moments))}))
+    countdown = Countdown(1)
+    countdown.poll()
+    countdown.settle(None)
+    assert countdown.left > 0.8
+
+
 def test_a_student_crowds_its_sandbox_only_by_wanting_more_than_it_has():
     assert not seconds_until_up(1, running=3, had=2, students=2)[1].was_crowded
     assert seconds_until_up(1, running=4, had=2, students=3)[1].was_crowded

@@ -73,9 +73,11 @@ def read_load() -> Load:
     ticks = 0
     running = 0
     students_running = 0
+    is_waiting_for_a_disk = False
     most = _RUNNING_FOR_EACH_CPU * math.ceil(seat.cpus)
     for process in _each_process():
         count = _running_threads(process.pid, most + 1)
+        is_waiting_for_a_disk |= b"\nState:\tD" in process.status
         running += count
         if process.is_students:
             students_running += count
@@ -87,6 +89,9 @@ def read_load() -> Load:
         # These are its own user and system time, and those of the children that it has waited for.
         ticks += sum(map(int, _stat(str(process.pid))[11:15]))
     cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else ticks / _TICKS_A_SECOND
+    # A machine that is short of memory drops programs' pages and must read them again. That wait counts only while
+    # nothing runs, or a student could gain CPU time by feigning it.
+    running = running or int(is_waiting_for_a_disk)
     return Load(time.monotonic(), seat.cpus, cpu_seconds, running, students_running)
 
 
@@ -114,7 +119,7 @@ def _stat(folder: str) -> list[bytes]:
 class Timer:
     """A time limit that does not run while a busy machine keeps the sandbox from its CPUs.
 
-    Call `is_up` at least twice a second: a longer gap is taken for a pause of the whole sandbox.
+    Call `is_up` about ten times a second: a longer gap is taken for a pause of the whole sandbox.
     """
 
     def __init__(self, seconds: float) -> None:

@@ -11,11 +11,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 _POLL_S = 0.5
-_LONGEST_GAP_S = 1.0  # Any longer gap between two polls means that this process was paused.
+# A gap between two polls that is longer than expected means that this process was paused or starved. This much of it
+# counts: a tenth of the limit, within these bounds.
+_GAP_SHARE = 0.1
+_SHORTEST_GAP_S = 0.15
+_LONGEST_GAP_S = 1.0
 _READINGS = 20
 _SHORTEST_INTERVAL_S = 0.05
 _LONGEST_INTERVAL_S = 10
 _SLOWEST_RATE = 0.05  # A limit always ends, whatever a sandbox says about its load.
+_LONGEST_BACKING_OFF = 8
 _PATIENCE_S = 60
 
 
@@ -29,7 +34,7 @@ class Load:
     cpu_seconds: float
     """How much all its processes have used so far."""
     running: int
-    """How many of its threads are on a CPU or waiting for one."""
+    """How many of its threads are on a CPU or waiting for one. If none is, 1 if any is waiting for a disk."""
     students_running: int
     """How many of those are the student's."""
 
@@ -54,6 +59,8 @@ class Countdown:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._interval = min(seconds / _READINGS, _LONGEST_INTERVAL_S)
+        self._longest_gap = min(max(seconds * _GAP_SHARE, _SHORTEST_GAP_S), _LONGEST_GAP_S)
+        self._rate = 1.0
         self._polled_at = time.monotonic()
         self._awake = 0.0
         self._counted = 0.0
@@ -64,24 +71,30 @@ class Countdown:
     def poll(self, *, is_running: bool = True) -> None:
         now = time.monotonic()
         if is_running:
-            self._unsettled += min(now - self._polled_at, _LONGEST_GAP_S)
+            self._unsettled += min(now - self._polled_at, self._longest_gap)
         self._polled_at = now
 
     def settle(self, load: Load | None) -> None:
         """Count the time since the last reading, at the rate that this one shows."""
-        rate = load.rate_since(self._load) if load and self._load else 1.0
+        self._rate = load.rate_since(self._load) if load and self._load else 1.0
         if load and load.is_crowded:
             self._crowded += self._unsettled
         self._awake += self._unsettled
         # A reading is a sample, so one rate can be above 1 to make up for another. Their sum cannot outrun the time.
-        self._counted = min(self._awake, self._counted + self._unsettled * rate)
+        self._counted = min(self._awake, self._counted + self._unsettled * self._rate)
         self._unsettled = 0.0
         self._load = load
 
     @property
     def until_due(self) -> float:
         interval = max(_SHORTEST_INTERVAL_S, min(self._interval, self.seconds - self._counted))
-        return interval - self._unsettled
+        # Readings take CPU time too, so a sandbox that gets little is read less often.
+        slowness = min(1 / min(self._rate, 1.0), _LONGEST_BACKING_OFF)
+        return interval * slowness - self._unsettled
+
+    @property
+    def until_poll(self) -> float:
+        return min(self.until_due, self._longest_gap / 2)
 
     @property
     def is_due(self) -> bool:
@@ -142,7 +155,7 @@ class Clock:
             keepers.append(asyncio.create_task(self._keep(countdown, when_up)))
 
         # Most blocks end before the first poll, and so never pay for a task.
-        first_poll = asyncio.get_running_loop().call_later(min(_POLL_S, countdown.until_due), start_keeper)
+        first_poll = asyncio.get_running_loop().call_later(countdown.until_poll, start_keeper)
         self._countdowns.add(countdown)
         try:
             yield countdown
@@ -160,7 +173,7 @@ class Clock:
             if countdown.is_up:
                 when_up()
                 return
-            await asyncio.sleep(min(_POLL_S, countdown.until_due))
+            await asyncio.sleep(countdown.until_poll)
 
     async def _await_reading(self, countdown: Countdown) -> Load | None:
         """A starved sandbox is slow to answer. One that never does has its time counted in full."""
