@@ -1,9 +1,15 @@
 """What `init` proposes. test_real_projects.py runs such proposals."""
 
+import json
 import os
+import signal
+import socket
+import tomllib
 
 import pytest
+from tickets.workshop import Workshop
 
+from chalk_tickets.proposing import propose
 from chalk_tickets.stacks import combined, detect
 from chalk_tickets.stacks.registries import private_addresses
 
@@ -54,8 +60,9 @@ def test_commands(project, files, setup, rubric):
     assert setup in stack.setup_cmd and rubric in stack.test_cmd
 
 
-def test_yarn_can_fall_back_on_npms_registry(project):
-    lock = '  resolved "https://registry.yarnpkg.com/a/-/a-1.0.0.tgz"'
+def test_yarn_can_fall_back_on_npms_registry(project, monkeypatch):
+    monkeypatch.setenv("npm_config_registry", "https://mirror.example.org/")
+    lock = '  resolved "https://yarn.example.org/a/-/a-1.0.0.tgz"'
     (fallback, _) = proposal(project, {"package.json": TEST_SCRIPT, "yarn.lock": lock}).fallbacks
     assert fallback.setup_cmd.startswith("sed -i") and fallback.setup_cmd.endswith("git checkout -q yarn.lock")
 
@@ -76,11 +83,12 @@ def test_a_package_goes_by_its_workspaces_lock_file(project):
     assert proposal(project, files, "b").test_cmd.startswith("../.venv/bin/python")
 
 
-def test_a_projects_files_can_propose_only_names_of_registries(project):
+def test_a_projects_files_can_propose_only_names_of_registries(project, monkeypatch):
+    monkeypatch.setenv("npm_config_registry", "https://mirror.example.org/")
     places = ["npm.example.org", "10.0.0.1", "localhost:2375", "a.localhost", "[::1]", "codeload.github.com"]
     lock = "".join(f'"resolved": "https://{place}/a.tgz",\n' for place in places)
     stack = proposal(project, {"package.json": TEST_SCRIPT, "package-lock.json": lock})
-    assert stack.named_hosts == ["npm.example.org"] and len(stack.hosts) == 1
+    assert stack.named_hosts == ["npm.example.org"] and stack.hosts == ["mirror.example.org"]
 
 
 @pytest.mark.parametrize(
@@ -95,3 +103,23 @@ def test_a_projects_files_can_propose_only_names_of_registries(project):
 )
 def test_only_a_registry_on_the_users_own_network_is_allowed_by_address(host, entries):
     assert private_addresses(host, 443) == entries  # an address is only parsed, so nothing is looked up
+
+
+def test_the_registries_that_setup_was_seen_to_use_are_proposed(tmp_path, monkeypatch):
+    """The host's name leads to a listener of the test's own, whose address passes for a public one."""
+    shop = Workshop(tmp_path / "code")
+    look_up = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **how: look_up("127.0.0.2", *rest, **how))
+    monkeypatch.setattr("chalk_gateway.network.rules.is_public", lambda address: str(address) == "127.0.0.2")
+    monkeypatch.setattr("chalk_gateway.outbound.proxy_for", lambda *_: None)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.chdir(shop.root)
+    with socket.create_server(("127.0.0.2", 0)) as listener:
+        port = listener.getsockname()[1]
+        connect = "exec 3<>/dev/tcp/127.0.0.1/${https_proxy##*:}; login=${https_proxy#*//}; "
+        connect += f"printf 'CONNECT %s:{port} HTTP/1.1\\r\\nHost: x\\r\\nProxy-Authorization: Basic %s\\r\\n\\r\\n' "
+        connect += "$host $(printf %s ${login%@*} | base64 -w0) >&3; read -r <&3"
+        setup = f"for host in packages.example.org github.com; do {connect}; done"
+        shop.write("chalk.toml", f'backend = "local"\ntest_cmd = "true"\nsetup_cmd = {json.dumps(setup)}\n')
+        propose(None, check=True, backend=None, image=None)
+    assert tomllib.loads((shop.root / "chalk.toml").read_text())["allow"] == ["packages.example.org"]

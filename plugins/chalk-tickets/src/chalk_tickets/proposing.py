@@ -10,7 +10,7 @@ from chalk_tickets.forge import Forge
 from chalk_tickets.gates import write_gate
 from chalk_tickets.preparation import SomethingMissing
 from chalk_tickets.stacks import MANIFESTS, Stack, combined, detect
-from chalk_tickets.stacks.registries import private_addresses
+from chalk_tickets.stacks.registries import may_be_a_registry, private_addresses
 from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import SETTINGS, Tickets, keys_of
 from chalk_tickets.trial import StandIn, try_out
@@ -71,19 +71,26 @@ class _Proposal:
         self.project = self.name.rpartition("/")[0]
         self.addresses: list[str] = []
         """Those of the user's own registries that are not public."""
+        self._reached: set[str] = set()
+        """The registries that setup was seen to use. A package manager's default is named in no file."""
+        self._written: dict[str, object] = {}
 
     def values(self, stack: Stack) -> dict[str, object]:
         proposed = {
             "setup_cmd": stack.setup_cmd,
             "test_cmd": stack.test_cmd,
-            "allow": [*sorted({*stack.hosts, *stack.named_hosts}), *dict.fromkeys(self.addresses)],
+            "allow": [*sorted({*stack.hosts, *stack.named_hosts, *self._reached}), *dict.fromkeys(self.addresses)],
             "ticket_tools": stack.tools,
             "ticket_env": stack.env,
         }
         return {key: value for key, value in proposed.items() if value and key not in self.present}
 
     def write(self, stack: Stack) -> None:
-        lines = "".join(f"{key} = {_toml(value)}\n" for key, value in self.values(stack).items())
+        values = self.values(stack)
+        if values == self._written:
+            return
+        self._written = values
+        lines = "".join(f"{key} = {_toml(value)}\n" for key, value in values.items())
         if lines:
             # At the top, where no table that is already there can take them in.
             self._file.write_bytes(lines.encode() + self._original)
@@ -110,17 +117,13 @@ class _Proposal:
                 errors.append(describe(error))
                 break
             if is_green:
-                self._keep(candidate, stack)
+                self.write(candidate)
                 return "It works: the rubric is green."
             red.append(candidate)
         if red:
-            self._keep(red[0], stack)
+            self.write(red[0])
             return "The rubric runs, and is red. See why with `chalk ticket check` before you leave an agent on it."
         return f"It does not work yet. {errors[0]}\nPut that right, and try again with `chalk ticket check`."
-
-    def _keep(self, chosen: Stack, written: Stack) -> None:
-        if chosen is not written:
-            self.write(chosen)
 
     def _try(self, stack: Stack, flags: dict[str, str | None]) -> bool:
         """No agent runs, and the proposed hosts are public or the user's own choice, so this needs no consent."""
@@ -131,7 +134,9 @@ class _Proposal:
             proposed["allow"] = [*settings.allow, *stack.hosts, *stack.named_hosts, *self.addresses]
         stand_in = StandIn(self._tickets, self.project, self._tickets.checked_out())
         head = self._tickets.repository.git.resolve("HEAD")
-        return cli.run_until_signal(try_out(settings.replace(**proposed), stand_in, head)).ok
+        check = cli.run_until_signal(try_out(settings.replace(**proposed), stand_in, head))
+        self._reached |= set(filter(may_be_a_registry, stand_in.hosts_reached))
+        return check.ok
 
 
 def _toml(value: object) -> str:

@@ -1,9 +1,10 @@
 """Setup and the rubric with no agent, to see that a ticket's sandbox would work."""
 
+import contextlib
 from pathlib import Path
 
 from chalk.cli import note
-from chalk.sdk import Runner, Settings, UsageError
+from chalk.sdk import Runner, Settings, UsageError, read_events
 from chalk_tickets.checks import Check
 from chalk_tickets.ledger import Record
 from chalk_tickets.preparation import Preparation
@@ -19,12 +20,15 @@ class StandIn(Ticket):
         super().__init__(tickets, real.name if real else "check")
         base_branch = real.record.base_branch if real else self.repository.current_branch()
         self.record = Record(self.name, base_branch=base_branch, project=project)
+        self.hosts_reached: set[str] = set()
 
     def update(self, **changes: object) -> None:
         vars(self.record).update(changes)
 
     def add_stage(self, kind: str, folder: Path, passed: bool, cost_usd: float) -> None:
-        pass
+        with contextlib.suppress(FileNotFoundError):
+            connections = [event for event in read_events(folder) if event["type"] == "network"]
+            self.hosts_reached |= {each["host"] for each in connections if each["allowed"]}
 
     def say(self, text: str) -> None:
         note(text)

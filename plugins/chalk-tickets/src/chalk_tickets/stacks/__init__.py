@@ -13,10 +13,6 @@ __all__ = ["MANIFESTS", "Stack", "combined", "detect"]
 MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "go.work", "Cargo.toml", "Gemfile")
 """A folder with one of these is a project's top."""
 
-_GO_PROXY = "https://proxy.golang.org"
-_GO_HOSTS = ["proxy.golang.org", "sum.golang.org"]
-_CARGO_HOSTS = ["index.crates.io", "static.crates.io"]
-
 
 def detect(folder: Path, root: Path | None = None) -> list[Stack]:
     """Every stack in `folder`, which may be one package of a workspace that begins at `root` or below it.
@@ -42,9 +38,9 @@ def _go(folder: Path) -> Stack | None:
         return None
     # `./...` matches nothing at the top of a workspace that is no module itself.
     packages = "./..." if (folder / "go.mod").exists() else "$(go list -m -f '{{.Path}}/...')"
-    stack = Stack("Go", "go mod download", f"go test {packages}", "golang:1", tools=["go"], hosts=list(_GO_HOSTS))
+    stack = Stack("Go", "go mod download", f"go test {packages}", "golang:1", tools=["go"])
     proxy = without_passwords(ask("go", "env", "GOPROXY"))
-    if proxy and not proxy.startswith(_GO_PROXY):
+    if proxy:
         stack.env["GOPROXY"] = proxy
         stack.hosts = hosts_in(proxy)
     return stack
@@ -55,7 +51,7 @@ def _cargo(folder: Path) -> Stack | None:
         return None
     workspace = " --workspace" if "[workspace" in text_of(folder / "Cargo.toml") else ""
     test_cmd = f"cargo test --offline{workspace}"
-    return Stack("Rust", "cargo fetch", test_cmd, "rust:1", tools=["cargo"], hosts=list(_CARGO_HOSTS))
+    return Stack("Rust", "cargo fetch", test_cmd, "rust:1", tools=["cargo"])
 
 
 def _bundler(folder: Path) -> Stack | None:

@@ -12,8 +12,6 @@ from chalk_tickets.programs import ask
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
 from chalk_tickets.stacks.stack import Stack, folders_above, text_of
 
-_PUBLIC_REGISTRY = "https://registry.npmjs.org"
-_YARN_HOST = "registry.yarnpkg.com"
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
@@ -49,9 +47,10 @@ def detect(folder: Path, root: Path) -> Stack | None:
     program = "yarn" if manager == "berry" else manager
     install, unlocked = _install_commands(manager, version, has_lock=bool(lock))
     stack = Stack(f"Node ({program})", install, "", "node:lts", tools=["node"])
-    registry = without_passwords(ask("npm", "config", "get", "registry")) or _PUBLIC_REGISTRY
+    registry = without_passwords(os.environ.get("npm_config_registry") or ask("npm", "config", "get", "registry"))  # noqa: SIM112
     _add_registries(stack, top, manager, registry)
-    stack.named_hosts += hosts_named(locked, "resolved|tarball")
+    locked_hosts = hosts_named(locked, "resolved|tarball")
+    stack.named_hosts += locked_hosts
 
     scripts = _manifest(folder).get("scripts")
     scripts = scripts if isinstance(scripts, dict) else {}
@@ -67,8 +66,9 @@ def detect(folder: Path, root: Path) -> Stack | None:
     if manager == "yarn":
         # It unpacks every platform's packages, which outgrow the home folder. Where there is no /work, it moves on.
         stack.env["YARN_PREFERRED_CACHE_FOLDER"] = "/work/.yarn-cache"
-    if manager == "yarn" and _YARN_HOST in locked:
-        stack.add_fallback("from npm's registry", setup_cmd=_redirected(install, top / lock, folder, registry))
+    if manager == "yarn" and registry and len(locked_hosts) == 1 and locked_hosts != stack.hosts:
+        redirected = _redirected(install, os.path.relpath(top / lock, folder), locked_hosts[0], registry)
+        stack.add_fallback("from npm's registry", setup_cmd=redirected)
     if stack.has_tests and "build" in scripts:
         stack.add_fallback("built before its tests", test_cmd=f"{program} run build && {stack.test_cmd}")
     if names[1:]:
@@ -127,10 +127,10 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
     return f"{start} {locked if has_lock else unlocked}", f"{start} {unlocked}"
 
 
-def _redirected(install: str, lock: Path, folder: Path, registry: str) -> str:
+def _redirected(install: str, lock: str, host: str, registry: str) -> str:
     """Yarn 1 downloads from the addresses in its lock file, even on a network that has only a mirror."""
-    path = shlex.quote(os.path.relpath(lock, folder))
-    edit = shlex.quote(f"s#https://{_YARN_HOST}#{registry.rstrip('/')}#")
+    path = shlex.quote(lock)
+    edit = shlex.quote(f"s#https://{host}#{registry.rstrip('/')}#")
     return f"sed -i {edit} {path} && {install} && git checkout -q {path}"
 
 
@@ -138,9 +138,8 @@ def _add_registries(stack: Stack, top: Path, manager: str, registry: str) -> Non
     projects = "\n".join(text_of(top / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
     stack.hosts = hosts_in(registry)
     stack.named_hosts = hosts_named(projects, "registry|npmRegistryServer")
-    if re.search(r"^(registry\b|npmRegistryServer:)", projects, re.MULTILINE):
+    if not registry or re.search(r"^(registry\b|npmRegistryServer:)", projects, re.MULTILINE):
         return  # a variable would win over the project's own choice
-    if not registry.startswith(_PUBLIC_REGISTRY):
-        stack.env["npm_config_registry"] = registry
+    stack.env["npm_config_registry"] = registry
     if manager in ("yarn", "berry"):  # their own default is another name for npm's
         stack.env["YARN_NPM_REGISTRY_SERVER" if manager == "berry" else "YARN_REGISTRY"] = registry

@@ -12,7 +12,6 @@ from chalk_tickets.programs import ask
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
 from chalk_tickets.stacks.stack import Stack, folders_above, text_of
 
-_PUBLIC_HOSTS = ["files.pythonhosted.org", "pypi.org"]
 _PIP = ".venv/bin/pip install -q"
 _TEST_GROUPS = ("test", "tests", "testing", "dev", "develop", "development")
 _REQUIREMENTS = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
@@ -114,8 +113,6 @@ def _stack(name: str, setup_cmd: str, venv: str = ".venv", *, tools: list[str] |
         variables = {"PIP_INDEX_URL": index, "PIP_EXTRA_INDEX_URL": extra}
     stack.env = {variable: urls for variable, urls in variables.items() if urls}
     stack.hosts = hosts_in(f"{index} {extra}")
-    if not index or "pypi.org" in stack.hosts:
-        stack.hosts += _PUBLIC_HOSTS
     return stack
 
 

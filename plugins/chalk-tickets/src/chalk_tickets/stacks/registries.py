@@ -24,7 +24,12 @@ def hosts_in(text: str) -> list[str]:
 def hosts_named(text: str, key: str) -> list[str]:
     """The registries that follow `key`, a regular expression, in one of the project's own files."""
     urls = re.findall(rf"(?:{key})\W{{1,5}}({_URL.pattern})", text)
-    return [host for host in hosts_in(" ".join(urls)) if _PUBLIC_NAME.fullmatch(host) and not _FORGE.search(host)]
+    return [host for host in hosts_in(" ".join(urls)) if may_be_a_registry(host)]
+
+
+def may_be_a_registry(host: str) -> bool:
+    """Whether a host that the project itself has chosen is fit to be proposed."""
+    return bool(_PUBLIC_NAME.fullmatch(host)) and not _FORGE.search(host)
 
 
 def private_addresses(host: str, usual_port: int) -> list[str]:
