@@ -86,7 +86,10 @@ class Attempt:
         whole.poll()
         left = whole.left
         allowed = left if limit is None else min(limit, left)
-        result = await capture.until(run_process(argv, env, stdin(), capture.add, cwd=cwd), self._clock, allowed)
+        if allowed > 0:
+            result = await capture.until(run_process(argv, env, stdin(), capture.add, cwd=cwd), self._clock, allowed)
+        else:
+            result = capture.completed(None)
         whole.poll()
         self._students_seconds += left - whole.left
         if not result.timed_out or allowed < left:

@@ -38,7 +38,7 @@ async def _answer(dispatcher: Dispatcher, stream: Stream, request: dict[str, Any
     reply = {"jsonrpc": "2.0", "id": request["id"]}
     try:
         outcome = await _outcome_of(dispatcher, request["method"], request["params"])
-        await stream.send(json.dumps(reply | outcome, ensure_ascii=False).encode(errors="replace"))
+        await stream.send(json.dumps(reply | outcome, ensure_ascii=False).encode())
     except (ValueError, RecursionError, Fault) as error:
         if not stream.closed.is_set():
             await stream.send_json(reply | _error(_INTERNAL_ERROR, f"The result cannot be sent: {describe(error)}"))
