@@ -59,7 +59,8 @@ def test_a_broken_judge_gives_no_score_and_says_why(classroom, project, body, re
     assert reason in result.error
 
 
-def test_a_judge_that_hangs_gives_no_score(local, project):
+def test_a_judge_that_hangs_gives_no_score(local, project, monkeypatch):
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1)
     result = local.run(project.task("limits = Limits(judge_seconds=0.1)\ndef judge(self, attempt): time.sleep(600)"))
     assert result.score is None
     assert "judge" in result.error

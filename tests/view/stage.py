@@ -57,6 +57,7 @@ def store_run(batch, task, number=1, events=(), **result):
                 calls.append(event)
         spent = {name: sum(call.get(name) or 0 for call in calls) for name in SPEND}
         spent["tokens"] = spent["input_tokens"] + spent["output_tokens"]
+        spent["seconds"] = 0.01 * number
         spent["cost_note"] = calls[-1].get("cost_note") if calls else None
         stored = Result(**about, dir=str(folder), **{"stop_reason": "finished"} | spent | ending | result)
         log.emit("run_end", status=stored.status, score=stored.score, error=stored.error)

@@ -80,10 +80,11 @@ def _kill_frozen_forks() -> None:
 
     The thread that started it waits for that to happen, and would wait for ever.
     """
-    while stopped := os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG):
-        with contextlib.suppress(OSError):
-            if census.is_unfinished_fork(stopped.si_pid):
-                os.kill(stopped.si_pid, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):  # Zombies do not count as children here.
+        while stopped := os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG):
+            with contextlib.suppress(OSError):
+                if census.is_unfinished_fork(stopped.si_pid):
+                    os.kill(stopped.si_pid, signal.SIGKILL)
 
 
 def _milliseconds_to_wait() -> float | None:
