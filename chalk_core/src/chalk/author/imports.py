@@ -1,7 +1,6 @@
 """What must be true before an environment's code is imported, on the host or in a sandbox."""
 
 import contextlib
-import gc
 import importlib
 import sys
 import types
@@ -28,17 +27,6 @@ def extend_root_venv() -> None:
     if layout.CODE not in sys.path:
         sys.path[1:1] = [layout.CODE]
         sys.path.append(layout.DEPENDENCIES)
-
-
-@contextlib.contextmanager
-def without_collection() -> Iterator[None]:
-    """Imports make no garbage, and looking for some takes a sixth of fastmcp's import time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextlib.contextmanager

@@ -21,6 +21,7 @@ from chalk.engine.settings import Settings
 from chalk.engine.tools import ToolCatalog
 from chalk.protocol import layout
 from chalk.protocol.errors import UsageError, describe
+from chalk.protocol.garbage import without_collection
 from chalk.runtime import venvs
 from chalk.runtime.cache import cached, fingerprint
 
@@ -86,7 +87,7 @@ class Environment:
         for path in sorted((self.package / "tasks").rglob("[!.]*.py")):
             name = ".".join(path.relative_to(self.package.parent).with_suffix("").parts).removesuffix(".__init__")
             try:
-                with imports.without_collection():
+                with without_collection():
                     module = importlib.import_module(name)
             except (Exception, SystemExit) as error:
                 self.problems.append(f"{path.relative_to(self.root)}: failed to import: {describe(error)}")

@@ -11,6 +11,7 @@ import typer
 from chalk.cli.terminal import echo, note
 from chalk.engine.registry import registry
 from chalk.protocol.errors import ChalkError, Exit
+from chalk.protocol.garbage import without_collection
 
 
 def build_app(chosen: str | None) -> typer.Typer:
@@ -48,7 +49,9 @@ def _root(
 def main() -> None:
     try:
         first = next(iter(sys.argv[1:]), "-")
-        build_app(None if first.startswith("-") else first)(prog_name="chalk")
+        with without_collection():
+            app = build_app(None if first.startswith("-") else first)
+        app(prog_name="chalk")
     except ChalkError as error:
         note(f"error: {error}")
         sys.exit(error.exit_code)

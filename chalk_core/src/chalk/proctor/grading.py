@@ -23,6 +23,7 @@ from chalk.proctor.verdicts import grade_of
 from chalk.proctor.vitals import Monitor
 from chalk.protocol.clock import Clock, Countdown
 from chalk.protocol.errors import Fault, SubmissionError
+from chalk.protocol.garbage import without_collection
 from chalk.protocol.link import Link
 from chalk.protocol.requests import (
     CheckTasks,
@@ -95,7 +96,7 @@ def _set_up(request: LoadTask, attempt: Attempt) -> list[Step]:
     if request.venv:
         make_venv()
     random.seed(request.seed)
-    with imports.without_collection():
+    with without_collection():
         task = instantiate(pkgutil.resolve_name(request.target), request.row, request.seed)
     result_of(task.configure_tools)
     rules.check_configs(request.known_tools)

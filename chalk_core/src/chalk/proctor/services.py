@@ -22,6 +22,7 @@ from chalk.protocol import requests
 from chalk.protocol.channel import MAX_CONNECTIONS, MAX_FRAME, Stream, splice
 from chalk.protocol.clock import Clock, Load
 from chalk.protocol.command import STATUS
+from chalk.protocol.garbage import without_collection
 from chalk.protocol.link import Link
 from chalk.protocol.trees import receive_tree
 
@@ -90,7 +91,7 @@ class Services:
     def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
         if self._dispatcher is None:
             imports.extend_root_venv()
-            with imports.without_collection():
+            with without_collection():
                 from chalk.proctor.toolbox import Toolbox
 
             self._dispatcher = Dispatcher(Toolbox(tools, self._calls), self._link)
