@@ -1,6 +1,7 @@
 """The warm process's loop: fork for each order, and leave nothing behind any fork."""
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -11,7 +12,6 @@ import time
 from collections.abc import Callable
 
 import chalk.proctor
-from chalk.protocol.garbage import without_collection
 from chalk_sandbox_local.warm import linux
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.enclose import enclose
@@ -48,12 +48,13 @@ class _Server:
         os.close(fd)
 
     def _warm_up(self, tools: dict[str, str] | None) -> None:
-        # This also freezes what was imported, or each fork's collector would copy every page.
-        with without_collection():
-            chalk.proctor.preload(tools)
-            if tools is not None:
-                with contextlib.suppress(ImportError):  # Most tasks use the ready judges, if they are installed.
-                    importlib.import_module("chalk.judges")
+        gc.disable()
+        chalk.proctor.preload(tools)
+        if tools is not None:
+            with contextlib.suppress(ImportError):  # Most tasks use the ready judges, if they are installed.
+                importlib.import_module("chalk.judges")
+        gc.freeze()  # or each fork's collector would copy every page
+        gc.enable()
         if len(os.listdir("/proc/self/task")) != 1:
             raise RuntimeError("a built-in tool started a thread when it was imported")
         with contextlib.suppress(ConnectionError):
