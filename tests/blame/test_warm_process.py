@@ -1,9 +1,9 @@
 """The `local` backend outlasts its warm process."""
 
 import json
-from pathlib import Path
 
 import psutil
+from support.processes import cgroups_of
 
 from chalk.testing import wait_until
 
@@ -19,4 +19,4 @@ def test_killing_it_costs_no_score_and_leaves_no_cgroup(project):
         lines += command.stdout.readlines()
     assert [json.loads(line)["score"] for line in lines] == [1] * 16
     assert list(project.root.glob("runs/*/*/events.1.jsonl"))
-    assert not list(Path("/sys/fs/cgroup").glob(f"**/chalk-*-{command.pid}-*"))
+    assert not cgroups_of(command.pid)

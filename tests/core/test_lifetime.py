@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from support.processes import cgroups_of
 
 from chalk.sdk import read_events
 from chalk.testing import wait_until
@@ -61,7 +62,7 @@ def test_no_process_mount_or_cgroup_is_left(project, backend, phase, signals):
             chalk.kill()
         wait_until(lambda: all(map(gone, started)))
         assert "Traceback" not in chalk.stderr.read()
-    assert not [*Path("/sys/fs/cgroup").glob(f"**/chalk-*-{chalk.pid}-*")]
+    assert not cgroups_of(chalk.pid)
     assert str(project.root).replace(" ", r"\040") not in Path("/proc/mounts").read_text()
     (folder,) = project.root.glob("runs/*/example.1")
     assert next(read_events(folder))["type"] == "run_start"

@@ -1,5 +1,8 @@
 """Looking at this machine's processes, without procps."""
 
+import fnmatch
+import os
+
 import psutil
 
 
@@ -13,3 +16,9 @@ def has_ended(pid):
         return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def cgroups_of(pid):
+    """The cgroups that a Chalk process made. Unlike a glob, a walk passes over those that others remove meanwhile."""
+    names = [name for _, folders, _ in os.walk("/sys/fs/cgroup") for name in folders]
+    return fnmatch.filter(names, f"chalk-*-{pid}-*")
