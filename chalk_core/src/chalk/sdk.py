@@ -3,6 +3,7 @@
 
 from chalk import runtime
 from chalk.builtin.batch import BATCH
+from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
 from chalk.builtin.selection import project_for, select_tasks
@@ -14,15 +15,11 @@ from chalk.engine.contracts.backend import CAPABILITIES, Backend, Box, Ending, I
 from chalk.engine.contracts.task import BrokenTasks, Course, Job, TaskSpec, Upload
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
-from chalk.engine.jobs import run_job
-from chalk.engine.planning import plan
-from chalk.engine.registry import registry
+from chalk.engine.registry import builtin_tools, registry
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
 from chalk.engine.sandbox import Process, Sandbox
 from chalk.engine.settings import Settings, find_project, parse_size
-from chalk.engine.solutions import play_command
-from chalk.engine.specs import task_spec, ticket_spec
 from chalk.engine.store import (
     EVENTS,
     FORMAT,
@@ -35,7 +32,10 @@ from chalk.engine.store import (
     to_json,
     write_json,
 )
-from chalk.engine.tools import ToolCatalog, builtin_tools
+from chalk.jobs.planning import plan
+from chalk.jobs.retries import run_job
+from chalk.jobs.solutions import play_command
+from chalk.jobs.specs import task_spec, ticket_spec
 from chalk.protocol import layout
 from chalk.protocol.decoding import is_shallow
 from chalk.protocol.errors import (

@@ -8,11 +8,11 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 
 from chalk.engine.contracts.task import Job
-from chalk.engine.jobs import run_job
-from chalk.engine.planning import plan
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result
+from chalk.jobs.planning import plan
+from chalk.jobs.retries import run_job
 from chalk.protocol.errors import ChalkError, Fault, UsageError
 
 _MAX_REFUSALS = 10

@@ -10,10 +10,10 @@ from typing import Any
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
-from chalk.engine.jobs import run_job
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result
+from chalk.jobs.retries import run_job
 from chalk.protocol.errors import Fault, Stop, UsageError
 from chalk.protocol.mcp import ToolOutput
 

@@ -15,10 +15,10 @@ from typing import Any
 from chalk.author import imports
 from chalk.author.rules import source_of
 from chalk.author.task import Task
+from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.rows import rows_of, wishes_of
 from chalk.engine.contracts.task import BrokenTasks, TaskSpec
 from chalk.engine.settings import Settings
-from chalk.engine.tools import ToolCatalog
 from chalk.protocol import layout
 from chalk.protocol.errors import UsageError, describe
 from chalk.protocol.garbage import without_collection

@@ -15,11 +15,11 @@ from chalk.builtin.loading_apart import Catalog
 from chalk.builtin.selection import project_for
 from chalk.engine.admission import Admission
 from chalk.engine.contracts.task import Job
-from chalk.engine.jobs import run_job
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner, make_agent
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result, folder_name, new_folder
+from chalk.jobs.retries import run_job
 from chalk.protocol.errors import UsageError
 
 _Folder = str | os.PathLike[str] | None

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from chalk.author.task import Limits, Repo, Resources, Task, instantiate
 from chalk.author.values import is_blank, simplified
-from chalk.engine.tools import ToolCatalog
+from chalk.builtin.catalog import ToolCatalog
 from chalk.protocol.errors import UsageError, unknown
 
 T = TypeVar("T", Limits, Resources, Repo)

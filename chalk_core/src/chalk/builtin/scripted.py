@@ -7,7 +7,7 @@ from chalk.author.rules import check_script
 from chalk.engine.contracts.agent import Agent, Prompt, Reply
 from chalk.engine.desk import Desk
 from chalk.engine.settings import Settings
-from chalk.engine.solutions import play, play_solution
+from chalk.jobs.solutions import play, play_solution
 from chalk.protocol.errors import Fault, UsageError
 
 

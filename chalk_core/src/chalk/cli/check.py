@@ -12,10 +12,10 @@ from chalk.builtin.project import Environment
 from chalk.cli import options
 from chalk.cli.terminal import echo, note, run_until_signal, table
 from chalk.engine.contracts.task import Job, TaskSpec
-from chalk.engine.planning import plan
 from chalk.engine.runner import Runner
 from chalk.engine.sandbox import Sandbox
 from chalk.engine.settings import Settings, find_project
+from chalk.jobs.planning import plan
 from chalk.protocol.errors import Exit, UsageError, describe
 from chalk.protocol.requests import CheckTasks
 

@@ -9,10 +9,10 @@ from chalk.builtin.selection import select_tasks
 from chalk.cli import options
 from chalk.cli.terminal import echo, emit_json, note, run_until_signal, table
 from chalk.engine.contracts.task import Job
-from chalk.engine.jobs import run_job
-from chalk.engine.planning import plan
 from chalk.engine.runner import Runner
 from chalk.engine.store import Result, new_folder
+from chalk.jobs.planning import plan
+from chalk.jobs.retries import run_job
 from chalk.protocol.errors import Exit
 
 _DEMO = Path(__file__).parents[1] / "examples/demo"

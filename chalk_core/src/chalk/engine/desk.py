@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from chalk.author.task import Limits
 from chalk.engine import events
 from chalk.engine.contracts.agent import Agent, Prompt, Reply
+from chalk.engine.registry import builtin_tools
 from chalk.engine.sandbox import InsideCall, Sandbox
 from chalk.engine.settings import Settings
 from chalk.engine.tool_calls import ToolCalls
-from chalk.engine.tools import builtin_tools
 from chalk.engine.transcript import Transcript
 from chalk.protocol.clock import Clock
 from chalk.protocol.errors import Fault, Stop

@@ -114,3 +114,9 @@ def _offers(module: Any, specs: list[Any]) -> dict[str, list[Any]]:
 @functools.cache
 def registry() -> Registry:
     return Registry()
+
+
+def builtin_tools() -> dict[str, str]:
+    """Each built-in tool's name, with its `"module:attribute"`."""
+    packs = registry().all("tool_providers")
+    return {name: target for pack in packs if pack.builtin for name, target in pack.tools.items()}

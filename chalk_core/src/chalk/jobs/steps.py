@@ -9,9 +9,9 @@ from chalk.engine.contracts.agent import Agent, Prompt
 from chalk.engine.contracts.task import Job
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
-from chalk.engine.planning import plan
 from chalk.engine.run import Run
 from chalk.engine.sandbox import JudgeFailed, Sandbox, Unresponsive
+from chalk.jobs.planning import plan
 from chalk.protocol import layout
 from chalk.protocol.errors import Fault, SandboxLost, traceback_of
 from chalk.protocol.reasons import StopReason

@@ -11,7 +11,7 @@ from chalk.engine.contracts.task import Job
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner
-from chalk.engine.specs import task_spec
+from chalk.jobs.specs import task_spec
 from chalk.protocol import layout
 from chalk.runtime import Mount, cache, venvs
 

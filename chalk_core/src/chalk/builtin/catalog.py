@@ -3,13 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from chalk.engine.registry import registry
+from chalk.engine.registry import builtin_tools, registry
 from chalk.protocol.errors import UsageError, unknown
-
-
-def builtin_tools() -> dict[str, str]:
-    packs = registry().all("tool_providers")
-    return {name: target for pack in packs if pack.builtin for name, target in pack.tools.items()}
 
 
 class ToolCatalog:

@@ -12,9 +12,9 @@ from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.task import Job
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
-from chalk.engine.solutions import Control
-from chalk.engine.steps import Gate, Try
 from chalk.engine.store import Result
+from chalk.jobs.solutions import Control
+from chalk.jobs.steps import Gate, Try
 from chalk.protocol.errors import describe
 
 _FIRST_PAUSE_S = 0.5

@@ -1,0 +1,1 @@
+"""The main job, on the engine: planning a task's sandbox, taking its steps, and trying again."""
