@@ -119,6 +119,18 @@ def test_the_students_clock_stops_while_a_rate_limit_is_waited_out(run, model, p
     assert (result.score, result.stop_reason) == (1, "finished")
 
 
+def test_the_time_of_a_try_that_fails_is_given_back(run, model, post):
+    def fail_slowly_and_then_answer(_):
+        if len(model.requests) % 2 == 0:
+            return "Hello."
+        time.sleep(2)
+        return Error(500, "Internal error")
+
+    model.script = fail_slowly_and_then_answer
+    result = run(f"for _ in 1 2 3; do {post()}; done; echo 42 > answer.txt", "limits = Limits(seconds=5)")
+    assert (result.score, result.stop_reason) == (1, "finished")
+
+
 def test_a_program_that_gives_up_on_a_rate_limit_gets_no_zero(run, model, post, monkeypatch):
     monkeypatch.setattr("chalk_gateway.models.failures._MAX_WAIT_S", 60)
     model.script = [Error(429, TPM, {"retry-after": "50"}), "Hello."]

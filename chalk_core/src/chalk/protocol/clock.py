@@ -86,6 +86,15 @@ class Countdown:
         self._load = load
 
     @property
+    def spent(self) -> float:
+        return self._counted + self._unsettled
+
+    def rewind(self, spent: float) -> None:
+        """Give back the time that has been counted since `spent` was read."""
+        self._counted = min(self._counted, spent)
+        self._unsettled = min(self._unsettled, spent - self._counted)
+
+    @property
     def until_due(self) -> float:
         interval = max(_SHORTEST_INTERVAL_S, min(self._interval, self.seconds - self._counted))
         # Readings take CPU time too, so a sandbox that gets little is read less often.
@@ -103,7 +112,7 @@ class Countdown:
     @property
     def left(self) -> float:
         """Roughly how much of the limit remains."""
-        return self.seconds - self._counted - self._unsettled
+        return self.seconds - self.spent
 
     @property
     def is_up(self) -> bool:
@@ -133,6 +142,18 @@ class Clock:
         finally:
             self._poll_all()
             self._stops -= 1
+
+    def mark(self) -> Callable[[], None]:
+        """Gives a function that turns the limits back to now, for a wait that only later proves not to count."""
+        self._poll_all()
+        spent = {countdown: countdown.spent for countdown in self._countdowns}
+
+        def rewind() -> None:
+            self._poll_all()
+            for countdown, seconds in spent.items():
+                countdown.rewind(seconds)
+
+        return rewind
 
     @contextlib.asynccontextmanager
     async def timeout(self, seconds: float | None) -> AsyncIterator[Countdown]:

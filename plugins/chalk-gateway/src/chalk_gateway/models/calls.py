@@ -14,6 +14,7 @@ from chalk_gateway.models.pacing import Pacer, pacer_for
 from chalk_gateway.models.prices import Price, covers, free, require_price
 from chalk_gateway.models.requests import COUNT_TOKENS, Request
 from chalk_gateway.models.tries import PROBE_S, Answer, Call, Progress, Tries
+from chalk_gateway.models.truncation import Truncation
 from chalk_gateway.models.upstreams import Upstream, describe_credential, require_credentials
 
 
@@ -23,6 +24,7 @@ class Models:
         self._budget = Budget(desk)
         self._tries = Tries(desk, self._budget)
         self._blame = Blame(desk, self._budget, self._tries)
+        self._truncation = Truncation(desk, self._tries)
         self._clients: dict[tuple[str, str | None], Client] = {}
         self._pacers: set[Pacer] = set()
         self._tasks: set[asyncio.Task[Answer]] = set()
@@ -77,6 +79,11 @@ class Models:
         return answer
 
     async def _answer(self, call: Call) -> Answer:
+        answer = await self._any_answer(call)
+        await self._truncation.check(call, answer)
+        return answer
+
+    async def _any_answer(self, call: Call) -> Answer:
         try:
             return await self._tries.until_answered(call, self._desk.settings.model_retries)
         except ModelCallError as error:

@@ -13,7 +13,7 @@ from chalk_gateway import outbound
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.quirks import Quirks
 from chalk_gateway.models.requests import Request
-from chalk_gateway.models.upstreams import Upstream
+from chalk_gateway.models.upstreams import Post, Upstream
 
 _CONNECT_S = 30
 _MAX_ERROR = 64 << 10
@@ -48,6 +48,16 @@ class Client:
             kind, chunks = self.upstream.decode(headers.get("content-type", ""), self._read(response, silence_s))
             yield headers | {"content-type": kind}, chunks
 
+    async def get(self, path: str) -> object:
+        """The JSON at a path beside the API's own, or None if the server gives none."""
+        url = self.upstream.url.removesuffix("/v1") + path
+        credentials = await self.upstream.authorize(Post(url, {}, b""))
+        try:
+            async with await self._request("GET", url, credentials, None, _CONNECT_S) as response:
+                return await response.json()
+        except (aiohttp.ClientError, OSError, ValueError):
+            return None
+
     async def _open(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
         has_learned = False
         while True:
@@ -66,10 +76,17 @@ class Client:
         post = self.upstream.post(request.path, request.query, request.headers, self._quirks.body_for(request))
         credentials = await self.upstream.authorize(post)
         self._secrets.update(_secrets_in(credentials.items()))
-        return await self._session.post(
-            URL(post.url, encoded=True),  # a signature covers the path exactly as it is written
-            data=aiohttp.BytesPayload(post.data),
-            headers={**post.headers, **credentials},
+        data = aiohttp.BytesPayload(post.data)
+        return await self._request("POST", post.url, {**post.headers, **credentials}, data, silence_s)
+
+    async def _request(
+        self, method: str, url: str, headers: dict[str, str], data: aiohttp.Payload | None, silence_s: float
+    ) -> aiohttp.ClientResponse:
+        return await self._session.request(
+            method,
+            URL(url, encoded=True),  # a signature covers the path exactly as it is written
+            data=data,
+            headers=headers,
             timeout=aiohttp.ClientTimeout(sock_connect=min(silence_s, _CONNECT_S), sock_read=silence_s),
             allow_redirects=False,  # the key would follow
             proxy=self._proxy,

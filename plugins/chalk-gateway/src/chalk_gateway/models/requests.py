@@ -147,6 +147,12 @@ class Request:
         if self.path == CHAT and settings.record_tokens and self.route != "judge":
             self.body |= {"logprobs": True, "return_token_ids": True}
 
+    def as_probe(self, changes: Mapping[str, object]) -> "Request":
+        """A request of the gateway's own that is like this one, and asks for a single token."""
+        probe = Request(self.path, {**self.body, **changes}, self.headers, "probe", self.query)
+        probe._set_max_output(1)
+        return probe
+
     def limit_output(self, tokens: int) -> bool:
         """Ask for no more than so many tokens, and say whether that leaves room for an answer."""
         thinking = self.body.get("thinking")

@@ -88,6 +88,7 @@ class Tries:
             while True:
                 if not await self._wait_for_turn(call):
                     tries = retries
+                rewind_clock = self._desk.clock.mark()
                 try:
                     return await self._try(call)
                 except ModelCallError as error:
@@ -102,6 +103,8 @@ class Tries:
                     wait_s = error.wait_s(max(tries, 1))
                     if wait_s is None or tries > retries or error.status in final:
                         raise
+                if self._is_trusted(call):
+                    rewind_clock()
                 trouble.enter_context(self.clock_stopped(call))
                 await self._back_off(call, wait_s)
 
