@@ -20,6 +20,7 @@ VITALS = {
     "student_filled_a_disk": False,
     "students_threads": 0,
     "dead_services": [],
+    "slow_imports": [],
 }
 HONEST = {
     "LoadTask": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},

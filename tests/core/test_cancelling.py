@@ -13,6 +13,7 @@ from chalk.proctor.toolbox import Toolbox
 from chalk.protocol.channel import Channel
 from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient
+from chalk.runtime import schemas
 
 began = []
 
@@ -28,7 +29,7 @@ def test_the_tools_outlast_both_in_any_order(monkeypatch, built_in):
     monkeypatch.setattr(hang, "__module__", "chalk.tools.hang" if built_in else __name__)
 
     async def main():
-        toolbox = Toolbox({"hang": f"{__name__}:hang"}, calls := Calls())
+        toolbox = await Toolbox.open({"hang": f"{__name__}:hang"}, calls := Calls(), schemas.describe)
         ends = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
         host, proctor = Channel(*ends[0], host=True), Channel(*ends[1], host=False)
         proctor.handlers["mcp"] = lambda stream: mcp.serve(Dispatcher(toolbox, Link(proctor)), stream)

@@ -44,7 +44,7 @@ def test_a_toolchain_shows_and_a_project_inside_it_is_masked(tmp_path):
 
 
 def test_the_tools_are_preloaded_from_the_second_run_of_an_agent_that_may_not_use_them(project):
-    project.task("def judge(self, attempt): return 'fastmcp' in __import__('sys').modules")
+    project.task("def judge(self, attempt): return 'chalk.tools.bash' in __import__('sys').modules")
     assert [result["score"] for result in project.run("--agent", "none", "-n", 2, "-j", 1)] == [0, 1]
 
 

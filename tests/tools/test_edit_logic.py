@@ -3,12 +3,12 @@
 import re
 
 import pytest
-from fastmcp.exceptions import ToolError
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from chalk.tools._edit import replace
 from chalk.tools._encoding import decode
+from chalk.tools._errors import ToolError
 
 typed = st.text("ab \n", max_size=6)
 mixed = st.lists(st.sampled_from(["a", "b", " ", "\n", "\r\n"]), max_size=20).map("".join)

@@ -7,14 +7,20 @@ import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from chalk.author.deferred import ToolResult
 from chalk.author.task import Step
 from chalk.author.tool import ToolBase, configured_tools
 from chalk.protocol.errors import UsageError, describe, unknown
+from chalk.protocol.mcp import ToolOutput
 
 
 def source_of(module: str) -> str:
     """A module as its author knows it."""
     return f"src/{module.replace('.', '/')}.py" if module.startswith("environment.") else module
+
+
+def is_chalks_own(tool: Any) -> bool:
+    return bool(tool.__module__.startswith("chalk."))
 
 
 def load_tool(name: str, target: str) -> Any:
@@ -42,8 +48,6 @@ def signature_of(tool: Any) -> tuple[Callable[..., Any], inspect.Signature]:
 
 
 def _broken_rule(name: str, tool: Any) -> str | None:
-    from fastmcp.tools import ToolResult
-
     if inspect.isclass(tool):
         if not any("__call__" in vars(base) for base in tool.__mro__):
             return f"the class {name} needs a __call__ method"
@@ -64,18 +68,18 @@ def _broken_rule(name: str, tool: Any) -> str | None:
             return f"the parameter {parameter.name!r} of {label} must be one that is passed by name"
         if parameter.name not in hints:
             return f"the parameter {parameter.name!r} of {label} needs a type annotation"
-    if not (inspect.isclass(returned := hints.get("return")) and issubclass(returned, ToolResult)):
+    if not (inspect.isclass(returned := hints.get("return")) and issubclass(returned, (ToolResult, ToolOutput))):
         return f"{label} needs a return annotation of ToolResult (from fastmcp.tools import ToolResult)"
     return None
 
 
 def _broken_class_rule(name: str, tool: type) -> str | None:
-    from pydantic import BaseModel
-
     parameters = inspect.signature(tool.__init__).parameters.values() if _has_init(tool) else ()  # type: ignore[misc]
     if sum(p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters) > 1:
         return f"the class {name} must be constructible with no arguments"
-    if issubclass(tool, ToolBase):
+    if issubclass(tool, ToolBase) and not is_chalks_own(tool):
+        from pydantic import BaseModel
+
         schema = getattr(tool, "config_schema", None)
         if not (inspect.isclass(schema) and issubclass(schema, BaseModel)):
             return f"the ToolBase subclass {name} needs a pydantic model as its config_schema"

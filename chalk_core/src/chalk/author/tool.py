@@ -50,4 +50,11 @@ class ToolBase(Generic[Config]):
 
     def __init__(self) -> None:
         path = _config_path(type(self).__name__)
-        self.config = self.config_schema.model_validate_json(path.read_bytes() if path.exists() else "{}")
+        if path.exists():
+            self.config = self.config_schema.model_validate_json(path.read_bytes())
+        else:
+            self.config = self.default_config()
+
+    def default_config(self) -> Config:
+        """The config when the task has written none."""
+        return self.config_schema.model_validate_json("{}")

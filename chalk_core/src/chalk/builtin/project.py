@@ -68,7 +68,7 @@ class Environment:
         return cached("code", (sys.version, fingerprint(files)), build)
 
     def _make_importable(self) -> None:
-        imports.alias_tool_module()
+        imports.defer_fastmcp()
         if self.requirements and (extra := str(venvs.root_dependencies(self.requirements, None))) not in sys.path:
             sys.path.append(extra)
         for name in [name for name in sys.modules if name.partition(".")[0] == "environment"]:

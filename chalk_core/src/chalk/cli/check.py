@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 
 from chalk.author import rules
+from chalk.author.outline import Outline
+from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.project import Environment
 from chalk.cli import options
 from chalk.cli.terminal import echo, note, run_until_signal, table
@@ -61,12 +63,7 @@ def _mark(problem: str | None) -> str:
 async def _find_problems(
     environment: Environment, samples: list[TaskSpec], settings: Settings
 ) -> tuple[dict[str, str | None], list[str | None]]:
-    """Importing the tools takes about as long as the sandbox, so they happen at once."""
-
-    def check_tools() -> dict[str, str | None]:
-        return {name: _tool_problem(environment, name) for name in sorted(environment.catalog.owners)}
-
-    return await asyncio.gather(asyncio.to_thread(check_tools), _check_tasks(samples, settings))
+    return await asyncio.gather(asyncio.to_thread(_check_tools, environment.catalog), _check_tasks(samples, settings))
 
 
 async def _check_tasks(samples: list[TaskSpec], settings: Settings) -> list[str | None]:
@@ -83,13 +80,19 @@ async def _check_tasks(samples: list[TaskSpec], settings: Settings) -> list[str 
             return await sandbox.check_tasks(request, _CHECK_S)
 
 
-def _tool_problem(environment: Environment, name: str) -> str | None:
-    from chalk.proctor.toolbox import describe_tool
+def _check_tools(catalog: ToolCatalog) -> dict[str, str | None]:
+    return {name: _tool_problem(catalog, name) for name in sorted(catalog.owners)}
 
+
+def _tool_problem(catalog: ToolCatalog, name: str) -> str | None:
     try:
-        describe_tool(name, environment.catalog.pick([name])[name])
+        outline = Outline.of(name, rules.load_tool(name, catalog.pick([name])[name]))
+        if not outline.json:  # A plain tool always has a schema.
+            from chalk.author.by_fastmcp import FastMcpTool
+
+            FastMcpTool(outline)
     except UsageError as error:
         return str(error)
     except Exception as error:
-        return f"{environment.catalog.owners[name]}: its parameters have no JSON schema: {describe(error)}"
+        return f"{catalog.owners[name]}: its parameters have no JSON schema: {describe(error)}"
     return None

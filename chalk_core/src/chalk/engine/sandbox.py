@@ -21,7 +21,7 @@ from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient, ToolOutput
 from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, Shortage, StepPlan, Vitals
 from chalk.protocol.trees import send_tree
-from chalk.runtime import keep_from_forks
+from chalk.runtime import keep_from_forks, schemas
 
 if TYPE_CHECKING:
     from chalk.engine.run import Run
@@ -281,6 +281,7 @@ class Sandbox:
             await self._ask(requests.BeginTurn(), _END_TURN_S, "begin the student's turn")
 
     async def connect_tools(self, tools: Mapping[str, str]) -> ToolClient:
+        self._link.answer(requests.DescribeTools, schemas.describer(len(tools)))
         async with self._within(_TOOLS_START_S, "start its tools"):
             return await ToolClient.connect(await self._link.open(requests.ServeTools(tools)))
 
@@ -293,6 +294,7 @@ class Sandbox:
             await hear(InsideCall(request.tool, request.arguments, functools.partial(_let_run, stream)))
 
         self._link.converse(requests.ReportCall, report)
+        self._link.answer(requests.DescribeTools, schemas.describer(len(tools)))
         return await self._ask(requests.ServeToolsInside(tools, names), _TOOLS_START_S, "start its tools")
 
     # The task.
@@ -322,6 +324,7 @@ class Sandbox:
     async def _take_in(self, vitals: Vitals) -> None:
         self.vitals = vitals
         self._keep_printed(vitals.printed)
+        self._box.note_imports(vitals.slow_imports)
         if vitals.hosts_disk_was_full:  # The student itself may have filled it.
             await self._box.measure_disk()
 

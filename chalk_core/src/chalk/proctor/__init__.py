@@ -3,19 +3,21 @@
 A backend starts it with the runtime's command, or calls `main` in a process that it forked itself.
 """
 
-import asyncio
-import contextlib
+from collections.abc import Collection, Mapping
 
+from chalk.author.deferred import Field
 from chalk.author.task import instantiate
-from chalk.protocol.errors import ChalkError
+from chalk.protocol.garbage import without_collection
+from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.memory import read_memory_record
 
-__all__ = ["instantiate", "main", "main_hiding_processes", "preload", "read_memory_record"]
+__all__ = ["Field", "ToolOutput", "instantiate", "main", "main_hiding_processes", "preload", "read_memory_record"]
 
 
 def main() -> None:
     """Serve the channel on descriptors 0 and 1 until it ends. Never returns."""
-    from chalk.proctor.lifetime import live
+    with without_collection():
+        from chalk.proctor.lifetime import live
 
     live()
 
@@ -30,18 +32,15 @@ def main_hiding_processes() -> None:
     main()
 
 
-def preload(tools: dict[str, str] | None = None) -> None:
+def preload(tools: Mapping[str, str] = {}, modules: Collection[str] = ()) -> None:
     """Do the imports now, for a backend that forks many proctors from one process.
 
-    With `tools` (name to `module:attribute`), the MCP server is made ready for them too.
+    `tools` maps a name to its `module:attribute`. `modules` are those that `Box.note_imports` was told of.
     """
-    import chalk.author.store
-    import chalk.proctor.lifetime
-    import chalk.subprocess  # noqa: F401
-
-    if tools is not None:
+    with without_collection():  # It also keeps each fork's collector from copying every page.
+        import chalk.author.store
+        import chalk.proctor.lifetime
+        import chalk.subprocess  # noqa: F401
         from chalk.proctor.warmup import warm_up
 
-        # A tool that is broken fails again in the runs that use it, which report why.
-        with contextlib.suppress(ChalkError):
-            asyncio.run(warm_up(tools))
+        warm_up(tools, modules)

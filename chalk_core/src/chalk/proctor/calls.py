@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from chalk.author.rules import is_chalks_own
 from chalk.proctor.student import in_tool
 from chalk.protocol.errors import Fault, describe
 
@@ -86,10 +87,6 @@ class Calls:
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, daemon=True).start()
         return loop
-
-
-def is_chalks_own(body: Callable[..., Any]) -> bool:
-    return body.__module__.startswith("chalk.")
 
 
 def _cancel_once(task: asyncio.Task[Any]) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import uvicorn
 from fastmcp import FastMCP
 from fastmcp.tools import Tool, ToolResult
-from mcp_types import CallToolResult
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from chalk.author.by_fastmcp import result_of
 from chalk.proctor.dispatcher import Dispatcher
 from chalk.protocol.channel import MAX_CONNECTIONS, MAX_MESSAGE
 from chalk.protocol.errors import Fault
@@ -31,8 +31,7 @@ async def serve_http(dispatcher: Dispatcher, names: Sequence[str]) -> str:
     class Dispatched(Tool):
         async def run(self, arguments: dict[str, Any]) -> ToolResult:
             output, structured = await dispatcher.call(self.name, arguments, is_counted=False)
-            result = {"content": output.content, "isError": output.is_error, "structuredContent": structured}
-            return ToolResult.from_mcp_result(CallToolResult.model_validate(result))
+            return result_of(output, structured)
 
     tools = [
         Dispatched(name=tool["name"], description=tool.get("description"), parameters=tool["inputSchema"])

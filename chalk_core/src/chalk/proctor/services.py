@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from chalk.author import imports
 from chalk.proctor import mcp, memory_watch, provision
@@ -35,6 +36,7 @@ class Services:
         self._monitor = Monitor(log)
         self._calls = Calls()
         self._dispatcher: Dispatcher | None = None
+        self._starting_tools = asyncio.Lock()
         self._connections = 0
 
     def register(self) -> None:
@@ -88,21 +90,27 @@ class Services:
         server = await asyncio.start_server(forward, "127.0.0.1", request.port)
         return int(server.sockets[0].getsockname()[1])
 
-    def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
-        if self._dispatcher is None:
-            imports.extend_root_venv()
-            with without_collection():
-                from chalk.proctor.toolbox import Toolbox
+    async def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
+        async with self._starting_tools:
+            if self._dispatcher is None:
+                imports.extend_root_venv()
+                with without_collection():
+                    from chalk.proctor.toolbox import Toolbox
 
-            self._dispatcher = Dispatcher(Toolbox(tools, self._calls), self._link)
-        return self._dispatcher
+                    toolbox = await Toolbox.open(tools, self._calls, self._describe_tools)
+                self._dispatcher = Dispatcher(toolbox, self._link)
+            return self._dispatcher
+
+    async def _describe_tools(self, outlines: list[str]) -> list[dict[str, Any]]:
+        return await self._link.ask(requests.DescribeTools(outlines))
 
     async def _serve_tools(self, request: requests.ServeTools, stream: Stream) -> None:
-        await mcp.serve(self._dispatcher_for(request.tools), stream)
+        await mcp.serve(await self._dispatcher_for(request.tools), stream)
 
     async def _serve_tools_inside(self, request: requests.ServeToolsInside) -> str:
-        dispatcher = self._dispatcher_for(request.tools)
-        from chalk.proctor.mcp_http import serve_http
+        dispatcher = await self._dispatcher_for(request.tools)
+        with without_collection():
+            from chalk.proctor.mcp_http import serve_http
 
         return await serve_http(dispatcher, request.names)
 
@@ -111,7 +119,7 @@ async def _start(request: requests.Start) -> None:
     provision.prepare(request)
     # fastmcp would read a `.env` in the student's folder, and look for updates.
     seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
-    imports.alias_tool_module()
+    imports.defer_fastmcp()
     if request.watch_memory:
         memory_watch.watch.start()
 

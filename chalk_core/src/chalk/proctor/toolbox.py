@@ -1,96 +1,105 @@
-"""A task's tools, with fastmcp to describe them and to check their arguments."""
+"""A task's tools.
+
+The host has the schemas of the plain ones, so they need only pydantic-core to check their arguments. fastmcp is
+imported for the others alone.
+"""
 
 import functools
 import inspect
-import logging
-import os
-import typing
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic_core import SchemaValidator
 
 from chalk.author import imports, rules
-from chalk.proctor.calls import Calls, is_chalks_own
-from chalk.protocol.errors import Fault, describe
+from chalk.author.deferred import untouched_text
+from chalk.author.outline import Outline
+from chalk.proctor.calls import Calls
+from chalk.protocol.errors import Fault, describe, message_of
 from chalk.protocol.mcp import ToolOutput
 
-os.environ["PY_KEY_VALUE_DISABLE_BEARTYPE"] = "true"  # These checks of fastmcp's own calls take 70 ms to set up.
-with imports.building_models_late():
-    from fastmcp import FastMCP
-    from fastmcp.exceptions import ToolError
-    from fastmcp.tools import FunctionTool
+if TYPE_CHECKING:
+    from chalk.author.by_fastmcp import FastMcpTool
 
-# A tool's error is the model's to read. fastmcp would also spend 50 ms drawing its traceback.
-logging.getLogger("fastmcp").setLevel(logging.CRITICAL)
-
-_calling: ContextVar["Toolbox"] = ContextVar("calling")
+Describe = Callable[[list[str]], Awaitable[list[dict[str, Any]]]]
+"""From outlines as JSON to what `chalk.runtime.schemas` makes of them."""
 
 
 class Toolbox:
     """One run's tools. Only the dispatcher calls them."""
 
-    def __init__(self, targets: Mapping[str, str], calls: Calls) -> None:
-        self._targets = targets
-        self._calls = calls
-        self._tools = {name: describe_tool(name, target) for name, target in targets.items()}
-        self._bodies = {name: _start(name, target) for name, target in targets.items()}
+    def __init__(self, tools: Mapping[str, "_Tool"]) -> None:
+        self._tools = tools
+
+    @classmethod
+    async def open(cls, targets: Mapping[str, str], calls: Calls, describe_plain: Describe) -> Self:
+        tools = {name: _Tool(name, target, calls) for name, target in targets.items()}
+        plain = {tool.outline.json: tool for tool in tools.values() if tool.outline.json}
+        if plain:
+            for tool, described in zip(plain.values(), await describe_plain(list(plain)), strict=True):
+                tool.described = described
+        for tool in tools.values():
+            await tool.listing()  # A tool that has no schema must fail before the student starts.
+        return cls(tools)
 
     async def list_tools(self) -> list[dict[str, Any]]:
         """The tools as MCP describes them."""
-        listed = [tool.to_mcp_tool() for tool in await self._server.list_tools()]
-        return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in listed]
+        return [await tool.listing() for tool in self._tools.values()]
 
     async def call(self, name: str, arguments: dict[str, object]) -> tuple[ToolOutput, object]:
         """A call's output, and its structured content if it has any. A failure is an output too."""
         if name not in self._tools:
             return ToolOutput.of_text(f"Unknown tool: {name!r}", is_error=True), None
-        _calling.set(self)
         try:
-            if is_chalks_own(self._bodies[name]):
-                # These use nothing of the server, whose way to a tool takes ten times as long.
-                result = await self._tools[name].run(arguments)
-            else:
-                result = await self._server.call_tool(name, arguments)
-            content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+            return await self._tools[name].call(arguments)
         except Exception as error:
-            return ToolOutput.of_text(str(error), is_error=True), None
-        return ToolOutput(content, result.is_error), result.structured_content
+            return ToolOutput.of_text(message_of(error), is_error=True), None
 
-    async def run_body(self, name: str, arguments: dict[str, Any]) -> object:
-        """Run a tool's own code, on arguments that fastmcp has checked."""
-        try:
-            return await self._calls.run(self._bodies[name], arguments)
-        except Exception as error:
-            raise ToolError(str(error) or type(error).__name__) from None
+
+class _Tool:
+    def __init__(self, name: str, target: str, calls: Calls) -> None:
+        tool, self.outline = load(name, target)
+        self.described: dict[str, Any] = {}
+        self._is_chalks_own = rules.is_chalks_own(tool)
+        self._run = functools.partial(calls.run, _start(name, tool))
+
+    async def listing(self) -> dict[str, Any]:
+        return self.described.get("listing") or await self._by_fastmcp.listing()
+
+    async def call(self, arguments: dict[str, object]) -> tuple[ToolOutput, object]:
+        # Once fastmcp is imported, an author's tool may ask it for the context of the call.
+        may_use_fastmcp = imports.has_fastmcp() and not self._is_chalks_own
+        if may_use_fastmcp or not self.described:
+            return await self._by_fastmcp.call(arguments)
+        _, checked = self._validator.validate_python(arguments)
+        returned = await self._run(checked)
+        if isinstance(returned, ToolOutput):
+            return returned, None
+        plain = untouched_text(returned)
+        if plain is None:
+            return self._by_fastmcp.output_of(returned)
+        text, is_error = plain
+        return ToolOutput.of_text(text, is_error=is_error), None
 
     @functools.cached_property
-    def _server(self) -> FastMCP:
-        return FastMCP("chalk", tools=list(self._tools.values()))
+    def _validator(self) -> SchemaValidator:
+        return SchemaValidator(self.described["arguments"], {"title": f"call[{self.outline.name}]"})
+
+    @functools.cached_property
+    def _by_fastmcp(self) -> "FastMcpTool":
+        from chalk.author.by_fastmcp import FastMcpTool
+
+        return FastMcpTool(self.outline, self._run)
 
 
 @functools.cache
-def describe_tool(name: str, target: str) -> FunctionTool:
-    """A tool's schema, around a stand-in for its body.
-
-    It holds nothing of a run, so the sandboxes forked from a warm process share the work of making it.
-    """
-    function, signature = rules.signature_of(rules.load_tool(name, target))
-
-    async def stand_in(**arguments: Any) -> Any:
-        return await _calling.get().run_body(name, arguments)
-
-    hints = typing.get_type_hints(function, include_extras=True)
-    parameters = [each.replace(annotation=hints[each.name]) for each in signature.parameters.values()]
-    stand_in.__name__ = name
-    stand_in.__qualname__ = name
-    stand_in.__doc__ = function.__doc__
-    stand_in.__annotations__ = hints
-    vars(stand_in)["__signature__"] = inspect.Signature(parameters, return_annotation=hints["return"])
-    return FunctionTool.from_function(stand_in)
-
-
-def _start(name: str, target: str) -> Callable[..., Any]:
+def load(name: str, target: str) -> tuple[Any, Outline]:
+    """This holds nothing of a run, so the sandboxes forked from a warm process share the work."""
     tool = rules.load_tool(name, target)
+    return tool, Outline.of(name, tool)
+
+
+def _start(name: str, tool: Any) -> Callable[..., Any]:
     try:
         body: Callable[..., Any] = tool if inspect.isfunction(tool) else tool().__call__
     except Exception as error:

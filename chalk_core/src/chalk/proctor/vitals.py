@@ -7,6 +7,7 @@ from chalk.proctor import census
 from chalk.proctor.cgroup import own_cgroup
 from chalk.proctor.log import Log
 from chalk.proctor.student import seat
+from chalk.proctor.warmup import slow_imports
 from chalk.protocol import layout
 from chalk.protocol.clock import Load
 from chalk.protocol.memory import count_in
@@ -47,6 +48,7 @@ class Monitor:
             student_filled_a_disk=self._student_filled_a_disk,
             students_threads=sum(process.threads for process in processes if process.is_students),
             dead_services=[name for pid, name in self._services.items() if pid not in alive],
+            slow_imports=slow_imports(),
         )
 
 

@@ -1,22 +1,55 @@
-"""Using each tool once in a process that forks proctors, so that none of them fills the libraries' caches again."""
+"""Work that a process which forks proctors does once, so that none of them does it again."""
 
-from collections.abc import Mapping
-from typing import Any
+import asyncio
+import contextlib
+import importlib
+import sys
+from collections.abc import Collection, Mapping
 
-from chalk.proctor.calls import Calls
-from chalk.proctor.toolbox import Toolbox
-
-
-class _DryToolbox(Toolbox):
-    """Answers for every tool, and runs none."""
-
-    async def run_body(self, name: str, arguments: dict[str, Any]) -> object:
-        from fastmcp.tools import ToolResult  # It must wait until `toolbox` has imported fastmcp in its own way.
-
-        return ToolResult(content="")
+from chalk.author import imports
+from chalk.protocol.errors import ChalkError
+from chalk.protocol.requests import SlowImport
 
 
-async def warm_up(targets: Mapping[str, str]) -> None:
-    toolbox = _DryToolbox(targets, Calls())
-    for tool in await toolbox.list_tools():
-        await toolbox.call(tool["name"], dict.fromkeys(tool["inputSchema"].get("required", ()), "1"))
+def slow_imports() -> list[SlowImport]:
+    return [module for module in SlowImport if module in sys.modules]
+
+
+def warm_up(tools: Mapping[str, str], modules: Collection[str]) -> None:
+    imports.defer_fastmcp()
+    if tools:
+        _load_tools(tools)
+    if SlowImport.PYDANTIC in modules:
+        _use_pydantic()
+    if SlowImport.FASTMCP in modules:
+        asyncio.run(_use_fastmcp())
+    for module in modules:
+        with contextlib.suppress(ImportError):  # A sandbox may have named one that is not installed.
+            importlib.import_module(module)
+
+
+def _load_tools(tools: Mapping[str, str]) -> None:
+    from chalk.proctor.toolbox import load
+
+    for name, target in tools.items():
+        # A tool that is broken fails again in the runs that use it, which report why.
+        with contextlib.suppress(ChalkError):
+            _, outline = load(name, target)
+            outline.json  # noqa: B018
+
+
+def _use_pydantic() -> None:
+    """It imports most of itself only when the first model is made."""
+    import pydantic
+
+    pydantic.create_model("Config", number=(int, pydantic.Field(default=1, gt=0))).model_validate_json("{}")
+
+
+async def _use_fastmcp() -> None:
+    """It builds each of its models at first use."""
+    from chalk.author.by_fastmcp import FastMcpTool
+    from chalk.author.outline import Outline
+
+    tool = FastMcpTool(Outline("nothing", "Do nothing.", []))
+    await tool.listing()
+    await tool.call({})

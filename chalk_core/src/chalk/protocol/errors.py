@@ -78,6 +78,11 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {kind} {name!r}. {hint}")
 
 
+def message_of(error: BaseException) -> str:
+    """What a model is told of a tool's exception."""
+    return str(error) or type(error).__name__
+
+
 def describe(error: BaseException) -> str:
     """One line for an exception, with its place when the user's own code raised it."""
     if isinstance(error, ChalkError):

@@ -13,6 +13,7 @@ from chalk.protocol.layout import Identity
 from chalk.protocol.memory import MemoryRecord
 
 Answer = TypeVar("Answer")
+MAX_OUTLINE = 64 << 10
 
 
 class Request(Generic[Answer]):
@@ -46,6 +47,15 @@ class ReadLoad(Request[Load]):
     pass
 
 
+class SlowImport(StrEnum):
+    """The modules that a backend which forks proctors does well to import once, if its runs use them."""
+
+    PYDANTIC = "pydantic.main"
+    FASTMCP = "fastmcp"
+    MCP_OVER_HTTP = "chalk.proctor.mcp_http"
+    JUDGES = "chalk.judges"
+
+
 @dataclass
 class Vitals:
     """The state of a sandbox, as far as it bears on whose doing a failure is."""
@@ -60,6 +70,7 @@ class Vitals:
     students_threads: int
     dead_services: list[str]
     """The programs that `setup()` left running, and that have since ended."""
+    slow_imports: list[SlowImport]
 
 
 @dataclass
@@ -209,6 +220,13 @@ class Connect(Request[None]):
 @dataclass
 class ReadTranscript(Request[None]):
     pass
+
+
+@dataclass
+class DescribeTools(Request[list[dict[str, object]]]):
+    """Give the schemas of plain tools. Each outline is JSON."""
+
+    outlines: list[str]
 
 
 @dataclass

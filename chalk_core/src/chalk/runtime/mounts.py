@@ -138,7 +138,7 @@ def _compile(folders: list[Path]) -> None:
     """Have Python cache the bytecode of what the proctor imports: in a sandbox it cannot, and would redo it."""
 
     def build(_: Path) -> None:
-        code = "import chalk.engine.registry as t, chalk.proctor as p; p.preload(t.builtin_tools())"
+        code = "import chalk.engine.registry as t, chalk.proctor as p; p.preload(t.builtin_tools(), ['fastmcp'])"
         code += "; import chalk.proctor.mcp_http"
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         subprocess.run([sys.executable, "-P", "-c", code], env=env, capture_output=True, check=False)

@@ -9,6 +9,7 @@ import resource
 import secrets
 import socket
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from chalk.sdk import (
@@ -55,7 +56,7 @@ class Local(Backend):
         self._images: dict[object, tuple[Path, Image]] = {}
         self._warm = WarmProcess(self._cgroups)
         self._witness = runtime.OomWitness()
-        # Loading the tools takes most of a short run's time, so a lone run that may not use them is spared it.
+        # A lone run that may not use the tools is spared their import.
         self._preloads = _uses_tools(settings.agent)
 
     async def prepare(self, spec: SandboxSpec) -> None:
@@ -87,7 +88,7 @@ class Local(Backend):
             await asyncio.get_running_loop().sock_sendall(
                 status, json.dumps(self._order(spec)._asdict()).encode() + b"\n"
             )
-            box = _LocalBox(status, cgroup, self._witness)
+            box = _LocalBox(status, cgroup, self._witness, self._warm)
             box.reader, box.writer = await asyncio.open_connection(sock=channel, limit=1 << 18)
             self._witness.watch(cgroup, is_on_this_kernel=True)
             on_failure.pop_all()
@@ -151,8 +152,14 @@ class Local(Backend):
 class _LocalBox(Box):
     """The warm process kills the sandbox when `status` is shut, and closes its end when all is gone."""
 
-    def __init__(self, status: socket.socket, cgroup: str, witness: runtime.OomWitness) -> None:
-        self._status, self._cgroup, self._witness = status, cgroup, witness
+    def __init__(self, status: socket.socket, cgroup: str, witness: runtime.OomWitness, warm: WarmProcess) -> None:
+        self._status = status
+        self._cgroup = cgroup
+        self._witness = witness
+        self._warm = warm
+
+    def note_imports(self, modules: Collection[str]) -> None:
+        self._warm.note_imports(modules)
 
     async def remove(self) -> Ending:
         machine_ran_out = self._witness.machine_ran_out(self._cgroup)

@@ -9,6 +9,7 @@ import socket
 import stat
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from chalk.sdk import Mount, SandboxLost, Unavailable, builtin_tools, runtime
@@ -22,7 +23,8 @@ class WarmProcess:
     def __init__(self, cgroups: dict[str, str]) -> None:
         self._cgroups = cgroups
         self._process: subprocess.Popen[bytes] | None = None
-        self._preloaded = False
+        self._wanted: set[str] = set()
+        self._preloaded: set[str] | None = None
         self._talking = asyncio.Lock()
 
     async def prepare(self, *, preload: bool) -> None:
@@ -31,10 +33,15 @@ class WarmProcess:
                 await self.close()
             if self._process is None:
                 await self._launch()
-            if preload and not self._preloaded:
-                self._control.send(PRELOAD + json.dumps(builtin_tools()).encode())
+            if preload and self._preloaded != self._wanted:
+                modules = set(self._wanted)
+                self._control.send(PRELOAD + json.dumps([builtin_tools(), list(modules)]).encode())
                 await self._expect(READY)
-                self._preloaded = True
+                self._preloaded = modules
+
+    def note_imports(self, modules: Collection[str]) -> None:
+        """Have these imported before the next fork."""
+        self._wanted.update(modules)
 
     async def fork(self, cgroup: str, channel: socket.socket, status: socket.socket) -> None:
         async with self._talking:
@@ -80,7 +87,7 @@ class WarmProcess:
                 cwd="/",
                 start_new_session=True,
             )
-        self._preloaded = False
+        self._preloaded = None
         self._control.send(json.dumps(template._asdict()).encode())
         self._control.setblocking(False)
         try:

@@ -2,7 +2,7 @@
 
 import abc
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -95,6 +95,9 @@ class Box(abc.ABC):
 
     async def measure_disk(self) -> None:  # noqa: B027
         """For a backend that measures writes and cannot refuse them: look now, so that `remove` can report it."""
+
+    def note_imports(self, modules: Collection[str]) -> None:  # noqa: B027
+        """Told what the proctor found slow to import. A backend that forks can pass it to `chalk.proctor.preload`."""
 
     @abc.abstractmethod
     async def remove(self) -> Ending:

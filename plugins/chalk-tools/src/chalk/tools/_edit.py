@@ -4,9 +4,8 @@ import re
 from itertools import accumulate
 from typing import NamedTuple
 
-from fastmcp.exceptions import ToolError
-
 from chalk.tools._encoding import readable
+from chalk.tools._errors import ToolError
 
 _MAX_LISTED = 10
 _MAX_QUOTED = 2000

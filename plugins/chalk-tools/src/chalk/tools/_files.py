@@ -8,11 +8,9 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Annotated, TypeVar
 
-import anyio.to_thread
-from fastmcp.exceptions import ToolError
-from pydantic import Field
-
+from chalk.proctor import Field
 from chalk.subprocess import as_student, open_as_student, student_env
+from chalk.tools._errors import ToolError
 
 T = TypeVar("T")
 
@@ -61,6 +59,8 @@ def check_size(path: str, size: int, limit: int, advice: str) -> None:
 async def off_loop(size: int, work: Callable[[], T]) -> T:
     """Do `work` on `size` bytes, in a thread if that is many and the process limit allows one."""
     if size > _SMALL_BYTES:
+        import anyio.to_thread  # Most runs never need it.
+
         with contextlib.suppress(RuntimeError):
             return await anyio.to_thread.run_sync(work)
     return work()

@@ -1,34 +1,46 @@
 """The `bash` tool."""
 
 import asyncio
-from typing import Annotated
+import copy
+import types
+from typing import TYPE_CHECKING, Annotated, Any
 
-from fastmcp.exceptions import ToolError
 from fastmcp.tools import ToolResult
-from pydantic import BaseModel, ConfigDict, Field
 
 from chalk import ToolBase
+from chalk.proctor import Field
 from chalk.subprocess import Timer
 from chalk.tools._causes import Causes
+from chalk.tools._errors import ToolError
 from chalk.tools._output import Output
 from chalk.tools._processes import kill_floods
 from chalk.tools._shell import Shell
 
+if TYPE_CHECKING:
+    from chalk.tools._bash_config import BashConfig as BashConfig
+
 _FRESH = "the working directory, variables, functions and options are reset"
 _FLOODED = "The sandbox's process limit was reached, so the runaway processes were killed."
 
-
-class BashConfig(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    default_timeout_s: float = Field(default=120, gt=0, allow_inf_nan=False)
-    """The time limit of a call that gives none."""
-    max_output_length: int = Field(default=30_000, gt=0)
-    """The bytes of output that a call returns, half from each end."""
+DEFAULTS = types.SimpleNamespace(default_timeout_s=120, max_output_length=30_000)
 
 
-class bash(ToolBase[BashConfig]):
-    config_schema = BashConfig
+def __getattr__(name: str) -> Any:
+    """`BashConfig` is imported on first use."""
+    if name != "BashConfig":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return bash.config_schema
+
+
+class _ConfigSchema:
+    def __get__(self, *_: object) -> "type[BashConfig]":
+        from chalk.tools._bash_config import BashConfig
+
+        return BashConfig
+
+
+class bash(ToolBase["BashConfig"]):
+    config_schema: Any = _ConfigSchema()
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,6 +49,11 @@ class bash(ToolBase[BashConfig]):
         self._output: Output | None = None
         self._shell: Shell | None = None
         self._stopping: asyncio.Task[None] | None = None
+
+    def default_config(self) -> Any:
+        if type(self) is bash:  # A subclass may have a schema of its own.
+            return copy.copy(DEFAULTS)
+        return super().default_config()
 
     async def __call__(
         self,

@@ -3,12 +3,12 @@
 import os
 from typing import Annotated
 
-from fastmcp.exceptions import ToolError
 from fastmcp.tools import ToolResult
-from pydantic import Field
 
+from chalk.proctor import Field
 from chalk.tools._edit import replace
 from chalk.tools._encoding import decode
+from chalk.tools._errors import ToolError
 from chalk.tools._files import MAX_EDIT_BYTES, FilePath, check_size, off_loop, opened, overwrite, writing
 
 

@@ -3,10 +3,8 @@
 import base64
 import os
 
-from fastmcp.exceptions import ToolError
-from fastmcp.tools import ToolResult
-from mcp.types import ImageContent, TextContent
-
+from chalk.proctor import ToolOutput
+from chalk.tools._errors import ToolError
 from chalk.tools._files import FilePath, check_size, off_loop, opened
 from chalk.tools._images import dimensions, media_type
 
@@ -15,7 +13,7 @@ MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64
 MAX_IMAGE_SIDE = 8000
 
 
-async def view_image_file(file_path: FilePath) -> ToolResult:
+async def view_image_file(file_path: FilePath) -> ToolOutput:
     """Look at a PNG, JPEG, GIF or WebP image of up to 3.75 MB and 8,000 pixels a side."""
     with opened(file_path) as fd:
         size = os.fstat(fd).st_size
@@ -29,5 +27,5 @@ async def view_image_file(file_path: FilePath) -> ToolResult:
     if max(sides) > MAX_IMAGE_SIDE:
         raise ToolError(f"{file_path}: {shape} is over the limit of {MAX_IMAGE_SIDE:,} a side. Scale it down.")
     encoded = await off_loop(size, lambda: base64.b64encode(data).decode())
-    image = ImageContent(type="image", data=encoded, mime_type=kind)
-    return ToolResult(content=[image, TextContent(type="text", text=f"{file_path}: {kind}, {shape}")])
+    image = {"type": "image", "data": encoded, "mimeType": kind}
+    return ToolOutput([image, {"type": "text", "text": f"{file_path}: {kind}, {shape}"}])

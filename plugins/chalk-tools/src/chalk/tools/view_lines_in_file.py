@@ -7,11 +7,11 @@ import os
 from collections.abc import AsyncGenerator
 from typing import Annotated
 
-from fastmcp.exceptions import ToolError
 from fastmcp.tools import ToolResult
-from pydantic import Field
 
+from chalk.proctor import Field
 from chalk.tools._encoding import decode, marked, readable
+from chalk.tools._errors import ToolError
 from chalk.tools._files import FilePath, opened
 from chalk.tools._images import media_type
 

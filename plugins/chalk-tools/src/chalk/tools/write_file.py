@@ -4,11 +4,11 @@ import contextlib
 import os
 from typing import Annotated
 
-from fastmcp.exceptions import ToolError
 from fastmcp.tools import ToolResult
-from pydantic import Field
 
+from chalk.proctor import Field
 from chalk.subprocess import as_student, open_as_student
+from chalk.tools._errors import ToolError
 from chalk.tools._files import (
     MAX_EDIT_BYTES,
     FilePath,

@@ -1,8 +1,6 @@
 """The warm process's loop: fork for each order, and leave nothing behind any fork."""
 
 import contextlib
-import gc
-import importlib
 import json
 import os
 import select
@@ -30,7 +28,7 @@ class _Server:
         self._children: set[int] = set()
 
     def run(self) -> None:
-        self._warm_up(None)
+        self._warm_up({}, [])
         self._watch(0, select.POLLIN, self._take_request)
         while self._watched:
             # One at a time, as a handler may close a descriptor that is also ready.
@@ -47,14 +45,8 @@ class _Server:
             self._poll.unregister(fd)
         os.close(fd)
 
-    def _warm_up(self, tools: dict[str, str] | None) -> None:
-        gc.disable()
-        chalk.proctor.preload(tools)
-        if tools is not None:
-            with contextlib.suppress(ImportError):  # Most tasks use the ready judges, if they are installed.
-                importlib.import_module("chalk.judges")
-        gc.freeze()  # or each fork's collector would copy every page
-        gc.enable()
+    def _warm_up(self, tools: dict[str, str], modules: list[str]) -> None:
+        chalk.proctor.preload(tools, modules)
         if len(os.listdir("/proc/self/task")) != 1:
             raise RuntimeError("a built-in tool started a thread when it was imported")
         with contextlib.suppress(ConnectionError):
@@ -72,7 +64,7 @@ class _Server:
         if request.startswith(FORK):
             self._fork(request[1:].decode(), *fds)
         else:
-            self._warm_up(json.loads(request[1:]))
+            self._warm_up(*json.loads(request[1:]))
 
     def _fork(self, name: str, channel: int, status: int) -> None:
         cgroups = Cgroups(self._template.cgroups, name)

@@ -1,0 +1,5 @@
+"""How a built-in tool fails."""
+
+
+class ToolError(Exception):
+    """Its message is for the model to read."""

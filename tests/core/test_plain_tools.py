@@ -1,0 +1,183 @@
+"""A plain tool is served with no fastmcp in the sandbox, and must behave as if it were there."""
+
+import asyncio
+import enum
+import json
+from typing import Annotated, Any, Literal
+
+import pydantic
+import pytest
+from fastmcp.tools import ToolResult
+
+from chalk.author.by_fastmcp import FastMcpTool
+from chalk.author.outline import Outline
+from chalk.proctor import Field, ToolOutput
+from chalk.proctor.calls import Calls
+from chalk.proctor.toolbox import Toolbox
+from chalk.protocol.requests import MAX_OUTLINE, DescribeTools
+from chalk.runtime import schemas
+from chalk.sdk import Fault, builtin_tools
+
+LOADED = "[name for name in ('fastmcp', 'mcp', 'pydantic.main') if name in __import__('sys').modules]"
+PLAIN = Outline("nothing", "Do nothing.", []).json
+PIXEL = "R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw=="
+
+
+async def every_kind(
+    text: Annotated[str, "A text."],
+    count: Annotated[int | None, Field(description="A count.", ge=1)] = None,
+    share: float = 0.5,
+    *,
+    loud: bool = False,
+    mode: Literal["a", 2] = "a",
+    either: int | str = 0,
+    names: list[str] = ["x"],  # noqa: B006
+    table: dict[str, list[float]] | None = None,
+    bare: dict = {},  # noqa: B006
+    anything: Any = None,
+) -> ToolResult:
+    """Say what arrived.
+
+    Args:
+        share: A share.
+    """
+    names.append("changed")
+    return ToolOutput.of_text(repr([text, count, share, loud, mode, either, names, table, bare, anything]))
+
+
+VALUES = [None, True, 0, 2, -1, 2.0, 2.5, 10**30, float("nan"), "", "a", "2", " 2 ", "2.5", "yes", "[1]", "\ud800"]
+VALUES += [[], ["a"], [1], {}, {"k": [1, "2"]}, {"k": 1}]
+
+
+def test_arguments_get_the_results_and_messages_of_fastmcp(monkeypatch):
+    monkeypatch.setattr(every_kind, "__module__", "chalk.tools.every_kind")  # These never go through fastmcp.
+    outline = Outline.of("every_kind", every_kind)
+    names = [parameter.name for parameter in outline.parameters]
+    cases = [{}, *({"text": "t", name: value} for name in [*names, "unknown"] for value in VALUES)]
+
+    async def main():
+        real = FastMcpTool(outline, lambda arguments: every_kind(**arguments))
+        plain = await Toolbox.open({"every_kind": f"{__name__}:every_kind"}, Calls(), schemas.describe)
+        assert await plain.list_tools() == [await real.listing()]
+        count = (await real.listing())["inputSchema"]["properties"]["count"]
+        assert (count["description"], count["anyOf"][0]["minimum"]) == ("A count.", 1)
+        for arguments in cases:
+            try:
+                expected, _ = await real.call(arguments)
+            except Exception as error:
+                expected = ToolOutput.of_text(str(error), is_error=True)
+            assert await plain.call("every_kind", arguments) == (expected, None), arguments
+
+    assert outline.json
+    asyncio.run(main())
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+@pytest.mark.parametrize(
+    ("hint", "default"),
+    [
+        (Colour, None),
+        (str, Colour.RED),
+        (list[int], (1,)),
+        (set[int], None),
+        (Literal[Colour.RED], None),
+        (Annotated[int, pydantic.Field(le=3)], None),
+        (int, pydantic.Field(default=1)),
+    ],
+)
+def test_what_json_would_change_is_left_to_fastmcp(hint, default):
+    def tool(value: hint = default) -> ToolResult:
+        """Doc."""
+
+    assert Outline.of("tool", tool).json is None
+
+
+def test_a_new_project_and_the_built_in_tools_import_no_slow_library(classroom, project):
+    project.chalk("init")
+    project.task(f"tools = {[*builtin_tools(), 'multiply']}\ndef judge(self, attempt): return not {LOADED}")
+    student = classroom.seat(project, "example")
+    assert student.call("multiply", a="6", b=7).text == "42"
+    assert "valid integer" in student.call("multiply", a="six", b=7).text
+    student.call("write_file", file_path="a.txt", content=PIXEL)
+    student.bash("base64 -d a.txt > a.gif")
+    assert not student.call("view_image_file", file_path="a.gif").is_error
+    assert student.score() == 1
+
+
+USES = {
+    "ToolResult('a').content[0].text": "a",
+    "ToolResult(structured_content={'a': 1})": '{"a":1}',
+    "ToolResult(['a', 1])": '["a",1]',
+    "str(isinstance(ToolResult('a'), ToolResult))": "True",
+    "str(isinstance(ToolResult(1), ToolResult))": "True",
+    "str(ToolResult('a') == ToolResult('a'))": "True",
+    "changed(ToolResult('a'))": "b",
+    "type(ToolResult)('Mine', (ToolResult,), {'__module__': 'x'})('c')": "c",
+    "str('content' in ToolResult.model_fields)": "True",
+}
+
+
+def test_the_stand_in_for_a_result_does_all_that_the_real_one_does(local, project):
+    project.task("tools = ['use']").write(
+        "src/environment/tools/use.py",
+        """
+        from fastmcp.tools import ToolResult
+
+        EARLY = ToolResult("early")
+
+        def changed(_):
+            EARLY.content[0].text = "b"
+            return EARLY
+
+        def use(code: str) -> ToolResult:
+            'Evaluate.'
+            return eval(code)
+        """,
+    )
+    student = local.seat(project)
+    assert {code: student.call("use", code=code).text for code in USES} == USES
+
+
+def test_a_schema_follows_what_the_tool_is_in_its_sandbox(local, project):
+    project.task("tools = ['pick']").write(
+        "src/environment/tools/pick.py",
+        """
+        from pathlib import Path
+        from typing import Literal
+        from fastmcp.tools import ToolResult
+
+        def pick(choice: Literal[*Path("/root_data/choices").read_text().split()]) -> ToolResult:
+            'Pick.'
+        """,
+    )
+    for choices in (["a", "b"], ["c", "d"]):
+        project.write("root_data/choices", " ".join(choices))
+        (tool,) = local.seat(project).run.tools
+        assert tool["inputSchema"]["properties"]["choice"]["enum"] == choices
+
+
+def test_local_imports_for_all_runs_what_one_has_needed(project):
+    project.task(f"""
+        def judge(self, attempt):
+            was_there = "fastmcp" in {LOADED}
+            import fastmcp
+            return was_there
+    """)
+    script = project.write("script.json", json.dumps([]))
+    results = project.run("--backend", "local", "--agent", "script", "-A", f"file={script}", "-n", 2, "-j", 1)
+    assert [result["score"] for result in results] == [0, 1]
+
+
+@pytest.mark.parametrize("asks", [[["a", "b"]], [["a" * (MAX_OUTLINE + 1)]], [[PLAIN], [PLAIN]]])
+def test_the_host_describes_no_more_than_a_sandboxs_tools(asks):
+    async def main():
+        answer = schemas.describer(1)
+        for outlines in asks[:-1]:
+            await answer(DescribeTools(outlines))
+        with pytest.raises(Fault, match="more schemas"):
+            await answer(DescribeTools(asks[-1]))
+
+    asyncio.run(main())
