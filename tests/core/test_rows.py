@@ -88,3 +88,25 @@ def test_a_row_has_its_own_student_dependencies(local, project):
     look = 'for name in iniconfig pytest; do python -c "import $name" 2>/dev/null && echo $name; done; true'
     assert local.seat(project, "example/own").bash(look).split() == ["iniconfig"]
     assert local.seat(project, "example/shared").bash(look).split() == ["iniconfig", "pytest"]
+
+
+def test_each_row_gets_its_own_wishes_however_they_repeat(project):
+    body = """
+@property
+def tools(self): return self.row["use"]
+@property
+def student_dependencies(self, packages=[]):
+    packages[:] = [self.row["package"]]
+    return packages
+"""
+    kinds = [("bash", "a", 5), ("bash", "a", 5), ("bash", "b", 5), ("bash", "b", 6), ("write_file", "b", 6)] * 2
+    rows = [{"id": n, "use": [t], "package": p, "limits": {"seconds": s}} for n, (t, p, s) in enumerate(kinds)]
+    tasks = loaded(dataset(project, repr(rows), body))
+    assert [(*task.tools, *task.student_dependencies, task.limits.seconds) for task in tasks] == kinds
+
+
+def test_one_row_that_no_backend_can_run_stops_the_batch_before_it_starts(project):
+    dataset(project, "[{'id': n, 'resources': {'cpus': 9999 if n == 500 else 1}} for n in range(1000)]")
+    done = project.chalk("run", "--backend", "local", "--agent", "none", status=1)
+    assert "example/500" in done.stderr
+    assert not list(project.root.glob("runs/*/*/result.json"))

@@ -1,9 +1,11 @@
 """Many runs in one folder, and resuming them."""
 
 import contextlib
+import dataclasses
 import fcntl
 import itertools
 import json
+import operator
 import os
 import re
 import time
@@ -22,6 +24,8 @@ from chalk.protocol.errors import Fault, UsageError
 
 BATCH = "batch.json"
 _HOPELESS_AFTER = 10
+_NOT_NEEDS = ("id", "row", "system_prompt")
+_needs_of = operator.attrgetter(*(each.name for each in dataclasses.fields(TaskSpec) if each.name not in _NOT_NEEDS))
 
 
 class Batch:
@@ -92,15 +96,27 @@ class Batch:
         # Each task gets its first run before any gets its second, so a batch cut short is still a fair sample.
         for number in range(1, self.runs + 1):
             for task in self.tasks:
-                folder = self.dir / folder_name(task.id, number)
-                may_be_stored = self._resume and str(folder) not in self._outdated
-                yield Job(task, self.settings, folder, number), Result.read(folder) if may_be_stored else None
+                job = self._job(task, number)
+                may_be_stored = self._resume and str(job.dir) not in self._outdated
+                yield job, Result.read(job.dir) if may_be_stored else None
+
+    def _job(self, task: TaskSpec, number: int) -> Job:
+        return Job(task, self.settings, self.dir / folder_name(task.id, number), number)
 
     def __iter__(self) -> Iterator[Job]:
         return (job for job, stored in self._jobs() if not stored or stored.score is None)
 
+    def samples(self) -> list[Job]:
+        """One job for each kind of sandbox that is still needed. The rows of a dataset mostly need the same one."""
+        tasks = (job.task for job in self) if self._resume else self.tasks
+        kinds: dict[tuple[int, ...], TaskSpec] = {}
+        for needs, alike in itertools.groupby(tasks, _needs_of):
+            kinds.setdefault(tuple(map(id, needs)), next(alike))
+        return [self._job(task, 1) for task in kinds.values()]
+
     def already_scored(self) -> Iterator[Result]:
-        return (stored for _, stored in self._jobs() if stored and stored.score is not None)
+        jobs = self._jobs() if self._resume else ()
+        return (stored for _, stored in jobs if stored and stored.score is not None)
 
     async def run(self, at_once: int | None = None) -> AsyncGenerator[Result, None]:
         """Run what is not scored yet. Raises `Fault` early if every run fails in the same way."""

@@ -7,6 +7,7 @@ import itertools
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 
+from chalk.builtin.batch import Batch
 from chalk.engine.contracts.task import Job
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
@@ -29,9 +30,10 @@ async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | N
 
 
 async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object]]) -> Iterable[Job]:
-    """Check one job of each task before anything is spent, and raise the refusals together. Returns the jobs."""
+    """Check one job of each kind before anything is spent, and raise the refusals together. Returns the jobs."""
     jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
-    waiting = iter({job.task.id: job for job in jobs}.values())
+    samples = jobs.samples() if isinstance(jobs, Batch) else {job.task.id: job for job in jobs}.values()
+    waiting = iter(samples)
     refusals: list[ChalkError] = []
 
     async def work() -> None:

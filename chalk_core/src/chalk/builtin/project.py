@@ -10,14 +10,13 @@ import sys
 import types
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from chalk.author import imports
 from chalk.author.rules import source_of
 from chalk.author.task import Task
 from chalk.builtin.catalog import ToolCatalog
-from chalk.builtin.rows import rows_of, wishes_of
-from chalk.engine.contracts.task import BrokenTasks, TaskSpec
+from chalk.builtin.rows import Wishes, rows_of
+from chalk.engine.contracts.task import BrokenTasks, Course, TaskSpec
 from chalk.engine.settings import Settings
 from chalk.protocol import layout
 from chalk.protocol.errors import UsageError, describe
@@ -45,7 +44,7 @@ class Environment:
         with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
             for task_class in self._task_classes():
                 try:
-                    specs = [self._spec(task_class, row) for row in rows_of(task_class)]
+                    specs = list(self._specs_of(task_class))
                 except (Exception, SystemExit) as error:
                     self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
                     continue
@@ -105,22 +104,29 @@ class Environment:
             elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
-    def _spec(self, task_class: type[Task], row: dict[str, Any]) -> TaskSpec:
-        try:
-            wishes = wishes_of(task_class, row, self.root, self.catalog)
-        except UsageError as error:
-            if not row:
-                raise
-            raise UsageError(f"in the row {row['id']!r}, {error}") from None
-        return TaskSpec(
-            target=self._targets[task_class],
-            row=row,
-            known_tools=self._known_tools,
-            code=self._code,
-            requirements=self.requirements,
-            source=self.root,
-            **wishes,
-        )
+    def _specs_of(self, task_class: type[Task]) -> Iterator[TaskSpec]:
+        wishes = Wishes(task_class, self.root, self.catalog)
+        target = self._targets[task_class]
+        course = Course()
+        for row in rows_of(task_class):
+            try:
+                id, system_prompt, fields = wishes.of(row)
+            except UsageError as error:
+                if not row:
+                    raise
+                raise UsageError(f"in the row {row['id']!r}, {error}") from None
+            yield TaskSpec(
+                id,
+                target,
+                row,
+                system_prompt=system_prompt,
+                known_tools=self._known_tools,
+                code=self._code,
+                requirements=self.requirements,
+                source=self.root,
+                course=course,
+                **fields,
+            )
 
 
 def load_environment(path: Path, _: Settings) -> list[TaskSpec] | None:

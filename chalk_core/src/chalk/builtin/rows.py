@@ -1,11 +1,15 @@
 """From a `Task` subclass and its rows to plain data, with every wish checked."""
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import inspect
 import json
+import operator
 import os
 import reprlib
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +20,11 @@ from chalk.builtin.catalog import ToolCatalog
 from chalk.protocol.errors import UsageError, unknown
 
 T = TypeVar("T", Limits, Resources, Repo)
+
+_SHARED = [name for name in Task.__annotations__ if name not in ("id", "row", "seed", "system_prompt")]
+_read_shared = operator.attrgetter(*_SHARED)
+_REMEMBERED = 64
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
@@ -29,7 +38,7 @@ def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
         return
     number = 0
     for number, row in enumerate(rows, 1):
-        if not isinstance(row, Mapping):
+        if not isinstance(row, (dict, Mapping)):  # The first is much quicker to tell.
             raise UsageError(f"row {number} of instances() must be a JSON object with an `id`.")
         plain = _as_json(row, number)
         if is_blank(plain.get("id")):
@@ -39,34 +48,72 @@ def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
         raise UsageError("instances() gave no rows.")
 
 
-def wishes_of(task_class: type[Task], row: dict[str, Any], root: Path, catalog: ToolCatalog) -> dict[str, Any]:
-    """The fields of a `TaskSpec` that the task or its row decides."""
-    task = instantiate(task_class, row)
+class Wishes:
+    """The fields of a `TaskSpec` that a task or its row decides. Rows that ask for the same things share them."""
 
-    def is_from_row(name: str) -> bool:
-        is_computed = isinstance(getattr(task_class, name), property)
-        return not is_computed and not is_blank(row.get(name))
+    def __init__(self, task_class: type[Task], root: Path, catalog: ToolCatalog) -> None:
+        self._task_class = task_class
+        self._root = root
+        self._catalog = catalog
+        self._known: list[tuple[object, dict[str, Any]]] = []
+        """The latest different requests, newest first, each with its fields."""
 
-    def wish(name: str) -> Any:
-        value = row[name] if is_from_row(name) else getattr(task, name)
-        return getattr(Task, name) if is_blank(value) else value
+    def of(self, row: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
+        """The task's id and system prompt, which often differ by row, and the other fields."""
+        task = instantiate(self._task_class, row)
+        name = task.id
+        if not isinstance(name, str) or not name.strip():
+            raise UsageError("`id` must be text.")
+        id = f"{name}/{row['id']}" if row else name
+        return id, _text(task, "system_prompt"), self._shared_fields(task)
 
-    if not isinstance(task.id, str) or not task.id.strip():
-        raise UsageError("`id` must be text.")
-    if isinstance(task.tools, str) or callable(task.tools):
-        raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
-    texts = {name: wish(name) for name in ("system_prompt", "image")}
-    for name, value in texts.items():
-        if not isinstance(value, str | None):
-            raise UsageError(f"`{name}` must be text, not {reprlib.repr(value)}. A row's key of that name sets it.")
+    def _shared_fields(self, task: Task) -> dict[str, Any]:
+        tools = task.tools
+        if isinstance(tools, str) or callable(tools):
+            raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
+        tools = list(tools)
+        request = (tools, _read_shared(task), list(map(task.row.get, _SHARED)))
+        for known, fields in self._known:
+            if known == request:
+                return fields
+        fields = {"tools": self._catalog.pick(tools), **_checked_wishes(task, self._root)}
+        # It is copied, as a property may change a list in place.
+        self._known = [(copy.deepcopy(request), fields), *self._known[:_REMEMBERED]]
+        return fields
+
+
+def _is_from_row(task: Task, name: str) -> bool:
+    if name not in task.row or is_blank(task.row[name]):
+        return False
+    return not isinstance(getattr(type(task), name), property)
+
+
+def _wish(task: Task, name: str) -> Any:
+    value = task.row[name] if _is_from_row(task, name) else getattr(task, name)
+    if value is None or is_blank(value):
+        return getattr(Task, name)
+    return value
+
+
+def _text(task: Task, name: str) -> str | None:
+    value = _wish(task, name)
+    if value is None or isinstance(value, str):
+        return value
+    raise UsageError(f"`{name}` must be text, not {reprlib.repr(value)}. A row's key of that name sets it.")
+
+
+def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
+    wish = functools.partial(_wish, task)
+    is_from_row = functools.partial(_is_from_row, task)
+    image = _text(task, "image")
     dockerfile = wish("dockerfile")
-    if dockerfile and texts["image"]:
+    if dockerfile and image:
         if is_from_row("dockerfile") == is_from_row("image"):
             raise UsageError("set `image` or `dockerfile`, not both.")
         if is_from_row("image"):
             dockerfile = None
         else:
-            texts["image"] = None
+            image = None
     if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
         raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
     repo = _build(Repo, wish("repo")) if wish("repo") else None
@@ -77,10 +124,8 @@ def wishes_of(task_class: type[Task], row: dict[str, Any], root: Path, catalog: 
         if student_data and secret and secret.is_relative_to(student_data):
             raise UsageError(f"student_data ({student_data}) holds {secret}, which the student must not see.")
     return {
-        "id": f"{task.id}/{row['id']}" if row else task.id,
-        "tools": catalog.pick(task.tools),
-        **texts,
-        "dockerfile": None if texts["image"] else _dockerfile(root, dockerfile),
+        "image": image,
+        "dockerfile": None if image else _dockerfile(root, dockerfile),
         "student_dependencies": _packages(wish("student_dependencies")),
         "workdir": workdir and str(workdir),
         "repo": repo,
@@ -153,7 +198,11 @@ def _as_json(row: Mapping[str, Any], number: int) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     for column, value in row.items():
         try:
-            plain |= json.loads(json.dumps({column: value}, default=_plain))
+            if type(column) is not str:
+                (column,) = json.loads(json.dumps({column: None}))
+            if type(value) not in _SCALARS:
+                value = json.loads(_encode(value))
+            plain[sys.intern(column)] = value  # The rows of a dataset then share their columns' names.
         except (TypeError, ValueError, RecursionError) as error:
             raise UsageError(f"row {number} of instances(), column `{column}`: {error}.") from None
     return plain
@@ -170,3 +219,6 @@ def _plain(value: object) -> object:
         except UnicodeDecodeError:
             raise ValueError("it holds bytes that are not UTF-8. Encode them, as with base64") from None
     return simplified(value)
+
+
+_encode = json.JSONEncoder(default=_plain).encode

@@ -96,7 +96,7 @@ def choose(found: Found, names: list[str]) -> list[TaskSpec]:
     by_id: dict[str, TaskSpec] = {}
     for task in found.tasks:
         other = by_id.setdefault(task.id, task)
-        if other.source != task.source:
+        if other is not task and other.source != task.source:
             raise UsageError(f"Duplicate task id {task.id!r}, in {other.source} and {task.source}.")
     chosen: dict[str, TaskSpec] = {} if names else by_id
     for name in names:

@@ -61,6 +61,12 @@ def _connect() -> None:
         raise Unavailable(f"No Ray cluster answers. Run `ray start --head`, or set RAY_ADDRESS. ({error})") from None
 
 
+def _needs(task: TaskSpec) -> object:
+    """What decides whether a node can run the task."""
+    packages = (tuple(task.requirements), task.student_dependencies)
+    return (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages)
+
+
 def _wants(task: TaskSpec) -> dict[str, float]:
     cpus, resources = task.resources.cpus or _DEFAULT_CPUS, task.resources
     # Above one, Ray takes only whole numbers.
@@ -79,7 +85,7 @@ class _Cluster:
         self._charges = spending.start_actor()
         self._nodes = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
         self._refusals: dict[object, asyncio.Future[list[str | None]]] = {}
-        self._unfit: dict[str, list[str]] = {}
+        self._unfit: dict[object, list[str]] = {}
         self._told: set[str] = set()
         self._check = ray.remote(num_cpus=_DEFAULT_CPUS, max_retries=0)(worker.check)
         self._run = ray.remote(max_retries=_NODE_LOSSES)(worker.run)
@@ -94,8 +100,7 @@ class _Cluster:
             asked = ", ".join(f"{name}={amount:.12g}" for name, amount in wants.items() if amount)
             raise Unavailable(f"No node of the Ray cluster has what {task.id} asks for: {asked}. Add one.")
         shipment = self._packer.pack(job)
-        packages = (tuple(task.requirements), task.student_dependencies)
-        needs = (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages)
+        needs = _needs(task)
         if needs not in self._refusals:
             self._refusals[needs] = asyncio.gather(*(self._ask(node["NodeID"], shipment) for node in nodes))
         refused = [(node, why) for node, why in zip(nodes, await self._refusals[needs], strict=True) if why]
@@ -106,7 +111,7 @@ class _Cluster:
         for id in reasons.keys() - self._told:
             note(f"Leaving out the node {reasons[id]}")
         self._told.update(reasons)
-        self._unfit[task.id] = list(reasons)
+        self._unfit[needs] = list(reasons)
 
     async def _ask(self, node: str, shipment: Shipment) -> str | None:
         try:
@@ -118,7 +123,7 @@ class _Cluster:
         return refusal
 
     async def run(self, job: Job) -> Result:
-        wants, unfit = _wants(job.task), self._unfit[job.task.id]
+        wants, unfit = _wants(job.task), self._unfit[_needs(job.task)]
         how: dict[str, Any] = {"num_cpus": wants["CPU"], "num_gpus": wants["GPU"], "memory": wants["memory"] or None}
         if unfit:
             how["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}

@@ -48,7 +48,7 @@ class Upload:
     target: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TaskSpec:
     """One task or instance, as plain data. The task itself is loaded in the sandbox."""
 
