@@ -18,7 +18,7 @@ from support.backends import BASE_IMAGE
 from chalk.sdk import Settings, Unavailable, task_spec, ticket_spec
 from chalk.testing.backends import shell
 from chalk_sandbox_docker.builds import add_text
-from chalk_sandbox_docker.context import Context
+from chalk_sandbox_docker.context import read_recipe
 from chalk_sandbox_docker.images import host_authorities
 
 SOLVE = {"agent": "command", "agent_options": {"run": "cp /answer answer.txt"}}
@@ -132,7 +132,7 @@ def test_a_build_cannot_copy_answers(room, project):
     private = ("root_data/key", "runs/1/events.jsonl", ".git/x", ".env", "out/1/batch.json", "out/1/a", "a/root_data/b")
     for name in ("ignored", "public", "repos/a.git/HEAD", *private):
         project.write(name, "x")
-    assert room.seat(project.task()).bash("cd /copied; find . -type f ! -name Dockerfile").split() == ["./public"]
+    assert room.seat(project.task()).bash("cd /copied; find . -type f ! -iname '*docker*'").split() == ["./public"]
     project.write("keys/1", "x")
     assert "Move it under root_data/" in room.run(project.task("root_data = 'keys'")).error
 
@@ -148,7 +148,7 @@ def test_a_failed_build_names_the_file_and_shows_the_end_of_its_output(room, pro
 @pytest.mark.parametrize("line", ["FROM chalk-sandbox:local", "from --platform=linux/amd64 chalk-sandbox:local as a"])
 def test_a_dockerfiles_base_is_found_however_it_was_saved(project, saved, line):
     file = project.write("Dockerfile", saved.format(line).encode())
-    assert Context(file, ticket_spec("T-1", Settings.load(project.root))).bases == ["chalk-sandbox:local"]
+    assert read_recipe(file).bases == ["chalk-sandbox:local"]
 
 
 def test_local_runs_an_images_files(docker, local, project):

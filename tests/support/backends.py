@@ -18,5 +18,5 @@ def settings_for(name):
 
 def engine_variables():
     """What a command whose environment is made from scratch needs, to find the engines."""
-    names = ("DOCKER_HOST", "CONTAINER_HOST", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF")
+    names = ("DOCKER_HOST", "DOCKER_CONFIG", "CONTAINER_HOST", "CONTAINERS_CONF", "CONTAINERS_STORAGE_CONF")
     return {name: os.environ[name] for name in names if name in os.environ}

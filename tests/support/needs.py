@@ -9,6 +9,7 @@ from support import backends, machines
 
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
+_BUILDX = _DOCKER and subprocess.getstatusoutput("docker buildx version")[0] == 0
 _ROOT = os.getuid() == 0
 _SANDBOX_PATH = "/usr/local/bin:/usr/bin"
 _BASH_5_2 = subprocess.getoutput("bash -c 'echo $BASH_VERSION'").startswith("5.2.")
@@ -23,6 +24,7 @@ def _in_sandboxes(program):
 # The start of a test's id, what it needs, and whether that is here.
 _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
+    ("tests/containers/test_builders.py::test_buildx", "docker buildx: see .ci/engines", _BUILDX),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
     ("tests/blame/test_small_machines", "root, and cgroup v1", machines.CAN_BE_MADE),
     ("tests/blame/test_hostile_students.py::test_starving", "root, for a cgroup", _ROOT),

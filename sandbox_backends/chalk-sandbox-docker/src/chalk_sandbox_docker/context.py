@@ -2,48 +2,53 @@
 
 import hashlib
 import os
-import re
+import shutil
 import stat
 import tarfile
 from pathlib import Path
 
-from docker.utils.build import exclude_paths
-
 from chalk.sdk import BATCH, Identity, SandboxSpec, UsageError
 from chalk_sandbox_docker.builds import add_text
+from chalk_sandbox_docker.ignore import Ignored
+from chalk_sandbox_docker.recipe import Recipe
+
+RECIPE_IN_ARCHIVE = ".chalk.Dockerfile"
 
 # Git's history holds the same answers, a venv may hold a copy of the environment, and `.env` holds keys.
 _PRIVATE = ("src/environment", "root_data", "runs", ".git", ".venv", ".env")
-_FLAGS = re.IGNORECASE | re.MULTILINE
+_IGNORE_FILE = ".dockerignore"
 
 
 class Context:
     def __init__(self, dockerfile: Path, spec: SandboxSpec) -> None:
-        self.dockerfile, self._folder = dockerfile, dockerfile.parent.resolve()
-        self._recipe = _read(dockerfile)
-        self.bases: list[str] = re.findall(r"^\s*FROM\s+(?:--\S+\s+)*(\w[\w./:@-]*)(?=\s|$)", self._recipe, _FLAGS)
-        copies = re.search(r"^\s*(COPY|ADD)\b|^\s*RUN\s+--mount", self._recipe, _FLAGS)
-        self._names = self._visible(spec) if copies else []
+        self.dockerfile = dockerfile
+        self.recipe = read_recipe(dockerfile)
+        self._folder = dockerfile.parent.resolve()
+        self._names = self._visible(spec) if self.recipe.reads_its_context else []
 
     def _visible(self, spec: SandboxSpec) -> list[str]:
-        folder, ignore = self._folder, self._folder / ".dockerignore"
-        lines = [line.strip() for line in _read(ignore).splitlines()] if ignore.exists() else []
-        patterns = [line for line in lines if line and not line.startswith("#")]
+        folder = self._folder
+        hidden = {path.resolve() for path in spec.hidden}
         is_project = (folder / "src/environment").exists()
-        names: set[str] = exclude_paths(str(folder), [*patterns, *(_PRIVATE if is_project else ())])
-        hidden = [path.resolve() for path in spec.hidden]
-        if is_project:  # the patterns above only spare the walk: a `!` line of the user's can outdo one
-            hidden += [folder / name for name in _PRIVATE]
-        if is_project or spec.identity is Identity.TASK:  # Several rows may share a Dockerfile in a folder of its own.
-            hidden += [
-                folder / name for name in names if name.endswith(".git") or os.path.basename(name) == "root_data"
-            ]
-            hidden += [(folder / name).parent for name in names if os.path.basename(name) == BATCH]  # any `--out`
-        inside = tuple(f"{path.relative_to(folder)}/" for path in hidden if folder in path.parents)
-        return sorted(name for name in names - {"Dockerfile", ".dockerignore"} if not f"{name}/".startswith(inside))
+        if is_project:
+            hidden |= {folder / name for name in _PRIVATE}
+        # Several rows may share a Dockerfile in a folder of its own.
+        may_hold_answers = is_project or spec.identity is Identity.TASK
+
+        def is_private(path: Path) -> bool:
+            holds_answers = path.name.endswith(".git") or path.name == "root_data" or os.path.exists(path / BATCH)
+            return path in hidden or (may_hold_answers and holds_answers)
+
+        return self._ignored().others_in(folder, is_private)
+
+    def _ignored(self) -> Ignored:
+        for name in (self.dockerfile.name + _IGNORE_FILE, _IGNORE_FILE):
+            if (self._folder / name).exists():
+                return Ignored(_read(self._folder / name))
+        return Ignored("")
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self._recipe.encode(errors="surrogateescape"))
+        digest = hashlib.sha256(self.recipe.text.encode(errors="surrogateescape"))
         for name in self._names:
             mode = (path := self._folder / name).lstat().st_mode
             content = os.readlink(path) if stat.S_ISLNK(mode) else ""
@@ -54,9 +59,27 @@ class Context:
         return digest.hexdigest()
 
     def fill(self, archive: tarfile.TarFile) -> None:
-        add_text(archive, "Dockerfile", self._recipe)
+        """For a build through the engine's API. The engine drops the recipe, since the ignore file names it."""
+        add_text(archive, RECIPE_IN_ARCHIVE, self.recipe.text)
+        add_text(archive, _IGNORE_FILE, f"{RECIPE_IN_ARCHIVE}\n{_IGNORE_FILE}\n")
         for name in self._names:
-            archive.add(self._folder / name, name, recursive=False, filter=as_roots)
+            if name not in (_IGNORE_FILE, ".containerignore"):  # Podman would obey the second.
+                archive.add(self._folder / name, name, recursive=False, filter=as_roots)
+
+    def copy_to(self, folder: Path) -> None:
+        for name in self._names:
+            mode = (self._folder / name).lstat().st_mode
+            if stat.S_ISDIR(mode):
+                (folder / name).mkdir()
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                shutil.copyfile(self._folder / name, folder / name, follow_symlinks=False)
+        for name in reversed(self._names):  # A folder's mode may forbid writing to it, so that comes last.
+            if os.path.lexists(folder / name):
+                shutil.copystat(self._folder / name, folder / name, follow_symlinks=False)
+
+
+def read_recipe(dockerfile: Path) -> Recipe:
+    return Recipe(_read(dockerfile))
 
 
 def as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:

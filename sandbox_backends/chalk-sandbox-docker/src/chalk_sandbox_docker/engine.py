@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import functools
+import os
+import shutil
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +13,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import docker
 import urllib3
+from docker.auth import INDEX_URL
 from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
 from docker.errors import APIError, DockerException, NotFound
 from docker.transport import UnixHTTPAdapter
 from docker.utils import kwargs_from_env, parse_host
@@ -38,12 +43,18 @@ class _OnePool(UnixHTTPAdapter):
 class Engine:
     name = "Docker"
     remedy = "Start Docker, or point DOCKER_HOST at it. If its socket refuses you, join the group that owns it."
+    builder_remedy = (
+        "Only BuildKit builds that rightly. Install Docker's buildx plugin, so that `docker buildx version` works, "
+        "and leave `build_network` unset or set it to `host`."
+    )
 
     def __init__(self, address: str | None = None) -> None:
         """Connect to `address`, by default to the engine that the `docker` command would use."""
         try:
             how: dict[str, Any] = {"base_url": address} if address else {**kwargs_from_env()}
+            self.context = "default"
             if "base_url" not in how:
+                self.context = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
                 how = {**ContextAPI.kwargs_from_context(), **how}
             if not (address := how.get("base_url")):
                 raise Unavailable("The current Docker context does not exist. See `docker context ls`.")
@@ -106,6 +117,16 @@ class Engine:
         """Whether it records no OOM kill, so that this machine's count of them has to tell."""
         return False
 
+    @functools.cached_property
+    def has_buildx(self) -> bool:
+        if not shutil.which("docker"):
+            return False
+        return subprocess.run(["docker", "buildx", "version"], capture_output=True, check=False).returncode == 0
+
+    def builder_lacks(self, feature: str) -> bool:
+        """Whether a build through the API may get one of `Recipe.newer_features` wrong without saying so."""
+        return True
+
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         """Change a container's configuration where this engine differs from Docker."""
 
@@ -164,9 +185,23 @@ def error_in(event: Mapping[str, Any]) -> str | None:
 
 
 def _client(how: Mapping[str, Any], version: str, timeout_s: int) -> Any:
-    client = docker.APIClient(**how, version=version, timeout=timeout_s)
+    client: Any = docker.APIClient(**how, version=version, timeout=timeout_s)
     client.trust_env = False  # REQUESTS_CA_BUNDLE would replace the engine's own authority, and a proxy see its traffic
+    _forget_missing_helpers(client._auth_configs)
     return client
+
+
+def _forget_missing_helpers(logins: Any) -> None:
+    """The package asks every credential helper before any build, and fails if one is not installed."""
+
+    def is_installed(helper: str) -> bool:
+        return bool(shutil.which(f"docker-credential-{helper}"))
+
+    if logins.creds_store and not is_installed(logins.creds_store):
+        del logins["credsStore"]
+    logins["credHelpers"] = {host: helper for host, helper in logins.cred_helpers.items() if is_installed(helper)}
+    if logins.is_empty:  # The package would read the file again.
+        logins.auths[INDEX_URL] = {}
 
 
 def _root_of(error: BaseException) -> str:

@@ -13,8 +13,8 @@ from typing import Any
 
 from chalk.cli import note
 from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, registry
-from chalk_sandbox_docker import builds
-from chalk_sandbox_docker.context import Context, as_roots
+from chalk_sandbox_docker import builds, buildx
+from chalk_sandbox_docker.context import RECIPE_IN_ARCHIVE, Context, as_roots, read_recipe
 from chalk_sandbox_docker.engine import Engine, error_in
 from chalk_sandbox_docker.furnish import platform_for
 
@@ -28,6 +28,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIF
 def resolve(engine: Engine, spec: SandboxSpec, settings: Settings) -> dict[str, Any]:
     """The engine's description of the image for `spec`."""
     if spec.dockerfile and not spec.image:
+        check_builder(engine, spec.dockerfile, settings)
         return _from_dockerfile(engine, Context(spec.dockerfile, spec), settings)
     if spec.image in (None, DEFAULT):
         return _default(engine, settings)
@@ -93,13 +94,31 @@ def host_authorities() -> list[str]:
     return sorted(found)
 
 
+def check_builder(engine: Engine, dockerfile: Path, settings: Settings) -> None:
+    """Refuse a Dockerfile that the builder at hand would get wrong."""
+    if buildx.can_build(engine, settings.build_network):
+        return
+    features = dict.fromkeys(read_recipe(dockerfile).newer_features())
+    lacking = [feature for feature in features if engine.builder_lacks(feature)]
+    if lacking:
+        raise Unavailable(f"{dockerfile} uses {' and '.join(lacking)}. {engine.builder_remedy}")
+
+
 def _from_dockerfile(engine: Engine, context: Context, settings: Settings) -> dict[str, Any]:
+    network = settings.build_network
+    with_buildx = buildx.can_build(engine, network)
+
     def make() -> None:
         note(f"Building {context.dockerfile}.")
-        builds.build(engine, tag, context.fill, about=str(context.dockerfile), network=settings.build_network)
+        if with_buildx:
+            buildx.build(engine, tag, context, network)
+        else:
+            about = str(context.dockerfile)
+            builds.build(engine, tag, context.fill, about=about, network=network, dockerfile=RECIPE_IN_ARCHIVE)
 
-    bases = [_default(engine, settings) if name == DEFAULT else engine.find_image(name) for name in context.bases]
-    tag = builds.tag_for("environment", (context.digest(), [base and base["Id"] for base in bases]))
+    names = context.recipe.bases
+    bases = [_default(engine, settings) if name == DEFAULT else engine.find_image(name) for name in names]
+    tag = builds.tag_for("environment", (context.digest(), [base and base["Id"] for base in bases], with_buildx))
     return builds.once(engine, tag, make)
 
 

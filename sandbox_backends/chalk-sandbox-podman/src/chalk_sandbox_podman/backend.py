@@ -15,9 +15,11 @@ from chalk.sdk import Identity, SandboxSpec, Unavailable
 from chalk_sandbox_docker.backend import Docker
 from chalk_sandbox_docker.builds import PROXIES
 from chalk_sandbox_docker.engine import KILLED, SETTLE_S, Engine
+from chalk_sandbox_docker.recipe import HEREDOC
 from chalk_sandbox_podman import service
 
 _RECORDS_OOM = (5,)
+_READS_HEREDOCS = (4, 8)
 _REMOVAL_S = 3
 _RECENT_S = 600
 _CONTROLLERS = {"Memory": "memory", "MemorySwap": "memory", "PidsLimit": "pids", "CpuQuota": "cpu"}
@@ -26,6 +28,8 @@ _CONTROLLERS = {"Memory": "memory", "MemorySwap": "memory", "PidsLimit": "pids",
 class PodmanEngine(Engine):
     name = "Podman"
     remedy = "Correct CONTAINER_HOST, or unset it and Chalk starts a service itself."
+    builder_remedy = "That needs Podman 4.8 or newer. Upgrade, or use --backend docker."
+    has_buildx = False
 
     @property
     def is_rootless(self) -> bool:
@@ -47,6 +51,10 @@ class PodmanEngine(Engine):
     @property
     def relies_on_this_kernel(self) -> bool:
         return self.version < _RECORDS_OOM and self.address.startswith("unix://")
+
+    def builder_lacks(self, feature: str) -> bool:
+        """Its builder sets the platform's variables, and fails on any flag that it does not know."""
+        return feature == HEREDOC and self.version < _READS_HEREDOCS
 
     def adapt(self, config: dict[str, Any], spec: SandboxSpec) -> None:
         host = config["HostConfig"]
