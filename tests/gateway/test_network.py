@@ -138,7 +138,7 @@ def test_public_access_ends_with_its_block(local, listen, as_if_public, tmp_path
                 await shell(f"setsid curl -sp {public.at}/endless >/dev/null 2>&1 &")
                 await asyncio.to_thread(wait_until, lambda: len(public.seen) == 2)
             await asyncio.to_thread(wait_until, public.hung_up.is_set)
-            assert "no network" in await shell(f"curl -s {public.at}")
+            assert "not in the setting" in await shell(f"curl -s {public.at}")
 
     local.wait(set_up())
     assert (len(public.seen), private.seen) == (2, [])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from chalk.sdk import Desk, Identity
 from chalk_gateway.models.providers import DIALECTS, split_model
 from chalk_gateway.models.upstreams import find_upstream, require_credentials
+from chalk_gateway.network.variables import proxy_variables
 
 if TYPE_CHECKING:
     from chalk_gateway.models.calls import Models
@@ -25,6 +26,8 @@ class Gateway:
         """Whether the student may have the provider reach the web for it."""
         self.dialects: set[str] = set()
         """The APIs that the sandbox is served, which are those whose variables it has been given."""
+        self.refused: list[str] = []
+        """Each `host:port` that the sandbox has asked for, and has been refused."""
         self.requests = 0
         """How many model requests have come from the sandbox."""
         self.in_flight = 0
@@ -62,6 +65,10 @@ class Gateway:
         """Variables that reach public addresses until the block ends, when their connections are closed too."""
         return self._access.public()
 
+    def close_network(self) -> None:
+        """Take back what `allow` opened. Connections that are open stay so, as do model calls."""
+        self._access.close()
+
     @functools.cached_property
     def _models(self) -> "Models":
         from chalk_gateway.models.calls import Models
@@ -80,10 +87,13 @@ class Gateway:
     def _access(self) -> "Access":
         from chalk_gateway.network.access import Access
 
-        return Access(self._desk)
+        return Access(self._desk, self.refused)
 
     async def _accept(self, connection: socket.socket) -> None:
         await self._server.accept(connection)
+
+    async def _accept_for_proxy(self, connection: socket.socket) -> None:
+        await self._access.proxy.accept(connection)
 
     async def _judge(self, **question: Any) -> object:
         from chalk_gateway.judging import grade
@@ -108,9 +118,12 @@ class Gateway:
         if desk.sandbox.spec.identity is not Identity.TICKET:
             desk.sandbox.offer("model_judge", self._judge)
             desk.sandbox.offer("check_model_judge", self._check_judge)
-        if settings.allow or settings.tool_allow:
-            await self._access.grant_settings()
         env: dict[str, str] = {}
+        if desk.sandbox.spec.identity is Identity.TICKET and not settings.allow:
+            # This proxy refuses everything, and so a person can be told what was wanted.
+            env = proxy_variables(await desk.sandbox.listen(self._accept_for_proxy))
+        elif settings.allow or settings.tool_allow:
+            await self._access.grant_settings()
         for dialect in self._students_dialects():
             if find_upstream(settings, dialect):
                 env |= await self.model_env(dialect)

@@ -9,14 +9,15 @@ from chalk.sdk import Desk, Identity, UsageError
 from chalk_gateway import outbound
 from chalk_gateway.network.proxy import Grant, Proxy
 from chalk_gateway.network.rules import Rules
+from chalk_gateway.network.variables import proxy_variables
 
 _CA_BUNDLE = "/tmp/.chalk-ca.pem"
 
 
 class Access:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, refused: list[str]) -> None:
         self._desk = desk
-        self._proxy = Proxy(desk)
+        self.proxy = Proxy(desk, refused)
         self._port: int | None = None
         self._certificates: dict[str, str] = {}
 
@@ -26,7 +27,7 @@ class Access:
         student = Grant(Rules(settings.allow))
         # Clients keep loopback away from a proxy, so each such port appears inside under its own number.
         for port in sorted(student.rules.loopback_ports()):
-            await sandbox.listen(functools.partial(self._proxy.forward, student, port), port=port)
+            await sandbox.listen(functools.partial(self.proxy.forward, student, port), port=port)
         env = root = await self._env("", student) if settings.allow else {}
         if settings.tool_allow and sandbox.spec.identity is not Identity.TICKET:  # there, all are one user
             if Rules(settings.tool_allow).loopback_ports():
@@ -34,26 +35,24 @@ class Access:
             root = await self._env(secrets.token_hex(), Grant(Rules([*settings.allow, *settings.tool_allow])))
         await sandbox.set_env(env, root)
 
+    def close(self) -> None:
+        """Refuse every connection from now on."""
+        for grant in self.proxy.grants.values():
+            grant.rules = Rules([])
+
     @contextlib.asynccontextmanager
     async def public(self) -> AsyncIterator[dict[str, str]]:
         password, grant = secrets.token_hex(), Grant(Rules([*self._desk.settings.allow, "*"]))
         try:
             yield await self._env(password, grant)
         finally:
-            self._proxy.revoke(password)
+            self.proxy.revoke(password)
 
     async def _env(self, password: str, grant: Grant) -> dict[str, str]:
-        self._proxy.grants[password] = grant
+        self.proxy.grants[password] = grant
         if self._port is None:
-            self._port = await self._desk.sandbox.listen(self._proxy.accept)
+            self._port = await self._desk.sandbox.listen(self.proxy.accept)
             if files := outbound.ca_files():
                 await self._desk.sandbox.write(_CA_BUNDLE, outbound.ca_bundle(files).encode(), root=True)
                 self._certificates = dict.fromkeys(outbound.CA_VARIABLES, _CA_BUNDLE)
-        url = f"http://{password and f'chalk:{password}@'}127.0.0.1:{self._port}"
-        env = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-        return (
-            env
-            | {name.upper(): value for name, value in env.items()}
-            | {"NODE_USE_ENV_PROXY": "1"}
-            | self._certificates
-        )
+        return proxy_variables(self._port, password) | self._certificates

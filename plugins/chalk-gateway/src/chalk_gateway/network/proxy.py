@@ -42,8 +42,10 @@ class Grant:
 
 
 class Proxy:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, refused: list[str]) -> None:
+        """Each `host:port` that it refuses is added to `refused`."""
         self._desk = desk
+        self._refused = refused
         self._seen: set[tuple[str, int, bool]] = set()
         self._lookups = asyncio.Semaphore(2)  # each holds a thread of the pool that all runs share
         self.grants: dict[str, Grant] = {}
@@ -75,6 +77,8 @@ class Proxy:
                 await tunnel(client, server)
 
     def _grant_for(self, request: h11.Request) -> Grant:
+        if not self.grants:  # There is no password to ask for, and this way the host is noted.
+            return Grant(Rules([]))
         given = dict(request.headers).get(b"proxy-authorization", b"").partition(b" ")[2]
         password = base64.b64decode(given).partition(b":")[2].decode()
         if password in self.grants:
@@ -144,6 +148,8 @@ class Proxy:
         if (host, port, allowed) not in self._seen and len(self._seen) < _MAX_EVENTS:
             self._seen.add((host, port, allowed))
             self._desk.log.emit("network", host=host, port=port, allowed=allowed)
+            if not allowed:
+                self._refused.append(f"{host}:{port}")
 
 
 async def _unless_revoked(task: asyncio.Task[None]) -> None:
