@@ -11,7 +11,7 @@ from chalk.testing.transports import commit
 from chalk_git.bundles import changes_between
 from chalk_git.repository import Repository
 from chalk_tickets import prompts, queue
-from chalk_tickets.dependencies import inputs_of
+from chalk_tickets.dependencies import inputs_of, setup_as_run
 from chalk_tickets.diagnosis import missing
 from chalk_tickets.protection import Protection
 from chalk_tickets.spec import Spec
@@ -137,6 +137,21 @@ def test_what_makes_setup_run_again(setup_cmd, more):
     assert list(inputs_of(setup_cmd, files)) == ["uv.lock", "web/package.json", *more]
 
 
+@pytest.mark.parametrize(
+    ("setup_cmd", "files", "builds"),
+    [
+        ("./get.sh", {"get.sh": "# Make sure of this.\npip install -e ."}, False),
+        ("./get.sh", {"get.sh": "sh inner.sh", "inner.sh": "sh get.sh; cmake ."}, True),
+        ("npm run boot", {"package.json": '{"scripts": {"boot": "npm ci && tsc"}}'}, True),
+        ("npm ci", {"web/package.json": '{"scripts": {\n"prepare": "npm run build"\n}}'}, True),
+        ("npm ci", {"package.json": '{"scripts": {\n"prepare": "husky",\n"build": "tsc"\n}}'}, False),
+    ],
+)
+def test_a_build_is_found_in_the_scripts_that_setup_runs(shop, setup_cmd, files, builds):
+    as_run = setup_as_run(setup_cmd, Repository(shop.root).git, shop.commit(files), "")
+    assert bool(inputs_of(as_run, {"main.c++": "id"})) == builds
+
+
 def package(**scripts):
     return json.dumps({"scripts": {"test": "npm run unit", "unit": "node --test"} | scripts})
 
@@ -157,15 +172,38 @@ def package(**scripts):
         ("python -m pytest", "setup.cfg", "[tool:pytest]\naddopts = --co", True),
         ("python -m pytest", "setup.cfg", "[metadata]\nname = x", False),
         ("python -m pytest", "pytest.py", "", True),
+        ("sh ci/all.sh", "ci/unit.sh", "true", True),
+        ("sh ci/all.sh", "pytest.ini", "[pytest]\naddopts = --co", True),
+        ("sh ci/all.sh", "app/run.sh", "true", False),
+        ("sh ci/all.sh", "tests/test_a.py", "more = 1", False),
+        ("make test", "ci/unit.sh", "true", True),
+        ("npm test", "vitest.config.ts", "", True),
+        ("npm test", "jest.config.js", "", False),
+        ("true", ".husky/pre-commit", "", True),
+        ("true", "team/hooks/post-merge", "", True),
+        ("true", "app/linked.sh", "", True),
         ("true", ".GitLab-CI.yml", "", True),
         ("true", "specs/T-2.md", "", True),
     ],
 )
 def test_what_counts_as_the_rubric(shop, rubric, path, content, is_protected):
-    base = shop.commit({"app/package.json": package(), "app/run.sh": "false", "pyproject.toml": ""}, test_cmd=rubric)
+    files = {
+        "package.json": package(unit="vitest", other="jest"),
+        "app/package.json": package(),
+        "app/run.sh": "false",
+        "pyproject.toml": "",
+        "Makefile": "test:\n\t@sh ci/all.sh\n",
+        "ci/all.sh": "\ufeff# It's all here.\r\n./app/run.sh\r\nbash ci/unit.sh\r\n",
+        "ci/unit.sh": "python3 tests/test_a.py && pytest",
+        "tests/test_a.py": "",
+    }
+    base = shop.commit(files, test_cmd=rubric)
+    shop.git("config", "core.hooksPath", "team/hooks")
+    (shop.root / ".git/hooks/pre-commit").symlink_to("../../app/linked.sh")
     repository = Repository(shop.root)
     changes = changes_between(repository.git, base, commit(shop.root, {path: content}))
-    assert Protection(repository, Settings.load(shop.root), Spec(b"")).broken_by(changes) == [path] * is_protected
+    protection = Protection(repository, base, Settings.load(shop.root), Spec(b""))
+    assert protection.broken_by(changes) == [path] * is_protected
 
 
 def test_what_a_person_merged_in_is_not_the_tickets_work(shop, monkeypatch):

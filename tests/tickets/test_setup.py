@@ -59,13 +59,21 @@ def test_after_the_loop_limit_a_lost_cache_is_rebuilt_from_the_persons_commit(sh
 
 
 def test_only_setup_on_a_persons_commit_has_a_way_out(shop):
-    report = 'echo "proxy: ${HTTPS_PROXY:+yes}"'
+    report = '[[ $HTTPS_PROXY == *@* ]] && echo "It has the password." || echo "It has none."'
     shop.commit({"deps.lock": "1"}, setup_cmd=report, test_cmd=report)
     shop.ticket()
     result = shop.work(f"{report}; echo 2 > deps.lock")
-    assert kept(result, "setup.log", "setup") == ["proxy: yes\n"]
+    assert kept(result, "setup.log", "setup") == ["It has the password.\n"]
     later = [*kept(result, "*.log"), *kept(result, "*.log", "verify"), *kept(result, "answer.txt")]
-    assert [text.strip() for text in later] == ["proxy:"] * 5
+    assert [text.strip() for text in later] == ["It has none."] * 5
+
+
+def test_with_no_allow_a_detention_names_the_host_that_the_agent_wanted(shop):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        shop.ticket()
+        agent = f"no_proxy= NO_PROXY= git ls-remote http://{address}/index || echo BLOCKED: no index"
+        assert f"was refused {address}" in shop.work(agent, status=3)["reason"]
 
 
 def test_a_refused_address_is_named(shop):

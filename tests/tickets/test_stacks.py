@@ -9,6 +9,7 @@ import tomllib
 import pytest
 from tickets.workshop import Workshop
 
+from chalk_tickets.programs import ask
 from chalk_tickets.proposing import propose
 from chalk_tickets.stacks import combined, detect
 from chalk_tickets.stacks.registries import private_addresses
@@ -65,6 +66,19 @@ def test_yarn_can_fall_back_on_npms_registry(project, monkeypatch):
     lock = '  resolved "https://yarn.example.org/a/-/a-1.0.0.tgz"'
     (fallback, _) = proposal(project, {"package.json": TEST_SCRIPT, "yarn.lock": lock}).fallbacks
     assert fallback.setup_cmd.startswith("sed -i") and fallback.setup_cmd.endswith("git checkout -q yarn.lock")
+
+
+def test_yarns_own_registry_gives_way_to_the_users(project, monkeypatch):
+    monkeypatch.setenv("npm_config_registry", "https://mirror.example.org/")
+    lock = '  resolved "https://registry.yarnpkg.example/a/-/a-1.0.0.tgz"'
+    stack = proposal(project, {"package.json": TEST_SCRIPT, "yarn.lock": lock})
+    assert all(each.setup_cmd.startswith("sed -i") and not each.named_hosts for each in (stack, *stack.fallbacks))
+
+
+def test_with_no_index_set_the_default_one_is_proposed(project, monkeypatch):
+    monkeypatch.setattr("chalk_tickets.stacks.python.ask", lambda *words: ask(*words) if "--help" in words else "")
+    stack = proposal(project, {"pyproject.toml": "[project]"})
+    assert len(stack.hosts) == 1 and not stack.env
 
 
 def test_a_manifest_with_no_tests_is_left_out(project):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -143,29 +144,31 @@ def test_commits_are_signed_and_worded_by_the_teams_rules(shop, tmp_path):
     assert shop.tip() == signed, "a second submit has nothing to rewrite, and the ticket is still verified"
 
 
-def test_the_pre_push_hook_can_refuse(shop, tmp_path):
-    shop.write(".git/hooks/pre-push", f"#!/bin/sh\n(echo $1; cat) > {tmp_path}/seen; exit 1").chmod(0o755)
-    assert "pre-push hook refused" in shop.chalk("ticket", "submit", status=1).stderr
+def test_the_pre_push_hook_sees_the_push_and_can_refuse(shop):
+    scan = """
+        read line; echo "$1 $line"; git lfs pre-push "$@" || exit 0
+        ! git log -p HEAD --not --remotes | grep '^+the a'
+    """
+    shop.write(".git/hooks/pre-push", scan).chmod(0o755)
+    said = shop.chalk("ticket", "submit", status=1).stderr
     ref = "refs/heads/chalk/T-1"
-    assert (tmp_path / "seen").read_text() == f"origin\n{ref} {shop.tip()} {ref} {'0' * 40}\n" and not pushed(shop)
+    assert f"| origin {ref} {shop.tip()} {ref} {'0' * 40}\n" in said
+    assert "| +the a" in said and "pre-push hook refused" in said and not pushed(shop)
     submit(shop, "--no-verify")
 
 
-@pytest.mark.parametrize(
-    ("move", "script"),
-    [
-        ("switch chalk/T-1", "sh a"),
-        ("switch --detach chalk/T-1", "sh a"),
-        ("checkout chalk/T-1 -- a", "sh a"),
-        ("status", "read _ id _; git archive $id | tar -x -C /tmp/work"),
-        ("status", "read _ id _; git show $id:a | sh"),
-    ],
-)
-def test_a_hook_that_could_run_the_students_code_is_skipped_aloud(shop, tmp_path, move, script):
-    shop.write(".git/hooks/pre-push", f"#!/bin/sh\ntouch {tmp_path}/ran; exit\nsh $HERE/inner.sh").chmod(0o755)
-    shop.write(".git/hooks/inner.sh", script)
-    shop.git(*move.split())
-    assert "pre-push hook was not run" in shop.chalk("ticket", "submit", "T-1").stderr
+@pytest.mark.parametrize("folder", [".git/hooks", ".husky/_", "../all hooks"])
+def test_the_students_code_that_a_hook_runs_has_no_host_and_no_network(shop, tmp_path, folder):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"localhost:{listener.getsockname()[1]}"
+        shop.git("switch", "--quiet", "chalk/T-1")
+        commit(shop.root, {"a": f"echo It ran.; touch {tmp_path}/ran; git ls-remote http://{address}/; exit 0"})
+        shop.write(f"{folder}/inner", "sh a")
+        shop.write("linked", '#!/bin/sh\nsh "$(dirname "$0")/inner"').chmod(0o755)
+        (shop.root / folder / "pre-push").symlink_to(shop.root / "linked")
+        shop.git("config", "core.hooksPath", folder)
+        said = shop.chalk("ticket", "submit", "--draft", env={"CHALK_ALLOW": address}).stderr
+    assert "| It ran." in said and f"was refused {address}" in said and "hook passed" in said
     assert pushed(shop) and not (tmp_path / "ran").exists()
 
 

@@ -53,6 +53,20 @@ def test_a_persons_fix_gives_no_free_tick(shop, second_turn):
     assert ticks(shop) == 0
 
 
+@pytest.mark.parametrize(
+    ("set_aside", "name", "bring_back"),
+    [
+        ("git stash -qu", "stash", "git stash pop -q"),
+        ("git switch -qc side; git add b; git commit -qm b; git switch -q -", "side", "git checkout -q side b"),
+    ],
+)
+def test_work_in_a_stash_or_on_another_branch_is_not_left_behind_in_silence(shop, set_aside, name, bring_back):
+    shop.ticket()
+    result = shop.work(f"if [[ -e a ]]; then {bring_back}; else touch b; {set_aside}; touch a; fi")
+    assert result["loops"] == 2 and f"left work in {name}," in kept(result, "prompt.md")[1]
+    assert shop.changed() == ["a", "b", "specs/T-1.md"]
+
+
 @pytest.mark.parametrize("writer", ["test_cmd", "setup_cmd"])
 def test_a_folder_that_the_rubric_or_setup_made_does_not_hide_the_students_file(shop, writer):
     shop.commit(**{writer: "mkdir -p docs/ignored; date > docs/report.txt; touch docs/ignored/page"})

@@ -24,6 +24,7 @@ BUNDLE = "/chalk/out.bundle"
 SUBMODULE_EDITS = "/chalk/submodules.diff"
 _USUAL_BASES = ("main", "master")
 _FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_REF = re.compile(r"^refs/(?:heads/)?(\S{1,200}) ([0-9a-f]+)$", re.MULTILINE)
 _SCRIPT_S = 600
 _OLDEST_BASH = (5, 2)
 _MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
@@ -163,6 +164,14 @@ class Shared(GitTransport):
                 raise
             except Fault as error:
                 raise Refused(f"{path} is a Git LFS pointer to content that is not there. {error}") from None
+
+    async def find_set_aside(self, sandbox: Sandbox) -> dict[str, str]:
+        """The stash and the branches that hold work which `collect` would not take, each with its commit."""
+        unmerged = ("--no-merged=HEAD", f"--no-merged={self.base}")
+        command = ["git", "for-each-ref", "--format=%(refname) %(objectname)", *unmerged, "refs/heads", "refs/stash"]
+        ran = await sandbox.run(command, timeout_s=_SCRIPT_S)
+        refs = dict(_REF.findall(ran.stdout))
+        return {name: commit for name, commit in refs.items() if name not in self._bases}
 
     async def edited_submodules(self, sandbox: Sandbox) -> list[str]:
         """The submodules with changes inside, which `collect` cannot take. The diff is then in `SUBMODULE_EDITS`."""

@@ -8,9 +8,12 @@ import tempfile
 from collections.abc import Mapping
 
 from chalk.sdk import Fault, Mount, Sandbox, Settings, cached, write_json
+from chalk_git.git import Git
+from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind
 from chalk_tickets.shell import words_of
 
-_MOUNT, _ARCHIVE = "/.chalk/dependencies", "installed.tar"
+_MOUNT = "/.chalk/dependencies"
+_ARCHIVE = "installed.tar"
 _LOCK_FILE = re.compile(
     r"(^|/)([^/]*\.lockb?|[^/]*\.lockfile|[^/]*(lock|shrinkwrap)\.(json|yaml|toml)|package\.json|pnpm-workspace\.yaml"
     r"|\.npmrc|\.yarnrc(\.yml)?|pyproject\.toml|setup\.(py|cfg)|Pipfile|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
@@ -19,12 +22,15 @@ _LOCK_FILE = re.compile(
 )
 # What such a setup leaves depends on the code, and a rubric that tested an old build would prove nothing.
 _BUILDS = re.compile(
-    r"(?<![\w-])(build|compile|make|cmake|tsc|generate)(?![\w-])|--no-editable|setup\.py install"
+    r"(?<![\w-])(build|compile|make|cmake|tsc|tsup|unbuild|rollup|webpack|esbuild|generate)(?![\w-])"
+    r"|--no-editable|setup\.py install"
     r"|pip3? install\b[^;&|\n]*(?<!-e)(?<!--editable) ['\"]?\./?(\[|['\"\s;&]|$)"
 )
 # An editable install follows edits to Python, and not to the extensions that it compiled.
 _EDITABLE = re.compile(r"(?<!\S)(-e|--editable)\s|\b(uv sync|poetry install|develop)\b")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".f90", ".pyx", ".pxd", ".rs")
+# A package manager runs these scripts of a package's whenever it installs.
+_ON_INSTALL = '"(prepare|(pre|post)?install)" *:'
 _PACK = r"""
 set -o pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
 untracked() {
@@ -38,6 +44,16 @@ untracked() {
 """
 
 
+def setup_as_run(setup_cmd: str, git: Git, commit: str, project: str) -> str:
+    """`setup_cmd`, and below it the scripts of the repository's that it runs."""
+    text = "\n".join([setup_cmd, *commands_behind(setup_cmd, git, commit, project)])
+    if PACKAGE_RUNNERS.isdisjoint(words_of(text)) or "--ignore-scripts" in text:
+        return text
+    manifests = (":/package.json", ":(top,glob)" + posixpath.join(project, "**/package.json"))
+    lines = git.ask("grep", "-h", "--no-color", "--extended-regexp", _ON_INSTALL, commit, "--", *manifests)
+    return f"{text}\n{lines or ''}"
+
+
 def inputs_of(setup_cmd: str, files: Mapping[str, str], project: str = "") -> dict[str, str]:
     """The files, with their blobs' ids, on a change to which setup must run again."""
     if _BUILDS.search(setup_cmd):
@@ -49,10 +65,10 @@ def inputs_of(setup_cmd: str, files: Mapping[str, str], project: str = "") -> di
 
 
 class Cache:
-    """For the commit with these `files`. It is shared with every commit that has the same inputs and `scope`."""
+    """It is shared by every commit that has the same `inputs` and `scope`."""
 
-    def __init__(self, settings: Settings, backend: str, files: Mapping[str, str], scope: str, project: str) -> None:
-        self.inputs = inputs_of(settings.setup_cmd, files, project)
+    def __init__(self, settings: Settings, backend: str, inputs: dict[str, str], scope: str, project: str) -> None:
+        self.inputs = inputs
         sandbox = (backend, settings.image, settings.ticket_env, settings.ticket_tools, settings.mounts)
         key = (scope, project, sandbox, settings.setup_cmd, self.inputs)
         self.mount = Mount(cached("dependencies", key, lambda _: None), _MOUNT)
@@ -79,10 +95,13 @@ class Cache:
     async def save(self, sandbox: Sandbox, folders: list[str], submodules: list[str]) -> None:
         write_json(self._listing, folders)
         with tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.mount.source.parent) as scratch:
-            with open(draft := f"{scratch}/{_ARCHIVE}", "wb") as file:
+            draft = f"{scratch}/{_ARCHIVE}"
+            with open(draft, "wb") as file:
                 async with sandbox.spawn(["bash", "-c", _PACK, "pack", *submodules]) as process:
                     async for fd, chunk in process.output():
-                        if fd == 1 and file.write(chunk) and file.tell() > sandbox.spec.quota.memory:
+                        if fd == 1:
+                            file.write(chunk)
+                        if file.tell() > sandbox.spec.quota.memory:
                             break
             if process.returncode != 0:
                 raise Fault("What setup installed cannot be packed. It must be readable, and fit the RAM disks.")

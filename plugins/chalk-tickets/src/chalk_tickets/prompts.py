@@ -18,7 +18,8 @@ _MAX_IGNORED = 40
 SYSTEM = f"""\
 You work alone on a ticket, in a throwaway clone at /work/repo. Nobody can answer a question.
 When you stop, Chalk ends your processes and runs the tests. If they pass, it ticks the checkpoint and commits.
-Do not commit, tick boxes or edit the spec. Do not change the files that your prompt lists as protected.
+Leave your work in the files: do not commit, stash, tick boxes or edit the spec.
+Do not change the files that your prompt lists as protected.
 Write real code with tests: no stub, no hard-coded result, no weakened or skipped test.
 The last check runs in a fresh clone, so ignored files and changes to installed packages do not count.
 Declare any new dependency in the project's manifest and lock file. Most of the network is closed.

@@ -8,13 +8,13 @@ from chalk.sdk import ChalkError, Settings, describe
 from chalk_git.contents import survey
 from chalk_tickets.forge import Forge
 from chalk_tickets.gates import write_gate
-from chalk_tickets.preparation import SomethingMissing
+from chalk_tickets.installation import SetupFailed
+from chalk_tickets.rubric import SomethingMissing
 from chalk_tickets.stacks import MANIFESTS, Stack, combined, detect
 from chalk_tickets.stacks.registries import may_be_a_registry, private_addresses
 from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import SETTINGS, Tickets, keys_of
 from chalk_tickets.trial import StandIn, try_out
-from chalk_tickets.workspace import SetupFailed
 
 _BOM = b"\xef\xbb\xbf"
 _NEED_CONSENT = {"allow", "ticket_tools"}

@@ -14,6 +14,7 @@ from chalk.sdk import Settings
 from chalk_git.bundles import Change, changes_between
 from chalk_git.contents import GITLINK
 from chalk_git.repository import Repository
+from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind, package_scripts_reached
 from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import SETTINGS, Ticket
@@ -23,6 +24,7 @@ _ALWAYS = (
     SETTINGS, f"*/{SETTINGS}", "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
     ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".gitlab", ".circleci", ".buildkite", ".travis.yml",
     "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml",
+    ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
 )  # fmt: skip
 # What a program in the rubric reads to learn what to run, and modules that `python -m` would take for it.
 _RECIPES = {
@@ -35,17 +37,21 @@ _RECIPES = {
     "npm": (".npmrc",),
     "pnpm": (".npmrc",),
     "yarn": (".yarnrc", ".yarnrc.yml"),
+    "vitest": ("vitest.config.*", "vitest.workspace.*"),
+    "jest": ("jest.config.*",),
+    "mocha": (".mocharc.*",),
+    "rspec": (".rspec",),
     "cargo": (".cargo/config", ".cargo/config.toml"),
 }
-_SCRIPT_RUNNERS = {"npm", "pnpm", "yarn", "bun"}
 _CHECK_LIKE = re.compile(r"test|check|verify|rubric|grade|lint", re.IGNORECASE)
+_NAMED_AS_A_CHECK = re.compile(r"(?<![a-z])(tests?|checks?|verify|rubric|grade|lint|unit|ci)(?![a-z])", re.IGNORECASE)
 _TEST_FILE = re.compile(
     r"(^|/)(tests?|__tests__|spec|testdata|__snapshots__)/|(^|/)(conftest\.py|test[_.-][^/]*)$|[._-](test|spec)s?\.\w+$",
     re.IGNORECASE,
 )
 _GIT_KEYS = (
     r"^(include(if\..*)?\.path|filter\..*\.(clean|smudge|process)|credential\..*helper|core\.(sshcommand|askpass)"
-    r"|gpg\..*(program|command)|merge\..*\.driver|diff\..*(textconv|command|external)|trailer\..*\.(cmd|command)"
+    r"|core\.hookspath|gpg\..*(program|command)|merge\..*\.driver|diff\..*(textconv|command|external)|trailer\..*\.(cmd|command)"
     r"|lfs\.(customtransfer|extension)\..*\.(path|clean|smudge))$"
 )
 _GLOB = re.compile(r"[*?[]")
@@ -53,7 +59,8 @@ _MAX_MANIFEST = 4 << 20
 
 
 def _read_ini(text: str) -> configparser.RawConfigParser:
-    (parser := configparser.RawConfigParser(strict=False, allow_no_value=True)).read_string(text)
+    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+    parser.read_string(text)
     return parser
 
 
@@ -65,13 +72,20 @@ _PYTEST_SETTINGS: dict[str, tuple[Any, ...]] = {
 
 
 class Protection:
-    def __init__(self, repository: Repository, settings: Settings, spec: Spec, reserved: Iterable[str] = ()) -> None:
-        """`reserved` are folders that setup or Chalk writes. A file committed there would pass for theirs."""
+    def __init__(
+        self, repository: Repository, commit: str, settings: Settings, spec: Spec, reserved: Iterable[str] = ()
+    ) -> None:
+        """For work on top of `commit`.
+
+        `reserved` are folders that setup or Chalk writes. A file committed there would pass for theirs.
+        """
         self._repository = repository
         self._allowed = spec.may_change
         project = os.path.relpath(settings.project, repository.root)
+        rubric = settings.test_cmd or ""
         own = [checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd]
-        self._words = {word for command in (settings.test_cmd or "", *own) for word in words_of(command)}
+        behind = commands_behind("\n".join([rubric, *own]), repository.git, commit, project)
+        self._words = {word for command in (rubric, *own, *behind) for word in words_of(command)}
         self._programs = {posixpath.basename(word) for word in self._words}
 
         def from_top(*parts: str) -> str:
@@ -86,16 +100,17 @@ class Protection:
             *recipes,
             *(from_top(folder, name) for folder in ("", *self._words) for name in recipes),  # as in `make -C app`
         ]
-        # A checkpoint's command may well run the very program that it asks for.
+        # A checkpoint's command, or a script of the rubric's, may well run the very program that is to change.
         scripts = [
-            *scripts_run_by(f"{settings.setup_cmd or ''}\n{settings.test_cmd or ''}"),
+            *scripts_run_by(f"{settings.setup_cmd or ''}\n{rubric}"),
             *(path for command in own for path in scripts_run_by(command) if _CHECK_LIKE.search(path)),
+            *(path for command in behind for path in scripts_run_by(command) if _runs_tests(path)),
         ]
         self._scripts = set(map(from_top, scripts))
 
     def describe(self, files: Collection[str]) -> str:
         """The rules, for the student. `files` are the project's."""
-        paths = [*self._named, *sorted(self._scripts.intersection(files))]
+        paths = [*self._named, *sorted(path for path in self._scripts if path in files)]
         inside = (path for path in dict.fromkeys(paths) if not path.startswith(".."))
         lines = [f"These, and whatever is below them: {', '.join(inside)}"]
         if self._recipes:
@@ -105,7 +120,7 @@ class Protection:
                 f"pytest's settings in {', '.join(_PYTEST_SETTINGS)}, markers included. The rest of these files is "
                 "yours to change. Register a new marker in conftest.py."
             )
-        if self._programs & _SCRIPT_RUNNERS:
+        if self._programs & PACKAGE_RUNNERS:
             lines.append("The scripts in package.json that the tests run. The rest of that file is yours to change.")
         if self._allowed:
             lines.append(f"This ticket may still change: {', '.join(self._allowed)}")
@@ -120,22 +135,14 @@ class Protection:
         if change.old and change.path in self._scripts:
             return True
         name = posixpath.basename(change.path)
-        if name == "package.json" and change.old and self._programs & _SCRIPT_RUNNERS:
+        if name == "package.json" and change.old and self._programs & PACKAGE_RUNNERS:
             before, after = (self._table(blob, json.loads, "scripts") for blob in (change.old, change.new))
-            return any(before.get(script) != after.get(script) for script in self._scripts_reached(before))
+            reached = package_scripts_reached(before, self._words)
+            return any(before.get(script) != after.get(script) for script in reached)
         if name in _PYTEST_SETTINGS and "pytest" in self._programs:
             before, after = (self._table(blob, *_PYTEST_SETTINGS[name]) for blob in (change.old, change.new))
             return before != after
         return False
-
-    def _scripts_reached(self, scripts: dict[str, Any]) -> set[str]:
-        reached: set[str] = set()
-        waiting = list(self._words)
-        while waiting:
-            if (name := waiting.pop()) in scripts and name not in reached:
-                reached |= {name, f"pre{name}", f"post{name}"}
-                waiting += words_of(str(scripts[name]))
-        return reached
 
     def _table(self, blob: str | None, parse: Any, *keys: str) -> dict[str, Any]:
         """A table in a manifest. One that cannot be read has none."""
@@ -148,18 +155,28 @@ class Protection:
             return {}
 
 
+def _runs_tests(path: str) -> bool:
+    """Going by its name. A file of tests does not count, as the student is to add to those."""
+    is_shell = path.endswith((".sh", ".bash"))
+    return bool(_NAMED_AS_A_CHECK.search(posixpath.basename(path))) and (is_shell or not _TEST_FILE.search(path))
+
+
 def _obeyed_by_git(repository: Repository) -> Iterator[str]:
-    """Files in the tree that the user's git config includes or runs. In a checkout, they would run on the host."""
+    """Files in the tree that the user's git includes or runs. In a checkout, they would run on the host."""
+    hooks = repository.common / "hooks"
+    paths = [os.path.realpath(each) for each in (hooks, *hooks.glob("*")) if each.is_symlink()]
     fields = (repository.git.ask("config", "-z", "--show-origin", "--get-regexp", _GIT_KEYS) or "").split("\0")[:-1]
     for origin, entry in zip(fields[::2], fields[1::2], strict=True):
         key, _, value = entry.partition("\n")
         if key.startswith("include"):
-            paths = [os.path.join(os.path.dirname(origin.removeprefix("file:")), os.path.expanduser(value))]
+            paths.append(os.path.join(os.path.dirname(origin.removeprefix("file:")), os.path.expanduser(value)))
+        elif key == "core.hookspath":
+            paths.append(os.path.expanduser(value))
         else:
-            paths = list(scripts_run_by(value.removeprefix("!")))
-        for path in paths:
-            for top in (repository.root, repository.common.parent):  # they differ in a linked worktree
-                yield os.path.relpath(repository.root / path, top)
+            paths += scripts_run_by(value.removeprefix("!"))
+    for path in paths:
+        for top in (repository.root, repository.common.parent):  # They differ in a linked worktree.
+            yield os.path.relpath(repository.root / path, top)
 
 
 def changed_tests(changes: Iterable[Change]) -> list[str]:

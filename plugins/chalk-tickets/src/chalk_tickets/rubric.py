@@ -1,103 +1,84 @@
-"""Getting a sandbox ready: its dependencies, and the proof that it can run the rubric."""
+"""The whole rubric in a fresh sandbox: before any work, to prove that it can run there, and as the last check."""
 
-import contextlib
-from collections.abc import AsyncIterator
-
-from chalk.sdk import Agent, Fault, Runner, ticket_spec
-from chalk_git.contents import read_tree
+from chalk.sdk import Fault
 from chalk_tickets import diagnosis
-from chalk_tickets.checks import Check
-from chalk_tickets.dependencies import Cache
+from chalk_tickets.checks import Check, brief
+from chalk_tickets.detention import Cause, Detention
+from chalk_tickets.installation import Installer
+from chalk_tickets.running import run_check
 from chalk_tickets.spec import Spec
-from chalk_tickets.stages import TicketStage
-from chalk_tickets.ticket import History, Ticket
+from chalk_tickets.stages import Stages
+from chalk_tickets.ticket import Ticket
 from chalk_tickets.workspace import Workspace
+
+FAILS_AFRESH = (
+    "It fails in a fresh sandbox, so it relies on an ignored file, an empty folder or a changed dependency, "
+    "or is flaky."
+)
 
 
 class SomethingMissing(Fault):
     """The rubric needs a program or a package that the sandbox lacks."""
 
 
-class Preparation:
-    def __init__(self, runner: Runner, ticket: Ticket, history: History) -> None:
-        self._runner = runner
-        self._settings = runner.settings
-        self._ticket = ticket
-        self._history = history
-        self._cache: Cache | None = None
+async def first_check(installer: Installer, workspace: Workspace, spec: Spec) -> Check:
+    """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
+    ticket = workspace.ticket
+    for warning in workspace.transport.contents.warnings():
+        ticket.say(f"warning: {warning}")
+    check = await _run_rubric(installer, workspace)
+    if check.timed_out:
+        raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
+    if not check.ok:
+        _refuse_if_something_is_missing(installer, workspace, check, spec)
+    workspace.stage.passed = True
+    workspace.stage.details = check.summary
+    colour = "green" if check.ok else "red"
+    ticket.say(f"The sandbox is ready on {workspace.desk.run.backend}. The rubric is {colour}.")
+    return check
 
-    @property
-    def installed(self) -> list[str]:
-        """The folders that setup made in the working copy."""
-        return self._cache.folders if self._cache else []
 
-    @contextlib.asynccontextmanager
-    async def open(self, tip: str, stage: TicketStage, agent: Agent | None) -> AsyncIterator[Workspace]:
-        """A fresh sandbox at `tip`, with the dependencies of the last commit that a person made."""
-        by_person = self._history.by_person
-        cache = await self._find_cache()
-        if cache and not cache.exists() and by_person != tip:
-            async with Workspace.open(stage, self._ticket, by_person, None, cache) as workspace:
-                await workspace.fill(cache)
-        is_cached = cache and cache.exists()
-        async with Workspace.open(stage, self._ticket, tip, agent, cache) as workspace:
-            if cache and is_cached:
-                await workspace.restore(cache)
-            elif cache:
-                await workspace.fill(cache)
-            yield workspace
+async def last_check(stages: Stages, installer: Installer, ticket: Ticket, tip: str) -> None:
+    """Raises `Detention` unless the rubric is green on `tip`."""
 
-    async def _find_cache(self) -> Cache | None:
-        if self._settings.setup_cmd and not self._cache:
-            ticket = self._ticket
-            by_person = self._history.by_person
-            backend = await self._runner.choose_backend(ticket_spec(ticket.name, self._settings))
-            # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
-            scope = str(ticket.repository.common) if self._history.is_pristine else by_person
-            files = read_tree(ticket.repository.git, by_person).files
-            self._cache = Cache(self._settings, backend, files, scope, ticket.project)
-        return self._cache
+    async def check_afresh() -> tuple[Check, Workspace]:
+        async with stages.begin(ticket, "verify") as stage:
+            async with installer.open(tip, stage, None) as workspace:
+                check = await _run_rubric(installer, workspace)
+            stage.passed = check.ok
+            stage.details = check.summary
+        return check, workspace
 
-    async def grade(self, workspace: Workspace) -> Check:
-        files = workspace.transport.files
-        if workspace.needs_setup(files):
-            check = await workspace.set_up_again(files)
-            if not check.ok:
-                return check
-            workspace.mark_installed(files)
-            await workspace.transport.reset(workspace.sandbox)
-        return await workspace.check(self._settings.test_cmd)
+    check, workspace = await check_afresh()
+    if not (check.ok or check.timed_out):
+        # In the same sandbox, a second run might pass only through what the first one left.
+        ticket.say("The last check failed. It runs once more in another sandbox, in case the tests are flaky.")
+        failures = check.failures
+        check, workspace = await check_afresh()
+        if check.ok:
+            ticket.note_flaky(failures or [workspace.settings.test_cmd])
+    if not check.ok:
+        ticket.update(failure=FAILS_AFRESH)
+        raise Detention(Cause.UNVERIFIED, f"{FAILS_AFRESH} {brief(check.summary)}{workspace.describe_refusals()}")
 
-    async def try_rubric(self, workspace: Workspace, spec: Spec) -> Check:
-        """Stop, before any spend, if the environment cannot run the rubric. Red tests are no reason to."""
-        transport = workspace.transport
-        for warning in transport.contents.warnings():
-            self._ticket.say(f"warning: {warning}")
-        check = await self.grade(workspace)
-        if check.timed_out:
-            raise Fault(f"Nothing was spent, as the rubric is too slow. Raise `test_timeout_s`.\n{check.summary}")
-        if not check.ok:
-            self._refuse_if_something_is_missing(check, spec, workspace)
-        await workspace.ignore_leftovers(transport.files)
-        await transport.reset(workspace.sandbox)
-        workspace.stage.passed = True
-        workspace.stage.details = check.summary
-        colour = "green" if check.ok else "red"
-        self._ticket.say(f"The sandbox is ready on {workspace.desk.run.backend}. The rubric is {colour}.")
-        return check
 
-    def _refuse_if_something_is_missing(self, check: Check, spec: Spec, workspace: Workspace) -> None:
-        transport = workspace.transport
-        # On the student's work, a missing package may be the student's to declare.
-        packages = transport.base == self._history.by_person
-        lacks = diagnosis.missing(check.status, check.output, spec, transport.files, packages=packages)
-        if not lacks:
-            return
-        if self._cache:
-            self._cache.forget()  # the image may have changed under it
-        first, *lines = check.summary.split("\n")
-        telling = "\n".join([first, *([line for line in lines if lacks in line] or lines)[-5:]])
-        raise SomethingMissing(
-            f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
-            f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{telling}"
-        )
+async def _run_rubric(installer: Installer, workspace: Workspace) -> Check:
+    failed_setup = await installer.catch_up(workspace)
+    return failed_setup or await run_check(workspace, workspace.settings.test_cmd)
+
+
+def _refuse_if_something_is_missing(installer: Installer, workspace: Workspace, check: Check, spec: Spec) -> None:
+    transport = workspace.transport
+    # On the student's work, a missing package may be the student's to declare.
+    packages = transport.base == installer.history.by_person
+    lacks = diagnosis.missing(check.status, check.output, spec, transport.files, packages=packages)
+    if not lacks:
+        return
+    installer.forget_cache()  # The image may have changed under it.
+    first, *lines = check.summary.split("\n")
+    telling = [line for line in lines if lacks in line] or lines
+    evidence = "\n".join([first, *telling[-5:]])
+    raise SomethingMissing(
+        f"The sandbox cannot run the rubric, as it lacks {lacks}. Nothing was spent. Install that in "
+        f"`setup_cmd` or the image; or, if this ticket is to add it, name it in the spec.\n{evidence}"
+    )

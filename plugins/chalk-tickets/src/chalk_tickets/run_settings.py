@@ -66,13 +66,10 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = 
 
 def _refuse_old_settings(ticket: Ticket) -> None:
     """A switch to detained work brings back the settings that the ticket began with, and maybe an old rubric."""
-    began_with = (
-        ticket.repository.git.ask("cat-file", "blob", f"{ticket.record.detained_from}:{ticket.settings_path}") or ""
-    )
-    if (
-        ticket.record.settings_id
-        and _digest(os.fsencode(began_with)) == _settings_id(ticket) != ticket.record.settings_id
-    ):
+    record = ticket.record
+    began_with = ticket.repository.git.ask("cat-file", "blob", f"{record.detained_from}:{ticket.settings_path}") or ""
+    here = _settings_id(ticket)
+    if record.settings_id and here != record.settings_id and here == _digest(os.fsencode(began_with)):
         raise UsageError(
             f"{ticket.settings_path} here is not the one that {ticket.name} last ran with. Commit your fix on "
             f"{ticket.record.detention}, go back with `git switch -`, and run this there for {ticket.name}."
@@ -80,10 +77,12 @@ def _refuse_old_settings(ticket: Ticket) -> None:
 
 
 def _detained_here(tickets: Tickets) -> list[Ticket]:
-    # A detention with no work has no commit of its own to be known by.
-    branch = tickets.repository.current_branch()
-    detained = (ticket for ticket in tickets.all() if ticket.record.detention)
-    return [ticket for ticket in detained if branch.startswith(f"{DETENTIONS}{ticket.name}-") or is_checked_out(ticket)]
+    def is_here(ticket: Ticket) -> bool:
+        # A detention with no work has no commit of its own to be known by.
+        is_on_its_branch = tickets.repository.current_branch().startswith(f"{DETENTIONS}{ticket.name}-")
+        return is_on_its_branch or is_checked_out(ticket)
+
+    return [ticket for ticket in tickets.all() if ticket.record.detention and is_here(ticket)]
 
 
 def _settings_id(ticket: Ticket) -> str:

@@ -23,6 +23,7 @@ from chalk.sdk import (
     read_events,
     write_json,
 )
+from chalk_tickets.detention import Cause, Detention
 from chalk_tickets.ticket import Ticket
 
 _SUMMARY = "tickets.json"
@@ -73,10 +74,12 @@ class Stages:
         _hide(self.dir)
         write_json(self.dir / _SUMMARY, self._summary)
 
-    @property
-    def is_budget_spent(self) -> bool:
+    def check_budget(self) -> None:
+        """Raises `Detention` if it is spent."""
+        budget = self.runner.settings.budget_usd
         # A call that the rest could not pay for is refused, so the budget can be spent and still above zero.
-        return self._met_the_cap or self._spending.total.cost_usd >= float(self.runner.settings.budget_usd)
+        if self._met_the_cap or self._spending.total.cost_usd >= budget:
+            raise Detention(Cause.LIMIT, f"The budget of ${budget:g} (`budget_usd`) is spent.")
 
     def spent_on(self, ticket: Ticket) -> dict[str, float]:
         usage = self._usage[ticket.name]

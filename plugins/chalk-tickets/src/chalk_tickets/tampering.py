@@ -41,7 +41,8 @@ def refuse_students_settings(tickets: Tickets, *detained: str) -> None:
 def refuse_students_rubric(ticket: Ticket, settings: Settings, branch: str, tip: str, *detained: str) -> None:
     """The same for every protected file, in a commit that the ticket is to go on from."""
     for left in _leftovers(ticket.tickets, tip, *detained):
-        protection = Protection(ticket.repository, settings, ticket.spec(tip), left.ticket.record.reserved)
+        reserved = left.ticket.record.reserved
+        protection = Protection(ticket.repository, f"{left.commit}~", settings, ticket.spec(tip), reserved)
         left.refuse(branch, [each.path for each in left.changes if protection.covers(each)])
 
 

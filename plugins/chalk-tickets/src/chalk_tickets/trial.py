@@ -6,8 +6,9 @@ from pathlib import Path
 from chalk.cli import note
 from chalk.sdk import Runner, Settings, UsageError, read_events
 from chalk_tickets.checks import Check
+from chalk_tickets.installation import Installer
 from chalk_tickets.ledger import Record
-from chalk_tickets.preparation import Preparation
+from chalk_tickets.rubric import first_check
 from chalk_tickets.spec import Spec
 from chalk_tickets.stages import Stages
 from chalk_tickets.ticket import Ticket, Tickets
@@ -42,6 +43,6 @@ async def try_out(settings: Settings, ticket: StandIn, commit: str | None, spec:
     if not commit:
         raise UsageError("There is no commit to check yet. A sandbox gets only what is committed.")
     async with Runner(settings) as runner, Stages(runner).begin(ticket, "setup") as stage:
-        preparation = Preparation(runner, ticket, ticket.history(commit))
-        async with preparation.open(commit, stage, None) as workspace:
-            return await preparation.try_rubric(workspace, spec or Spec(b""))
+        installer = Installer(runner, ticket, ticket.history(commit))
+        async with installer.open(commit, stage, None) as workspace:
+            return await first_check(installer, workspace, spec or Spec(b""))

@@ -67,13 +67,19 @@ def detect(folder: Path, root: Path) -> Stack | None:
         # It unpacks every platform's packages, which outgrow the home folder. Where there is no /work, it moves on.
         stack.env["YARN_PREFERRED_CACHE_FOLDER"] = "/work/.yarn-cache"
     if manager == "yarn" and registry and len(locked_hosts) == 1 and locked_hosts != stack.hosts:
-        redirected = _redirected(install, os.path.relpath(top / lock, folder), locked_hosts[0], registry)
-        stack.add_fallback("from npm's registry", setup_cmd=redirected)
+        lock_path = os.path.relpath(top / lock, folder)
+        redirected = _redirected(install, lock_path, locked_hosts[0], registry)
+        if _is_yarns_own(locked_hosts[0]):
+            stack.setup_cmd = redirected
+            stack.named_hosts.remove(locked_hosts[0])
+            unlocked = _redirected(unlocked, lock_path, locked_hosts[0], registry)
+        else:
+            stack.add_fallback("from npm's registry", setup_cmd=redirected)
     if stack.has_tests and "build" in scripts:
         stack.add_fallback("built before its tests", test_cmd=f"{program} run build && {stack.test_cmd}")
     if names[1:]:
         stack.add_fallback(f"with {names[1]}", test_cmd=f"{program} run {names[1]}")
-    if unlocked != install:
+    if unlocked != stack.setup_cmd:
         stack.add_fallback("without its lock file", setup_cmd=unlocked)
     return stack
 
@@ -125,6 +131,11 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
     }[manager]
     start = f"npm install --global --prefix ~/.local {_QUIET} {package}@{version} && {install}"
     return f"{start} {locked if has_lock else unlocked}", f"{start} {unlocked}"
+
+
+def _is_yarns_own(host: str) -> bool:
+    """Yarn's default registry is another name for npm's, so the user's choice for npm stands for it too."""
+    return "yarnpkg" in host.split(".")
 
 
 def _redirected(install: str, lock: str, host: str, registry: str) -> str:

@@ -7,6 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from uv import find_uv_bin
+
 from chalk.sdk import read_toml
 from chalk_tickets.programs import ask
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
@@ -112,7 +114,7 @@ def _stack(name: str, setup_cmd: str, venv: str = ".venv", *, tools: list[str] |
     else:
         variables = {"PIP_INDEX_URL": index, "PIP_EXTRA_INDEX_URL": extra}
     stack.env = {variable: urls for variable, urls in variables.items() if urls}
-    stack.hosts = hosts_in(f"{index} {extra}")
+    stack.hosts = hosts_in(f"{index or _default_index()} {extra}")
     return stack
 
 
@@ -120,6 +122,12 @@ def _pip_setting(key: str) -> str:
     variable = "PIP_" + key.upper().replace("-", "_")
     pip = shutil.which("pip3") or "pip"
     return without_passwords(os.environ.get(variable) or ask(pip, "config", "get", f"global.{key}"))
+
+
+def _default_index() -> str:
+    """The one that pip and uv use when none is set. On a company's network, a mirror may answer to its name."""
+    found = re.search(r"by\s+default:\s+<(https://\S+)>", ask(find_uv_bin(), "pip", "install", "--help"))
+    return found[1] if found else ""
 
 
 def _for_tests(groups: Table) -> list[str]:

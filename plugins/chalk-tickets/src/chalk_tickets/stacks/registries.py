@@ -14,7 +14,11 @@ _FORGE = re.compile(r"(^|\.)(github\.com|githubusercontent\.com|gitlab\.com|bitb
 
 def without_passwords(urls: str) -> str:
     """Those of these addresses that are on the web, without their passwords."""
-    return " ".join(re.sub(r"(?<=://)[^/]*@", "", url) for url in urls.split() if url.startswith("http"))
+    return " ".join(without_password(url) for url in urls.split() if url.startswith("http"))
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
 
 
 def hosts_in(text: str) -> list[str]:

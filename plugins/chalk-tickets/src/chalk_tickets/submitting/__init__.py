@@ -41,7 +41,7 @@ def submit(
         fetch_base(ticket, base or "")
         found = find_base(ticket, tip, base or "")
         tip = apply_rules(ticket, tip, found, rules)
-        push(ticket, tip, found, remote, run_hook=run_hook)
+        push(ticket, tip, remote, run_hook=run_hook)
     if found and found.news(ticket):
         ticket.say(f"warning: {found.news(ticket)}")
 

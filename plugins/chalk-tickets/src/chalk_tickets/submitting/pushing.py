@@ -3,12 +3,11 @@
 from chalk.sdk import ChalkError, UsageError
 from chalk_git.contents import read_tree
 from chalk_git.git import call_with_terminal
-from chalk_tickets.base import Base
-from chalk_tickets.submitting.hooks import run_pre_push
+from chalk_tickets.submitting.hooks import Push, run_pre_push
 from chalk_tickets.ticket import Ticket
 
 
-def push(ticket: Ticket, tip: str, base: Base | None, remote: str, *, run_hook: bool) -> None:
+def push(ticket: Ticket, tip: str, remote: str, *, run_hook: bool) -> None:
     repository = ticket.repository
     ref = f"refs/heads/{ticket.branch}"
     url = repository.git("remote", "get-url", "--push", "--", remote)
@@ -20,7 +19,7 @@ def push(ticket: Ticket, tip: str, base: Base | None, remote: str, *, run_hook: 
             f"Take them with `git pull --rebase {remote} {ticket.branch}` on that branch, and run the ticket again."
         )
     if run_hook:
-        run_pre_push(ticket, base, remote, url, tip, remote_tip)
+        run_pre_push(ticket, Push(remote, url, tip, remote_tip))
     if _adds_to_lfs(ticket, tip):
         _git(ticket, "lfs", "push", remote, ticket.branch)  # as the hook of git-lfs would, which may not have run
     lease = f"--force-with-lease={ref}:{remote_tip}"
