@@ -86,7 +86,7 @@ def test_protected_files_are_caught_and_the_queue_goes_on(shop):
 
 
 def test_no_hook_runs_on_the_host(shop, tmp_path):
-    shop.ticket(spec="May change: hooks\n\n- [ ] Write a\n", "Write a", "Write b", switch=True)
+    shop.ticket(spec="May change: hooks\n\n- [ ] Write a\n- [ ] Write b\n", switch=True)
     shop.git("config", "core.hooksPath", "hooks")
     shop.git("config", "core.fsmonitor", "hooks/watch")
     shop.git("config", "hook.mine.event", "post-merge")  # from git 2.54
