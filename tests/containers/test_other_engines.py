@@ -1,6 +1,7 @@
 """Engines unlike the ones under test, played by a server that answers as their source does."""
 
-import dataclasses
+import asyncio
+import contextlib
 import http.server
 import json
 import threading
@@ -8,7 +9,7 @@ import threading
 import pytest
 
 from chalk.sdk import Settings, Unavailable, ticket_spec
-from chalk_sandbox_docker import container, images
+from chalk_sandbox_docker import container, gpus, images
 from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_podman.backend import PodmanEngine
 
@@ -70,12 +71,27 @@ def test_podman_on_cgroup_v2_sets_every_limit_that_it_can(play, rootless, contro
 
 def test_podman_5_is_asked_for_gpus_by_their_cdi_names(play, project):
     spec = ticket_spec("T-1", Settings.load(project.root))
-    spec = dataclasses.replace(spec, quota=dataclasses.replace(spec.quota, gpus=2))
-    config = container.configure(spec, "image", (), owner="", limits=()) | {"Env": []}
+    config = container.configure(spec, "image", (), owner="", limits=(), gpus=["1", "3"]) | {"Env": []}
     play(PodmanEngine, {"/info": PODMAN_5}).adapt(config, spec)
-    names = ["nvidia.com/gpu=0", "nvidia.com/gpu=1"]
+    names = ["nvidia.com/gpu=1", "nvidia.com/gpu=3"]
     assert config["HostConfig"]["DeviceRequests"] == [{"Driver": "cdi", "DeviceIDs": names}]
     assert "Devices" not in config["HostConfig"]
+
+
+def test_each_run_gets_gpus_of_its_own_from_those_that_ray_or_the_user_chose(monkeypatch):
+    async def share():
+        with contextlib.ExitStack() as first, contextlib.ExitStack() as second, contextlib.ExitStack() as third:
+            assert await gpus.reserve(1, first) == ["5"]
+            assert await gpus.reserve(1, second) == ["GPU-made-up"]
+            waiting = asyncio.create_task(gpus.reserve(2, third))
+            assert not (await asyncio.wait([waiting], timeout=0.3))[0]
+            first.close()
+            assert await waiting == ["5", "7"]
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-made-up,7")
+    asyncio.run(share())
+    with pytest.raises(Unavailable, match="needs 4 GPUs"):
+        gpus.available(4)
 
 
 @pytest.mark.parametrize("event", [{"error": "no space left"}, {"errorDetail": {"message": "no space left"}}])

@@ -1,5 +1,7 @@
 """Harbor task folders, and the rewards that Harbor 0.26 gives them (see benchmarks/harbor_rewards.py)."""
 
+import platform
+import struct
 import textwrap
 
 BASE = "FROM chalk-test:base\nWORKDIR /app\n"
@@ -21,6 +23,29 @@ def steps(toml, *rewards):
         files[f"steps/{name}/instruction.md"] = f"Step {name}."
         files[f"steps/{name}/solution/solve.sh"] = script(f"echo {reward} > earned")
     return files
+
+
+def job(solve, condition, dockerfile="", toml="", **files):
+    """A task whose solution runs `solve`, and whose tests ask whether `condition` holds."""
+    return {
+        "task.toml": toml,
+        "instruction.md": "Do the job.",
+        "environment/Dockerfile": BASE + dockerfile,
+        "solution/solve.sh": script(solve),
+        "tests/test.sh": passes_if(condition),
+        **{f"environment/{name}": content for name, content in files.items()},
+    }
+
+
+def program_32(call, *arguments):
+    """A 32-bit x86 program that makes one system call, and exits with the negative of its result."""
+    registers = zip(b"\xb8\xbb\xb9\xba", (call, *arguments), strict=False)  # mov to eax, ebx, ecx and edx
+    code = b"".join(struct.pack("<BI", *each) for each in registers)
+    code += b"\xcd\x80\xf7\xd8\x89\xc3\xb8\x01\0\0\0\xcd\x80"  # int 0x80; neg eax; mov ebx, eax; exit
+    base, headers = 0x8048000, 84
+    size = headers + len(code)
+    header = struct.pack("<16s2H5I6H", b"\x7fELF\1\1\1", 2, 3, 1, base + headers, 52, 0, 0, 52, 32, 1, 0, 0, 0)
+    return header + struct.pack("<8I", 1, 0, base, base, size, size, 5, 0x1000) + code
 
 
 HELLO = {
@@ -80,6 +105,26 @@ TASKS = {
         "solution/solve.sh": script("cp /run/ready ."),
         "tests/test.sh": passes_if("test -e ready"),
     },
+    "setgid": job(
+        "mkdir /d; chgrp users /d; chmod 2770 /d; touch /d/new",
+        '[ "$(stat -c %a /d) $(stat -c %G /d/new)" = "2770 users" ]',
+    ),
+    "chroot": job("chroot / touch /done", "test -e /done"),
+    "setuid": job(
+        "as-root touch /done; id -Gn > /team/groups",
+        'test -O /team/groups -a -e /done -a "$(cat /team/groups)" = "users staff"',
+        "RUN useradd -g users -G staff app && install -d -m 770 -g staff /team\n"
+        "RUN install -m 4755 /usr/bin/env /usr/bin/as-root\nUSER app\n",
+    ),
+    # The solution must be able to write more than the memory, and unable to hold it.
+    "limits": job(
+        "head -c 300M /dev/zero > big; head -c 200M /dev/zero | tail -c 200M > /dev/null || touch stopped",
+        "test -s big -a -e stopped",
+        toml="[environment]\nmemory_mb = 128\nstorage_mb = 250\n",
+    ),
+    "compose-as-data": job(
+        "cp docker-compose.yml copy", "test -s copy", "COPY . .\n", **{"docker-compose.yml": "services:\n"}
+    ),
     "too-slow": {
         "task.toml": "[agent]\ntimeout_sec = 4\n",
         "instruction.md": "Make two files.",
@@ -118,6 +163,13 @@ REWARDS = {
     "gated": (0.75, 0.125),
     "final": (0.25, 0.125),
 }
+REWARDS |= dict.fromkeys(["setgid", "chroot", "setuid", "limits", "compose-as-data"], (1, 0))
+if platform.machine() == "x86_64":
+    GET_UID = 199
+    TASKS["32-bit"] = job(
+        "./old && touch done", "test -e done", "COPY old .\nRUN chmod +x old\n", old=program_32(GET_UID)
+    )
+    REWARDS["32-bit"] = (1, 0)
 
 
 def write(project, files, under=""):

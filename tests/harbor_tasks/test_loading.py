@@ -45,6 +45,12 @@ def test_refused_by_name_and_the_others_still_run(project, files, message):
     assert [task.id for task in load(project, files, "!odd")] == ["sound"]
 
 
+def test_an_earlier_conversation_is_refused_for_a_student_that_would_need_it(project):
+    assert load(project, {"trajectory.json": "{}"}, agent="solution")
+    with pytest.raises(UsageError, match=r"trajectory\.json"):
+        load(project, {}, agent="builtin")
+
+
 def test_a_link_out_of_the_folder_is_refused(project):
     load(project, {})
     (link := project.root / "set/odd/instruction.md").unlink()

@@ -1,3 +1,4 @@
+import errno
 import socket
 
 import pytest
@@ -18,7 +19,7 @@ def test_the_rewards_are_harbors(project, column, agent):
     assert {result["isolation"] for result in results} == {"weaker"}
 
 
-@pytest.mark.parametrize("name", ["admin", "service", "plain-user"])
+@pytest.mark.parametrize("name", ["admin", "service", "plain-user", "setgid", "chroot", "setuid", "limits"])
 def test_on_the_local_backend(local, project, name):
     result = local.run(write(project, TASKS[name]))
     assert result.score == samples.REWARDS[name][0], result
@@ -41,6 +42,22 @@ def test_the_tools_act_as_the_images_user(local, project):
     assert student.call("write_file", file_path="/etc/owned", content="").is_error
     student.bash("echo $(id -un) $HOME > who")
     assert student.score() == 1
+
+
+def test_the_file_tools_have_the_users_groups(local, project):
+    student = local.seat(write(project, TASKS["setuid"]))
+    assert not student.call("write_file", file_path="/team/note", content="").is_error
+    assert student.bash("stat -c %U:%G /team/note") == "app:users\n"
+
+
+@pytest.mark.skipif("32-bit" not in TASKS, reason="needs an x86 processor")
+def test_the_filter_holds_for_32_bit_programs(local, project):
+    # With no filter, each of these succeeds or fails in another way.
+    calls = {"unshare": (310, 0), "vsock": (359, 40, 1, 0), "socketcall": (102, 1, 0), "prlimit": (340, 1, 0, 1)}
+    programs = {name: samples.program_32(*call) for name, call in calls.items()}
+    student = local.seat(write(project, samples.job("", "true", "COPY . .\n", **programs)))
+    statuses = student.bash(f"chmod +x *; for each in {' '.join(calls)}; do ./$each; echo $?; done").split()
+    assert list(map(int, statuses)) == [errno.EPERM, errno.EPERM, errno.ENOSYS, errno.EPERM]
 
 
 def lurk(command):

@@ -11,7 +11,16 @@ from chalk.builtin.summary import Tally
 from chalk.engine import trust
 from chalk.engine.budget import STUDENT, Budget, Charge, Spending, Usage
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
-from chalk.engine.contracts.backend import CAPABILITIES, Backend, Box, Ending, Image, RamDisk, SandboxSpec
+from chalk.engine.contracts.backend import (
+    CAPABILITIES,
+    ROOT_STUDENT_CAPABILITIES,
+    Backend,
+    Box,
+    Ending,
+    Image,
+    RamDisk,
+    SandboxSpec,
+)
 from chalk.engine.contracts.task import BrokenTasks, Course, Job, TaskSpec, Upload
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
@@ -61,11 +70,11 @@ from chalk.runtime.toml import read_toml
 __all__ = [
     "Agent", "BATCH", "Backend", "Box", "BrokenTasks", "Budget", "CAPABILITIES", "ChalkError", "Charge", "Course",
     "Desk", "EVENTS", "Ending", "Excerpt", "Exit", "FINISHED", "FORMAT", "Fault", "GitTransport", "Identity", "Image",
-    "Job", "Mount", "NextStep", "OpenRun", "Process", "Prompt", "RESULT", "RamDisk", "Reply", "Result", "Run", "Runner",
-    "STUDENT", "Sandbox", "SandboxLost", "SandboxSpec", "Settings", "Spending", "Stop", "StopReason", "Tally",
-    "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload", "Usage", "UsageError", "as_finished",
-    "builtin_tools", "cache_dir", "cached", "check_all", "describe", "find_project", "fingerprint", "folder_name",
-    "is_shallow", "layout", "make_agent", "new_folder", "parse_size", "plan", "play_command", "printable",
-    "project_for", "read_events", "read_toml", "registry", "run_job", "runtime", "select_tasks", "set_aside",
-    "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "Job", "Mount", "NextStep", "OpenRun", "Process", "Prompt", "RESULT", "ROOT_STUDENT_CAPABILITIES", "RamDisk",
+    "Reply", "Result", "Run", "Runner", "STUDENT", "Sandbox", "SandboxLost", "SandboxSpec", "Settings", "Spending",
+    "Stop", "StopReason", "Tally", "TaskSpec", "ToolCatalog", "ToolOutput", "Transient", "Unavailable", "Upload",
+    "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
+    "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
+    "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
+    "select_tasks", "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

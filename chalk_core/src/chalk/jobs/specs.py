@@ -1,5 +1,6 @@
 """From the settings and a job's requirements to what a backend starts."""
 
+import dataclasses
 import math
 import os
 from pathlib import Path
@@ -14,6 +15,7 @@ from chalk.protocol.layout import Identity
 from chalk.runtime import Mount
 
 _MB = 1 << 20
+_PROCTORS_MEMORY = 48 * _MB
 
 
 def quota_for(resources: Resources, settings: Settings) -> Quota:
@@ -32,8 +34,17 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
     )
 
 
+def _as_in_plain_container(quota: Quota, resources: Resources, settings: Settings) -> Quota:
+    """A root student has no RAM disk to work on, so its files take none of its memory and need no tight limit."""
+    memory = math.ceil(resources.memory_mb or settings.memory_mb) * _MB
+    disk = max(quota.disk, parse_size(settings.tmpfs_size))
+    return dataclasses.replace(quota, memory=memory + _PROCTORS_MEMORY, disk=disk)
+
+
 def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
     quota = quota_for(task.resources, settings)
+    if task.identity is Identity.ROOT:
+        quota = _as_in_plain_container(quota, task.resources, settings)
     image = task.image or (None if task.dockerfile else settings.image)
     if task.dockerfile and task.root_data and task.root_data.is_relative_to(task.dockerfile.parent):
         _check_kept_from_builds(task.root_data.relative_to(task.dockerfile.parent))

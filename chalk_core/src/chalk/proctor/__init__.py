@@ -11,14 +11,37 @@ from chalk.protocol.garbage import without_collection
 from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.memory import read_memory_record
 
-__all__ = ["Field", "ToolOutput", "instantiate", "main", "main_hiding_processes", "preload", "read_memory_record"]
+__all__ = [
+    "Field",
+    "ToolOutput",
+    "instantiate",
+    "main",
+    "main_for_root_student",
+    "main_hiding_processes",
+    "preload",
+    "read_memory_record",
+]
 
 
 def main() -> None:
     """Serve the channel on descriptors 0 and 1 until it ends. Never returns."""
     with without_collection():
+        from chalk.proctor import seccomp
         from chalk.proctor.lifetime import live
 
+    seccomp.install()
+    live()
+
+
+def main_for_root_student() -> None:
+    """Like `main`, but `sudo` works. Start it with `SYS_ADMIN` and `layout.HIDING_VARIABLES`, which it gives up."""
+    with without_collection():
+        from chalk.proctor import seccomp
+        from chalk.proctor.hiding import end_privileged_start
+        from chalk.proctor.lifetime import live
+
+    seccomp.install_for_root_student()
+    end_privileged_start(["SYS_ADMIN"])
     live()
 
 

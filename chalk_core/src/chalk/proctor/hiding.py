@@ -8,6 +8,7 @@ import ctypes
 import json
 import os
 import struct
+from collections.abc import Iterable
 
 from chalk.proctor.student import libc
 from chalk.protocol.layout import HIDING_CAPABILITIES, HIDING_VARIABLES
@@ -22,9 +23,13 @@ _CAPABILITY_VERSION_3 = 0x20080522
 def hide_processes() -> bool:
     """Say whether it worked. Call this before any other thread starts."""
     is_hidden = _remount_proc()
-    _give_back_capabilities()
-    _restore_variables()
+    end_privileged_start(HIDING_CAPABILITIES)
     return is_hidden
+
+
+def end_privileged_start(lent_capabilities: Iterable[str]) -> None:
+    _give_back([HIDING_CAPABILITIES[name] for name in lent_capabilities])
+    _restore_variables()
 
 
 def _remount_proc() -> bool:
@@ -41,11 +46,11 @@ def _remount_proc() -> bool:
         os.close(context)
 
 
-def _give_back_capabilities() -> None:
+def _give_back(capabilities: list[int]) -> None:
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     sets = (ctypes.c_uint32 * 6)()
     failures = libc.capget(header, sets)
-    for number in HIDING_CAPABILITIES.values():
+    for number in capabilities:
         failures |= libc.prctl(_PR_CAPBSET_DROP, number, 0, 0, 0)
         for index in range(3):  # These are the effective, permitted and inheritable sets.
             sets[index] &= ~(1 << number)

@@ -17,7 +17,7 @@ import threading
 import traceback
 from typing import NoReturn
 
-from chalk.proctor import census, memory_watch, seccomp
+from chalk.proctor import census, memory_watch
 from chalk.proctor.log import Log
 from chalk.proctor.services import Services
 from chalk.proctor.student import PR_SET_DUMPABLE, UMASK, libc, seat
@@ -30,10 +30,10 @@ _WNOTHREAD = 0x20000000
 
 
 def live() -> NoReturn:
+    """The system call filter must be installed first."""
     if os.getpid() != 1:
         sys.exit("The proctor must be the sandbox's first process: start it with no init and no shell.")
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
-    seccomp.install()
     os.umask(UMASK)
     # Children inherit descriptors 0 to 2, so the channel moves off them.
     incoming, outgoing, crashes = seat.channel_fds = tuple(os.dup(fd) for fd in (0, 1, 2))

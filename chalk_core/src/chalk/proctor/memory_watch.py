@@ -82,7 +82,8 @@ def _proportional_figures(process: census.Process) -> bytes:
 
 def _in_ram_disks() -> int:
     used = {}
-    for folder in ("/", *seat.ram_disks):
+    root = ["/"] if seat.root_counts_as_memory else []
+    for folder in (*root, *seat.ram_disks):
         with contextlib.suppress(OSError):
             disk = os.statvfs(folder)
             if is_the_sandboxs_own(disk):

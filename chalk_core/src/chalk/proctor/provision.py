@@ -39,6 +39,7 @@ def prepare(request: Start) -> None:
     seat.cpus = min(request.cpus, len(os.sched_getaffinity(0)))
     seat.memory = request.memory
     seat.ram_disks = ("/dev/shm", *request.ram_disks)
+    seat.root_counts_as_memory = identity is not Identity.ROOT
     own_cgroup.open()
     has_own_share = own_cgroup.counts_cpu_time and os.nice(0) == 0  # Without one, a backend lowers the priority.
     if identity is Identity.TASK and has_own_share:

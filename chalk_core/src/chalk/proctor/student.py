@@ -18,6 +18,7 @@ PR_SET_DUMPABLE = 4
 UMASK = 0o022
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
+_SETGROUPS = {"x86_64": 116, "aarch64": 159}
 _CANNOT_RUN = 126  # as from a shell
 
 
@@ -35,6 +36,8 @@ class Seat:
     cpus: float = 1.0
     memory: int = 0
     ram_disks: tuple[str, ...] = ()
+    root_counts_as_memory: bool = True
+    """Whether files do that are written outside the RAM disks, where those are kept in memory too."""
     niceness: int = 0
     shows_roots_processes: bool = False
     turn_is_over: bool = False
@@ -58,6 +61,11 @@ def _is_too_late() -> bool:
 
 def student_id() -> int:
     return int(os.environ.get("CHALK_DEMOTE_ID", os.getuid()))
+
+
+def _image_groups() -> list[int]:
+    """The student's group and then its further ones, where it is one of an image's own users."""
+    return [int(group) for group in os.environ.get("CHALK_DEMOTE_GROUPS", "").split()]
 
 
 def student_workdir() -> str:
@@ -93,6 +101,8 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     reopen them by path.
     """
     student, change = student_id(), demotes()
+    groups = _image_groups()
+    gid = groups[0] if groups else student
 
     def demote() -> None:
         if _is_too_late():
@@ -107,6 +117,9 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         for limit, value in seat.rlimits.items():
             resource.setrlimit(limit, (value, value))
+        if change or groups:
+            os.setgroups(groups)
+            os.setresgid(gid, gid, gid)
         if not change:
             return
         os.nice(seat.niceness)
@@ -114,8 +127,6 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
             info = os.fstat(fd)
             if stat.S_ISFIFO(info.st_mode) and info.st_ino != seat.log_inode:
                 os.fchown(fd, student, student)
-        os.setgroups([])
-        os.setresgid(student, student, student)
         os.setresuid(student, student, student)
         try:
             # It entered its folder as root, perhaps through a link of the student's to one of root's.
@@ -152,7 +163,12 @@ def as_student() -> Iterator[None]:
         yield
         return
     student = student_id()
-    gid, uid = libc.setfsgid(student), libc.setfsuid(student)
+    groups = _image_groups()
+    own_groups = os.getgroups()
+    if groups:
+        _set_threads_groups(groups)
+    gid = libc.setfsgid(groups[0] if groups else student)
+    uid = libc.setfsuid(student)
     try:
         if libc.setfsuid(-1) != student:  # the call reports no failure but this way
             raise Fault("Chalk cannot act as the student, as this kernel ignores `setfsuid`.")
@@ -160,3 +176,11 @@ def as_student() -> Iterator[None]:
     finally:
         libc.setfsuid(uid)
         libc.setfsgid(gid)
+        if groups:
+            _set_threads_groups(own_groups)
+
+
+def _set_threads_groups(groups: list[int]) -> None:
+    """The raw call changes one thread, where the C library's changes them all."""
+    if libc.syscall(_SETGROUPS[os.uname().machine], len(groups), (ctypes.c_uint32 * len(groups))(*groups)):
+        raise OSError(ctypes.get_errno(), "Cannot take the student's groups")

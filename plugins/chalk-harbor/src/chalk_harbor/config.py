@@ -35,7 +35,6 @@ class Environment(Network):
     memory: str | None = None  # the older spelling, such as "2G"
     storage: str | None = None
     gpus: NonNegativeInt = 0
-    gpu_types: list[str] = []
     tpu: Any = None
     mcp_servers: list[Any] = []
     skills_dir: str | None = None
@@ -84,7 +83,7 @@ class Config(BaseModel):
         return [self.verifier, *(step.verifier for step in self.steps)]
 
     def unsupported(self) -> Iterator[str]:
-        for name in ("mcp_servers", "skills_dir", "tpu", "gpu_types"):
+        for name in ("mcp_servers", "skills_dir", "tpu"):
             if getattr(self.environment, name):
                 yield f"environment.{name}"
         if self.environment.os != "linux":

@@ -49,7 +49,7 @@ class HarborCourse(Course):
                 await sandbox.upload(self.files, ".", root=True)
             # Only the sandbox knows the image's users, and only the host can give the student's seat to one.
             account = json.loads(await sandbox.read(ACCOUNT))
-            await sandbox.set_env({**account["env"], **self.env}, {"CHALK_DEMOTE_ID": str(account["uid"])})
+            await sandbox.set_env({**account["env"], **self.env}, account["seat"])
             await _wait_for_health(sandbox, self.healthcheck)
         if stage.files:
             await sandbox.upload(stage.files, ".", root=True)

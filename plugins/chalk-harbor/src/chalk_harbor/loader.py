@@ -76,8 +76,12 @@ class _Folder:
     def task(self, tools: Mapping[str, str]) -> TaskSpec:
         config, environment = self.config, self.config.environment
         lacking = list(config.unsupported())
-        if compose := self._find("environment/docker-compose.yaml", "environment/docker-compose.yml"):
-            lacking.append(f"Compose services (environment/{compose.name})")
+        if self._find("environment/docker-compose.yaml"):  # To Harbor, one that ends in .yml is only data.
+            lacking.append("Compose services (environment/docker-compose.yaml)")
+        first_step = f"steps/{config.steps[0].name}/" if config.steps else ""
+        # As in Harbor, the agents that have no model need no earlier conversation.
+        if self.settings.agent not in (None, "solution", "none") and self._find(f"{first_step}trajectory.json"):
+            lacking.append("a trajectory.json to continue from")
         if lacking:
             raise UsageError(f"Chalk does not support {', '.join(lacking)}. Leave it out with '!{self.name}'.")
         steps = [(step, f"steps/{step.name}/") for step in config.steps] or [(StepConfig(name=""), "")]

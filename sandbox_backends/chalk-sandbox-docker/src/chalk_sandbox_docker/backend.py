@@ -20,7 +20,7 @@ from chalk.sdk import (
     runtime,
     ticket_spec,
 )
-from chalk_sandbox_docker import container, images
+from chalk_sandbox_docker import container, gpus, images
 from chalk_sandbox_docker.box import ContainerBox
 from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_docker.furnish import Furnisher
@@ -67,7 +67,7 @@ class Docker(Backend):
 
     async def prepare(self, spec: SandboxSpec) -> None:
         engine = await self.connect()
-        self._check(engine, spec)
+        await asyncio.to_thread(self._check, engine, spec)
         self._images[spec.image, spec.dockerfile] = await engine.call(images.resolve, engine, spec, self.settings)
         await engine.call(self._furnisher.runtime, spec.root_venv, spec.project)
 
@@ -77,6 +77,8 @@ class Docker(Backend):
             raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}.")
         if quota.declared_memory > max(info["MemTotal"], self.settings.memory_mb << 20):
             raise Unavailable(f"The job needs more memory than {engine.name}'s {info['MemTotal'] >> 20} MiB.")
+        if quota.gpus:
+            gpus.available(quota.gpus)
         if chosen and chosen not in info["Runtimes"]:
             known = ", ".join(sorted(info["Runtimes"]))
             raise UsageError(
@@ -89,13 +91,15 @@ class Docker(Backend):
         image, mounts = await engine.call(self._furnisher.furnish, spec, original["Id"])
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
-        config = container.configure(spec, image, mounts, owner=self._janitor.owner, limits=engine.limits)
+        box = ContainerBox(engine, spec, self._boxes, self._witness)
+        box.image_id = original["Id"]
+        own_gpus = await gpus.reserve(spec.quota.gpus, box.held)
+        owner = self._janitor.owner
+        config = container.configure(spec, image, mounts, owner=owner, limits=engine.limits, gpus=own_gpus)
         config["Env"].append(images.config_variable(original))
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime
         engine.adapt(config, spec)
-        box = ContainerBox(engine, spec, self._boxes, self._witness)
-        box.image_id = original["Id"]
         await box.launch(config, self._janitor)
         if self._watching is None or self._watching.done():
             self._watching = asyncio.create_task(self._watch_disks(engine, self._janitor.owner))

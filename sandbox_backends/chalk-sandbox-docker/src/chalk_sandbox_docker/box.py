@@ -20,6 +20,8 @@ class ContainerBox(Box):
         self._name, self._id = container.name_for(spec), ""
         self._streams: Attachment | None = None
         self._overfull = False
+        self.held = contextlib.ExitStack()
+        """It is closed once the container is gone."""
         self.limits_memory = "Memory" in engine.limits
         if "PidsLimit" not in engine.limits:
             self.student_rlimits = {_RLIMIT_NPROC: spec.quota.processes}
@@ -82,6 +84,7 @@ class ContainerBox(Box):
         with contextlib.suppress(ChalkError):
             await engine.call(engine.remove, self._name)
             self._living.pop(self._name, None)
+        self.held.close()
         if self._overfull:  # like memory, it is a limit that the student ran into
             return Ending(True, f"It wrote more than {self._quota.disk >> 20} MiB outside its RAM disks.")
         said = streams.errors.decode(errors="replace") if streams else ""

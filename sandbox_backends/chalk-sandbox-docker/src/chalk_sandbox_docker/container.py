@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import CAPABILITIES, Identity, Mount, RamDisk, SandboxSpec, layout, runtime
+from chalk.sdk import CAPABILITIES, ROOT_STUDENT_CAPABILITIES, Identity, Mount, RamDisk, SandboxSpec, layout, runtime
 
 REPO = "chalk.repo"
 PROJECT = "chalk.project"  # two repositories can share a name
@@ -26,7 +26,13 @@ def name_for(spec: SandboxSpec) -> str:
 
 
 def configure(
-    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, owner: str, limits: Collection[str]
+    spec: SandboxSpec,
+    image: str,
+    mounts: Sequence[Mount],
+    *,
+    owner: str,
+    limits: Collection[str],
+    gpus: Sequence[str] = (),
 ) -> dict[str, Any]:
     """The request that creates the container. It holds no variable of the host: those travel over the channel."""
     uid, gid = runtime.user_for(spec.identity)
@@ -44,6 +50,14 @@ def configure(
         capabilities += layout.HIDING_CAPABILITIES
         entry = "chalk.proctor:main_hiding_processes"
         variables = layout.HIDING_VARIABLES
+    security = ["no-new-privileges"]
+    if spec.identity is Identity.ROOT:
+        capabilities = [*ROOT_STUDENT_CAPABILITIES, "SYS_ADMIN"]
+        entry = "chalk.proctor:main_for_root_student"
+        variables = layout.HIDING_VARIABLES
+        security = []
+    if mounts:  # Under SELinux they could be read only by relabelling the user's own files.
+        security.append("label=disable")
     return {
         "Image": image,
         "Entrypoint": [*runtime.LENT_PYTHON, *runtime.python_arguments(entry)],
@@ -67,15 +81,14 @@ def configure(
             "IpcMode": "private",
             "CapDrop": ["ALL"],
             "CapAdd": capabilities,
-            # Under SELinux the mounts could be read only by relabelling the user's own files.
-            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if mounts else [])],
+            "SecurityOpt": security,
             "ShmSize": quota.disk // 4,
             "Tmpfs": {
                 disk.target: f"rw,exec,nosuid,nodev,mode={disk.mode:o},size={disk.size},uid={uid},gid={gid}"
                 for disk in _ram_disks(spec)
             },
             "Mounts": [_bind(mount) for mount in mounts],
-            "DeviceRequests": [{"Count": quota.gpus, "Capabilities": [["gpu"]]}] if quota.gpus else [],
+            "DeviceRequests": [{"DeviceIDs": list(gpus), "Capabilities": [["gpu"]]}] if gpus else [],
             **({"CpuPeriod": CPU_PERIOD} if "CpuQuota" in limits else {}),
             **{key: value for key, value in wanted.items() if key in limits},
         },

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from chalk.sdk import (
     CAPABILITIES,
+    ROOT_STUDENT_CAPABILITIES,
     Backend,
     Box,
     ChalkError,
@@ -36,6 +37,11 @@ from chalk_sandbox_local import hierarchy, ids, images
 from chalk_sandbox_local.warm.order import ID_COUNT, REPORT, Order, Report
 from chalk_sandbox_local.warm_process import WarmProcess, pairs
 
+_CAPABILITIES = {
+    Identity.TASK: list(CAPABILITIES),
+    Identity.TICKET: [],
+    Identity.ROOT: [*ROOT_STUDENT_CAPABILITIES, "SYS_ADMIN"],
+}
 _FALLBACKS = {
     "memory": "the proctor adds up what the sandbox holds, and kills the student's processes at the limit",
     "pids": "the student's processes are limited (RLIMIT_NPROC)",
@@ -66,6 +72,8 @@ class Local(Backend):
         if spec.quota.declared_memory > max(memory, self.settings.memory_mb << 20):
             raise Unavailable(f"The job needs more memory than this machine's {memory >> 20} MiB.")
         if spec.image or spec.dockerfile:
+            if not self.settings.backend and spec.identity is Identity.ROOT:
+                raise Unavailable("An imported task is written for a container. Name --backend local to run it here.")
             if not self.settings.backend and ids.base() == 0:
                 raise Unavailable(
                     "An ordinary user's copy of an image loses its owners. Name --backend local to accept that."
@@ -92,7 +100,7 @@ class Local(Backend):
             box.reader, box.writer = await asyncio.open_connection(sock=channel, limit=1 << 18)
             self._witness.watch(cgroup, is_on_this_kernel=True)
             on_failure.pop_all()
-        box.limits_memory = "memory" in self._cgroups
+        box.limits_memory = "memory" in self._cgroups and spec.identity is not Identity.ROOT
         if "pids" not in self._cgroups:
             box.student_rlimits = {resource.RLIMIT_NPROC: spec.quota.processes}
         if spec.image or spec.dockerfile:
@@ -107,12 +115,17 @@ class Local(Backend):
         as_self = spec.identity is Identity.TICKET and not base
         whole = f"0 {base} 1\n1 {base + 1} {ID_COUNT - 1}"  # a line cannot span two of the warm process's own
         path = [*(f"{folder}/bin" for folder in self._toolchains), env.get("PATH", layout.DEFAULT_PATH)]
+        quota = spec.quota
+        if spec.identity is Identity.ROOT:
+            # A cgroup counts the files that are written here as memory, so the proctor keeps the task's own limit.
+            quota = dataclasses.replace(quota, memory=quota.memory + quota.disk)
         return Order(
             uid=uid,
             gid=gid,
             id_maps=[f"{uid} 0 1", f"{gid} 0 1"] if as_self else [whole] * 2,
             owner=0 if as_self else base + uid,
-            capabilities=[] if spec.identity is Identity.TICKET else list(CAPABILITIES),
+            capabilities=_CAPABILITIES[spec.identity],
+            root_student=spec.identity is Identity.ROOT,
             hide_processes=spec.identity is Identity.TASK,
             image=str(root) if root else None,
             env={**env, "PATH": ":".join(path)},
@@ -123,7 +136,7 @@ class Local(Backend):
             shown=[str(folder) for folder in self._toolchains],
             mounts=pairs(spec.mounts),
             hidden=[os.path.realpath(each) for each in spec.hidden] + [str(each) for each in self._private],
-            quota=dataclasses.asdict(spec.quota),
+            quota=dataclasses.asdict(quota),
         )
 
     async def probe(self) -> list[str]:

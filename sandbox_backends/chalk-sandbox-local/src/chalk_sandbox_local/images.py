@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import stat
 import subprocess
 from pathlib import Path
 
@@ -38,5 +39,7 @@ def _unpack(image: Image) -> Path:
                 info = os.lstat(path)
                 if info.st_uid < base:  # a hard link is met twice
                     os.lchown(path, base + info.st_uid % ID_COUNT, base + info.st_gid % ID_COUNT)
+                    if info.st_mode & (stat.S_ISUID | stat.S_ISGID):  # A change of owner clears these.
+                        os.chmod(path, info.st_mode)
 
-    return cached("image", (image.id, ids.base()), build, keep_modes=True)
+    return cached("image", (image.id, ids.base(), "with setuid"), build, keep_modes=True)

@@ -65,8 +65,10 @@ class PodmanEngine(Engine):
         config["Env"] += [f"{name}=" for each in PROXIES for name in (each, each.upper())]
         # It spells a RAM disk's owner as U, and would fill the disk with what the image has there.
         host["Tmpfs"] = {path: f"{text.partition(',uid=')[0]},U,notmpcopyup" for path, text in host["Tmpfs"].items()}
-        if gpus := [f"nvidia.com/gpu={number}" for number in range(spec.quota.gpus)]:
-            host["DeviceRequests"] = [{"Driver": "cdi", "DeviceIDs": gpus}]
+        host["DeviceRequests"] = [
+            {"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={gpu}" for gpu in request["DeviceIDs"]]}
+            for request in host["DeviceRequests"]
+        ]
         if self.is_rootless and spec.identity is Identity.TICKET:
             host["UsernsMode"] = "keep-id"  # or the user's uid inside would be a stranger to the user's files
 

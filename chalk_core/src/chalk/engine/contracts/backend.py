@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID")
 """All that root keeps in a sandbox: enough to demote, own files and kill."""
+ROOT_STUDENT_CAPABILITIES = (
+    *CAPABILITIES,
+    *("AUDIT_WRITE", "FSETID", "MKNOD", "NET_BIND_SERVICE", "NET_RAW", "SETFCAP", "SETPCAP", "SYS_CHROOT"),
+)
+"""What it keeps where the student may be root. These are Docker's defaults, which imported tasks are written for."""
 
 
 @dataclass(frozen=True)

@@ -9,20 +9,28 @@ from typing import IO, NamedTuple
 from chalk import ChalkError
 from chalk.subprocess import make_preexec
 
-_STUDENT = "CHALK_DEMOTE_ID"
+_ROOTS_GROUP = 0
 
 
 class Account(NamedTuple):
     uid: int
+    groups: list[int]
+    """Its own comes first."""
     env: dict[str, str]
+
+    @property
+    def seat(self) -> dict[str, str]:
+        """The proctor's variables that make this user the student."""
+        return {"CHALK_DEMOTE_ID": str(self.uid), "CHALK_DEMOTE_GROUPS": " ".join(map(str, self.groups))}
 
     def start(
         self, argv: Sequence[str], env: Mapping[str, str], output: IO[bytes], cwd: Path | None = None
     ) -> "subprocess.Popen[bytes]":
         # Its processes get the student's limits. Which user that is, is read as the function is made.
-        student, os.environ[_STUDENT] = os.environ[_STUDENT], str(self.uid)
+        students_seat = {name: os.environ.get(name, "") for name in self.seat}
+        os.environ.update(self.seat)
         preexec = make_preexec()
-        os.environ[_STUDENT] = student
+        os.environ.update(students_seat)
         return subprocess.Popen(
             argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output, preexec_fn=preexec
         )
@@ -30,12 +38,31 @@ class Account(NamedTuple):
 
 def look_up(user: str | None) -> Account:
     """From Docker's `USER`: a name or a number, and perhaps a group after a colon."""
-    wanted = (user or "0").partition(":")[0]
-    # The lent interpreter's C library cannot load the image's own means of looking users up.
-    passwd = Path("/etc/passwd")
-    for line in passwd.read_text(errors="replace").splitlines() if passwd.exists() else ():
-        if len(fields := line.split(":")) == 7 and wanted in (fields[0], fields[2]):
-            return Account(int(fields[2]), {"HOME": fields[5], "USER": fields[0], "LOGNAME": fields[0]})
-    if not wanted.isdigit():
-        raise ChalkError(f"The image has no user {wanted!r}.")
-    return Account(int(wanted), {"HOME": "/"})
+    wanted, _, group = (user or "0").partition(":")
+    for name, _, uid, gid, _, home, _ in _entries("/etc/passwd", 7):
+        if wanted in (name, uid):
+            further = [int(entry[2]) for entry in _entries("/etc/group", 4) if name in entry[3].split(",")]
+            account = Account(int(uid), [int(gid), *further], {"HOME": home, "USER": name, "LOGNAME": name})
+            break
+    else:
+        if not wanted.isdigit():
+            raise ChalkError(f"The image has no user {wanted!r}.")
+        account = Account(int(wanted), [_ROOTS_GROUP], {"HOME": "/"})
+    return account._replace(groups=[_group_id(group)]) if group else account
+
+
+def _group_id(group: str) -> int:
+    for name, _, gid, _ in _entries("/etc/group", 4):
+        if name == group:
+            return int(gid)
+    if not group.isdigit():
+        raise ChalkError(f"The image has no group {group!r}.")
+    return int(group)
+
+
+def _entries(file: str, width: int) -> list[list[str]]:
+    """The lent interpreter's C library cannot load the image's own means of looking users up."""
+    if not os.path.exists(file):
+        return []
+    entries = (line.split(":") for line in Path(file).read_text(errors="replace").splitlines())
+    return [entry for entry in entries if len(entry) == width]

@@ -24,7 +24,8 @@ class HarborTask(Task):
             for account in self._accounts.values():
                 if name in account.env:  # As in Docker, the image's own HOME wins over the account's.
                     account.env[name] = value
-        Path(ACCOUNT).write_text(json.dumps(self._accounts[self.row["user"]]._asdict()))
+        student = self._accounts[self.row["user"]]
+        Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": student.seat}))
         for folder in (VERIFIER_LOGS, "/logs/agent", "/logs/artifacts"):
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o777)

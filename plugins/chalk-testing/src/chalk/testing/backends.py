@@ -18,6 +18,7 @@ from chalk.testing.projects import Project
 
 T = TypeVar("T")
 _KEPT_BY_ROOT = "00000000000000eb"  # CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID
+_DOCKERS_DEFAULT = "00000000a80425fb"
 _NONE = "0" * 16
 
 
@@ -135,12 +136,15 @@ class Isolation(_Fixtures):
     def test_privileges(self, room: Classroom, spec: SandboxSpec) -> None:
         student = _status(shell(room, spec, "cat /proc/self/status"))
         proctor = _status(shell(room, spec, "cat /proc/1/status", root=True))
-        for each in (student, proctor):
-            assert (each["NoNewPrivs"], each["Seccomp"]) == ("1", "2")
+        assert student["Seccomp"] == proctor["Seccomp"] == "2"
         uid = {Identity.TASK: 1000, Identity.TICKET: os.getuid() or 1000, Identity.ROOT: 0}[spec.identity]
         assert student["Uid"].split() == [str(uid)] * 4
-        assert student["CapEff"] == (_KEPT_BY_ROOT if spec.identity is Identity.ROOT else _NONE)
-        assert proctor["CapBnd"] == (_NONE if spec.identity is Identity.TICKET else _KEPT_BY_ROOT)
+        if spec.identity is Identity.ROOT:
+            assert student["CapEff"] == proctor["CapBnd"] in (_KEPT_BY_ROOT, _DOCKERS_DEFAULT)
+        else:
+            assert student["NoNewPrivs"] == proctor["NoNewPrivs"] == "1"
+            assert student["CapEff"] == _NONE
+            assert proctor["CapBnd"] == (_NONE if spec.identity is Identity.TICKET else _KEPT_BY_ROOT)
         assert spec.identity is Identity.ROOT or "0" not in student["Groups"].split()
 
     def test_the_proctor_survives_every_signal(self, room: Classroom, spec: SandboxSpec) -> None:

@@ -40,7 +40,10 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
         linux.become(order.uid, order.gid, order.capabilities)
         os.environ.clear()
         os.environ.update(order.env)
-        chalk.proctor.main()
+        if order.root_student:
+            chalk.proctor.main_for_root_student()
+        else:
+            chalk.proctor.main()
     except BaseException as error:
         os.write(2, f"It could not be made: {error}".encode(errors="replace"))
     finally:

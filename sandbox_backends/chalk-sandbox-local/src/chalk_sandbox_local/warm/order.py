@@ -27,6 +27,7 @@ class Order(NamedTuple):
     id_maps: list[str]
     owner: int  # the proctor's id, as the warm process sees it
     capabilities: list[str]
+    root_student: bool
     hide_processes: bool
     image: str | None
     env: dict[str, str]

@@ -88,7 +88,9 @@ def _mount_overlay(order: Order, base: int) -> None:
         os.symlink(HOST + order.image, f"{_LAYERS}/lower")
         lower = f"{skeleton.BARE}:{_LAYERS}/lower"
     options = f"lowerdir={lower},upperdir={_LAYERS}/upper,workdir={_LAYERS}/work"
-    linux.mount("overlay", _NEW, options + (",redirect_dir=on" if base else ",userxattr"))
+    options += ",redirect_dir=on" if base else ",userxattr"
+    flags = linux.NODEV if order.root_student else linux.NODEV | linux.NOSUID
+    linux.mount("overlay", _NEW, options, flags)
 
 
 def place(tree: int, target: str, owner: int = 0) -> None:
