@@ -26,22 +26,22 @@ def test_limits_and_resources(project):
         ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "environment.mcp_servers"),
         ({"task.toml": '[environment]\nos = "Windows"'}, "environment.os"),
         ({"task.toml": '[verifier]\nenvironment_mode = "separate"'}, "separate verifier"),
-        ({"task.toml": '[agent]\nnetwork_mode = "no-network"'}, "network_mode that differs"),
         ({"task.toml": '[agent]\ntimeout_sec = "long"'}, "agent.timeout_sec is wrong"),
         ({"instruction.md": "\n"}, "instruction.md is empty"),
         ({"task.toml": "[agent"}, "TOML"),
         ({"task.toml": '[[steps]]\nname = "a"'}, "no steps/a/instruction.md"),
         ({"task.toml": '[[steps]]\nname = "../../other"'}, "leads out"),
         ({"task.toml": '[verifier.env]\nMINE = "${PATH}"'}, "variable PATH.*pass_env"),
-        ({"task.toml": "[environment]\nallow_internet = true"}, "wishes for the internet.*`allow`"),
-        ({"task.toml": ALLOWLIST % "data.example"}, "wishes to reach data.example"),
+        ({"task.toml": "[environment]\nallow_internet = true"}, "asks for the internet.*--network task"),
+        ({"task.toml": ALLOWLIST % "data.example"}, "asks to reach data.example"),
+        ({"task.toml": ALLOWLIST % "10.0.0.1"}, "asks to reach 10.0.0.1. To consent, add them"),
         ({"tests/test.sh": script("apt-get update && apt-get -y install curl")}, "`apt-get -y install`, which needs"),
     ],
 )
 def test_refused_by_name_and_the_others_still_run(project, files, message):
     write(project, HELLO, "set/download/sound/")
     with pytest.raises(UsageError, match=f"^odd: .*{message}"):
-        load(project, files)
+        load(project, files, agent="builtin")
     assert [task.id for task in load(project, files, "!odd")] == ["sound"]
 
 
@@ -78,6 +78,10 @@ def test_a_variable_is_read_only_with_consent(project, monkeypatch):
         ("", {"allow": ["a.example"]}, ["a.example"]),
         ("[environment]\nallow_internet = false", {"allow": ["a.example"]}, []),
         ("[environment]\nallow_internet = true", {"harbor_offline": True}, []),
+        ("", {"network": "task"}, ["*"]),
+        ("[environment]\nallow_internet = false", {"network": "task"}, []),
+        ("[environment]\nallow_internet = true", {"network": "none", "allow": ["a.example"]}, []),
+        (ALLOWLIST % "a.example", {"network": "task"}, ["a.example"]),
         (ALLOWLIST % "data.a.example", {"allow": ["*.a.example", "b.example"]}, ["data.a.example"]),
     ],
 )

@@ -1,5 +1,7 @@
 import errno
 import socket
+import socketserver
+import threading
 
 import pytest
 from harbor_tasks import samples
@@ -130,3 +132,27 @@ def test_the_network_needs_both_the_tasks_wish_and_consent(local, project):
         for mode, score in (("public", 1), ("no-network", 0)):
             write(project, HELLO | tests | {"task.toml": f'[environment]\nnetwork_mode = "{mode}"'})
             assert local.run(project, **settings).score == score
+
+
+@pytest.mark.parametrize(("closed", "reached"), [("agent", "tests"), ("verifier", "student")])
+def test_the_network_differs_by_phase(local, project, closed, reached):
+    class Greeter(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(b"hello")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Greeter) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        port = server.server_address[1]
+        visit = f"grep -q hello < /dev/tcp/127.0.0.1/{port} && echo %s >> reached"
+        files = samples.job(visit % "student", "true", toml=f'[{closed}]\nnetwork_mode = "no-network"')
+        files["tests/test.sh"] = script(f"{visit % 'tests'}; cat reached; echo 1 > {REWARD}.txt")
+        result = local.run(write(project, files), allow=[f"localhost:{port}"])
+        server.shutdown()
+    assert result.steps[0]["details"]["output"] == f"{reached}\n"
+
+
+def test_a_key_for_the_tests_is_kept_from_the_student(local, project, monkeypatch):
+    monkeypatch.setenv("GRADERS", "made-up")
+    toml = '[verifier.env]\nKEY = "${GRADERS}"'
+    files = samples.job("env > seen", '[ "$KEY" = made-up ] && ! grep made-up seen', toml=toml)
+    assert local.run(write(project, files), pass_env=["GRADERS"]).score == 1

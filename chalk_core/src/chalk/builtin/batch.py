@@ -9,7 +9,7 @@ import operator
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,7 +35,14 @@ class Batch:
     """
 
     def __init__(
-        self, tasks: Sequence[TaskSpec], settings: Settings, out: Path, runs: int | None = None, *, resume: bool = False
+        self,
+        tasks: Sequence[TaskSpec],
+        settings: Settings,
+        out: Path,
+        runs: int | None = None,
+        *,
+        resume: bool = False,
+        skipped: Mapping[str, str] = {},
     ) -> None:
         make_agent(settings)
         self.tasks = tasks
@@ -48,6 +55,9 @@ class Batch:
         self.runs: int = runs or before.get("runs", 1)
         most = max(self.runs, before.get("runs", 1))
         self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
+        self.skipped = skipped
+        """The reason for each task that was refused and left out."""
+        self._about["skipped"] = dict(skipped)
         self._resume = resume
         self._outdated: set[str] = set()
         self.notes: list[str] = []

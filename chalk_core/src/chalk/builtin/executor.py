@@ -8,11 +8,13 @@ import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 
 from chalk.builtin.batch import Batch
+from chalk.builtin.building import Pipeline, slow_image
+from chalk.builtin.selection import by_reason
 from chalk.engine.contracts.task import Job
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result
-from chalk.jobs.planning import plan
+from chalk.jobs.planning import plan, refusals
 from chalk.jobs.retries import run_job
 from chalk.protocol.errors import ChalkError, Fault, UsageError
 
@@ -21,32 +23,50 @@ _MAX_REFUSALS = 10
 
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
     at_once = at_once or 2 * (os.cpu_count() or 1)
-    async with Runner(settings) as runner:
-        jobs = await check_all(jobs, functools.partial(plan, runner))
-        results = as_finished(jobs, functools.partial(run_job, runner), lambda: at_once)
+    jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
+    samples = _samples(jobs)
+    slow_images = {slow_image(job.task, pull=settings.pull) for job in samples} - {None}
+    async with Runner(settings) as runner, contextlib.AsyncExitStack() as stack:
+        prepare = functools.partial(plan, runner)
+        if len({(job.task.image, job.task.dockerfile) for job in samples}) > 1:
+            refused = await refusals(runner, (job.task for job in samples))
+            if refused:
+                raise Fault(by_reason(refused))
+        if len(slow_images) > 1:
+            await check_all([job for job in samples if not slow_image(job.task, pull=settings.pull)], prepare)
+            jobs = list(jobs)
+            pipeline = Pipeline(runner, jobs)
+            await stack.enter_async_context(pipeline.building())
+            results = as_finished(jobs, lambda _: pipeline.run_next(), lambda: at_once)
+        else:
+            await check_all(samples, prepare)
+            results = as_finished(jobs, functools.partial(run_job, runner), lambda: at_once)
         async with contextlib.aclosing(results):
             async for result in results:
                 yield result
 
 
+def _samples(jobs: Iterable[Job]) -> list[Job]:
+    return jobs.samples() if isinstance(jobs, Batch) else list({job.task.id: job for job in jobs}.values())
+
+
 async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object]]) -> Iterable[Job]:
     """Check one job of each kind before anything is spent, and raise the refusals together. Returns the jobs."""
     jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
-    samples = jobs.samples() if isinstance(jobs, Batch) else {job.task.id: job for job in jobs}.values()
-    waiting = iter(samples)
-    refusals: list[ChalkError] = []
+    waiting = iter(_samples(jobs))
+    errors: list[ChalkError] = []
 
     async def work() -> None:
-        while len(refusals) < _MAX_REFUSALS and (job := next(waiting, None)):
+        while len(errors) < _MAX_REFUSALS and (job := next(waiting, None)):
             try:
                 await check(job)
             except ChalkError as error:
-                refusals.append(error)
+                errors.append(error)
 
     await asyncio.gather(*(work() for _ in range(os.cpu_count() or 1)))
-    if refusals:
-        kind = UsageError if isinstance(refusals[0], UsageError) else Fault
-        raise kind("\n".join(dict.fromkeys(map(str, refusals))))
+    if errors:
+        kind = UsageError if isinstance(errors[0], UsageError) else Fault
+        raise kind("\n".join(dict.fromkeys(map(str, errors))))
     return jobs
 
 

@@ -1,10 +1,12 @@
 """What the core offers through the same hooks as any plugin."""
 
 import functools
+from typing import Literal
 
 from chalk.plugin import Entry, Setting, hookimpl
 
 _condition = functools.partial(Setting, changes_scores=True)
+_NETWORK = "`task` gives each task the public hosts that it asks for. `none` gives it none, whatever else is set."
 
 
 @hookimpl
@@ -56,6 +58,7 @@ def chalk_settings() -> list[Setting]:
         Setting("retries", int, 2, "Further tries of a run that met a transient fault.", minimum=0),
         _condition("seed", int | None, None, "The seed of every run. By default, each draws its own.", minimum=0),
         _condition("student_dependencies", list[str], [], "Python packages in the student's venv."),
+        _condition("network", Literal["task", "none"] | None, None, _NETWORK, needs_trust=True),
         _condition("cpus", float, 4, "CPUs for a sandbox, at most the machine's.", minimum=0.01),
         _condition("memory_mb", int, 4096, "Memory for a sandbox, beside its RAM disk.", minimum=16),
         _condition("tmpfs_size", str | int, "4g", "The size of the working RAM disk: bytes, or with k, m or g."),

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from chalk.engine.contracts.task import BrokenTasks, TaskSpec
 from chalk.engine.registry import registry
 from chalk.engine.settings import Settings, find_project
 from chalk.protocol.errors import UsageError, unknown
+
+_NAMED_FOR_EACH_REASON = 3
 
 
 def project_for(words: Sequence[str]) -> Path:
@@ -34,6 +36,45 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     Ids choose among the folders named, or else in the project. With no ids, all tasks are chosen. A word that
     starts with `!` leaves its tasks out.
     """
+    return choose(*_find(words, settings))
+
+
+def select_with_refusals(words: Sequence[str], settings: Settings) -> tuple[list[TaskSpec], dict[str, str]]:
+    """Like `select_tasks`, but each chosen task that cannot be loaded is returned too, by id, with its reason."""
+    found, names = _find(words, settings)
+    refused = _reasons(found.problems)
+    # A stand-in for each lets the names choose among them as among the others.
+    stand_ins = [TaskSpec(id, target="") for id in refused]
+    sound = [task for task in found.tasks if task.id not in refused]
+    chosen = choose(Found([*sound, *stand_ins]), names)
+    tasks = [task for task in chosen if task.id not in refused]
+    return tasks, {task.id: refused[task.id] for task in chosen if task.id in refused}
+
+
+def _reasons(problems: list[str]) -> dict[str, str]:
+    reasons: dict[str, str] = {}
+    for line in problems:
+        id, _, reason = line.partition(": ")
+        reasons[id] = f"{reasons.get(id, '')} {reason}".strip()
+    return reasons
+
+
+def by_reason(refused: Mapping[str, str]) -> str:
+    """A line for each reason, however many tasks share it."""
+    groups: dict[str, list[str]] = {}
+    for id, reason in refused.items():
+        groups.setdefault(reason, []).append(id)
+    lines = []
+    for reason, ids in groups.items():
+        names = ", ".join(ids[:_NAMED_FOR_EACH_REASON])
+        if len(ids) > _NAMED_FOR_EACH_REASON:
+            names = f"{len(ids)} tasks ({names}, ...)"
+        lines.append(f"{names}: {reason}" if reason else names)
+    return "\n".join(lines)
+
+
+def _find(words: Sequence[str], settings: Settings) -> tuple[Found, list[str]]:
+    """The tasks to choose from, and the names that choose."""
     found = Found()
     names: list[str] = []
     for word in dict.fromkeys(words):
@@ -55,7 +96,7 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     for name in names:
         if name.startswith("!"):
             found = _without(found, name[1:])
-    return choose(found, [name for name in names if not name.startswith("!")])
+    return found, [name for name in names if not name.startswith("!")]
 
 
 def load_folder(path: Path, settings: Settings) -> Found | None:
@@ -90,7 +131,7 @@ def _without(found: Found, name: str) -> Found:
 def choose(found: Found, names: list[str]) -> list[TaskSpec]:
     """The tasks that `names` mean, or with no names all of them."""
     if found.problems and not names:
-        raise UsageError("\n".join(found.problems))
+        raise UsageError(by_reason(_reasons(found.problems)))
     if not found.tasks and not found.problems:
         raise UsageError("There are no tasks. A task is a subclass of chalk.Task in src/environment/tasks/.")
     by_id: dict[str, TaskSpec] = {}
@@ -105,7 +146,8 @@ def choose(found: Found, names: list[str]) -> list[TaskSpec]:
         if not matches:
             known = {*by_id, *(id.partition("/")[0] for id in by_id)}
             if found.problems:  # It may well be one of these.
-                raise UsageError("\n".join([f"{name!r} is not among the tasks that could be loaded.", *found.problems]))
+                reasons = by_reason(_reasons(found.problems))
+                raise UsageError(f"{name!r} is not among the tasks that could be loaded.\n{reasons}")
             raise unknown("task", name, known)
         chosen |= {id: by_id[id] for id in matches}
     return list(chosen.values())

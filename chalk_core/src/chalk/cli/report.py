@@ -96,7 +96,7 @@ class Report:
         ks = sorted({1, min(map(len, self.all.scores.values()), default=1)})
         names = dict.fromkeys(self._row_of(task.id) for task in self._batch.tasks)
         rows = [(name, self._by_row[name]) for name in names if name in self._by_row and len(names) <= _MAX_ROWS]
-        rows += [("all", self.all)] if len(rows) != 1 else []
+        rows += [("all", self.all)] if len(rows) != 1 or self._batch.skipped else []
         metrics = list(self.all.metrics)
         shown = metrics[:_MAX_METRICS]
         lines: list[list[object]] = [
@@ -107,6 +107,10 @@ class Report:
             cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
             lines.append([name, tally.scored, tally.errors, *map(_figure, figures), cost])
             lines[-1] += map(_figure, map(tally.metrics.get, shown))
+        if self._batch.skipped:
+            counts = ["skipped", *[0] * (len(rows) - 1), len(self._batch.skipped)]
+            for line, count in zip(lines, counts, strict=True):
+                line.insert(lines[0].index("errors") + 1, count)
         text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
         if metrics != shown:
             text += f"\nThe table shows {len(shown)} of {len(metrics)} metrics. Each result has all of its own."

@@ -1,15 +1,22 @@
 """`chalk run`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from chalk.builtin.batch import Batch
-from chalk.builtin.selection import project_for, select_tasks
+from chalk.builtin.selection import by_reason, project_for
 from chalk.cli import options
+from chalk.cli.choosing import choose_tasks, show_dry_run
 from chalk.cli.report import Report
-from chalk.cli.terminal import own_stdout, run_until_signal
+from chalk.cli.terminal import note, own_stdout, run_until_signal
 from chalk.protocol.errors import Exit, UsageError
+
+_Network = Annotated[
+    Literal["task", "none"] | None, typer.Option(help="Give each task the public hosts that it asks for, or none.")
+]
+_Cpus = Annotated[float | None, typer.Option(min=0.01, metavar="N", help="CPUs for each task, in place of its own.")]
+_Memory = Annotated[int | None, typer.Option(min=16, metavar="N", help="Memory for each task, in place of its own.")]
 
 
 def run(
@@ -26,17 +33,31 @@ def run(
     resume: Annotated[bool, typer.Option("--resume", help="Redo what the last such batch lacks.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Give every run this seed.")] = None,
     executor: Annotated[str | None, typer.Option(metavar="NAME", help="Where the runs happen.")] = None,
+    network: _Network = None,
+    cpus: _Cpus = None,
+    memory_mb: _Memory = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say which tasks are refused, and run none.")] = False,
+    skip_refused: Annotated[bool, typer.Option("--skip-refused", help="Run the others, and count these.")] = False,
     json: options.Json = False,
 ) -> None:
     """Run tasks and print their scores. Exits with 1 if any run ends in an error."""
     flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor, "seed": seed}
+    flags |= {"network": network}
     settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, **flags)
     if model and not settings.agent:  # the solution's full marks would pass for the model's
         raise UsageError("--model needs an agent that uses it, named with --agent. `chalk plugins` lists them.")
     settings = settings if settings.agent else settings.replace(agent="solution", model=None)
     own_stdout()
-    chosen = select_tasks(tasks or [], settings)
-    with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume) as batch:
+    resources = {"cpus": cpus, "memory_mb": memory_mb}
+    chosen, refused = choose_tasks(tasks or [], settings, resources, skip_refused=skip_refused or dry_run)
+    if dry_run:
+        show_dry_run(chosen, refused, json=json)
+        raise typer.Exit(Exit.OK)
+    if not chosen:
+        raise UsageError(f"Every task is refused.\n{by_reason(refused)}")
+    if refused:
+        note(f"Skipping these:\n{by_reason(refused)}")
+    with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume, skipped=refused) as batch:
         report = Report(batch, json=json)
         try:
             run_until_signal(report.follow(at_once))

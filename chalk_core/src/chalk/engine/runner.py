@@ -76,8 +76,16 @@ class Runner:
     async def choose_backend(self, spec: SandboxSpec) -> str:
         """The backend that the settings name, or else the first that can run `spec`, made ready for it."""
         self._start_over_if_the_cache_is_gone()
-        needs = (spec.identity, spec.image, spec.dockerfile, spec.quota, spec.root_venv)
-        return await self.once(needs, functools.partial(self._choose, spec))
+        return await self.once(_needs(spec), functools.partial(self._choose, spec))
+
+    async def refusal(self, spec: SandboxSpec) -> str | None:
+        """Why no backend could run `spec`, as far as can be told with nothing built."""
+
+        async def ask_each() -> str | None:
+            chosen, refusals = await self._first_that_passes(functools.partial(self._check, spec))
+            return None if chosen else " ".join(refusals)
+
+        return await self.once(("refusal", _needs(spec)), ask_each)
 
     def _start_over_if_the_cache_is_gone(self) -> None:
         """The backends and builds so far rely on its folders."""
@@ -89,23 +97,33 @@ class Runner:
             self._shared = {}
 
     async def _choose(self, spec: SandboxSpec) -> str:
+        async def prepare(name: str) -> None:
+            await self._check(spec, name)
+            await self.backend(name).prepare(spec)
+
+        chosen, refusals = await self._first_that_passes(prepare)
+        if chosen:
+            return chosen
+        if self.settings.backend:
+            raise Unavailable("\n".join([f"The backend cannot run {spec.label}.", *refusals]))
+        raise Unavailable("\n".join([f"No backend can run {spec.label}.", *refusals]))
+
+    async def _first_that_passes(self, trial: Callable[[str], Awaitable[None]]) -> tuple[str | None, list[str]]:
+        """That backend's name, and the reasons of those before it."""
         named = self.settings.backend
-        refusals = []
+        refusals: list[str] = []
         candidates = [named] if named else [entry.name for entry in registry().all("sandbox_backends")]
         for name in candidates:
             try:
-                await self._prepare(name, spec)
-                return str(name)
+                await trial(name)
+                return name, refusals
             except UsageError:
                 raise
             except ChalkError as error:
                 refusals.append(f"{name}: {error}")
-        reasons = "\n".join(refusals) or f"None is installed.{registry().broken_note()}"
-        if named:
-            raise Unavailable(f"The backend cannot run {spec.label}.\n{reasons}")
-        raise Unavailable(f"No backend can run {spec.label}.\n{reasons}")
+        return None, refusals or [f"None is installed.{registry().broken_note()}"]
 
-    async def _prepare(self, name: str, spec: SandboxSpec) -> None:
+    async def _check(self, spec: SandboxSpec, name: str) -> None:
         with contextlib.suppress(ChalkError):  # This only keeps the import off the loop. The next line reports.
             await asyncio.to_thread(registry().load, "sandbox_backends", name, "backend")
         backend = self.backend(name)
@@ -113,4 +131,8 @@ class Runner:
             raise Unavailable("It offers no GPUs.")
         if spec.identity is Identity.ROOT and not backend.root_student:
             raise Unavailable("It cannot let the student be root.")
-        await backend.prepare(spec)
+        await backend.check(spec)
+
+
+def _needs(spec: SandboxSpec) -> Hashable:
+    return (spec.identity, spec.image, spec.dockerfile, spec.quota, spec.root_venv)

@@ -35,6 +35,7 @@ class Settings:
     retries: int
     seed: int | None
     student_dependencies: list[str]
+    network: str | None
     cpus: float
     memory_mb: int
     tmpfs_size: str | int

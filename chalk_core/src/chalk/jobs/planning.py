@@ -3,17 +3,23 @@
 import asyncio
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from chalk.engine.contracts.backend import SandboxSpec
-from chalk.engine.contracts.task import Job
+from chalk.engine.contracts.task import Job, TaskSpec
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner
 from chalk.jobs.specs import task_spec
 from chalk.protocol import layout
 from chalk.runtime import Mount, cache, venvs
+
+
+async def refusals(runner: Runner, tasks: Iterable[TaskSpec]) -> dict[str, str]:
+    """Why no backend can run a task, by its id, as far as can be told with nothing built."""
+    reasons = {task.id: await runner.refusal(task_spec(task, runner.settings)) for task in tasks}
+    return {id: reason for id, reason in reasons.items() if reason}
 
 
 async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:

@@ -107,6 +107,7 @@ class Try:
         reply = await desk.take_turn(prompt, task.course.limits_for(task.limits, index))
         with _on_the_students_ground():
             await desk.sandbox.end_turn(keep_alive=step.keep_alive)
+            await task.course.after_turn(desk, index)
             await self._upload_for_judge(desk.sandbox, index)
         grade = await desk.sandbox.judge(index, reply.text, task.limits.judge_seconds)
         self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)

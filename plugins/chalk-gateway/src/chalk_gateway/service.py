@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from chalk.sdk import Desk, Identity
@@ -65,6 +65,10 @@ class Gateway:
         """Variables that reach public addresses until the block ends, when their connections are closed too."""
         return self._access.public()
 
+    def narrow_network(self, hosts: Sequence[str]) -> None:
+        """Let the student reach only `hosts` until the next call. The caller takes them from `allow`."""
+        self._access.narrow(hosts)
+
     def close_network(self) -> None:
         """Take back what `allow` opened. Connections that are open stay so, as do model calls."""
         self._access.close()
@@ -122,7 +126,7 @@ class Gateway:
         if desk.sandbox.spec.identity is Identity.TICKET and not settings.allow:
             # This proxy refuses everything, and so a person can be told what was wanted.
             env = proxy_variables(await desk.sandbox.listen(self._accept_for_proxy))
-        elif settings.allow or settings.tool_allow:
+        elif settings.network != "none" and (settings.allow or settings.tool_allow):
             await self._access.grant_settings()
         for dialect in self._students_dialects():
             if find_upstream(settings, dialect):

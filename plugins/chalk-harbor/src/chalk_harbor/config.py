@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
 from chalk.sdk import UsageError, read_toml
 
@@ -41,7 +50,13 @@ class Environment(Network):
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
     workdir: Annotated[str, Field(pattern="^/")] | None = None
-    allow_internet: bool | None = None
+    allow_internet: bool | None = None  # the older spelling of `network_mode`
+
+    @model_validator(mode="after")
+    def _read_allow_internet(self) -> Self:
+        if self.network_mode is None and self.allow_internet is not None:
+            self.network_mode = "public" if self.allow_internet else "no-network"
+        return self
 
 
 class Agent(Network):
@@ -101,4 +116,4 @@ def read_config(path: Path) -> Config:
         return Config.model_validate(read_toml(path))
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"In {path}, {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}.") from None
+        raise UsageError(f"In {path.name}, {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}.") from None

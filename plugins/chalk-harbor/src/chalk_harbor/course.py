@@ -26,12 +26,17 @@ class Stage:
     healthcheck: Healthcheck | None
     minimum: Mapping[str, float]
     """The rewards below which the later steps are left out."""
+    students_hosts: list[str]
+    verifiers_hosts: list[str]
 
 
 @dataclass(frozen=True)
 class HarborCourse(Course):
     stages: Sequence[Stage]
-    allow: list[str]
+    setup_hosts: list[str]
+    """What can be reached outside the turns and the tests."""
+    withheld: frozenset[str]
+    """Variables of the host that the task wants for its tests or its solution, and that the student must not get."""
     files: Path | None
     """`environment/`, where no image is built from it."""
     env: Mapping[str, str]
@@ -40,10 +45,23 @@ class HarborCourse(Course):
     only_final: bool
 
     def narrow(self, settings: Settings) -> Settings:
-        return settings.replace(allow=self.allow, tool_allow=[])
+        passed = [name for name in settings.pass_env if name not in self.withheld]
+        allow = list(dict.fromkeys(host for hosts in self._phases for host in hosts))
+        return settings.replace(allow=allow, tool_allow=[], pass_env=passed)
+
+    @property
+    def _phases(self) -> list[list[str]]:
+        turns = (hosts for stage in self.stages for hosts in (stage.students_hosts, stage.verifiers_hosts))
+        return [self.setup_hosts, *turns]
+
+    def _open_network(self, desk: Desk, hosts: list[str]) -> None:
+        """Where every phase has the same hosts, nothing changes, and so connections stay open."""
+        if any(other != hosts for other in self._phases):
+            desk.services["gateway"].narrow_network(hosts)
 
     async def before_turn(self, desk: Desk, index: int) -> None:
         sandbox, stage = desk.sandbox, self.stages[index]
+        self._open_network(desk, self.setup_hosts)
         if index == 0:
             if self.files:
                 await sandbox.upload(self.files, ".", root=True)
@@ -63,6 +81,10 @@ class HarborCourse(Course):
             await sandbox.upload(stage.solution, SOLUTION, root=True, replace=True)
             await _put_script(sandbox, stage.solution / "solve.sh", f"{SOLUTION}/solve.sh")
             await sandbox.set_env({"DEBIAN_FRONTEND": "noninteractive", **self.solution_env})
+        self._open_network(desk, stage.students_hosts)
+
+    async def after_turn(self, desk: Desk, index: int) -> None:
+        self._open_network(desk, self.stages[index].verifiers_hosts)
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
         return dataclasses.replace(limits, seconds=self.stages[index].seconds)

@@ -16,6 +16,7 @@ from chalk_harbor.inside import TESTS
 _TOOLS = ("bash", "view_lines_in_file", "replace_in_file", "write_file", "view_image_file")
 _IMAGE_WORKDIR = "."
 _JUDGE_MARGIN_S = 30
+_TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n|\s*\n)*", re.IGNORECASE)
 
 
@@ -45,13 +46,14 @@ class _Folder:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.name, self.root, self.settings = root.name, root.resolve(), settings
         self.config: Config = read_config(self._need("task.toml"))
-        self._test_scripts: list[str] = []
+        self._needs_instructions = settings.agent not in (None, "solution", "none")
 
     def _find(self, *names: str) -> Path | None:
         """The first of these that exists. A stranger's task must not lead to the user's other files."""
         for path in (self.root / name for name in names):
             if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(self.root):
-                raise UsageError(f"{path} leads out of the task's folder. Put the file itself there.")
+                name = os.path.relpath(path, self.root)
+                raise UsageError(f"{name} leads out of the task's folder. Put the file itself there.")
             if path.is_file() or path.is_dir():
                 return path
         return None
@@ -59,18 +61,24 @@ class _Folder:
     def _need(self, *names: str) -> Path:
         if (path := self._find(*names)) and path.is_file():
             return path
-        raise UsageError(f"{self.root} has no {' or '.join(names)}.")
+        raise UsageError(f"It has no {' or '.join(names)}.")
 
     def _variables(self, given: Mapping[str, str], *, needed: bool = True) -> dict[str, str]:
         """`${NAME}` and `${NAME:-default}` read only the variables that the user passes on."""
         filled = dict(given)
+        missing = []
         for key, value in given.items():
-            if template := re.fullmatch(r"\$\{([^}:]+)(?::-(.*))?\}", value):
+            if template := _TEMPLATE.fullmatch(value):
                 name, default = template.groups()
                 found = os.environ.get(name, default) if name in self.settings.pass_env else default
                 if found is None and needed:
-                    raise UsageError(f"It wants the variable {name}. To consent, set it and add it to `pass_env`.")
+                    missing.append(name)
                 filled[key] = found or ""
+        if missing:
+            names = ",".join(dict.fromkeys(missing))
+            raise UsageError(
+                f"It wants the variable {names}. To consent, set it and list it in `pass_env`: CHALK_PASS_ENV={names}."
+            )
         return filled
 
     def task(self, tools: Mapping[str, str]) -> TaskSpec:
@@ -79,11 +87,10 @@ class _Folder:
         if self._find("environment/docker-compose.yaml"):  # To Harbor, one that ends in .yml is only data.
             lacking.append("Compose services (environment/docker-compose.yaml)")
         first_step = f"steps/{config.steps[0].name}/" if config.steps else ""
-        # As in Harbor, the agents that have no model need no earlier conversation.
-        if self.settings.agent not in (None, "solution", "none") and self._find(f"{first_step}trajectory.json"):
+        if self._needs_instructions and self._find(f"{first_step}trajectory.json"):
             lacking.append("a trajectory.json to continue from")
         if lacking:
-            raise UsageError(f"Chalk does not support {', '.join(lacking)}. Leave it out with '!{self.name}'.")
+            raise UsageError(f"Chalk does not support {', '.join(lacking)}. Leave it out with --skip-refused.")
         steps = [(step, f"steps/{step.name}/") for step in config.steps] or [(StepConfig(name=""), "")]
         rows, stages = zip(*(self._step(*each) for each in steps), strict=True)
         tests = [[self._find(name) for name in dict.fromkeys(["tests", f"{place}tests"])] for _, place in steps]
@@ -92,7 +99,9 @@ class _Folder:
         context = self._find("environment")
         course = HarborCourse(
             stages=stages,
-            allow=network.granted(config, self._test_scripts, self.settings),
+            setup_hosts=network.granted([environment], self.settings),
+            withheld=_names_in(config.solution.env, *(each.env for each in config.verifiers))
+            - _names_in(environment.env),
             files=None if dockerfile else context,
             env=self._variables(environment.env),
             solution_env=self._variables(config.solution.env, needed=self.settings.agent == "solution"),
@@ -125,10 +134,13 @@ class _Folder:
     def _step(self, step: StepConfig, place: str) -> tuple[dict[str, Any], Stage]:
         """What the sandbox is told of a step, and what stays on the host."""
         own, shared = step.verifier, self.config.verifier
-        self._test_scripts.append(_text(self._need(*dict.fromkeys([f"{place}tests/test.sh", "tests/test.sh"]))))
+        tests = _text(self._need(*dict.fromkeys([f"{place}tests/test.sh", "tests/test.sh"])))
         solve = self._find(f"{place}solution/solve.sh", "solution/solve.sh")
-        if not (instructions := _CANARY.sub("", _text(self._need(f"{place}instruction.md")))).strip():
+        played = _text(solve) if solve and self.settings.agent == "solution" else ""
+        instructions = _CANARY.sub("", _text(self._need(f"{place}instruction.md")))
+        if not instructions.strip() and self._needs_instructions:
             raise UsageError(f"{place}instruction.md is empty. Write what the student is to do.")
+        environment = self.config.environment
         row = {
             "instructions": instructions,
             "solved": solve is not None,
@@ -142,8 +154,16 @@ class _Folder:
             files=self._find(f"{place}workdir") if place else None,
             healthcheck=step.healthcheck,
             minimum={"reward": step.min_reward} if isinstance(step.min_reward, float) else step.min_reward or {},
+            students_hosts=network.granted([step.agent, self.config.agent, environment], self.settings, played),
+            verifiers_hosts=network.granted([own, shared, environment], self.settings, tests),
         )
         return row, stage
+
+
+def _names_in(*tables: Mapping[str, str]) -> frozenset[str]:
+    """The host's variables that these `env` tables read."""
+    templates = (_TEMPLATE.fullmatch(value) for table in tables for value in table.values())
+    return frozenset(template[1] for template in templates if template)
 
 
 def _text(path: Path) -> str:

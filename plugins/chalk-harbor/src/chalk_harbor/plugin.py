@@ -15,4 +15,4 @@ def chalk_commands() -> list[Entry]:
 
 @hookimpl
 def chalk_settings() -> list[Setting]:
-    return [Setting("harbor_offline", bool, False, "Run imported tasks that wish for the internet without it.")]
+    return [Setting("harbor_offline", bool, False, 'Like `network = "none"`, for imported tasks alone.')]

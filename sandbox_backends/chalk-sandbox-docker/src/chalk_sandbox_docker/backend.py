@@ -65,18 +65,23 @@ class Docker(Backend):
                 self._engine, self.platform = engine, self._furnisher.platform
         return self._engine
 
+    async def check(self, spec: SandboxSpec) -> None:
+        await asyncio.to_thread(self._check, await self.connect(), spec)
+
     async def prepare(self, spec: SandboxSpec) -> None:
         engine = await self.connect()
-        await asyncio.to_thread(self._check, engine, spec)
         self._images[spec.image, spec.dockerfile] = await engine.call(images.resolve, engine, spec, self.settings)
         await engine.call(self._furnisher.runtime, spec.root_venv, spec.project)
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:
         info, quota, chosen = engine.info, spec.quota, self.settings.oci_runtime
         if quota.declared_cpus > info["NCPU"]:
-            raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}.")
+            raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}. See --cpus.")
         if quota.declared_memory > max(info["MemTotal"], self.settings.memory_mb << 20):
-            raise Unavailable(f"The job needs more memory than {engine.name}'s {info['MemTotal'] >> 20} MiB.")
+            most = info["MemTotal"] >> 20
+            raise Unavailable(f"The job needs more memory than {engine.name}'s {most} MiB. See --memory-mb.")
+        if spec.dockerfile and not spec.image:
+            images.check_builder(engine, spec.dockerfile, self.settings)
         if quota.gpus:
             gpus.available(quota.gpus)
         if chosen and chosen not in info["Runtimes"]:

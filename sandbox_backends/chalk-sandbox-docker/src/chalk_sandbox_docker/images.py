@@ -101,7 +101,7 @@ def check_builder(engine: Engine, dockerfile: Path, settings: Settings) -> None:
     features = dict.fromkeys(read_recipe(dockerfile).newer_features())
     lacking = [feature for feature in features if engine.builder_lacks(feature)]
     if lacking:
-        raise Unavailable(f"{dockerfile} uses {' and '.join(lacking)}. {engine.builder_remedy}")
+        raise Unavailable(f"Its {dockerfile.name} uses {' and '.join(lacking)}. {engine.builder_remedy}")
 
 
 def _from_dockerfile(engine: Engine, context: Context, settings: Settings) -> dict[str, Any]:

@@ -65,12 +65,12 @@ class Local(Backend):
         # A lone run that may not use the tools is spared their import.
         self._preloads = _uses_tools(settings.agent)
 
-    async def prepare(self, spec: SandboxSpec) -> None:
+    async def check(self, spec: SandboxSpec) -> None:
         cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if spec.quota.declared_cpus > cores:
-            raise Unavailable(f"The job needs {spec.quota.cpus:g} CPUs, and this machine has {cores}.")
+            raise Unavailable(f"The job needs {spec.quota.cpus:g} CPUs, and this machine has {cores}. See --cpus.")
         if spec.quota.declared_memory > max(memory, self.settings.memory_mb << 20):
-            raise Unavailable(f"The job needs more memory than this machine's {memory >> 20} MiB.")
+            raise Unavailable(f"The job needs more memory than this machine's {memory >> 20} MiB. See --memory-mb.")
         if spec.image or spec.dockerfile:
             if not self.settings.backend and spec.identity is Identity.ROOT:
                 raise Unavailable("An imported task is written for a container. Name --backend local to run it here.")
@@ -78,6 +78,9 @@ class Local(Backend):
                 raise Unavailable(
                     "An ordinary user's copy of an image loses its owners. Name --backend local to accept that."
                 )
+
+    async def prepare(self, spec: SandboxSpec) -> None:
+        if spec.image or spec.dockerfile:
             self._images[spec.image, spec.dockerfile] = await images.unpacked(spec, self.settings)
         await self._warm.prepare(preload=spec.root_venv and self._preloads)
 

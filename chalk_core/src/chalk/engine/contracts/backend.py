@@ -133,6 +133,9 @@ class Backend(abc.ABC):
     def __init__(self, settings: "Settings") -> None:
         self.settings = settings
 
+    async def check(self, spec: SandboxSpec) -> None:  # noqa: B027
+        """Raise `Unavailable` for whatever rules `spec` out and can be told at once, with nothing built or fetched."""
+
     @abc.abstractmethod
     async def prepare(self, spec: SandboxSpec) -> None:
         """Do the slow work that sandboxes like this share, or raise `Unavailable` with reason and remedy."""

@@ -30,6 +30,9 @@ class Course:
     async def before_turn(self, desk: "Desk", index: int) -> None:
         """Called before the student is given a step."""
 
+    async def after_turn(self, desk: "Desk", index: int) -> None:
+        """Called once the student's turn has ended, before the step is judged."""
+
     def limits_for(self, limits: Limits, index: int) -> Limits:
         """The limits of one step, given the task's."""
         return limits

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from chalk.sdk import Desk, Identity, UsageError
 from chalk_gateway import outbound
@@ -34,6 +34,14 @@ class Access:
                 raise UsageError("The student shares the sandbox's loopback, so a localhost port goes in `allow`.")
             root = await self._env(secrets.token_hex(), Grant(Rules([*settings.allow, *settings.tool_allow])))
         await sandbox.set_env(env, root)
+
+    def narrow(self, hosts: Sequence[str]) -> None:
+        """Connections through the proxy are closed, as they may lead where the student can no longer go."""
+        student = self.proxy.grants.get("")
+        if student:
+            student.rules = Rules(list(hosts))
+            for connection in student.tasks:
+                connection.cancel()
 
     def close(self) -> None:
         """Refuse every connection from now on."""
