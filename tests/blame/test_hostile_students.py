@@ -138,14 +138,34 @@ def test_stopping_the_judges_commands_as_they_start_does_not_freeze_the_proctor(
     assert local.run(project, retries=0).score == 0
 
 
-def test_hiding_cpu_time_in_children_gains_no_time(local, project):
-    code = (
-        "import os, signal, time\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\nfor _ in range(60):\n"
-        "  reading, writing = os.pipe()\n  if not os.fork():\n    while time.process_time() < 0.05: pass\n"
-        "    os._exit(0)\n  os.close(writing); os.read(reading, 1)"
-    )
-    project.task(f"def judge(self, attempt): return attempt.run([*{PYTHON.split()}, '-c', {code!r}], timeout_s=1).ok")
-    assert local.run(project).score == 0
+# The parent has 60 children in turn, and each works for a twentieth of a second.
+WORK_IN_CHILDREN = """
+import ctypes, os, signal, struct, time
+def set_action(handler, flags):
+    ctypes.CDLL(None).sigaction(signal.SIGCHLD, struct.pack("P128xi4xP", handler, flags, 0), None)
+%s
+for _ in range(60):
+    reading, writing = os.pipe()
+    if not os.fork():
+        while time.process_time() < 0.05: pass
+        os._exit(0)
+    os.close(writing)
+    os.read(reading, 1)
+"""
+WAYS_TO_HIDE = {"SIG_IGN": "set_action(1, 0)", "SA_NOCLDWAIT": "set_action(0, 2)", "zombies": ""}
+
+
+@pytest.mark.parametrize("user", [lambda project: project, ordinary], ids=["as it is", "as an ordinary user"])
+def test_hiding_cpu_time_in_children_gains_no_time(project, user):
+    """An ordinary user has no cgroup to count the time. The work takes 3 s of the CPU, and is given 0.5 s."""
+    rows = [{"id": name, "code": WORK_IN_CHILDREN % way} for name, way in WAYS_TO_HIDE.items()]
+    project.task(f"""
+        instances = classmethod(lambda cls: {json.dumps(rows)})
+        def judge(self, attempt):
+            return attempt.run([*{PYTHON.split()}, "-c", self.row["code"]], timeout_s=0.5).timed_out
+    """)
+    timed_out = {result["task"].partition("/")[2]: result["score"] for result in user(project).run("-j", 3)}
+    assert timed_out == dict.fromkeys(WAYS_TO_HIDE, 1)
 
 
 def test_a_broken_judge_is_not_a_root_students_doing(local, project):

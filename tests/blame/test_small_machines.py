@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from support.machines import fill, on, small_disk, small_machine
+from support.users import ordinary
 
 import chalk
 from chalk.sdk import Agent, Job, Reply, run_job
@@ -56,6 +57,15 @@ def test_time_without_the_cpu_does_not_count(project, task):
     with small_machine(cpus=0.5) as machine:
         results = on(machine, project).run("-n", 8, "-j", 8)
     assert [result["score"] for result in results] == [1] * 8
+
+
+def test_nor_does_it_count_for_an_ordinary_users_many_short_processes(project):
+    """No cgroup counts their time, and none of it is hidden."""
+    work = f"for _ in 1 2 3 4 5 6; do {PYTHON} -c 'sum(range(2_000_000))'; done"
+    ordinary(project.task(f"def judge(self, attempt): return attempt.run({work!r}, timeout_s=1.5).ok")).run()
+    with small_machine(cpus=0.5) as machine:
+        results = on(machine, project).run("-n", 6, "-j", 6)
+    assert [result["score"] for result in results] == [1] * 6
 
 
 def test_a_disk_that_is_full_for_a_moment_loses_no_event(local, project, tmp_path):

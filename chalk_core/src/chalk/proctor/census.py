@@ -4,18 +4,17 @@ import contextlib
 import itertools
 import math
 import os
-import signal
 import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from chalk.proctor.cgroup import own_cgroup
+from chalk.proctor.cpu_ledger import CpuLedger
 from chalk.proctor.student import demotes, seat, student_id
 from chalk.protocol.clock import Countdown, Load
 from chalk.protocol.memory import count_in
 
-_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 _RUNNING_FOR_EACH_CPU = 16
 _FORKED_WITHOUT_EXEC = 0x40
 
@@ -37,12 +36,6 @@ class Process(NamedTuple):
     def is_students(self) -> bool:
         """Where the student and the proctor are one user, every process but the proctor counts as the student's."""
         return self.pid != 1 and (not demotes() or count_in(self.status, "Uid") == student_id())
-
-    @property
-    def disowns_children(self) -> bool:
-        """Whether it ignores SIGCHLD, so that its children's CPU time is added to no process's."""
-        ignored = self.status.partition(b"\nSigIgn:")[2].split(maxsplit=1)[:1]
-        return any(int(mask, 16) >> (signal.SIGCHLD - 1) & 1 for mask in ignored)
 
     @property
     def is_alive(self) -> bool:
@@ -70,7 +63,6 @@ def read_proc(path: str) -> bytes:
 
 
 def read_load() -> Load:
-    ticks = 0
     running = 0
     students_running = 0
     is_waiting_for_a_disk = False
@@ -82,13 +74,10 @@ def read_load() -> Load:
         if process.is_students:
             students_running += count
         # Among so many, the proctor may get so little of the CPU that counting on would take minutes.
-        is_too_crowded = students_running > most
-        if is_too_crowded or (process.disowns_children and not own_cgroup.counts_cpu_time):
+        if students_running > most:
             # With no thread said to be waiting, the time counts in full.
             return Load(time.monotonic(), seat.cpus, 0, 0, students_running)
-        # These are its own user and system time, and those of the children that it has waited for.
-        ticks += sum(map(int, _stat(str(process.pid))[11:15]))
-    cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else ticks / _TICKS_A_SECOND
+    cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else _ledger.cpu_seconds(seat.cpus)
     # A machine that is short of memory drops programs' pages and must read them again. That wait counts only while
     # nothing runs, or a student could gain CPU time by feigning it.
     running = running or int(is_waiting_for_a_disk)
@@ -114,6 +103,9 @@ def is_unfinished_fork(pid: int) -> bool:
 def _stat(folder: str) -> list[bytes]:
     """The fields after the name, which may hold anything."""
     return read_proc(f"{folder}/stat").rpartition(b")")[2].split()
+
+
+_ledger = CpuLedger(_stat)
 
 
 class Timer:
