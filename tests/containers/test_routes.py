@@ -129,7 +129,7 @@ def test_podman_as_an_ordinary_user(project, monkeypatch):
     for name in ("CONTAINER_HOST", "CONTAINERS_STORAGE_CONF"):
         monkeypatch.delenv(name)
     monkeypatch.setenv("STORAGE_DRIVER", "overlay")
-    project.task()
+    project.task(_HAS_A_SHARE_OF_INOTIFY)
     image = project.root.parent / "image.tar"
     subprocess.run(["docker", "save", "--output", image, BASE_IMAGE], check=True)
     project.write("private/note", "mine").parent.chmod(0o700)
@@ -146,6 +146,11 @@ def test_podman_as_an_ordinary_user(project, monkeypatch):
         subprocess.run([*user, "podman", "system", "migrate"], check=True)  # ends its pause process
 
 
+_HAS_A_SHARE_OF_INOTIFY = """
+def judge(self, attempt):
+    share = int(Path("/proc/sys/user/max_inotify_instances").read_text())
+    return share == int(Path("/proc/sys/fs/inotify/max_user_instances").read_text()) // 8 and super().judge(attempt)
+"""
 _TICKET = """
 import asyncio, sys
 from chalk.sdk import Runner, Sandbox, Settings, ticket_spec

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 from chalk.author.deferred import Field
 from chalk.author.task import instantiate
+from chalk.proctor.user_namespace import enter_user_namespace, is_host_root
 from chalk.protocol.garbage import without_collection
 from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.memory import read_memory_record
@@ -14,10 +15,12 @@ from chalk.protocol.memory import read_memory_record
 __all__ = [
     "Field",
     "ToolOutput",
+    "enter_user_namespace",
     "instantiate",
+    "is_host_root",
     "main",
     "main_for_root_student",
-    "main_hiding_processes",
+    "main_in_container",
     "preload",
     "read_memory_record",
 ]
@@ -34,24 +37,22 @@ def main() -> None:
 
 
 def main_for_root_student() -> None:
-    """Like `main`, but `sudo` works. Start it with `SYS_ADMIN` and `layout.HIDING_VARIABLES`, which it gives up."""
+    """Like `main`, but `sudo` works. Start it with `SYS_ADMIN` and `layout.STARTING_VARIABLES`, which it gives up."""
     with without_collection():
         from chalk.proctor import seccomp
-        from chalk.proctor.hiding import end_privileged_start
+        from chalk.proctor.privileged_start import give_up
         from chalk.proctor.lifetime import live
 
     seccomp.install_for_root_student()
-    end_privileged_start(["SYS_ADMIN"])
+    give_up("SYS_ADMIN")
     live()
 
 
-def main_hiding_processes() -> None:
-    """Like `main`, in a container that was started with what `layout.HIDING_CAPABILITIES` describes."""
-    from chalk.proctor.hiding import hide_processes
-    from chalk.proctor.student import seat
+def main_in_container() -> None:
+    """Like `main`, in a container that was started with what `layout.STARTING_CAPABILITIES` describes."""
+    from chalk.proctor.privileged_start import enclose_container
 
-    if not hide_processes():
-        seat.shows_roots_processes = True
+    enclose_container()
     main()
 
 

@@ -67,6 +67,8 @@ def prepare(request: Start) -> None:
             _activate(identity)
     if identity is Identity.TASK:
         _seat_below_root(workdir, home)
+    for notice in seat.notices:
+        print(notice)
 
 
 def _usable_home(home: str) -> str | None:
@@ -109,8 +111,6 @@ def _seat_below_root(workdir: str, home: str) -> None:
     close_root_data()
     with as_student():
         pass  # Where this fails, no file of the student's could be graded, so it must fail before any spend.
-    if seat.shows_roots_processes:
-        print("This engine does not let Chalk hide root's processes, so the student can read their command lines.")
     # Root works in the student's folder, and must run and import nothing from it.
     seat.add_root_env({"PYTHONSAFEPATH": "1"})
     for name in {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH"} & os.environ.keys():

@@ -39,7 +39,8 @@ class Seat:
     root_counts_as_memory: bool = True
     """Whether files do that are written outside the RAM disks, where those are kept in memory too."""
     niceness: int = 0
-    shows_roots_processes: bool = False
+    notices: list[str] = field(default_factory=list)
+    """What the run's transcript must say about this sandbox."""
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
     log_inode: int = 0

@@ -27,10 +27,11 @@ VENV_CONFIG = f"home = {PYTHON_HOME}/bin\ninclude-system-site-packages = false\n
 STUDENT_ID = 1000
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-# A container's proctor needs these capabilities for a moment, to hide root's processes. Until it has given them up,
-# these variables replace the image's own, through which the C library would load the image's code.
-HIDING_CAPABILITIES = {"SETPCAP": 8, "SYS_ADMIN": 21}
-HIDING_VARIABLES = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C"}
+# A container's proctor needs these capabilities for a moment, to hide root's processes and to make a user namespace.
+# Until it has given them up, these variables replace the image's own, through which the C library would load the
+# image's code.
+STARTING_CAPABILITIES = {"SETPCAP": 8, "SYS_ADMIN": 21, "SETFCAP": 31}
+STARTING_VARIABLES = {"LD_PRELOAD": "", "LD_AUDIT": "", "LC_ALL": "C"}
 
 
 class Identity(StrEnum):

@@ -47,14 +47,14 @@ def configure(
     entry = "chalk.proctor:main"
     variables = {}
     if spec.identity is Identity.TASK:  # Elsewhere the student is the proctor's own user, and nothing can be hidden.
-        capabilities += layout.HIDING_CAPABILITIES
-        entry = "chalk.proctor:main_hiding_processes"
-        variables = layout.HIDING_VARIABLES
+        capabilities += layout.STARTING_CAPABILITIES
+        entry = "chalk.proctor:main_in_container"
+        variables = layout.STARTING_VARIABLES
     security = ["no-new-privileges"]
     if spec.identity is Identity.ROOT:
         capabilities = [*ROOT_STUDENT_CAPABILITIES, "SYS_ADMIN"]
         entry = "chalk.proctor:main_for_root_student"
-        variables = layout.HIDING_VARIABLES
+        variables = layout.STARTING_VARIABLES
         security = []
     if mounts:  # Under SELinux they could be read only by relabelling the user's own files.
         security.append("label=disable")

@@ -6,16 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from chalk.proctor import is_host_root
 from chalk.sdk import Unavailable
 from chalk_sandbox_local.warm.order import ID_COUNT
 
 # Above the ranges that useradd, LDAP and systemd hand out, and below 2**31, which some programs misread.
 _ROOTS_BASE = 0x7000_0000
-
-
-def is_host_root() -> bool:
-    """Root in a user namespace with few ids, as in a rootless container, has to ask as an ordinary user does."""
-    return os.getuid() == 0 and Path("/proc/self/uid_map").read_text().split() == ["0", "0", str(2**32 - 1)]
 
 
 def base() -> int:

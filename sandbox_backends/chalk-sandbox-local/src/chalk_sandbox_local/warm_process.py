@@ -12,6 +12,7 @@ import sys
 from collections.abc import Collection
 from pathlib import Path
 
+from chalk.proctor import is_host_root
 from chalk.sdk import Mount, SandboxLost, Unavailable, builtin_tools, runtime
 from chalk_sandbox_local import ids
 from chalk_sandbox_local.warm.order import FORK, MAP_ME, PRELOAD, READY, Template
@@ -66,7 +67,7 @@ class WarmProcess:
             if not mount.source.stat().st_mode & stat.S_IROTH:
                 raise Unavailable(f"A sandbox's users are not this machine's root. Run: chmod -R o+rX {mount.source}")
         template = Template(
-            own_namespace=not ids.is_host_root(),
+            own_namespace=not is_host_root(),
             base=ids.base(),
             runtime=pairs(lent),
             command=[*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_sandbox_local.warm.server:serve")],

@@ -12,7 +12,6 @@ import chalk.proctor
 from chalk_sandbox_local.warm import linux, rootfs, sysfs
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.order import READY, Order
-from chalk_sandbox_local.warm.user_namespace import enter_user_namespace
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
@@ -32,7 +31,7 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
         sysfs.show_limits(inherited, entered)
         _start_loopback()
         # Made last, so that no capability in it counts for the mounts or the network above.
-        enter_user_namespace(base)
+        chalk.proctor.enter_user_namespace()
         os.write(3, ",".join(order.id_maps).encode())
         if os.read(3, 1) != READY:
             raise OSError("its ids could not be mapped")

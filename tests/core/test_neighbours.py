@@ -10,8 +10,9 @@ if os.fork() == 0:
 """
 
 
-def test_a_student_that_takes_every_inotify_instance_leaves_its_neighbour_as_many(local, project):
+def test_a_student_that_takes_every_inotify_instance_leaves_its_neighbour_as_many(classroom, project):
     project.task().write("student_data/take.py", TAKE_INOTIFY)
-    students = [local.seat(project) for _ in range(2)]
-    first, second = (int(student.bash("python take.py > count; cat count")) for student in students)
+    students = [classroom.seat(project) for _ in range(2)]
+    take = "/.chalk/python/bin/python -S take.py > count; cat count"
+    first, second = (int(student.bash(take)) for student in students)
     assert first == second > 0
