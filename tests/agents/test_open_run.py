@@ -8,7 +8,7 @@ from support import backends
 from support.processes import is_running
 
 import chalk
-from chalk.sdk import NextStep, Result, UsageError
+from chalk.sdk import Desk, NextStep, Result, Stop, UsageError
 from chalk.testing import events, wait_until
 
 
@@ -153,3 +153,27 @@ def test_misuse_is_a_clear_error(project):
 
     project.task()
     asyncio.run(train())
+
+
+def test_a_call_that_fails_after_its_step_has_ended_leaves_the_next_step_alone(two_steps, monkeypatch):
+    project = two_steps()
+    next_step_began = asyncio.Event()
+
+    async def meet_a_limit_late(*_):
+        await next_step_began.wait()
+        raise Stop("tool_call_limit")
+
+    async def rollout():
+        async with chalk.open_run("example", project=project.root, backend="local") as run:
+            await run.call("bash", {"command": "echo 42 > answer.txt"})
+            monkeypatch.setattr(Desk, "call", meet_a_limit_late)
+            late = asyncio.create_task(run.call("bash", {"command": "true"}))
+            await asyncio.sleep(0)
+            await run.end_step()
+            next_step_began.set()
+            assert (await late).text == "The step is over."
+            assert not run.stopped
+            return await run.end_step("word")
+
+    result = asyncio.run(rollout())
+    assert (result.score, result.stop_reason) == (1, "finished")

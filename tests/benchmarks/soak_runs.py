@@ -15,9 +15,12 @@ import psutil
 from chalk.sdk import Identity, Job, Result, Runner, Settings, read_events, run_job, select_tasks
 from chalk.testing import Project
 
+sys.path.append(str(Path(__file__).parents[1]))
+from support import services
+
 PYTHON = "/.chalk/python/bin/python -S"
 MAX_GROWTH_MB = 10
-TASK = f'''
+TASK = f"""{services.METHODS}
     tools = ["bash"]
     resources = Resources(memory_mb=250, disk_mb=16, processes=60, cpus=0.5)
     limits = Limits(seconds=15, judge_seconds=4)
@@ -25,32 +28,21 @@ TASK = f'''
 
     def setup(self):
         if self.row["id"] == "service":
-            code = """if True:
-                import socket
-                held = b'x' * (100 << 20)
-                server = socket.create_server(('127.0.0.1', 7000))
-                print(flush=True)
-                while (client := server.accept()[0]).recv(1) != b'!':
-                    client.sendall(b'0')
-            """
-            self.service = subprocess.Popen([*{PYTHON.split()}, "-c", code], stdout=subprocess.PIPE)
-            self.service.stdout.readline()
+            self.start_service()
 
     steps = property(lambda self: [Step("Write 42.", self.judge, "echo 42 > answer.txt", self.row["id"] == "live")])
 
     def judge(self, attempt):
-        import socket, threading
+        import threading
         if self.row["id"] == "service":
-            with socket.create_connection(("127.0.0.1", 7000)) as service:
-                service.sendall(b"?")
-                int(service.recv(1))
+            self.ask_service()
         if self.row["id"] == "live":
             for _ in range(4):
                 threading.Thread(target=time.sleep, args=(0.1,)).start()
             until = time.thread_time() + 0.2
             while time.thread_time() < until: pass
         return super().judge(attempt) and attempt.run("cat answer.txt", timeout_s=1).stdout == "42\\n"
-'''
+"""
 
 
 def holding(megabytes, seconds):
@@ -79,7 +71,7 @@ HOSTILE = {
     "takes too much memory": (2, "plain", holding(400, 0)),
     "gets the proctor killed": (1, "plain", f"echo 0 > /proc/self/oom_score_adj; {PYTHON} -c '{SEGMENTS}'"),
     "starves the service": (1, "service", f"echo 0 > /proc/$$/oom_score_adj; {f'{holding(40, 2)} & ' * 5}wait"),
-    "crashes the service": (1, "service", "printf ! > /dev/tcp/127.0.0.1/7000; sleep 0.5"),
+    "crashes the service": (1, "service", services.CRASH),
     "spins beside the judge": (0.3, "live", "for _ in {1..50}; do (sleep 1; while :; do :; done) & done; sleep 1"),
     "fills the process table": (1, "live", f'{PYTHON} -c \'{FORK}open("full", "w")\' >&- 2>&-'),
     "as root, limits the proctor": (2, "plain", "prlimit --pid 1 --cpu=0:0; prlimit --pid 1 --nofile=0:0"),

@@ -4,6 +4,7 @@ import dataclasses
 import json
 
 import pytest
+from support import services
 from support.users import ordinary
 
 from chalk.sdk import Identity, run_job, ticket_spec
@@ -38,24 +39,11 @@ def test_nor_can_a_tickets_student_and_both_can_set_their_own(classroom, project
     assert own == "99"
 
 
-SERVICE = f'''
-    resources = Resources(memory_mb=300, disk_mb=16)
-    def setup(self):
-        code = """if True:
-            import socket
-            held = b'x' * (120 << 20)
-            server = socket.create_server(('127.0.0.1', 7000))
-            print(flush=True)
-            while (client := server.accept()[0]).recv(1) != b'!':
-                client.sendall(b'0')
-        """
-        self.service = subprocess.Popen([*{PYTHON.split()}, "-c", code], stdout=subprocess.PIPE)
-        self.service.stdout.readline()
-    def judge(self, attempt):
-        with __import__("socket").create_connection(("127.0.0.1", 7000)) as service:
-            service.sendall(b"?")
-            return int(service.recv(1)) or super().judge(attempt)
-'''
+SERVICE = f"""{services.METHODS}
+    resources = Resources(memory_mb=280, disk_mb=16)
+    def setup(self): self.start_service()
+    def judge(self, attempt): return self.ask_service() or super().judge(attempt)
+"""
 
 
 def test_starving_the_tasks_service_of_memory_scores_zero(classroom, project):
@@ -67,11 +55,8 @@ def test_starving_the_tasks_service_of_memory_scores_zero(classroom, project):
     assert "died" in result.evidence[0]
 
 
-CRASH_THE_SERVICE = "printf ! > /dev/tcp/127.0.0.1/7000; sleep 0.5"
-
-
 def test_crashing_the_tasks_service_is_tried_again_and_then_settled_by_a_control(local, project):
-    result = local.run(project.task(SERVICE), retries=1, **command(CRASH_THE_SERVICE))
+    result = local.run(project.task(SERVICE), retries=1, **command(services.CRASH))
     assert (result.score, result.stop_reason) == (0, "sabotage"), result
     assert result.evidence[-1] == "A control without the student was healthy."
     assert [event["party"] for event in events(result, "blame")] == ["student"]
@@ -79,8 +64,8 @@ def test_crashing_the_tasks_service_is_tried_again_and_then_settled_by_a_control
 
 
 def test_a_service_that_the_solution_crashes_too_is_the_tasks_fault(local, project):
-    project.task(f"{SERVICE}    steps = property(lambda self: [Step('', self.judge, {CRASH_THE_SERVICE!r})])")
-    result = local.run(project, retries=0, **command(CRASH_THE_SERVICE))
+    project.task(f"{SERVICE}    steps = property(lambda self: [Step('', self.judge, {services.CRASH!r})])")
+    result = local.run(project, retries=0, **command(services.CRASH))
     assert result.score is None
     assert "A control without the student failed too" in result.evidence[-1]
 

@@ -197,3 +197,15 @@ def test_messages_that_never_end_are_bounded(streams):
         return most
 
     assert MAX_MESSAGE // 2 < run(main()) <= MAX_HELD + MAX_FRAME
+
+
+def test_a_stream_whose_arguments_cannot_be_sent_is_closed_on_both_sides():
+    async def open_badly():
+        async with host_and_peer() as (host, reader, _):
+            with pytest.raises(Fault, match="over the limit"):
+                await host.open("echo", text="x" * MAX_MESSAGE)
+            assert host.streams == {}
+            wanted = frame(Kind.OPEN, 3, b"echo") + frame(Kind.CLOSE, 3)
+            assert await reader.readexactly(len(wanted)) == wanted
+
+    run(open_badly())
