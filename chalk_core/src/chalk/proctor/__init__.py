@@ -40,8 +40,8 @@ def main_for_root_student() -> None:
     """Like `main`, but `sudo` works. Start it with `SYS_ADMIN` and `layout.STARTING_VARIABLES`, which it gives up."""
     with without_collection():
         from chalk.proctor import seccomp
-        from chalk.proctor.privileged_start import give_up
         from chalk.proctor.lifetime import live
+        from chalk.proctor.privileged_start import give_up
 
     seccomp.install_for_root_student()
     give_up("SYS_ADMIN")
