@@ -3,6 +3,8 @@
 import asyncio
 import json
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -31,12 +33,70 @@ def test_runs_that_do_not_fit_in_memory_together_all_score(project, after):
     assert "Holding runs back" in done.stderr
 
 
-def test_work_that_fits_its_limit_but_not_the_machine_gets_no_score(project):
-    project.task(needing(800)).run("--agent", "none")
+# Each takes at most 1.5 GB, should no limit hold.
+HOGS = {
+    "memory": f"{PYTHON} -c 'held = [b\"x\" * (10 << 20) for _ in range(150)]; print(42)' > answer.txt",
+    "disks": "for at in . /tmp /var/tmp; do head -c 500M /dev/zero > $at/fill || exit; done; echo 42 > answer.txt",
+}
+
+
+@pytest.mark.parametrize("user", [lambda project: project, ordinary], ids=["as root", "as an ordinary user"])
+def test_on_a_small_machine_a_hog_meets_its_default_limit_first(project, user):
+    rows = [{"id": name, "run": run} for name, run in (HOGS | {"modest": "echo 42 > answer.txt"}).items()]
+    project.task(f"""
+        instances = classmethod(lambda cls: {json.dumps(rows)})
+        steps = property(lambda self: [Step("", self.judge, self.row["run"])])
+    """)
+    user(project).run("--agent", "none")
+    with small_machine(memory_mb=800) as machine:
+        results = on(machine, project).run("-j", 1, env={"CHALK_RETRIES": "0"})
+    assert [result["score"] for result in results] == [0, 0, 1]
+    assert results[0]["conditions"].items() >= {"memory_limit_mb": 480, "disk_limit_mb": 240}.items()
+
+
+def test_work_that_fits_what_its_task_asks_for_but_not_the_machine_gets_no_score(project):
+    project.task(f"resources = Resources(memory_mb=1000)\n{needing(800)}").run("--agent", "none")
     with small_machine(memory_mb=500) as machine:
-        (result,) = on(machine, project).run(env={"CHALK_RETRIES": "1"}, status=1)
-    assert result["score"] is None
-    assert "The machine ran out of memory" in result["error"]
+        done = on(machine, project).chalk("run", "--json", env={"CHALK_RETRIES": "0"}, status=1)
+    assert "example asks for 1000 MiB of memory, and this machine can give a sandbox 250 MiB" in done.stderr
+    assert json.loads(done.stdout)["score"] is None
+    assert "The machine ran out of memory" in json.loads(done.stdout)["error"]
+
+
+def test_a_task_far_too_large_for_chalks_cgroup_is_refused(project):
+    with small_machine(memory_mb=500) as machine:
+        done = on(machine, project.task("resources = Resources(memory_mb=5000)")).chalk("run", status=1)
+    assert "more memory than this machine's 500 MiB" in done.stderr
+
+
+OPEN_A_GROUP = """
+import asyncio, json, sys, chalk, chalk.builtin.resources
+chalk.builtin.resources._PATIENCE_S = 0.1
+
+async def rollout(all_open):
+    async with chalk.open_run("example") as run:
+        await all_open.wait()
+        await run.call("bash", {"command": sys.argv[1]})
+        result = await run.end_step()
+        return result.score, result.error
+
+async def train():
+    all_open = asyncio.Barrier(4)
+    print(json.dumps(await asyncio.gather(*(rollout(all_open) for _ in range(4)))))
+
+asyncio.run(train())
+"""
+
+
+def test_open_runs_that_are_let_in_beyond_the_memory_get_no_zero(project):
+    """Each is within its limit, and they cannot all fit."""
+    hold = 'import time; held = b"x" * (250 << 20); time.sleep(3); print(42)'
+    project.task().run()
+    with small_machine(memory_mb=800) as machine:
+        command = [*machine, sys.executable, "-c", OPEN_A_GROUP, f"{PYTHON} -c '{hold}' > answer.txt"]
+        outcomes = json.loads(subprocess.check_output(command, cwd=project.root))
+    assert {score for score, _ in outcomes} in ({1, None}, {None})
+    assert all("The machine ran out of memory" in error for score, error in outcomes if score is None)
 
 
 BUSY = f"{PYTHON} -c 'import time\\nwhile time.process_time() < 0.25: pass\\nprint(42)'"

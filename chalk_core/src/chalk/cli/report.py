@@ -31,7 +31,7 @@ class Report:
         self._started = time.monotonic()
         self.all = Tally()
         self._by_row: dict[str, Tally] = defaultdict(Tally)
-        self._machinery: dict[str, tuple[object, object]] = {}
+        self._machinery: dict[str, tuple[object, ...]] = {}
         self._is_mixed = False
         for result in batch.already_scored():
             self._add(result)
@@ -52,7 +52,7 @@ class Report:
         self.all.add(result)
         self._by_row[self._row_of(result.task)].add(result)
         if result.score is not None and result.conditions:
-            machinery = (result.backend, result.conditions.get("image_id"))
+            machinery = (result.backend, result.conditions.get("image_id"), result.conditions.get("memory_limit_mb"))
             self._is_mixed |= self._machinery.setdefault(result.task, machinery) != machinery
 
     async def follow(self, at_once: int | None) -> None:
@@ -115,7 +115,8 @@ class Report:
         if metrics != shown:
             text += f"\nThe table shows {len(shown)} of {len(metrics)} metrics. Each result has all of its own."
         if self._is_mixed:
-            text += "\nwarning: Runs of one task were made on different backends or images. Each result says which."
+            text += "\nwarning: Runs of one task were made on different backends or images, or with different memory."
+            text += " Each result says which."
         if missing := self._total - self._done:
             text += f"\n{missing} of {self._total} runs are not done. Add --resume to the same command to finish them."
         self._say(text, note if self._json else echo)

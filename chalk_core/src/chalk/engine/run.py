@@ -20,6 +20,7 @@ from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.backend import SandboxSpec
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.desk import Desk
+from chalk.engine.fitting import fit_to_machine
 from chalk.engine.notices import warn
 from chalk.engine.runner import Runner
 from chalk.engine.sandbox import Sandbox
@@ -54,7 +55,7 @@ class Run:
         self._sandboxes: list[Sandbox] = []
         self._log: Transcript | None = None
         self._backend: str | None = None
-        self._image_id: str | None = None
+        self._sandbox_conditions: dict[str, object] = dict.fromkeys(("image_id", "memory_limit_mb", "disk_limit_mb"))
 
     def __enter__(self) -> "Run":
         return self
@@ -143,7 +144,7 @@ class Run:
             models=sorted(spent.models),
             seconds=round(time.monotonic() - self._started_at, 4),
             backend=self._backend,
-            conditions=self._result.conditions | {"image_id": self._image_id},
+            conditions=self._result.conditions | self._sandbox_conditions,
         )
         self.log.record(events.RunEnd(result.status, result.score, result.error))
         try:
@@ -167,6 +168,8 @@ class Run:
         if agent and type(agent).mounts is not Agent.mounts:
             mounts += tuple(await asyncio.to_thread(agent.mounts, backend.platform))
         spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, spec.project, self.log.dir.parent.parent))
+        if backend.memory_size:
+            spec = fit_to_machine(spec, backend.memory_size)
         self._backend = name
         async with contextlib.AsyncExitStack() as stack:
             # A run that waited for a second sandbox while it held its first could wait for ever.
@@ -174,7 +177,11 @@ class Run:
                 self.place = await stack.enter_async_context(self.runner.admission.admit(spec.quota.declared_memory))
             sandbox = await stack.enter_async_context(Sandbox.start(backend, spec))
             sandbox.report_to(self)
-            self._image_id = sandbox.image_id
+            self._sandbox_conditions = {
+                "image_id": sandbox.image_id,
+                "memory_limit_mb": spec.quota.memory >> 20,
+                "disk_limit_mb": spec.quota.disk >> 20,
+            }
             self._sandboxes.append(sandbox)
             stack.callback(self._sandboxes.remove, sandbox)
             yield sandbox

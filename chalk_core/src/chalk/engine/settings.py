@@ -81,6 +81,9 @@ class Settings:
         waiting = awaiting_trust(project, read_file(project / FILE))
         return cls._load(project, flags, left_out=waiting)
 
+    def is_default(self, name: str) -> bool:
+        return bool(getattr(self, name) == _declared(name).default)
+
     def replace(self, **changes: Any) -> Self:
         values = {name: value for name, value in vars(self).items() if name != "project"}
         return type(self)(self.project, values | _checked(changes, "the command"))

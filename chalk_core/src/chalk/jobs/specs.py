@@ -31,6 +31,8 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
         gpus=math.ceil(resources.gpus),
         declared_cpus=resources.cpus or 0,
         declared_memory=math.ceil(resources.memory_mb or 0) * _MB,
+        asked_memory=memory if resources.memory_mb or not settings.is_default("memory_mb") else 0,
+        asked_disk=disk if resources.disk_mb or not settings.is_default("tmpfs_size") else 0,
     )
 
 

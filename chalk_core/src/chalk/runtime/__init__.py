@@ -3,6 +3,7 @@
 from chalk.protocol.accounts import account_lines
 from chalk.protocol.memory import MemoryRecord
 from chalk.runtime.forks import keep_from_forks
+from chalk.runtime.machine import memory_size
 from chalk.runtime.mounts import (
     COPY_PYTHON,
     LAUNCH,
@@ -21,5 +22,6 @@ from chalk.runtime.oom import OomWitness
 
 __all__ = [
     "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "account_lines",
-    "can_lend", "interpreter", "keep_from_forks", "lend", "mounts_for", "packages", "python_arguments", "user_for",
+    "can_lend", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for", "packages", "python_arguments",
+    "user_for",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""How much memory this machine has left for sandboxes."""
+"""How much memory this machine has, and has left for sandboxes."""
 
 import contextlib
 import functools
@@ -38,18 +38,35 @@ def free_memory() -> float:
     return free
 
 
+def memory_size(cgroup: Path | None = None) -> int:
+    """Bytes, of the machine or of the smallest cgroup from this one up. By default it is this process's own."""
+    limiting = _limiting_cgroups()
+    if cgroup:
+        limiting = [found for version in (_V1, _V2) for found in _limits_above(cgroup, version)]
+    return min([_physical_memory(), *(int((folder / version.limit).read_bytes()) for folder, version in limiting)])
+
+
+def _physical_memory() -> int:
+    return count_in(Path("/proc/meminfo").read_bytes(), "MemTotal") << 10
+
+
 @functools.cache
 def _limiting_cgroups() -> list[tuple[Path, _Version]]:
-    size = count_in(Path("/proc/meminfo").read_bytes(), "MemTotal") << 10
     found = []
     for line in Path("/proc/self/cgroup").read_text(encoding="utf-8").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
         version = _V1 if controllers else _V2
-        own = Path(path.lstrip("/"))
-        for folder in (version.top / each for each in (own, *own.parents)):
-            with contextlib.suppress(OSError, ValueError):  # On v2, a cgroup with no limit says "max".
-                if int((folder / version.limit).read_bytes()) < size:
-                    found.append((folder, version))
+        found += _limits_above(version.top / path.lstrip("/"), version)
+    return found
+
+
+def _limits_above(cgroup: Path, version: _Version) -> list[tuple[Path, _Version]]:
+    """Each cgroup, from this one up, that allows less than the machine has."""
+    found = []
+    for folder in (cgroup, *cgroup.parents):
+        with contextlib.suppress(OSError, ValueError):  # On v2, a cgroup with no limit says "max".
+            if int((folder / version.limit).read_bytes()) < _physical_memory():
+                found.append((folder, version))
     return found

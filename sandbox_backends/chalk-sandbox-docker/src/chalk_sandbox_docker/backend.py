@@ -61,6 +61,7 @@ class Docker(Backend):
                 engine.labels = container.labels_for(self.settings.project, self._janitor.owner)
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
                 self.uses_this_machine = engine.address.startswith("unix://")
+                self.memory_size = engine.info["MemTotal"]
                 self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
                 self._engine, self.platform = engine, self._furnisher.platform
         return self._engine

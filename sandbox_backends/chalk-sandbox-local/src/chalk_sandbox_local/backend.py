@@ -66,7 +66,10 @@ class Local(Backend):
         self._preloads = _uses_tools(settings.agent)
 
     async def check(self, spec: SandboxSpec) -> None:
-        cores, memory = os.cpu_count() or 1, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        cores = os.cpu_count() or 1
+        # Without a cgroup of their own, sandboxes stay in Chalk's.
+        memory = runtime.memory_size(Path(self._cgroups["memory"]) if "memory" in self._cgroups else None)
+        self.memory_size = memory
         if spec.quota.declared_cpus > cores:
             raise Unavailable(f"The job needs {spec.quota.cpus:g} CPUs, and this machine has {cores}. See --cpus.")
         if spec.quota.declared_memory > max(memory, self.settings.memory_mb << 20):

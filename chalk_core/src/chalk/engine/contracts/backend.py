@@ -46,6 +46,9 @@ class Quota:
     declared_cpus: float = 0
     """What the task itself says that it needs. A limit from the settings is only a ceiling."""
     declared_memory: int = 0
+    asked_memory: int = 0
+    """Bytes that the task or a setting names. It is 0 for the default, which is lowered on a small machine."""
+    asked_disk: int = 0
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,8 @@ class Backend(abc.ABC):
     gpus: bool = False
     uses_this_machine: bool = True
     """Whether its sandboxes take this machine's memory, so that runs must wait when there is too little."""
+    memory_size: int | None = None
+    """Bytes of memory on the machine that its sandboxes run on, once it is prepared. Default limits are fit to it."""
     platform: str | None = None
     """uv's name for the sandbox's platform, when wheels for this machine would not run there."""
 
