@@ -45,19 +45,31 @@ async def every_kind(
     return ToolOutput.of_text(repr([text, count, share, loud, mode, either, names, table, bare, anything]))
 
 
+async def scalars(
+    text: str,
+    count: Annotated[int | None, Field(description="A count.", ge=1)] = None,
+    whole: int = 0,
+    share: float | None = 0.5,
+    loud: bool = False,
+) -> ToolResult:
+    """Say what arrived."""
+    return ToolOutput.of_text(repr([text, count, whole, share, loud]))
+
+
 VALUES = [None, True, 0, 2, -1, 2.0, 2.5, 10**30, float("nan"), "", "a", "2", " 2 ", "2.5", "yes", "[1]", "\ud800"]
 VALUES += [[], ["a"], [1], {}, {"k": [1, "2"]}, {"k": 1}]
 
 
-def test_arguments_get_the_results_and_messages_of_fastmcp(monkeypatch):
-    monkeypatch.setattr(every_kind, "__module__", "chalk.tools.every_kind")  # These never go through fastmcp.
-    outline = Outline.of("every_kind", every_kind)
+@pytest.mark.parametrize("tool", [every_kind, scalars])
+def test_arguments_get_the_results_and_messages_of_fastmcp(monkeypatch, tool):
+    monkeypatch.setattr(tool, "__module__", "chalk.tools.example")  # These never go through fastmcp.
+    outline = Outline.of("tool", tool)
     names = [parameter.name for parameter in outline.parameters]
     cases = [{}, *({"text": "t", name: value} for name in [*names, "unknown"] for value in VALUES)]
 
     async def main():
-        real = FastMcpTool(outline, lambda arguments: every_kind(**arguments))
-        plain = await Toolbox.open({"every_kind": f"{__name__}:every_kind"}, Calls(), schemas.describe)
+        real = FastMcpTool(outline, lambda arguments: tool(**arguments))
+        plain = await Toolbox.open({"tool": f"{__name__}:{tool.__name__}"}, Calls(), schemas.describe)
         assert await plain.list_tools() == [await real.listing()]
         count = (await real.listing())["inputSchema"]["properties"]["count"]
         assert (count["description"], count["anyOf"][0]["minimum"]) == ("A count.", 1)
@@ -66,7 +78,7 @@ def test_arguments_get_the_results_and_messages_of_fastmcp(monkeypatch):
                 expected, _ = await real.call(arguments)
             except Exception as error:
                 expected = ToolOutput.of_text(str(error), is_error=True)
-            assert await plain.call("every_kind", arguments) == (expected, None), arguments
+            assert await plain.call("tool", arguments) == (expected, None), arguments
 
     assert outline.json
     asyncio.run(main())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer.main
 
-from chalk.cli.main import build_app
+from chalk.cli.app import build_app
 from chalk.sdk import registry
 
 PAGE = Path(__file__).parents[2] / "docs/reference.md"

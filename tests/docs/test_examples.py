@@ -10,7 +10,7 @@ import typer.main
 from support import REPOSITORY
 from tickets.workshop import Workshop, flags
 
-from chalk.cli.main import build_app
+from chalk.cli.app import build_app
 from chalk.sdk import Settings, run_job, trust
 from chalk_gateway.testing import ScriptedModel
 

@@ -43,9 +43,9 @@ def test_a_toolchain_shows_and_a_project_inside_it_is_masked(tmp_path):
         room.close()
 
 
-def test_the_tools_are_preloaded_from_the_second_run_of_an_agent_that_may_not_use_them(project):
+def test_the_tools_are_imported_before_the_fork(project):
     project.task("def judge(self, attempt): return 'chalk.tools.bash' in __import__('sys').modules")
-    assert [result["score"] for result in project.run("--agent", "none", "-n", 2, "-j", 1)] == [0, 1]
+    assert [result["score"] for result in project.run("--agent", "none")] == [1]
 
 
 def test_the_student_is_handed_folders_of_any_depth(local, project):

@@ -25,6 +25,8 @@ class Entry:
     summary: str = ""
     order: int = 50
     """Lower comes first, in lists and wherever Chalk takes the first that fits."""
+    starts_sandboxes: bool = False
+    """For a command: the backend is given a head start before the command is imported."""
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.factory)

@@ -7,15 +7,18 @@ from chalk.plugin import Entry, Setting, hookimpl
 
 _condition = functools.partial(Setting, changes_scores=True)
 _NETWORK = "`task` gives each task the public hosts that it asks for. `none` gives it none, whatever else is set."
+_with_sandboxes = functools.partial(Entry, starts_sandboxes=True)
 
 
 @hookimpl
 def chalk_commands() -> list[Entry]:
     return [
-        Entry("demo", "chalk.cli.demo:demo", "Run the bundled example in a real sandbox.", 10),
+        _with_sandboxes("demo", "chalk.cli.demo:demo", "Run the bundled example in a real sandbox.", 10),
         Entry("init", "chalk.cli.init:init", "Write a working environment.", 11),
-        Entry("check", "chalk.cli.check:check", "List every tool and task; fail on any that breaks a rule.", 12),
-        Entry("run", "chalk.cli.run:run", "Run tasks and print their scores.", 13),
+        _with_sandboxes(
+            "check", "chalk.cli.check:check", "List every tool and task; fail on any that breaks a rule.", 12
+        ),
+        _with_sandboxes("run", "chalk.cli.run:run", "Run tasks and print their scores.", 13),
         Entry("doctor", "chalk.cli.doctor:doctor", "Say what can run here, and how to fix the rest.", 90),
         Entry("plugins", "chalk.cli.plugins:plugins", "List the installed plugins and what they offer.", 91),
         Entry("trust", "chalk.cli.trust:trust", "Consent to the project's settings that open the sandbox.", 92),

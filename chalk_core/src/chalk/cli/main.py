@@ -1,55 +1,43 @@
-"""The `chalk` command. It imports the one subcommand that was asked for, and is the one error boundary."""
+"""The `chalk` command, and its one error boundary."""
 
+import contextlib
 import errno
+import itertools
 import os
 import signal
 import sys
-from typing import Annotated
+from pathlib import Path
 
-import typer
-
-from chalk.cli.terminal import echo, note
-from chalk.engine.registry import registry
+from chalk.cli.terminal import note
 from chalk.protocol.errors import ChalkError, Exit
 from chalk.protocol.garbage import without_collection
 
 
-def build_app(chosen: str | None) -> typer.Typer:
-    """The CLI with the command `chosen` in full, or with every command as a line of help."""
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    app.callback()(_root)
-    if chosen is None:
-        for entry in registry().all("commands"):
-            app.command(entry.name, help=entry.summary)(lambda: None)
-    elif isinstance(command := registry().load("commands", chosen, "command"), typer.Typer):
-        app.add_typer(command, name=chosen)
-    else:
-        app.command(chosen)(command)
-    return app
+def _give_a_head_start(command: str, words: list[str]) -> None:
+    """Let the backend that the command will probably use get ready, while typer and the command are imported."""
+    from chalk.engine.registry import registry
 
+    entries = [entry for entry in registry().all("commands") if entry.name == command]
+    if not any(entry.starts_sandboxes for entry in entries) or {"-h", "--help"} & set(words):
+        return
+    from chalk.engine.settings import Settings, find_project
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        echo(f"chalk {registry().version}")
-        raise typer.Exit
-
-
-def _root(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    """Run an AI agent in a throwaway sandbox, and grade its work where it cannot reach."""
+    flags = dict(itertools.pairwise(part for word in words for part in word.split("=", 1)))
+    # The command itself meets any of these errors again, and reports it.
+    with contextlib.suppress(ChalkError, OSError):
+        settings = Settings.load_harmless(find_project(Path.cwd()), backend=flags.get("--backend"))
+        names = [settings.backend] if settings.backend else [each.name for each in registry().all("sandbox_backends")]
+        for name in names[:1]:
+            registry().load("sandbox_backends", name, "backend").head_start()
 
 
 def main() -> None:
     try:
         first = next(iter(sys.argv[1:]), "-")
         with without_collection():
+            _give_a_head_start(first, sys.argv[2:])
+            from chalk.cli.app import build_app
+
             app = build_app(None if first.startswith("-") else first)
         app(prog_name="chalk")
     except ChalkError as error:

@@ -1,15 +1,16 @@
 """The events that the engine writes to a transcript. A plugin adds types of its own with `Transcript.emit`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal
+
+from chalk.protocol.decoding import message
 
 
 class Event:
     type: ClassVar[str]
 
 
-@dataclass
+@message
 class RunStart(Event):
     type = "run_start"
     format: int
@@ -19,26 +20,26 @@ class RunStart(Event):
     model: str | None
 
 
-@dataclass
+@message
 class StepStart(Event):
     type = "step_start"
     step: int
 
 
-@dataclass
+@message
 class Message(Event):
     type = "message"
     role: Literal["system", "user", "assistant"]
     text: str
 
 
-@dataclass
+@message
 class ToolsOffered(Event):
     type = "tools"
     tools: Sequence[Mapping[str, object]]
 
 
-@dataclass
+@message
 class ToolCall(Event):
     type = "tool_call"
     id: str
@@ -46,7 +47,7 @@ class ToolCall(Event):
     arguments: object
 
 
-@dataclass
+@message
 class ToolResult(Event):
     type = "tool_result"
     id: str
@@ -56,13 +57,13 @@ class ToolResult(Event):
     seconds: float
 
 
-@dataclass
+@message
 class Log(Event):
     type = "log"
     text: str
 
 
-@dataclass
+@message
 class Bug(Event):
     """An exception in Chalk or in a plugin."""
 
@@ -70,13 +71,13 @@ class Bug(Event):
     traceback: str
 
 
-@dataclass
+@message
 class StepEnd(Event):
     type = "step_end"
     step: int
 
 
-@dataclass
+@message
 class Blamed(Event):
     """Whose doing a failure was found to be, and from what."""
 
@@ -85,7 +86,7 @@ class Blamed(Event):
     evidence: Sequence[str]
 
 
-@dataclass
+@message
 class RunEnd(Event):
     type = "run_end"
     status: str

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-import importlib_metadata
 import pluggy
 
+from chalk.entry_points import plugin_entry_points
 from chalk.plugin import Hooks
 from chalk.protocol.errors import ChalkError, UsageError, describe, unknown
 
@@ -32,7 +32,7 @@ class Registry:
         self.plugins: list[Plugin] = []
         loaded: list[tuple[Plugin, Any]] = []
         # pluggy's own loader stops at the first broken plugin, and drops a second of the same name.
-        for point in importlib_metadata.entry_points(group="chalk"):
+        for point in plugin_entry_points():
             assert point.dist is not None
             about = point.dist.metadata
             plugin = Plugin(about["Name"], about["Version"])

@@ -1,19 +1,14 @@
-"""A task's tools.
-
-The host has the schemas of the plain ones, so they need only pydantic-core to check their arguments. fastmcp is
-imported for the others alone.
-"""
+"""A task's tools. The host has the schemas of the plain ones, so fastmcp is imported for the others alone."""
 
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic_core import SchemaValidator
-
 from chalk.author import imports, rules
 from chalk.author.deferred import untouched_text
 from chalk.author.outline import Outline
+from chalk.proctor.arguments import Arguments
 from chalk.proctor.calls import Calls
 from chalk.protocol.errors import Fault, describe, message_of
 from chalk.protocol.mcp import ToolOutput
@@ -71,8 +66,7 @@ class _Tool:
         may_use_fastmcp = imports.has_fastmcp() and not self._is_chalks_own
         if may_use_fastmcp or not self.described:
             return await self._by_fastmcp.call(arguments)
-        _, checked = self._validator.validate_python(arguments)
-        returned = await self._run(checked)
+        returned = await self._run(self._arguments.checked(arguments))
         if isinstance(returned, ToolOutput):
             return returned, None
         plain = untouched_text(returned)
@@ -82,8 +76,8 @@ class _Tool:
         return ToolOutput.of_text(text, is_error=is_error), None
 
     @functools.cached_property
-    def _validator(self) -> SchemaValidator:
-        return SchemaValidator(self.described["arguments"], {"title": f"call[{self.outline.name}]"})
+    def _arguments(self) -> Arguments:
+        return Arguments(self.outline.name, self.described["arguments"])
 
     @functools.cached_property
     def _by_fastmcp(self) -> "FastMcpTool":

@@ -16,6 +16,13 @@ _MAX_DEPTH = 100
 _Decoder = Callable[[Any], object]
 
 
+@typing.dataclass_transform(eq_default=False)
+def message(kind: type[T]) -> type[T]:
+    """A dataclass with only its `__init__`. Every other method would add to the start of each command and sandbox."""
+    kind.__doc__ = kind.__doc__ or kind.__name__  # Or `dataclass` would make one of its signature.
+    return dataclasses.dataclass(eq=False, repr=False)(kind)
+
+
 def decode(kind: type[T], data: object) -> T:
     """`data` as a `kind`, which is a dataclass or any type that one of the protocol's fields has."""
     try:

@@ -4,11 +4,11 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
 
 from chalk.protocol.clock import Load
+from chalk.protocol.decoding import message
 from chalk.protocol.layout import Identity
 from chalk.protocol.memory import MemoryRecord
 
@@ -23,7 +23,7 @@ class Request(Generic[Answer]):
 # The sandbox as a whole.
 
 
-@dataclass
+@message
 class Start(Request[None]):
     identity: Identity
     workdir: str
@@ -36,13 +36,13 @@ class Start(Request[None]):
     rlimits: Sequence[tuple[int, int]]
 
 
-@dataclass
+@message
 class SetEnv(Request[None]):
     student: Mapping[str, str]
     root: Mapping[str, str]
 
 
-@dataclass
+@message
 class ReadLoad(Request[Load]):
     pass
 
@@ -50,13 +50,14 @@ class ReadLoad(Request[Load]):
 class SlowImport(StrEnum):
     """The modules that a backend which forks proctors does well to import once, if its runs use them."""
 
+    PYDANTIC_CORE = "pydantic_core"
     PYDANTIC = "pydantic.main"
     FASTMCP = "fastmcp"
     MCP_OVER_HTTP = "chalk.proctor.mcp_http"
     JUDGES = "chalk.judges"
 
 
-@dataclass
+@message
 class Vitals:
     """The state of a sandbox, as far as it bears on whose doing a failure is."""
 
@@ -73,7 +74,7 @@ class Vitals:
     slow_imports: list[SlowImport]
 
 
-@dataclass
+@message
 class ReadVitals(Request[Vitals]):
     pass
 
@@ -81,7 +82,7 @@ class ReadVitals(Request[Vitals]):
 # Commands, files and ports.
 
 
-@dataclass
+@message
 class RunCommand(Request[None]):
     argv: Sequence[str]
     env: Mapping[str, str]
@@ -90,7 +91,7 @@ class RunCommand(Request[None]):
     merge: bool
 
 
-@dataclass
+@message
 class PutFiles(Request[None]):
     target: str
     root: bool
@@ -98,12 +99,12 @@ class PutFiles(Request[None]):
     replace: bool
 
 
-@dataclass
+@message
 class GetFile(Request[None]):
     path: str
 
 
-@dataclass
+@message
 class Listen(Request[int]):
     """Open a loopback port. Each connection to it comes to the host as a `Connect` with this `listener`."""
 
@@ -114,14 +115,14 @@ class Listen(Request[int]):
 # Tools and turns.
 
 
-@dataclass
+@message
 class ServeTools(Request[None]):
     """Speak MCP on this stream."""
 
     tools: Mapping[str, str]
 
 
-@dataclass
+@message
 class ServeToolsInside(Request[str]):
     """Serve the tools in `names` on a loopback port, and answer with its URL."""
 
@@ -129,12 +130,12 @@ class ServeToolsInside(Request[str]):
     names: Sequence[str]
 
 
-@dataclass
+@message
 class BeginTurn(Request[None]):
     pass
 
 
-@dataclass
+@message
 class EndTurn(Request[None]):
     keep_alive: bool
 
@@ -142,7 +143,7 @@ class EndTurn(Request[None]):
 # The task.
 
 
-@dataclass
+@message
 class StepPlan:
     """A step, without its judge."""
 
@@ -152,13 +153,13 @@ class StepPlan:
     weight: float
 
 
-@dataclass
+@message
 class LoadedTask:
     steps: list[StepPlan]
     printed: str
 
 
-@dataclass
+@message
 class LoadTask(Request[LoadedTask]):
     target: str
     row: Mapping[str, object]
@@ -167,7 +168,7 @@ class LoadTask(Request[LoadedTask]):
     venv: bool
 
 
-@dataclass
+@message
 class CheckTasks(Request[list[str | None]]):
     """Say what is wrong with each task, as far as that shows without its `setup()`."""
 
@@ -183,26 +184,26 @@ class Shortage(StrEnum):
     PROCESSES = "processes"
 
 
-@dataclass
+@message
 class JudgeFailure:
     message: str
     shortage: Shortage | None
 
 
-@dataclass
+@message
 class Grade:
     value: float
     details: object
     metrics: dict[str, float]
 
 
-@dataclass
+@message
 class Judgement:
     outcome: Grade | JudgeFailure
     vitals: Vitals
 
 
-@dataclass
+@message
 class Judge(Request[Judgement]):
     step: int
     answer: str
@@ -212,24 +213,24 @@ class Judge(Request[Judgement]):
 # What the proctor asks of the host.
 
 
-@dataclass
+@message
 class Connect(Request[None]):
     listener: int
 
 
-@dataclass
+@message
 class ReadTranscript(Request[None]):
     pass
 
 
-@dataclass
+@message
 class DescribeTools(Request[list[dict[str, object]]]):
     """Give the schemas of plain tools. Each outline is JSON."""
 
     outlines: list[str]
 
 
-@dataclass
+@message
 class ReportCall(Request[None]):
     """A tool call from inside the sandbox. The host answers whether it may run, and is then sent its output."""
 
@@ -237,7 +238,7 @@ class ReportCall(Request[None]):
     arguments: dict[str, object]
 
 
-@dataclass
+@message
 class AskPlugin(Request[object]):
     """Call a service that a plugin offers on the host."""
 

@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import importlib_metadata
-
+from chalk.entry_points import plugin_entry_points
 from chalk.protocol import layout
 from chalk.protocol.errors import Unavailable
 from chalk.runtime.cache import cached, fingerprint
@@ -123,7 +122,7 @@ def packages() -> list[Source]:
         elif not (folder / "environment/tasks").exists():
             shared.append((folder, ""))
     # Some editable installs use an import hook, and are on no path.
-    for name in sorted({point.module.split(".")[0] for point in importlib_metadata.entry_points(group="chalk")}):
+    for name in sorted({point.module.split(".")[0] for point in plugin_entry_points()}):
         spec = importlib.util.find_spec(name)
         if spec and spec.origin:
             path = Path(spec.origin).resolve()

@@ -17,7 +17,6 @@ from chalk.sdk import (
     ROOT_STUDENT_CAPABILITIES,
     Backend,
     Box,
-    ChalkError,
     Ending,
     Identity,
     Image,
@@ -28,14 +27,14 @@ from chalk.sdk import (
     UsageError,
     cache_dir,
     layout,
-    registry,
     runtime,
     ticket_spec,
     venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
+from chalk_sandbox_local.launching import launch_early, pairs
 from chalk_sandbox_local.warm.order import ID_COUNT, REPORT, Order, Report
-from chalk_sandbox_local.warm_process import WarmProcess, pairs
+from chalk_sandbox_local.warm_process import WarmProcess
 
 _CAPABILITIES = {
     Identity.TASK: list(CAPABILITIES),
@@ -52,8 +51,7 @@ _FALLBACKS = {
 class Local(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-            raise Unavailable("It needs Linux on x86-64 or Arm64. Use --backend docker.")
+        _check_platform()
         self._cgroups = hierarchy.find_parents()
         self._toolchains = [(settings.project / Path(each).expanduser()).resolve() for each in settings.toolchains]
         for missing in (folder for folder in self._toolchains if not folder.is_dir()):
@@ -62,8 +60,11 @@ class Local(Backend):
         self._images: dict[object, tuple[Path, Image]] = {}
         self._warm = WarmProcess(self._cgroups)
         self._witness = runtime.OomWitness()
-        # A lone run that may not use the tools is spared their import.
-        self._preloads = _uses_tools(settings.agent)
+
+    @classmethod
+    def head_start(cls) -> None:
+        _check_platform()
+        launch_early(hierarchy.find_parents())
 
     async def check(self, spec: SandboxSpec) -> None:
         cores = os.cpu_count() or 1
@@ -85,11 +86,10 @@ class Local(Backend):
     async def prepare(self, spec: SandboxSpec) -> None:
         if spec.image or spec.dockerfile:
             self._images[spec.image, spec.dockerfile] = await images.unpacked(spec, self.settings)
-        await self._warm.prepare(preload=spec.root_venv and self._preloads)
+        await self._warm.prepare(preload=spec.root_venv)
 
     async def start(self, spec: SandboxSpec) -> Box:
-        preload, self._preloads = spec.root_venv and self._preloads, True
-        await self._warm.prepare(preload=preload)
+        await self._warm.prepare(preload=spec.root_venv)
         cgroup = f"{hierarchy.prefix(self.settings.project)}{os.getpid()}-{secrets.token_hex(8)}"
         with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as handed:
             (channel, their_channel), (status, their_status) = socket.socketpair(), socket.socketpair()
@@ -202,8 +202,6 @@ class _LocalBox(Box):
         return Ending(False, detail, memory)
 
 
-def _uses_tools(agent: str | None) -> bool:
-    try:
-        return not agent or bool(registry().load("agent_adapters", agent, "agent").uses_tools)
-    except (ChalkError, AttributeError):  # the run reports an unknown agent, and a factory need not be a class
-        return True
+def _check_platform() -> None:
+    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+        raise Unavailable("It needs Linux on x86-64 or Arm64. Use --backend docker.")

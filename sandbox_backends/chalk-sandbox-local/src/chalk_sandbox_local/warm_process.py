@@ -1,21 +1,16 @@
-"""The command's end of the warm process: starting it, and asking it for forks."""
+"""The command's end of the warm process: keeping it ready, and asking it for forks."""
 
 import asyncio
 import contextlib
 import json
-import os
 import select
 import socket
-import stat
-import subprocess
-import sys
 from collections.abc import Collection
-from pathlib import Path
 
-from chalk.proctor import is_host_root
-from chalk.sdk import Mount, SandboxLost, Unavailable, builtin_tools, runtime
+from chalk.sdk import SandboxLost, Unavailable, builtin_tools
 from chalk_sandbox_local import ids
-from chalk_sandbox_local.warm.order import FORK, MAP_ME, PRELOAD, READY, Template
+from chalk_sandbox_local.launching import Launch, launch
+from chalk_sandbox_local.warm.order import FORK, PRELOAD, READY
 
 
 class WarmProcess:
@@ -23,21 +18,23 @@ class WarmProcess:
 
     def __init__(self, cgroups: dict[str, str]) -> None:
         self._cgroups = cgroups
-        self._process: subprocess.Popen[bytes] | None = None
+        self._launch: Launch | None = None
         self._wanted: set[str] = set()
         self._preloaded: set[str] | None = None
         self._talking = asyncio.Lock()
 
     async def prepare(self, *, preload: bool) -> None:
         async with self._talking:
-            if self._process and self._has_died():
+            if self._launch and self._has_died():
                 await self.close()
-            if self._process is None:
-                await self._launch()
+            if self._launch is None:
+                await self._start(with_tools=preload)
             if preload and self._preloaded != self._wanted:
                 modules = set(self._wanted)
-                self._control.send(PRELOAD + json.dumps([builtin_tools(), list(modules)]).encode())
-                await self._expect(READY)
+                with contextlib.suppress(ConnectionError):
+                    self._control.send(PRELOAD + json.dumps([builtin_tools(), list(modules)]).encode())
+                if not await self._becomes_ready():
+                    raise SandboxLost(f"The warm process ended during an import ({await self._last_words()}).")
                 self._preloaded = modules
 
     def note_imports(self, modules: Collection[str]) -> None:
@@ -61,60 +58,30 @@ class WarmProcess:
         hang_ups.register(self._control, select.POLLRDHUP)
         return bool(hang_ups.poll(0))
 
-    async def _launch(self) -> None:
-        lent = await asyncio.to_thread(runtime.lend, root_venv=True)
-        for mount in lent if ids.base() else ():
-            if not mount.source.stat().st_mode & stat.S_IROTH:
-                raise Unavailable(f"A sandbox's users are not this machine's root. Run: chmod -R o+rX {mount.source}")
-        template = Template(
-            own_namespace=not is_host_root(),
-            base=ids.base(),
-            runtime=pairs(lent),
-            command=[*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_sandbox_local.warm.server:serve")],
-            cgroups=self._cgroups,
-        )
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        runtime.keep_from_forks(self._control.fileno(), theirs.fileno())
-        code = "import sys; sys.path.append(sys.argv[1]); from chalk_sandbox_local.warm.launch import launch; launch()"
-        command = [sys.executable, "-I", "-S", "-c", code, str(Path(__file__).parents[1])]
-        with theirs:
-            # Its own session keeps Ctrl-C from it, so that it can always tidy up after the command.
-            self._process = subprocess.Popen(
-                command,
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                env={},
-                cwd="/",
-                start_new_session=True,
-            )
-        self._preloaded = None
-        self._control.send(json.dumps(template._asdict()).encode())
-        self._control.setblocking(False)
+    async def _start(self, *, with_tools: bool) -> None:
+        self._launch = await asyncio.to_thread(launch, self._cgroups, with_tools=with_tools)
+        self._control = self._launch.control
+        self._preloaded = set() if self._launch.has_tools else None
         try:
-            if template.own_namespace:
-                await self._expect(MAP_ME)
-                await asyncio.to_thread(ids.map_ranges, self._process.pid)
-                self._control.send(READY)
-            await self._expect(READY)
+            if not await self._becomes_ready():
+                raise Unavailable(f"It could not start ({await self._last_words()}). {ids.namespace_remedy()}")
         except BaseException:
             await self.close()
             raise
 
-    async def _expect(self, word: bytes) -> None:
-        with contextlib.suppress(ConnectionError):
-            if await asyncio.get_running_loop().sock_recv(self._control, 16) == word:
-                return
-        assert self._process and self._process.stderr
-        said = (await asyncio.to_thread(self._process.stderr.read)).decode(errors="replace").strip().splitlines()
-        raise Unavailable(f"It could not start ({said[-1] if said else 'no reason given'}). {ids.namespace_remedy()}")
+    async def _becomes_ready(self) -> bool:
+        try:
+            return await asyncio.get_running_loop().sock_recv(self._control, 16) == READY
+        except ConnectionError:
+            return False
+
+    async def _last_words(self) -> str:
+        assert self._launch and self._launch.process.stderr
+        printed = await asyncio.to_thread(self._launch.process.stderr.read)
+        lines = printed.decode(errors="replace").strip().splitlines()
+        return lines[-1] if lines else "no reason given"
 
     async def close(self) -> None:
-        if warm := self._process:
-            self._process = None
-            self._control.close()
-            await asyncio.to_thread(warm.communicate)
-
-
-def pairs(mounts: tuple[Mount, ...]) -> list[tuple[str, str]]:
-    return [(os.path.realpath(mount.source), mount.target) for mount in mounts]
+        if warm := self._launch:
+            self._launch = None
+            await asyncio.to_thread(warm.close)

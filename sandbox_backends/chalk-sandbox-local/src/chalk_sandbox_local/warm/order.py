@@ -17,6 +17,7 @@ class Template(NamedTuple):
     runtime: list[tuple[str, str]]
     command: list[str]
     cgroups: dict[str, str]
+    tools: dict[str, str]
 
 
 class Order(NamedTuple):

@@ -28,7 +28,7 @@ class _Server:
         self._children: set[int] = set()
 
     def run(self) -> None:
-        self._warm_up({}, [])
+        self._warm_up(self._template.tools, [])
         self._watch(0, select.POLLIN, self._take_request)
         while self._watched:
             # One at a time, as a handler may close a descriptor that is also ready.
