@@ -21,6 +21,7 @@ class Tree:
     """Each path with its object's id, which for a submodule is a commit's."""
     gitlinks: list[str]
     """The paths of its submodules."""
+    has_attributes: bool
     uses_lfs: bool
     pointers: dict[str, lfs.Pointer]
     """The files whose content is in Git LFS."""
@@ -92,7 +93,7 @@ def read_tree(git: Git, commit: str) -> Tree:
         files[path] = about.rpartition(" ")[2]
         if about.startswith(GITLINK):
             gitlinks.append(path)
-    ids = [blob for path, blob in files.items() if os.path.basename(path) == ".gitattributes"]
+    ids = [blob for path, blob in files.items() if f"/{path}".endswith("/.gitattributes")]
     attributes = git("cat-file", "--batch", input="\n".join(ids).encode()) if ids else ""
     if "filter=git-crypt" in attributes:
         for path in _files_with(git, commit, "GITCRYPT"):
@@ -102,7 +103,8 @@ def read_tree(git: Git, commit: str) -> Tree:
             )
     uses_lfs = "filter=lfs" in attributes
     candidates = _files_with(git, commit, "^version https://git-lfs") if uses_lfs else []
-    return Tree(files, gitlinks, uses_lfs, lfs.pointers_among(git, {path: files[path] for path in candidates}))
+    pointers = lfs.pointers_among(git, {path: files[path] for path in candidates})
+    return Tree(files, gitlinks, bool(ids), uses_lfs, pointers)
 
 
 def _files_with(git: Git, commit: str, pattern: str) -> list[str]:

@@ -29,14 +29,16 @@ class GitError(ChalkError):
 
 def check_version(output: str, place: str) -> None:
     """Refuse the git whose `git version` prints `output`, if it is too old."""
-    if tuple(map(int, re.findall(r"\d+", output)[:2])) < _OLDEST:
+    version = tuple(map(int, re.findall(r"\d+", output)[:2]))
+    if version < _OLDEST:
         found = output.strip() or "no git that works"
         raise UsageError("{} has {}. Install git {}.{} or newer there.".format(place, found, *_OLDEST))
 
 
 def without_hooks(env: Mapping[str, str], config: Mapping[str, str] = {}) -> dict[str, str]:
     """`env`, so that any git under it runs no hook. Unlike `-c`, this reaches a git that another program starts."""
-    first, config = int(env.get("GIT_CONFIG_COUNT") or 0), {**_CONFIG, **config}
+    first = int(env.get("GIT_CONFIG_COUNT") or 0)
+    config = {**_CONFIG, **config}
     quiet = {name: value for name, value in env.items() if name not in _LOCATORS}
     for number, (key, value) in enumerate(config.items(), first):
         quiet |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

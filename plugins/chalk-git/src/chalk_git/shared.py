@@ -8,7 +8,7 @@ import shlex
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from chalk import Repo
@@ -16,7 +16,8 @@ from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageErr
 from chalk_git import lfs
 from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
 from chalk_git.contents import GITLINK, Contents, survey
-from chalk_git.git import check_version, without_hooks
+from chalk_git.git import without_hooks
+from chalk_git.image import check_image
 from chalk_git.repository import Repository
 from chalk_git.source import SCRIPTS, write_source
 
@@ -26,91 +27,72 @@ _USUAL_BASES = ("main", "master")
 _FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REF = re.compile(r"^refs/(?:heads/)?(\S{1,200}) ([0-9a-f]+)$", re.MULTILINE)
 _SCRIPT_S = 600
-_OLDEST_BASH = (5, 2)
 _MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
-# Any bash can run this.
-_CHECK = """
-echo "${BASH_VERSINFO[0]} ${BASH_VERSINFO[1]}"
-for program; do command -v "$program" >/dev/null || echo "$program"; done
-echo; git version || :
-echo; printf %s "$PATH"
-"""
 
 
 class Shared(GitTransport):
     """Clones `repo.commit` to `/work/repo` as `branch`, in a sandbox from `ticket_spec`.
 
-    The clone also has the tags, and `base_branch`, `main` and `master` where the host does. Where the objects
-    cannot be mounted as they are, or with `lend=False`, those of the latest commits are copied instead.
+    The clone also has the tags, and `base_branch`, `main` and `master` where the host does.
     """
 
-    contents: Contents
-    """What was cloned. `prepare` sets it."""
-
     def __init__(
-        self,
-        repo: Repo,
-        branch: str = "main",
-        *,
-        repository: Repository | None = None,
-        lend: bool = True,
-        base_branch: str = "",
+        self, repo: Repo, branch: str = "main", *, repository: Repository | None = None, base_branch: str = ""
     ) -> None:
         super().__init__(repo)
         self.repository = repository or Repository(Path(repo.source))
         self._branch = branch
-        self._lend = lend
         # The base may have been given as `origin/develop`.
         names = (base_branch, base_branch.partition("/")[2], *_USUAL_BASES)
         self._bases = [name for name in dict.fromkeys(names) if name]
         self.base = ""
         """The commit that the next one goes on top of. The caller moves it on when it keeps a commit."""
-        self.files: dict[str, str] = {}
-        """The paths that were cloned, with their blobs' ids."""
         self.search_path = ""
         """The sandbox's PATH. `deliver` sets it."""
 
-    async def prepare(self) -> Sequence[Mount]:
-        return await asyncio.to_thread(self._write_source)
-
-    def _write_source(self) -> list[Mount]:
-        repository = self.repository
+    @functools.cached_property
+    def contents(self) -> Contents:
+        """What is cloned. The first use blocks."""
         name = self.repo.commit
-        commit = name if _FULL_ID.fullmatch(name) else repository.git.resolve(name)
+        commit = name if _FULL_ID.fullmatch(name) else self.repository.git.resolve(name)
         if not commit:
-            raise UsageError(f"{repository.root} has no commit {name!r}.")
-        self.base = commit
-        self.contents = survey(repository, commit)
-        self.files = self.contents.top.tree.files
+            raise UsageError(f"{self.repository.root} has no commit {name!r}.")
+        return survey(self.repository, commit)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The paths that are cloned, with their blobs' ids."""
+        return self.contents.top.tree.files
+
+    async def prepare(self, *, mount: bool = True) -> Sequence[Mount]:
+        """Without `mount`, or where the objects cannot be mounted, those of the latest commits are copied."""
+        return await asyncio.to_thread(self._write_source, mount)
+
+    def _write_source(self, mount: bool) -> list[Mount]:
+        self.base = self.contents.top.commit
         cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         store = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
         weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
-        return write_source(store, self.contents, self._branch, self._bases, mount=self._lend)
+        return write_source(store, self.contents, self._branch, self._bases, mount=mount)
 
     async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = (), *, for_edits: bool = True) -> None:
         """`programs` are what the caller needs in the image, beside what the scripts do."""
-        check = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
-        clone = self._clone
-        backdate = len(self.files) <= _MAX_BACKDATED
-        checked, cloned = await asyncio.gather(
-            sandbox.run(check, cwd="/work", timeout_s=_SCRIPT_S),
-            self._scripts(sandbox, clone, FOR_EDITS="1" if for_edits else "", BACKDATE="1" if backdate else ""),
+        variables = {}
+        if for_edits and len(self.files) <= _MAX_BACKDATED:
+            variables["BACKDATE"] = "1"
+        if for_edits and self.contents.top.tree.has_attributes:
+            variables["CHECK_LINE_ENDS"] = "1"
+        # What the image lacks says more than the clone's failure does, so its error comes first.
+        search_path, cloned = await asyncio.gather(
+            check_image(sandbox, programs),
+            self._scripts(sandbox, self._clone, variables=variables),
             return_exceptions=True,
         )
-        if isinstance(checked, BaseException):
-            raise checked
-        if not checked.ok:
-            raise Fault(f"The sandbox's bash does not work. {checked.output[-2000:]}")
-        report, _, rest = checked.stdout.partition("\n\n")
-        git, _, self.search_path = rest.partition("\n\n")
-        major, minor, *missing = report.split()
-        if (int(major), int(minor)) < _OLDEST_BASH:
-            raise Fault(f"The sandbox has bash {major}.{minor}, and tickets need 5.2 or newer. Choose a newer --image.")
-        if missing:
-            raise Fault(f"The sandbox has no {' or '.join(missing)} on its PATH. Install that, or choose an --image.")
-        check_version(git, "The sandbox")
+        if isinstance(search_path, BaseException):
+            raise search_path
         if isinstance(cloned, BaseException):
             raise cloned
+        self.search_path = search_path
 
     @property
     def _clone(self) -> list[str]:
@@ -134,7 +116,7 @@ class Shared(GitTransport):
             if mend:
                 wanted = f"{self.base}\n^{self.contents.top.commit}\n".encode()
                 pack = self.repository.git.read("pack-objects", "--revs", "--stdout", input=wanted)
-                await self._scripts(sandbox, self._clone, *calls, input=pack, MEND="1")
+                await self._scripts(sandbox, self._clone, *calls, input=pack, variables={"MEND": "1"})
             else:
                 await self._scripts(sandbox, *calls)
             with open(bundle, "wb") as file:
@@ -188,7 +170,7 @@ class Shared(GitTransport):
     async def reset(self, sandbox: Sandbox, commit: str | None = None) -> None:
         """Put the tree back to `commit`, or to `base`. Ignored files stay."""
         calls = [["reset.sh"], ["submodules.sh", "reset"]] if self.contents.submodules else [["reset.sh"]]
-        await self._scripts(sandbox, *calls, BASE=commit or self.base)
+        await self._scripts(sandbox, *calls, variables={"BASE": commit or self.base})
 
     async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
         """Leave what `commit` changed, and nothing later, as uncommitted changes to `base`."""
@@ -205,7 +187,9 @@ class Shared(GitTransport):
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok
 
-    async def _scripts(self, sandbox: Sandbox, *calls: Sequence[str], input: bytes = b"", **variables: str) -> str:
+    async def _scripts(
+        self, sandbox: Sandbox, *calls: Sequence[str], input: bytes = b"", variables: Mapping[str, str] = {}
+    ) -> str:
         """Run scripts in turn, each with its arguments. One process for all costs less than one for each."""
         name, email = self.repository.author
         env = without_hooks({"BASE": self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig", **variables})

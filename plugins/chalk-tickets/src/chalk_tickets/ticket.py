@@ -123,9 +123,14 @@ class Ticket:
         self.name = name = name.removeprefix(BRANCHES)
         if not _NAME.fullmatch(name):
             raise UsageError(f"{name!r} cannot name a ticket. Use letters, digits and dashes, as in PROJ-12.")
-        self.tickets, self.repository, self.ledger = tickets, tickets.repository, tickets.ledger
-        self.branch, self.spec_path = BRANCHES + name, f"specs/{name}.md"
-        self.journal, self.lock_file, self.stop_file = (tickets.folder / f"{name}.{x}" for x in ("log", "pid", "stop"))
+        self.tickets = tickets
+        self.repository = tickets.repository
+        self.ledger = tickets.ledger
+        self.branch = BRANCHES + name
+        self.spec_path = f"specs/{name}.md"
+        self.journal = tickets.folder / f"{name}.log"
+        self.lock_file = tickets.folder / f"{name}.pid"
+        self.stop_file = tickets.folder / f"{name}.stop"
         self.record = self.ledger.record(name)
         if not self.ledger.has(name):  # it was made with git alone
             self.record.project = tickets.project
@@ -139,7 +144,8 @@ class Ticket:
         return posixpath.join(self.project, SETTINGS)
 
     def tip(self) -> str:
-        if not (commit := self.repository.locate(self.branch)[0]):
+        commit = self.repository.locate(self.branch)[0]
+        if not commit:
             names = {each.name.casefold(): each.name for each in self.tickets.all()}
             near = [names[name] for name in difflib.get_close_matches(self.name.casefold(), names, n=1, cutoff=0.8)]
             advice = f"Did you mean {near[0]}? If not, make" if near else "Make"

@@ -50,16 +50,18 @@ class Workspace:
         repository = ticket.repository
         tools = builtin_tools() if agent and agent.uses_tools else {}
         spec = dataclasses.replace(ticket_spec(ticket.name, settings), root_venv=bool(tools))
-        backend = runner.backend(await runner.choose_backend(spec))
-        transport = Shared(
-            Repo(str(repository.root), commit),
-            ticket.branch,
-            repository=repository,
-            lend=backend.host_mounts,
-            base_branch=ticket.record.base_branch,
+        repo = Repo(str(repository.root), commit)
+        transport = Shared(repo, ticket.branch, repository=repository, base_branch=ticket.record.base_branch)
+        # A backend's start is mostly waiting, in which the host can do the rest.
+        chosen, *_ = await asyncio.gather(
+            runner.choose_backend(spec),
+            runner.services(),
+            asyncio.to_thread(lambda: (transport.contents, repository.author)),
         )
+        backend = runner.backend(chosen)
+        source = await transport.prepare(mount=backend.host_mounts)
         toolchains = find_toolchains(settings.ticket_tools, backend.platform)
-        mounts = [*spec.mounts, *await transport.prepare(), *(mount for each in toolchains for mount in each.mounts)]
+        mounts = [*spec.mounts, *source, *(mount for each in toolchains for mount in each.mounts)]
         if cache:
             mounts.append(cache.mount)
         spec = dataclasses.replace(

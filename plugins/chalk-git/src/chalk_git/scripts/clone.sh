@@ -2,6 +2,7 @@
 # clone.sh BRANCH AUTHOR EMAIL: clones the branch into /work/repo, committing as the user.
 # With $MEND, it only brings back a .git that the student deleted or replaced, at $BASE, and leaves the files alone.
 # Standard input is then a pack of the commits made since the first clone.
+# $BACKDATE and $CHECK_LINE_ENDS make the clone ready for edits.
 set -euo pipefail
 
 # The store may belong to another user, and git takes this setting from no repository's own config.
@@ -54,7 +55,6 @@ elif [[ ! -e $mark ]]; then
 fi
 : >"$mark"
 
-[[ ${FOR_EDITS-} ]] || exit 0
 cd /work/repo
 
 # git reads again, at every command, each file that is as new as the index. Older ones it takes on trust.
@@ -63,7 +63,7 @@ if [[ ${BACKDATE-} ]] && command -v xargs >/dev/null; then
 fi
 
 # A file whose CRLFs were committed before an attribute forbade them would pass for the student's edit.
-if ! git update-index --refresh >/dev/null; then
+if [[ ${CHECK_LINE_ENDS-} ]] && ! git update-index --refresh >/dev/null; then
   mkdir -p .git/info
   LC_ALL=C
   git ls-files -z --modified | while IFS= read -rd '' path; do
