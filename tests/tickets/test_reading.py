@@ -10,10 +10,10 @@ from chalk.sdk import Reply, Settings, UsageError
 from chalk.testing.transports import commit
 from chalk_git.bundles import changes_between
 from chalk_git.repository import Repository
-from chalk_tickets import prompts, queue
+from chalk_tickets import prompts
 from chalk_tickets.dependencies import inputs_of, setup_as_run
 from chalk_tickets.diagnosis import missing
-from chalk_tickets.protection import Protection
+from chalk_tickets.protection import Protection, changed_tests
 from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import Tickets
 
@@ -215,4 +215,4 @@ def test_what_a_person_merged_in_is_not_the_tickets_work(shop, monkeypatch):
     ticket = Tickets().one("T-1")
     commit(shop.root, {"tests/theirs": "changed"}, ticket.message("Write a"))
     shop.git("merge", "--quiet", "--no-edit", "main")
-    assert queue.tests_changed(ticket, shop.tip()) == ["tests/theirs"]
+    assert changed_tests(ticket.repository.git, ticket.history(shop.tip()).fork, shop.tip()) == ["tests/theirs"]

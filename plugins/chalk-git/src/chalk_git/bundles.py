@@ -97,7 +97,8 @@ def blob_id(content: bytes, *, like: str) -> str:
 
 def _read_header(file: IO[bytes], base: str) -> str:
     """The bundle's commit. The file is left at the start of its pack."""
-    if not (header := _HEADER.match(file.read(_MAX_HEADER))) or header["base"].decode() != base:
+    header = _HEADER.match(file.read(_MAX_HEADER))
+    if not header or header["base"].decode() != base:
         raise Refused(f"The bundle is malformed, or does not descend from {base[:12]}.")
     file.seek(header.end())
     return header["tip"].decode()
@@ -109,7 +110,8 @@ def _check_size(git: Git, commit: str, max_entries: int) -> None:
     with git.start("ls-tree", "-rtz", commit, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
         while chunk := process.stdout.read(1 << 16):
-            entries, size = entries + chunk.count(0), size + len(chunk)
+            entries += chunk.count(0)
+            size += len(chunk)
             if entries > max_entries or size > max_entries * _ENTRY_SIZE:
                 process.kill()
                 break
@@ -121,7 +123,8 @@ def _admit(quarantine: Path, objects: Path) -> None:
     for folder in quarantine.glob("[0-9a-f][0-9a-f]"):
         try:
             folder.rename(objects / folder.name)
-        except OSError:  # it exists
+        except OSError:  # The repository has a folder of that name.
             for loose in folder.iterdir():
-                if not (target := objects / folder.name / loose.name).exists():
+                target = objects / folder.name / loose.name
+                if not target.exists():
                     loose.rename(target)

@@ -13,11 +13,12 @@ from typing import Any
 from chalk.sdk import Settings
 from chalk_git.bundles import Change, changes_between
 from chalk_git.contents import GITLINK
+from chalk_git.git import Git
 from chalk_git.repository import Repository
 from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind, package_scripts_reached
 from chalk_tickets.shell import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
-from chalk_tickets.ticket import SETTINGS, Ticket
+from chalk_tickets.ticket import SETTINGS
 
 RULES = ("AGENTS.md", "CLAUDE.md")
 _ALWAYS = (
@@ -179,13 +180,10 @@ def _obeyed_by_git(repository: Repository) -> Iterator[str]:
             yield os.path.relpath(repository.root / path, top)
 
 
-def changed_tests(changes: Iterable[Change]) -> list[str]:
+def changed_tests(git: Git, fork: str, tip: str) -> list[str]:
     """The tests that were there before, and a new `conftest.py`, which can switch them off."""
+    changes = changes_between(git, fork, tip)
     return [each.path for each in changes if _TEST_FILE.search(each.path) and (each.old or "conftest.py" in each.path)]
-
-
-def tests_changed(ticket: Ticket, tip: str) -> list[str]:
-    return changed_tests(changes_between(ticket.repository.git, ticket.history(tip).fork, tip))
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:

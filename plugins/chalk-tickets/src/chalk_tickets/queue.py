@@ -9,7 +9,7 @@ from typing import Any
 from chalk.sdk import Settings, UsageError
 from chalk_git.repository import BranchMoved, CheckoutInUse, uncommitted
 from chalk_tickets.detention import Cause, find_fix
-from chalk_tickets.protection import tests_changed
+from chalk_tickets.protection import changed_tests
 from chalk_tickets.stages import Stages
 from chalk_tickets.tampering import refuse_students_rubric
 from chalk_tickets.ticket import DETENTIONS, Ticket
@@ -28,7 +28,8 @@ def admit(ticket: Ticket, settings: Settings) -> None:
     if not tip and repository.git.ask("cat-file", "-e", f"HEAD:{ticket.spec_path}") is not None:
         repository.create_branch(ticket.branch, "HEAD")
         ticket.update(base_branch=repository.current_branch())
-    if repository.locate(obstacle := DETENTIONS.rstrip("/"))[0]:
+    obstacle = DETENTIONS.rstrip("/")
+    if repository.locate(obstacle)[0]:
         raise UsageError(
             f"Rename your branch `{obstacle}`. While it exists, git can make no {DETENTIONS}... for stuck work."
         )
@@ -81,7 +82,11 @@ async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report
                 raise
         finally:
             del running[ticket]
-            result = _outcome(ticket) | {"loops": run.loops, **stages.spent_on(ticket), "dir": str(stages.dir)}
+            result = _outcome(ticket, run.fork) | {
+                "loops": run.loops,
+                **stages.spent_on(ticket),
+                "dir": str(stages.dir),
+            }
             stages.add_result(result)
             report(ticket, result)
 
@@ -112,11 +117,11 @@ def _take_passed_work(ticket: Ticket) -> None:
             ticket.say(f"Took the passed work from {record.detention}.")
 
 
-def _outcome(ticket: Ticket) -> dict[str, Any]:
+def _outcome(ticket: Ticket, fork: str) -> dict[str, Any]:
     record = ticket.record
     is_done = record.outcome == "done"
     is_detained = record.outcome == "detained"
-    tests = tests_changed(ticket, record.verified) if is_done else []
+    tests = changed_tests(ticket.repository.git, fork, record.verified) if is_done else []
     if tests:
         ticket.say("Read these changes to existing tests:" + "".join(f"\n  {path}" for path in tests))
     return {

@@ -1,6 +1,5 @@
 """The read-only review of a ticket's work, and the one round of fixes that its findings get."""
 
-from chalk_git.bundles import changes_between
 from chalk_tickets import prompts
 from chalk_tickets.loop import Goal
 from chalk_tickets.loops import Loops
@@ -28,7 +27,7 @@ async def _ask(loops: Loops, fork: str) -> None:
     git = ticket.repository.git
     loops.stages.check_budget()
     diff = git.read("diff-tree", "-p", "--find-renames", fork, copy.tip, "--")
-    tests = changed_tests(changes_between(git, fork, copy.tip))
+    tests = changed_tests(git, fork, copy.tip)
     notes = [lesson.note for lesson in ticket.ledger.lessons() if lesson.ticket == ticket.name]
     async with loops.stages.begin(ticket, "review") as stage:
         workspace.stage = stage

@@ -29,8 +29,9 @@ class TicketRun:
         self._tip = ticket.tip()
         self._work = self._tip
         """What a detention would get."""
-        self._history = ticket.history(self._tip)
-        self._installer = Installer(stages.runner, ticket, self._history)
+        history = ticket.history(self._tip)
+        self.fork = history.fork
+        self._installer = Installer(stages.runner, ticket, history)
         self._unfinished = unfinished_work(ticket, self._tip)
         self._circumstances = ""
         """What a detention shows beside its reason."""
@@ -71,7 +72,7 @@ class TicketRun:
             loops = Loops(self._stages, self._installer, copy)
             try:
                 await self._make_it_green(loops, first)
-                await review(loops, self._history.fork)
+                await review(loops, self.fork)
             except BaseException:
                 self._circumstances = loops.describe_last_words() + workspace.describe_refusals()
                 raise
@@ -109,7 +110,7 @@ class TicketRun:
         ticket = self._ticket
         if check.ok:
             ticket.update(red_at_start="", old_failures=[])
-        elif self._history.fork == self._tip:  # None of the student's work is in it.
+        elif self.fork == self._tip:  # None of the student's work is in it.
             failures = check.failures[:_MAX_OLD_FAILURES]
             ticket.update(red_at_start=brief(check.summary), old_failures=failures)
             names = f" Failing: {listed(failures)}." if failures else ""

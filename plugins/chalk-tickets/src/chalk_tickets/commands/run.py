@@ -111,7 +111,8 @@ def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: st
     def report(ticket: Ticket, result: dict[str, Any]) -> None:
         held[ticket].close()
         outcomes.add(result["outcome"])
-        if result["outcome"] == "done" and ticket.repository.current_branch().startswith(DETENTIONS):
+        was_rescued = result["outcome"] == "done" and ticket.record.detained_work
+        if was_rescued and ticket.repository.current_branch().startswith(DETENTIONS):
             ticket.say(f"You are on a detention branch. See the finished work with `git switch {ticket.branch}`.")
         if flags.json:
             cli.emit_json(result)
@@ -162,7 +163,8 @@ def _detach(ticket: Ticket) -> NoReturn:
         )
         while child.poll() is None and locks.holder(ticket) != child.pid:
             time.sleep(0.02)
-    if said := ticket.journal.with_suffix(".out").read_text(encoding="utf-8", errors="replace").strip():
+    said = ticket.journal.with_suffix(".out").read_text(encoding="utf-8", errors="replace").strip()
+    if said:
         cli.note(said)
     if child.returncode is None:
         cli.note(f"Running in the background. Follow it with `chalk ticket logs -f {ticket.name}`.")

@@ -3,7 +3,7 @@
 from chalk.sdk import printable
 from chalk_tickets.base import Base
 from chalk_tickets.prompts import fenced
-from chalk_tickets.protection import tests_changed
+from chalk_tickets.protection import changed_tests
 from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import Ticket
 
@@ -38,12 +38,14 @@ def describe(ticket: Ticket, spec: Spec, tip: str, base: Base | None) -> str:
 def _changes(ticket: Ticket, tip: str) -> list[str]:
     options = ("--stat=100", "--stat-count=60", "--find-renames", "--no-color")
     paths = (":/", f":(top,literal,exclude){ticket.spec_path}")
-    files = ticket.repository.git("diff-tree", "-r", *options, ticket.history(tip).fork, tip, "--", *paths)
+    git = ticket.repository.git
+    fork = ticket.history(tip).fork
+    files = git("diff-tree", "-r", *options, fork, tip, "--", *paths)
     parts = [_quoted([line.strip() for line in files.split("\n")])] if files else ["No file but the spec."]
     accounts = [f"{subject}\n{said}\n" for subject, said in ticket.record.accounts.items()]
     if accounts:
         parts += ["In the agent's words:", _quoted(accounts)]
-    tests = tests_changed(ticket, tip)
+    tests = changed_tests(git, fork, tip)
     if tests:
         parts += ["Read these changes to existing tests:", _quoted(tests)]
     return parts
