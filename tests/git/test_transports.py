@@ -2,6 +2,7 @@ import pytest
 from support import backends
 from support.repositories import add_submodule, add_to_lfs, pointer_to
 
+from chalk.sdk import UsageError
 from chalk.testing import Classroom
 from chalk.testing.transports import TransportContract, commit, git, name_the_user, new_repository
 from chalk_git.contents import read_tree, survey
@@ -30,9 +31,33 @@ class OnEachBackend(TransportContract):
         yield room
         room.close()
 
+    def test_nested_submodules_and_lfs_come_from_the_hosts_copies(self, room, source):
+        inner = new_repository(source.parent / "inner")
+        commit(inner, {"file": "innermost\n"})
+        outer = new_repository(source.parent / "outer")
+        add_submodule(outer, inner, "in ner")
+        add_submodule(source, outer, "vendor/outer")
+        add_to_lfs(source, "picture.bin", b"pixels\n")
+        look = """
+            cat vendor/outer/in*/file picture.bin; git submodule --quiet update --init --recursive
+            git status --porcelain; git submodule status --recursive | grep -c '^ '
+            grep -rls made-up-token /src.git . --exclude=.gitmodules
+        """
+        assert self.shell(room, source, look) == "innermost\npixels\n2\n"
+
 
 class TestIsolated(OnEachBackend):
     transport = "isolated"
+
+    def test_a_submodule_has_no_later_commit_and_one_with_no_copy_is_refused(self, room, source):
+        commit(library := new_repository(source.parent / "library"), {"code": "broken\n"})
+        base = add_submodule(source, library, "lib")
+        fix = commit(name_the_user(source / "lib"), {"code": "fixed\n"})
+        commit(source)
+        look = f'cat lib/code; git -C lib cat-file -e {fix} || echo absent; find . ! -user "$(id -u)"'
+        assert self.shell(room, source, look, base) == "broken\nabsent\n"
+        with pytest.raises(UsageError, match="no copy of its submodule lib"):
+            self.shell(room, source.as_uri(), "true")
 
     @pytest.mark.parametrize("kind", ["url", "bundle"])
     def test_a_source_that_is_no_folder_gives_only_ancestors(self, room, source, kind, monkeypatch):
@@ -53,20 +78,6 @@ class TestShared(OnEachBackend):
         head = commit(source, {"big.bin": pointer_to(b"big"), ".gitattributes": "*.bin filter=lfs -text\n"})
         assert self.shell(room, source, "cat big.bin; git status --porcelain") == pointer_to(b"big")
         assert "has not fetched big.bin" in survey(Repository(source), head).warnings()[0]
-
-    def test_nested_submodules_and_lfs_come_from_the_hosts_copies(self, room, source):
-        inner = new_repository(source.parent / "inner")
-        commit(inner, {"file": "innermost\n"})
-        outer = new_repository(source.parent / "outer")
-        add_submodule(outer, inner, "in ner")
-        add_submodule(source, outer, "vendor/outer")
-        add_to_lfs(source, "picture.bin", b"pixels\n")
-        look = """
-            cat vendor/outer/in*/file picture.bin; git submodule --quiet update --init --recursive
-            git status --porcelain; git submodule status --recursive | grep -c '^ '
-            grep -rls made-up-token /src.git . --exclude=.gitmodules
-        """
-        assert self.shell(room, source, look) == "innermost\npixels\n2\n"
 
     @pytest.mark.parametrize("how", ["--no-local", "--shared", "--depth=3"])
     def test_tags_and_the_base_branch(self, room, source, how):

@@ -38,6 +38,10 @@ class Checkout:
     path: str = ""
     """Where it is, from the top of the outermost repository."""
 
+    @property
+    def lfs_objects(self) -> Path:
+        return lfs.objects_folder(self.git, self.git_dir)
+
 
 @dataclass(frozen=True)
 class Submodule:
@@ -60,15 +64,23 @@ class Contents:
     def checkouts(self) -> list[Checkout]:
         return [self.top, *(each.checkout for each in self.submodules if each.checkout)]
 
+    @property
+    def absent_submodules(self) -> list[str]:
+        """The paths of those of which the host has no copy."""
+        return [each.path for each in self.submodules if not each.checkout]
+
+    @property
+    def absent_lfs_files(self) -> list[str]:
+        return [path for checkout in self.checkouts for path in _absent_from_lfs(checkout)]
+
     def warnings(self) -> list[str]:
-        """What a sandbox goes without, as the host has no copy of it."""
+        """What a ticket's sandbox goes without, as the host has no copy of it."""
         warnings = [
-            f"The submodule {each.path} is not checked out here, so it is empty in the sandbox too. "
+            f"The submodule {path} is not checked out here, so it is empty in the sandbox too. "
             f"If the work needs it, run {_UPDATE}."
-            for each in self.submodules
-            if not each.checkout
+            for path in self.absent_submodules
         ]
-        absent = [path for checkout in self.checkouts for path in _absent_from_lfs(checkout)]
+        absent = self.absent_lfs_files
         if absent:
             more = f" and {len(absent) - 1} more" if absent[1:] else ""
             warnings.append(
@@ -80,8 +92,13 @@ class Contents:
 
 def survey(repository: Repository, commit: str) -> Contents:
     """Find the host's copy of everything in `commit`. Raises `UsageError` for what no sandbox could be given."""
-    contents = Contents(Checkout(repository.git, repository.common, commit, read_tree(repository.git, commit)))
-    _add_submodules(contents, contents.top, repository)
+    return survey_folders(repository.git, repository.common, [repository.root, repository.common.parent], commit)
+
+
+def survey_folders(git: Git, git_dir: Path, worktrees: list[Path], commit: str) -> Contents:
+    """The same for any git directory. Submodules are also looked for in `worktrees`, of which the first is in use."""
+    contents = Contents(Checkout(git, git_dir, commit, read_tree(git, commit)))
+    _add_submodules(contents, contents.top, worktrees)
     return contents
 
 
@@ -115,23 +132,23 @@ def _files_with(git: Git, commit: str, pattern: str) -> list[str]:
 def _absent_from_lfs(checkout: Checkout) -> list[str]:
     if not checkout.tree.pointers:
         return []
-    objects = lfs.objects_folder(checkout.git, checkout.git_dir)
+    objects = checkout.lfs_objects
     absent = (path for path, pointer in checkout.tree.pointers.items() if not (objects / pointer.place).exists())
     return [os.path.join(checkout.path, path) for path in absent]
 
 
-def _add_submodules(contents: Contents, parent: Checkout, repository: Repository) -> None:
+def _add_submodules(contents: Contents, parent: Checkout, worktrees: list[Path]) -> None:
     names = _submodule_names(parent) if parent.tree.gitlinks else {}
     for inner_path in parent.tree.gitlinks:
         path = os.path.join(parent.path, inner_path)
         name = names.get(inner_path, inner_path)
         commit = parent.tree.files[inner_path]
-        checkout = _find_copy(_places(repository, parent, name, path), commit, path)
-        if not checkout and (repository.root / path / ".git").exists():
+        checkout = _find_copy(_places(worktrees, parent, name, path), commit, path)
+        if not checkout and (worktrees[0] / path / ".git").exists():
             raise UsageError(f"Your copy of the submodule {path} lacks its commit {commit[:12]}. Run {_UPDATE}.")
         contents.submodules.append(Submodule(path, parent.path, name, commit, checkout))
         if checkout:
-            _add_submodules(contents, checkout, repository)
+            _add_submodules(contents, checkout, worktrees)
 
 
 def _submodule_names(parent: Checkout) -> dict[str, str]:
@@ -147,13 +164,12 @@ def _submodule_names(parent: Checkout) -> dict[str, str]:
     return names
 
 
-def _places(repository: Repository, parent: Checkout, name: str, path: str) -> list[Path]:
+def _places(worktrees: list[Path], parent: Checkout, name: str, path: str) -> list[Path]:
     """Where a submodule's git directory may be. Each linked worktree keeps copies of its own."""
     return [
         parent.git_dir / "modules" / name,
         *(worktree / "modules" / name for worktree in parent.git_dir.glob("worktrees/*")),
-        repository.root / path / ".git",
-        repository.common.parent / path / ".git",
+        *(worktree / path / ".git" for worktree in worktrees),
     ]
 
 

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from chalk.sdk import ChalkError, UsageError
 
+FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _OLDEST = (2, 32)  # for GIT_CONFIG_COUNT, GIT_CONFIG_GLOBAL and `rev-parse --path-format`
 _CONFIG = {
     "core.hooksPath": os.devnull,

@@ -2,14 +2,17 @@
 
 import asyncio
 import functools
-import re
+import json
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, UsageError, cached
-from chalk_git.contents import read_tree
-from chalk_git.git import Git, GitError
-from chalk_git.stores import copy_objects, write_store
+from chalk_git import lfs
+from chalk_git.contents import Checkout, Contents, survey_folders
+from chalk_git.git import FULL_ID, Git, GitError
+from chalk_git.source import SCRIPTS
+from chalk_git.stores import copy_objects, shallow_commits, write_store
 
 _CHECKOUT_S = 600
 # Root does this, as an image may have left root's files in the working directory.
@@ -33,48 +36,63 @@ _CONFIG = """\
 \tname = Student
 \temail = student@example.invalid
 """
+_LFS_CONFIG = """\
+[filter "lfs"]
+\tsmudge = bash .git/lfs.sh smudge .git
+\tclean = bash .git/lfs.sh clean .git
+\trequired = true
+"""
+# This folder of a packed store has a store for each submodule, by number, and the list of their paths.
+_SUBMODULES = "chalk-submodules"
 
 
 class Isolated(GitTransport):
-    """The sandbox gets a new repository with one branch, `main`. Its objects are packed once for each commit."""
+    """The sandbox gets a new repository with one branch, `main`. Its objects are packed once for each commit.
+
+    Each submodule becomes such a repository too.
+    """
 
     async def prepare(self) -> Sequence[Mount]:
         self._store = await asyncio.to_thread(self._pack)
         return ()
 
     async def deliver(self, sandbox: Sandbox) -> None:
-        await sandbox.upload(self._store, f"{sandbox.spec.workdir}/.git", root=True, replace=True)
-        ran = await sandbox.run(_CHECKOUT, root=True, merge=True, timeout_s=_CHECKOUT_S)
+        await self._check_out(sandbox, self._store, sandbox.spec.workdir)
+        submodules = self._store / _SUBMODULES
+        if submodules.exists():
+            for number, path in enumerate(json.loads((submodules / "paths.json").read_bytes())):
+                await self._check_out(sandbox, submodules / str(number), f"{sandbox.spec.workdir}/{path}")
+
+    async def _check_out(self, sandbox: Sandbox, store: Path, folder: str) -> None:
+        await sandbox.upload(store, f"{folder}/.git", root=True, replace=True, skip=[_SUBMODULES])
+        ran = await sandbox.run(_CHECKOUT, cwd=folder, root=True, merge=True, timeout_s=_CHECKOUT_S)
         if not ran.ok:
             raise Fault(f"{self.repo.source} could not be checked out in the sandbox. {ran.stdout[-2000:]}")
 
     def _pack(self) -> Path:
-        source, commit = self.repo.source, self.repo.commit
-        if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", commit):  # a full id needs no git once it is packed
-            commit = self._find()[1]
+        commit = self.repo.commit
+        if not FULL_ID.fullmatch(commit):  # A full id needs no git once it is packed.
+            _, commit = self._find(commit)
 
         def build(store: Path) -> None:
             git, found = self._find(commit)
-            _refuse_what_is_kept_elsewhere(git, found)
-            write_store(store, "main", found)
-            boundary = git.folder / git("rev-parse", "--git-path", "shallow")
-            # The boundary of a shallow clone may name commits of other branches, which must stay unknown.
-            shallow = set(boundary.read_text(encoding="ascii").split()) if boundary.exists() else set()
-            copy_objects(git, [found], store, sorted(shallow and shallow & set(git("rev-list", found).split())))
-            with open(store / "config", "a", encoding="utf-8") as config:
-                config.write(_CONFIG)
+            git_dir = Path(git("rev-parse", "--path-format=absolute", "--git-common-dir"))
+            contents = survey_folders(git, git_dir, [git.folder], found)
+            _refuse_what_the_host_lacks(self.repo.source, contents)
+            _write_stores(contents, store)
 
-        return cached("repo", (source, commit), build)
+        return cached("repo", (self.repo.source, commit), build)
 
-    def _find(self, name: str | None = None) -> tuple[Git, str]:
-        source, name = self.repo.source, name or self.repo.commit
+    def _find(self, name: str) -> tuple[Git, str]:
+        source = self.repo.source
         if Path(source).is_dir():
             folder = Path(source).resolve()
             # Without the ceiling, a folder that is no repository would mean the project around it, answers and all.
             git = Git(folder, GIT_CEILING_DIRECTORIES=str(folder.parent))
         else:
             git = _mirror(source)
-        if commit := git.resolve(name):
+        commit = git.resolve(name)
+        if commit:
             return git, commit
         try:
             git("rev-parse", "--git-dir")
@@ -83,19 +101,47 @@ class Isolated(GitTransport):
         raise UsageError(f"{source} has no commit {name!r}. Correct the task's `repo`.")
 
 
-def _refuse_what_is_kept_elsewhere(git: Git, commit: str) -> None:
-    """A task must be the same on every machine, so it cannot depend on what this one happens to have fetched."""
-    tree = read_tree(git, commit)
-    for path in tree.gitlinks:
+def _refuse_what_the_host_lacks(source: str, contents: Contents) -> None:
+    """A task must be the same on every machine, so it gets all of its commit or does not run."""
+    if contents.absent_submodules:
         raise UsageError(
-            f"{git.folder} has a submodule at {path}, which Chalk cannot carry into a task's sandbox. "
-            "Commit its files in its place, or use the submodule's own repository."
+            f"{source} has no copy of its submodule {contents.absent_submodules[0]}. Give the task's `repo` a clone "
+            "in which you have run `git submodule update --init --recursive` at the task's commit."
         )
-    for path in tree.pointers:
+    absent = contents.absent_lfs_files
+    if absent:
         raise UsageError(
-            f"{git.folder} keeps {path} in Git LFS, so a task's sandbox would not get its content. "
-            "Start from a commit that holds such files as they are, or leaves them out."
+            f"{source} keeps {absent[0]} in Git LFS, and does not have its content. Give the task's `repo` a clone "
+            "in which you have run `git lfs fetch` at the task's commit."
         )
+
+
+def _write_stores(contents: Contents, top: Path) -> None:
+    stores = {"": top}
+    _write_store(contents.top, top)
+    for number, submodule in enumerate(contents.submodules):
+        assert submodule.checkout
+        stores[submodule.path] = top / _SUBMODULES / str(number)
+        _write_store(submodule.checkout, stores[submodule.path])
+        # With an address, `git submodule update --init` finds nothing left to do.
+        Git(stores[submodule.parent], GIT_DIR=".")("config", f"submodule.{submodule.name}.url", ".")
+    if contents.submodules:
+        paths = [each.path for each in contents.submodules]
+        (top / _SUBMODULES / "paths.json").write_text(json.dumps(paths), encoding="ascii")
+
+
+def _write_store(checkout: Checkout, store: Path) -> None:
+    write_store(store, "main", checkout.commit)
+    shallow = shallow_commits(checkout.git_dir)
+    if shallow:  # It may name commits of other branches, which must stay unknown.
+        shallow &= set(checkout.git("rev-list", checkout.commit).split())
+    copy_objects(checkout.git, [checkout.commit], store, sorted(shallow))
+    with open(store / "config", "a", encoding="utf-8") as config:
+        config.write(_CONFIG)
+        if checkout.tree.pointers:
+            config.write(_LFS_CONFIG)
+            shutil.copyfile(SCRIPTS / "lfs.sh", store / "lfs.sh")
+            lfs.copy(checkout.tree.pointers.values(), checkout.lfs_objects, store / "lfs/objects")
 
 
 @functools.cache

@@ -4,8 +4,9 @@ import hashlib
 import io
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,14 @@ def pointers_among(git: Git, blobs: Mapping[str, str]) -> dict[str, Pointer]:
         if found:
             pointers[path] = Pointer(found[1].decode(), int(found[2]))
     return pointers
+
+
+def copy(pointers: Iterable[Pointer], source: Path, target: Path) -> None:
+    """Copy the content that one folder of objects has for these pointers to another."""
+    for pointer in set(pointers):
+        if (source / pointer.place).exists():
+            (target / pointer.place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / pointer.place, target / pointer.place)
 
 
 async def fetch(sandbox: Sandbox, pointer: Pointer, objects: Path) -> None:

@@ -16,7 +16,7 @@ from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageErr
 from chalk_git import lfs
 from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
 from chalk_git.contents import GITLINK, Contents, survey
-from chalk_git.git import without_hooks
+from chalk_git.git import FULL_ID, without_hooks
 from chalk_git.image import check_image
 from chalk_git.repository import Repository
 from chalk_git.source import SCRIPTS, write_source
@@ -24,7 +24,6 @@ from chalk_git.source import SCRIPTS, write_source
 BUNDLE = "/chalk/out.bundle"
 SUBMODULE_EDITS = "/chalk/submodules.diff"
 _USUAL_BASES = ("main", "master")
-_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REF = re.compile(r"^refs/(?:heads/)?(\S{1,200}) ([0-9a-f]+)$", re.MULTILINE)
 _SCRIPT_S = 600
 _MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
@@ -54,7 +53,7 @@ class Shared(GitTransport):
     def contents(self) -> Contents:
         """What is cloned. The first use blocks."""
         name = self.repo.commit
-        commit = name if _FULL_ID.fullmatch(name) else self.repository.git.resolve(name)
+        commit = name if FULL_ID.fullmatch(name) else self.repository.git.resolve(name)
         if not commit:
             raise UsageError(f"{self.repository.root} has no commit {name!r}.")
         return survey(self.repository, commit)
@@ -134,7 +133,7 @@ class Shared(GitTransport):
     async def _take_lfs_objects(self, sandbox: Sandbox, work: Work) -> None:
         """A commit holds only the pointer to a file in LFS, so the content comes out by itself."""
         git = self.repository.git
-        objects = lfs.objects_folder(git, self.repository.common)
+        objects = self.contents.top.lfs_objects
         known = set(self.contents.top.tree.pointers.values())
         blobs = {change.path: change.new for change in work.changes if change.new}
         for path, pointer in lfs.pointers_among(git, blobs).items():

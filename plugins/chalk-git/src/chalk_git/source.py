@@ -17,7 +17,7 @@ from pathlib import Path
 from chalk.sdk import Mount
 from chalk_git import lfs
 from chalk_git.contents import Checkout, Contents
-from chalk_git.stores import copy_objects, write_store
+from chalk_git.stores import copy_objects, shallow_commits, write_store
 
 SOURCE = "/src.git"
 SCRIPTS = Path(__file__).with_name("scripts")
@@ -54,12 +54,12 @@ def _write_one(
     else:
         _copy_recent_history(store, checkout, branch, refs, commits)
     if checkout.tree.uses_lfs:
-        objects = lfs.objects_folder(checkout.git, checkout.git_dir)
+        objects = checkout.lfs_objects
         (store / "lfs/objects").mkdir(parents=True)
         if mount and objects.is_dir() and _is_readable(objects):
             mounts.append(Mount(objects, f"{target}/lfs/objects"))
         else:
-            _copy_lfs_objects(checkout, objects, store / "lfs/objects")
+            lfs.copy(checkout.tree.pointers.values(), objects, store / "lfs/objects")
     return mounts
 
 
@@ -98,19 +98,11 @@ def _copy_recent_history(
     lines = checkout.git("rev-list", "--parents", "--date-order", depth, *tips, "--").split("\n")
     parents = {line.split()[0]: line.split()[1:] for line in lines}
     copied = {*parents, *tips}
-    boundary = checkout.git_dir / "shallow"
-    shallow = copied & set(boundary.read_text(encoding="ascii").split()) if boundary.exists() else set()
+    shallow = copied & shallow_commits(checkout.git_dir)
     shallow |= {each for each in copied if each not in parents or not copied.issuperset(parents[each])}
     refs = {name: target for name, target in refs.items() if commits[target] in copied}
     write_store(store, branch, checkout.commit, refs)
     copy_objects(checkout.git, {*copied, *refs.values()}, store, sorted(shallow))
-
-
-def _copy_lfs_objects(checkout: Checkout, source: Path, target: Path) -> None:
-    for pointer in set(checkout.tree.pointers.values()):
-        if (source / pointer.place).exists():
-            (target / pointer.place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / pointer.place, target / pointer.place)
 
 
 def _is_partial(git_dir: Path) -> bool:

@@ -18,6 +18,12 @@ def write_store(folder: Path, branch: str, commit: str, refs: Mapping[str, str] 
     (folder / "packed-refs").write_text(lines, encoding="utf-8", errors="surrogateescape")
 
 
+def shallow_commits(git_dir: Path) -> set[str]:
+    """Those at which a shallow clone's history ends."""
+    boundary = git_dir / "shallow"
+    return set(boundary.read_text(encoding="ascii").split()) if boundary.exists() else set()
+
+
 def copy_objects(source: Git, tips: Iterable[str], store: Path, shallow: list[str]) -> None:
     """Copy what `tips` reach into `store`, going no further back than the commits in `shallow`."""
     if shallow:
