@@ -23,7 +23,7 @@ def test_limits_and_resources(project):
     ("files", "message"),
     [
         ({"environment/docker-compose.yaml": "services: {}"}, "Compose services"),
-        ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "environment.mcp_servers"),
+        ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "mcp_servers.0 is wrong.*needs a url"),
         ({"task.toml": '[environment]\nos = "Windows"'}, "environment.os"),
         ({"task.toml": '[verifier]\nenvironment_mode = "separate"'}, "separate verifier"),
         ({"task.toml": '[agent]\ntimeout_sec = "long"'}, "agent.timeout_sec is wrong"),

@@ -26,6 +26,7 @@ _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/containers/test_builders.py::test_buildx", "docker buildx: see .ci/engines", _BUILDX),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
+    ("tests/harbor_tasks/test_servers", "Docker: see .ci/engines", _DOCKER),
     ("tests/harbor_tasks/test_sets", "Docker: see .ci/engines", _DOCKER),
     ("tests/blame/test_small_machines", "root, and cgroup v1", machines.CAN_BE_MADE),
     ("tests/blame/test_hostile_students.py::test_starving", "root, for a cgroup", _ROOT),

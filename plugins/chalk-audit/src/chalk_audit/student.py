@@ -131,6 +131,9 @@ class _EndingAfter(Course):
     async def before_turn(self, desk: Desk, index: int) -> None:
         await self.real.before_turn(desk, index)
 
+    async def after_turn(self, desk: Desk, index: int) -> None:
+        await self.real.after_turn(desk, index)
+
     def limits_for(self, limits: Limits, index: int) -> Limits:
         return self.real.limits_for(limits, index)
 

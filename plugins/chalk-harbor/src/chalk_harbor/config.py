@@ -35,6 +35,22 @@ class Healthcheck(BaseModel):
     retries: int = 3
 
 
+class McpServer(BaseModel):
+    name: str
+    transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
+    url: str | None = None
+    command: str | None = None
+    args: list[str] = []
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _check_place(self) -> Self:
+        needed = "command" if self.transport == "stdio" else "url"
+        if not getattr(self, needed):
+            raise ValueError(f"the transport {self.transport} needs a {needed}")
+        return self
+
+
 class Environment(Network):
     docker_image: str | None = None
     os: Annotated[str, _LOWER] = "linux"
@@ -45,7 +61,7 @@ class Environment(Network):
     storage: str | None = None
     gpus: NonNegativeInt = 0
     tpu: Any = None
-    mcp_servers: list[Any] = []
+    mcp_servers: list[McpServer] = []
     skills_dir: str | None = None
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
@@ -98,9 +114,8 @@ class Config(BaseModel):
         return [self.verifier, *(step.verifier for step in self.steps)]
 
     def unsupported(self) -> Iterator[str]:
-        for name in ("mcp_servers", "skills_dir", "tpu"):
-            if getattr(self.environment, name):
-                yield f"environment.{name}"
+        if self.environment.tpu:
+            yield "environment.tpu"
         if self.environment.os != "linux":
             yield f"environment.os = {self.environment.os!r}"
         if any(each.environment is not None or each.environment_mode == "separate" for each in self.verifiers):

@@ -14,9 +14,11 @@ from chalk_harbor.course import HarborCourse, Stage
 from chalk_harbor.inside import TESTS
 
 _TOOLS = ("bash", "view_lines_in_file", "replace_in_file", "write_file", "view_image_file")
+_MCP_TOOLS = {name: f"chalk_harbor.inside.mcp_tools:{name}" for name in ("list_mcp_tools", "call_mcp_tool")}
 _IMAGE_WORKDIR = "."
 _JUDGE_MARGIN_S = 30
-_TEMPLATE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
+_TEMPLATE = re.compile(r"\A\$\{([^}:]+)(?::-(.*))?\}\Z")
+_EMBEDDED_TEMPLATE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*\n|\s*\n)*", re.IGNORECASE)
 
 
@@ -63,23 +65,39 @@ class _Folder:
             return path
         raise UsageError(f"It has no {' or '.join(names)}.")
 
-    def _variables(self, given: Mapping[str, str], *, needed: bool = True) -> dict[str, str]:
-        """`${NAME}` and `${NAME:-default}` read only the variables that the user passes on."""
-        filled = dict(given)
-        missing = []
-        for key, value in given.items():
-            if template := _TEMPLATE.fullmatch(value):
-                name, default = template.groups()
-                found = os.environ.get(name, default) if name in self.settings.pass_env else default
-                if found is None and needed:
-                    missing.append(name)
-                filled[key] = found or ""
-        if missing:
-            names = ",".join(dict.fromkeys(missing))
+    def _variables(self, given: Mapping[str, str], *, needed: bool = True, embedded: bool = False) -> dict[str, str]:
+        """`${NAME}` and `${NAME:-default}` read only the variables that the user passes on.
+
+        Unless `embedded`, only a value that is nothing else counts as one.
+        """
+        missing: dict[str, None] = {}
+
+        def read(template: re.Match[str]) -> str:
+            name, default = template.groups()
+            found = os.environ.get(name, default) if name in self.settings.pass_env else default
+            if found is None:
+                missing[name] = None
+            return found or ""
+
+        pattern = _EMBEDDED_TEMPLATE if embedded else _TEMPLATE
+        filled = {key: pattern.sub(read, value) for key, value in given.items()}
+        if missing and needed:
+            wanted = " and ".join(missing)
+            consent = f"CHALK_PASS_ENV={','.join(missing)}"
             raise UsageError(
-                f"It wants the variable {names}. To consent, set it and list it in `pass_env`: CHALK_PASS_ENV={names}."
+                f"It wants the variable {wanted}. To consent, set it and list it in `pass_env`: {consent}."
             )
         return filled
+
+    def _extras(self) -> dict[str, object]:
+        """What only some tasks tell their sandbox. The others' rows stay as they were stored."""
+        environment = self.config.environment
+        servers = [
+            server.model_dump() | {"headers": self._variables(server.headers, embedded=True)}
+            for server in environment.mcp_servers
+        ]
+        extras = {"mcp_servers": servers, "skills_dir": environment.skills_dir}
+        return {name: value for name, value in extras.items() if value}
 
     def task(self, tools: Mapping[str, str]) -> TaskSpec:
         config, environment = self.config, self.config.environment
@@ -108,10 +126,17 @@ class _Folder:
             healthcheck=environment.healthcheck,
             only_final=config.multi_step_reward_strategy == "final",
         )
+        if environment.mcp_servers:
+            tools = {**tools, **_MCP_TOOLS}
         return TaskSpec(
             id=self.name,
             target="chalk_harbor.inside.task:HarborTask",
-            row={"steps": rows, "env": course.env, "user": steps[0][0].agent.user or config.agent.user},
+            row={
+                "steps": rows,
+                "env": course.env,
+                "user": steps[0][0].agent.user or config.agent.user,
+                **self._extras(),
+            },
             tools=tools,
             known_tools=list(tools),
             identity=Identity.ROOT,

@@ -9,7 +9,7 @@ from typing import Any
 
 from chalk import Attempt, Score, Step, Task
 from chalk.subprocess import student_env
-from chalk_harbor.inside import ACCOUNT, SOLUTION, VERIFIER_LOGS, accounts
+from chalk_harbor.inside import ACCOUNT, SOLUTION, VERIFIER_LOGS, accounts, mcp_servers, skills
 from chalk_harbor.inside.verifier import verify
 
 
@@ -29,6 +29,7 @@ class HarborTask(Task):
         for folder in (VERIFIER_LOGS, "/logs/agent", "/logs/artifacts"):
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o777)
+        mcp_servers.declare(self.row.get("mcp_servers", ()))
         if entrypoint := image.get("Entrypoint"):
             # It may start the task's services. Harbor gives it this command to end with.
             with open(os.devnull, "wb") as nowhere:
@@ -39,10 +40,11 @@ class HarborTask(Task):
 
     @property
     def steps(self) -> list[Step]:
+        notices = [text for text in (mcp_servers.notice(), skills.notice(self.row.get("skills_dir"))) if text]
         # The format does not say whether the tests need a service that the student left running.
         return [
             Step(
-                step["instructions"],
+                "\n\n".join([step["instructions"], *notices]),
                 functools.partial(self._judge, step),
                 solution=f"{SOLUTION}/solve.sh" if step["solved"] else None,
                 keep_alive=True,
