@@ -48,6 +48,7 @@ _NEEDS = [
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),
     ("tests/tickets/test_real_projects.py::test_a_node", "npm", shutil.which("npm")),
+    ("tests/tickets/test_real_projects.py::test_a_go", "go", shutil.which("go")),
     ("tests/tickets/test_submitting.py::test_commits_are_signed", "ssh-keygen", shutil.which("ssh-keygen")),
     ("tests/judges/test_repo.py::test_a_node", "npm", shutil.which("npm", path=_SANDBOX_PATH)),
     ("tests/judges/test_repo.py::test_a_go", "go", shutil.which("go", path=_SANDBOX_PATH)),

@@ -14,6 +14,7 @@ import sys
 import tarfile
 import threading
 import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -141,6 +142,27 @@ def test_a_node_workspace_whose_ticket_adds_a_dependency(shop, registry, tmp_pat
     assert shop.changed() == ["package-lock.json", "packages/app/index.js", "packages/app/package.json", "specs/T-1.md"]
     assert result["loops"] == 1 and "added" in kept(result, "setup.log", "verify")[0]
     assert registry.asked.count("/doubler.tgz") == 2, "the last check fetched its own copy"
+
+
+def test_a_go_module_whose_ticket_adds_a_dependency(shop, registry):
+    module = "example.invalid/doubler"
+    manifest = f"module {module}\n"
+    versions = registry.folder / module / "@v"
+    versions.mkdir(parents=True)
+    (versions / "v1.0.0.info").write_text('{"Version": "v1.0.0"}')
+    (versions / "v1.0.0.mod").write_text(manifest)
+    with zipfile.ZipFile(versions / "v1.0.0.zip", "w") as archive:
+        archive.writestr(f"{module}@v1.0.0/go.mod", manifest)
+        archive.writestr(f"{module}@v1.0.0/doubler.go", "package doubler\nconst Two = 2\n")
+    shop.write("go.mod", "module app\ngo 1.18\n")
+    shop.write("app.go", "package app\n")
+    initialised(shop, {"GOPROXY": registry.url, "GOSUMDB": "off"})
+    shop.ticket("Use doubler")
+    shop.chalk("trust")
+    code = f'package app; import "{module}"; const Four = 2 * doubler.Two'
+    assert shop.work(f"echo '{code}' > app.go && go get {module}@v1.0.0")["loops"] == 1
+    assert shop.changed() == ["app.go", "go.mod", "go.sum", "specs/T-1.md"]
+    assert registry.asked.count(f"/{module}/@v/v1.0.0.zip") == 2, "the last check fetched its own copy"
 
 
 def test_a_uv_project_gets_its_tool_on_any_backend(anywhere):

@@ -81,6 +81,15 @@ def test_with_no_index_set_the_default_one_is_proposed(project, monkeypatch):
     assert len(stack.hosts) == 1 and not stack.env
 
 
+def test_cargo_goes_by_the_users_mirror(project, monkeypatch):
+    monkeypatch.setenv("CARGO_HOME", str(project.root / "cargo"))
+    config = (
+        "source.crates-io.replace-with = 'ours'\nregistries.ours.index = 'sparse+https://me:pw@mirror.example.org/'"
+    )
+    stack = proposal(project, {"Cargo.toml": "", "cargo/config.toml": config})
+    assert stack.hosts == ["mirror.example.org"] and '"sparse+https://mirror.example.org/"' in stack.setup_cmd
+
+
 def test_a_manifest_with_no_tests_is_left_out(project):
     assert proposal(project, {"go.mod": "", "package.json": "{}"}).name == "Go"
 

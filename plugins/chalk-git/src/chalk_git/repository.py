@@ -30,7 +30,8 @@ class Repository:
     @functools.cached_property
     def author(self) -> tuple[str, str]:
         """The user's name and email address."""
-        if not (ident := self.git.ask("var", "GIT_AUTHOR_IDENT")):
+        ident = self.git.ask("var", "GIT_AUTHOR_IDENT")
+        if not ident:
             raise UsageError("Chalk commits as you. Set user.name and user.email with `git config`.")
         name, _, rest = ident.partition(" <")
         return name, rest.partition(">")[0]

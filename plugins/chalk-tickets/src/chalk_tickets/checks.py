@@ -34,8 +34,12 @@ class Check:
     @property
     def failures(self) -> list[str]:
         """The tests that failed, where the runner is one whose output Chalk knows."""
-        names = (found[found.lastindex or 0].strip()[:_MAX_NAME] for found in _FAILED.finditer(self.output))
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(name.strip()[:_MAX_NAME] for name in captured(_FAILED, self.output)))
+
+
+def captured(alternatives: re.Pattern[str], text: str) -> list[str]:
+    """For each match of a pattern whose alternatives have one group each, that group."""
+    return [found[found.lastindex or 0] for found in alternatives.finditer(text)]
 
 
 def old_and_new(check: Check, old_failures: list[str]) -> str:

@@ -41,7 +41,8 @@ _NEXT = {
 class Detention(Exception):
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
-        self.cause, self.reason = cause, reason
+        self.cause = cause
+        self.reason = reason
 
 
 def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
@@ -58,10 +59,14 @@ def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
 
 def unfinished_work(ticket: Ticket, tip: str) -> str | None:
     """The detained commit to go on with. Deleting its branch is how a person discards it."""
-    record, repository = ticket.record, ticket.repository
-    base, work = record.detained_from, record.detained_work
+    record = ticket.record
+    repository = ticket.repository
+    base = record.detained_from
+    work = record.detained_work
     was_cut_short = record.cause == Cause.FAILURES and not record.turn_finished
-    if not (record.cause in _UNFINISHED or was_cut_short) or work == base or not repository.locate(record.detention)[0]:
+    if not (record.cause in _UNFINISHED or was_cut_short):
+        return None
+    if work == base or not repository.locate(record.detention)[0]:
         return None
     # A person may have answered it with a commit on the ticket's branch.
     return work if repository.descends(tip, base) and not ticket.has_students_work(base, tip) else None
@@ -69,7 +74,8 @@ def unfinished_work(ticket: Ticket, tip: str) -> str | None:
 
 def is_checked_out(ticket: Ticket) -> bool:
     """Whether HEAD, under whatever name, builds on detained work that the ticket's branch lacks."""
-    record, repository = ticket.record, ticket.repository
+    record = ticket.record
+    repository = ticket.repository
     return (
         bool(record.detention)
         and repository.descends("HEAD", record.detained_work)
@@ -79,7 +85,8 @@ def is_checked_out(ticket: Ticket) -> bool:
 
 def find_fix(ticket: Ticket) -> tuple[str, str | None, Path | None]:
     """The branch, commit and worktree where a person may have fixed the detained work."""
-    repository, branch = ticket.repository, ticket.record.detention
+    repository = ticket.repository
+    branch = ticket.record.detention
     commit, worktree = repository.locate(branch)
     if is_checked_out(ticket) and (not commit or repository.descends("HEAD", commit)):
         here = repository.current_branch() or "HEAD"

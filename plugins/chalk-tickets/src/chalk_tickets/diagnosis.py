@@ -1,9 +1,10 @@
 """Telling a rubric that cannot run from one that is merely red."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
+from chalk_tickets.checks import captured
 from chalk_tickets.spec import Spec
 
 _CANNOT_START = (126, 127)
@@ -20,7 +21,7 @@ _NO_PACKAGE = re.compile(
 )
 
 
-def missing(status: int, output: str, spec: Spec, paths: Iterable[str], *, packages: bool) -> str | None:
+def missing(status: int, output: str, spec: Spec, paths: Collection[str], *, packages: bool) -> str | None:
     """What the environment lacks, judging by a red rubric's output. What the ticket is to write does not count."""
     prose = spec.text
     for command in {checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd}:
@@ -29,19 +30,25 @@ def missing(status: int, output: str, spec: Spec, paths: Iterable[str], *, packa
     def is_asked_for(name: str) -> bool:
         return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", prose, re.IGNORECASE))
 
-    programs = [found[found.lastindex or 0] for found in _NO_PROGRAM.finditer(output)]
+    programs = captured(_NO_PROGRAM, output)
     for name in programs:
         # A script that reads a file that is not there yet prints the same line, and has another status.
         is_file = f"{name}: No such file" in output and f"make: {name}" not in output and "env: " not in output
-        if not (is_file or "/" in name) or (status in _CANNOT_START and not is_asked_for(PurePosixPath(name).name)):
+        if not (is_file or "/" in name):
+            return name
+        if status in _CANNOT_START and not is_asked_for(PurePosixPath(name).name):
             return name
     if status in _CANNOT_START and not programs:
         return "a program that it can start"
-    if packages and (wanted := [found[found.lastindex or 0] for found in _NO_PACKAGE.finditer(output)]):
-        own = {part for path in paths for part in PurePosixPath(path).parts[:-1]}
-        for name in wanted:
-            top, *inner = re.split(r"[./]", name)
-            is_new_part = inner and own & {top, *inner[:-1]}  # of a package that is the repository's own
-            if not (is_new_part or is_asked_for(name) or is_asked_for(PurePosixPath(name).name)):
-                return name
+    if not packages:
+        return None
+    for name in captured(_NO_PACKAGE, output):
+        if not (_is_new_part(name, paths) or is_asked_for(name) or is_asked_for(PurePosixPath(name).name)):
+            return name
     return None
+
+
+def _is_new_part(module: str, paths: Collection[str]) -> bool:
+    """Whether it would be a part of a package that is the repository's own."""
+    *packages, _ = re.split(r"[./]", module)
+    return any(folder in packages for path in paths for folder in path.split("/")[:-1])

@@ -20,7 +20,8 @@ CREATE VIRTUAL TABLE IF NOT EXISTS lessons USING fts5 (text, note, topic, ticket
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_MAX_LESSONS, _MAX_WORDS = 5, 400
+_MAX_LESSONS = 5
+_MAX_WORDS = 400
 _COMMON = re.compile(
     "add|all|and|any|are|but|can|chalk|checkpoint|does|file|for|from|has|have|into|its|make|must|new|not|one|should|"
     "tests?|that|the|then|this|ticket|use|was|when|will|with|you|create|implement|write"

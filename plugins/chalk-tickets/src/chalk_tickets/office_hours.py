@@ -32,10 +32,13 @@ def add_feedback(ticket: Ticket, note: str) -> None:
 
 def take_fix(ticket: Ticket, settings: Settings) -> str:
     """Bring what the person committed on the detained work to the ticket's branch, and return the fix as a diff."""
-    repository, record = ticket.repository, ticket.record
-    (branch, fixed, worktree), (tip, own_worktree) = find_fix(ticket), repository.locate(ticket.branch)
+    repository = ticket.repository
+    record = ticket.record
+    branch, fixed, worktree = find_fix(ticket)
+    tip, own_worktree = repository.locate(ticket.branch)
     for folder in filter(None, (worktree, own_worktree)):
-        if changed := uncommitted(folder):
+        changed = uncommitted(folder)
+        if changed:
             raise UsageError(f"Commit your fix first: {changed[0]} in {folder} has uncommitted changes.")
     tip = tip or ticket.tip()
     if fixed and fixed != record.detained_work and not repository.descends(tip, fixed):

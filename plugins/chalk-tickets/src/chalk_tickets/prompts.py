@@ -9,7 +9,8 @@ from chalk.sdk import FINISHED, Prompt, Reply
 from chalk_tickets.ledger import Lesson
 from chalk_tickets.spec import Spec
 
-NOTES, DIFF = "/chalk/notes.md", "/chalk/ticket.diff"
+NOTES = "/chalk/notes.md"
+DIFF = "/chalk/ticket.diff"
 MAX_QUOTE = 60_000
 _MAX_ANSWER = 2000
 _MAX_IGNORED = 40
@@ -82,6 +83,7 @@ def for_loop(briefing: Briefing, spec: Spec) -> Prompt:
     protected = briefing.protected
     if briefing.submodules:
         protected += f"\n- Anything inside the submodules: {', '.join(briefing.submodules)}"
+    ignored = ", ".join(briefing.ignored[:_MAX_IGNORED])
     folder = f", in the folder {briefing.folder}" if briefing.folder else ""
     sections = {
         "Do this now, and nothing else": briefing.goal,
@@ -91,7 +93,7 @@ def for_loop(briefing: Briefing, spec: Spec) -> Prompt:
         "Lessons from people": "\n".join(f"- {_taught(lesson)}" for lesson in briefing.lessons),
         "Your notes": briefing.notes and fenced(briefing.notes),
         "Protected files, which you must not change even if a rule below asks for it": protected,
-        "Setup or the tests write these, so they stay out of commits": ", ".join(briefing.ignored[:_MAX_IGNORED]),
+        "Setup or the tests write these, so they stay out of commits unless you `git add -f` them": ignored,
         "The repository's standing rules": briefing.rules[:MAX_QUOTE],
         "The whole ticket": fenced(spec.text),
     }

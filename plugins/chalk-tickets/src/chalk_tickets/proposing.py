@@ -33,7 +33,7 @@ def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | 
     cli.echo(f"Found {stack.name}." if stacks else "Found no stack that Chalk knows.")
     if check:
         for host in stack.hosts:
-            is_plain_http = any(f"http://{host}" in urls for urls in stack.env.values())
+            is_plain_http = any(f"http://{host}" in text for text in (stack.setup_cmd, *stack.env.values()))
             proposal.addresses += private_addresses(host, 80 if is_plain_http else 443)
     proposal.write(stack)
     if ci:

@@ -1,5 +1,6 @@
 """Reading a shell command without running it."""
 
+import itertools
 import posixpath
 import re
 import shlex
@@ -24,19 +25,28 @@ def words_of(command: str) -> list[str]:
 
 def scripts_run_by(command: str) -> Iterator[str]:
     """Each is given below every folder entered so far, as a subshell or a `cd -` may have left the later ones."""
-    folders, expect = [""], "program"
-    for word in words_of(command):
-        if word and not word.strip(";&|()"):
-            expect = "program"
-        elif word.startswith("-") or word == "pipefail" or (expect == "program" and _PREFIX.fullmatch(word)):
-            continue
-        elif expect == "folder":
-            folders, expect = [*folders, word, posixpath.join(folders[-1], word)], ""
-        elif expect == "program" and (word == "cd" or _INTERPRETER.fullmatch(posixpath.basename(word))):
-            expect = "folder" if word == "cd" else "script"
-        elif expect:
-            if expect == "script" and " " in word:  # as in `bash -c`
-                yield from scripts_run_by(word)
-            if expect == "script" or "/" in word:
-                yield from (posixpath.normpath(posixpath.join(folder, word)) for folder in folders)
-            expect = ""
+    folders = [""]
+    for words in _simple_commands(command):
+        program, *arguments = words
+        script = program if "/" in program else ""
+        if program == "cd":
+            folders += [place for folder in arguments[:1] for place in (folder, posixpath.join(folders[-1], folder))]
+        elif _INTERPRETER.fullmatch(posixpath.basename(program)):
+            script = next(iter(arguments), "")
+        if " " in script:  # It may be a command, as in `bash -c`.
+            yield from scripts_run_by(script)
+        if script:
+            yield from (posixpath.normpath(posixpath.join(folder, script)) for folder in folders)
+
+
+def _simple_commands(command: str) -> Iterator[list[str]]:
+    """Each program with its arguments, less the options and whatever stands before the program."""
+    for is_operator, group in itertools.groupby(words_of(command), _is_operator):
+        words = [word for word in group if not word.startswith("-") and word != "pipefail"]
+        words = list(itertools.dropwhile(_PREFIX.fullmatch, words))
+        if words and not is_operator:
+            yield words
+
+
+def _is_operator(word: str) -> bool:
+    return bool(word) and not word.strip(";&|()")

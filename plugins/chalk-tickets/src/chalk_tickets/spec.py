@@ -41,8 +41,7 @@ class Spec:
         self.checkpoints = list(_checkpoints(lines))
         prose = [_decode(line).strip() for _, line in lines]
         self.title = next((line.strip("# ") for line in prose if line.startswith("#")), "")
-        lists = [found[1] for line in prose if (found := _MAY_CHANGE.match(line.lstrip("-*+ ")))]
-        self.may_change = [pattern for each in lists for pattern in re.findall(r"[^\s,`]+", each)]
+        self.may_change = [pattern for line in prose for pattern in _patterns_on(line)]
         """Patterns of protected files that this ticket is allowed to change."""
 
     @property
@@ -66,17 +65,28 @@ def _decode(raw: bytes) -> str:
     return "\n".join(line.decode(errors="replace") for line in raw.splitlines())
 
 
+def _patterns_on(line: str) -> list[str]:
+    found = _MAY_CHANGE.match(line.lstrip("-*+ "))
+    return re.findall(r"[^\s,`]+", found[1]) if found else []
+
+
 def _wording(content: bytes) -> list[bytes]:
-    lines = content.removeprefix(_BOM).rstrip().splitlines()
-    return [line[: box.start(2)] + line[box.end(2) :] if (box := _BOX.match(line)) else line for line in lines]
+    return [_without_tick(line) for line in content.removeprefix(_BOM).rstrip().splitlines()]
+
+
+def _without_tick(line: bytes) -> bytes:
+    box = _BOX.match(line)
+    return line[: box.start(2)] + line[box.end(2) :] if box else line
 
 
 def _prose(content: bytes) -> Iterator[tuple[int, bytes]]:
     """The lines outside code fences and comments, each with its offset."""
     end = len(_BOM) if content.startswith(_BOM) else 0
-    fence, in_comment = b"", False
+    fence = b""
+    in_comment = False
     for line in content[end:].splitlines(keepends=True):
-        start, end = end, end + len(line)
+        start = end
+        end += len(line)
         if fence:
             if line.strip().startswith(fence) and not line.strip().strip(fence[:1]):
                 fence = b""
@@ -90,7 +100,8 @@ def _prose(content: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _checkpoints(lines: list[tuple[int, bytes]]) -> Iterator[Checkpoint]:
     for number, (start, line) in enumerate(lines):
-        if not (box := _BOX.match(line)):
+        box = _BOX.match(line)
+        if not box:
             continue
         item = [line[box.end() :]]
         for later in range(number + 1, len(lines)):  # what is indented below it belongs to it

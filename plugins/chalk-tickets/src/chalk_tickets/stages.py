@@ -44,7 +44,8 @@ class TicketStage:
     @property
     def io(self) -> Path:
         """The folder for plain files. It is made afresh if the user's `git clean -x` has taken it."""
-        if not (folder := self.dir / "io").exists():
+        folder = self.dir / "io"
+        if not folder.exists():
             folder.mkdir(parents=True)
             _hide(self.dir.parent)
         return folder

@@ -37,46 +37,71 @@ def new(
     wrote it or as a form to fill in.
     """
     tickets = Tickets()
-    ticket, repository = Ticket(tickets, name), tickets.repository
+    ticket = Ticket(tickets, name)
+    repository = tickets.repository
     if repository.locate(ticket.branch)[0]:
         raise UsageError(f"{ticket.branch} exists. Go on with `chalk ticket run {ticket.name}`, or delete the branch.")
-    other = tickets.checked_out()  # one ticket does not build on another unless asked to
-    base = base or (other and other.record.base_branch) or repository.current_branch()
-    # git would take a tag before a branch of the same name.
-    if not (parent := repository.locate(base)[0] or repository.git.resolve(base or "HEAD")):
-        raise UsageError(f"{base or 'HEAD'} has no commit. A ticket starts from one.")
-    settings = posixpath.join(tickets.project, SETTINGS)
-    is_loose = (repository.root / settings).exists() and not repository.git.ask("ls-tree", parent, "--", settings)
-    if is_loose and not repository.git.ask("check-ignore", settings):  # an ignored one stays through every switch
-        raise UsageError(f"Commit {settings} on {base or 'HEAD'} first, or the ticket's branch will have no settings.")
-    for warning in survey(repository, parent).warnings():
-        cli.note(f"warning: {warning}")
-    in_place = repository.root / ticket.spec_path
     if file and (checkpoints or title):
         raise UsageError("--file gives the whole spec, so it goes with no title and no -c.")
-    if source := file or (in_place if in_place.exists() and not checkpoints else None):
-        try:
-            with open(source, "rb") as written:
-                spec = Spec(written.read(MAX_SPEC + 1), str(source))
-        except OSError as error:
-            raise UsageError(f"{source} cannot be read: {error.strerror}.") from None
-    else:
-        body = "".join(f"- [ ] {' '.join(text.split())}\n" for text in checkpoints or ()) or _GUIDE
-        spec = Spec(f"# {title or ticket.name}\n\n{body}".encode(errors="replace"))
+    other = tickets.checked_out()  # One ticket does not build on another unless asked to.
+    base = base or (other and other.record.base_branch) or repository.current_branch()
+    parent = _start(tickets, base)
+    source = file
+    in_place = repository.root / ticket.spec_path
+    if not (file or checkpoints) and in_place.exists():
+        source = in_place
+    spec = _read(source) if source else _compose(title or ticket.name, checkpoints or [])
     commit = repository.commit_file(parent, ticket.spec_path, spec.content, f"{ticket.name}: Add the spec\n")
     repository.create_branch(ticket.branch, commit)
     tickets.ledger.save(Record(ticket.name, base_branch=base, project=tickets.project))
     cli.echo(f"Committed {ticket.spec_path} on {ticket.branch}. Checkpoints: {len(spec.checkpoints)}.")
     if not (file or checkpoints):
-        try:
-            if repository.git.ask("config", "--bool", "core.sparseCheckout") == "true":
-                repository.git("sparse-checkout", "add", "specs")
-                cli.echo("Added specs to your sparse checkout.")
-            if source:
-                repository.git("add", "--force", "--", ticket.spec_path)  # git switches over no untracked file
-            repository.git("switch", "--quiet", "--no-overwrite-ignore", ticket.branch)
-            cli.echo(f"Switched to {ticket.branch}.")
-        except GitError as error:
-            cli.note(f"Your checkout was left where it is. {error}")
-    first = "" if spec.checkpoints else "write the checkpoints and commit them, then "
-    cli.echo(f"Next: {first}`chalk ticket run {ticket.name}`.")
+        _switch_to(ticket)
+    if spec.checkpoints:
+        cli.echo(f"Next: `chalk ticket run {ticket.name}`.")
+    else:
+        cli.echo(f"Next: write the checkpoints and commit them, then `chalk ticket run {ticket.name}`.")
+
+
+def _start(tickets: Tickets, base: str) -> str:
+    """The commit of `base`, if a ticket can start from it."""
+    repository = tickets.repository
+    name = base or "HEAD"
+    # git would take a tag before a branch of the same name.
+    parent = repository.locate(base)[0] or repository.git.resolve(name)
+    if not parent:
+        raise UsageError(f"{name} has no commit. A ticket starts from one.")
+    settings = posixpath.join(tickets.project, SETTINGS)
+    is_loose = (repository.root / settings).exists() and not repository.git.ask("ls-tree", parent, "--", settings)
+    if is_loose and not repository.git.ask("check-ignore", settings):  # An ignored one stays through every switch.
+        raise UsageError(f"Commit {settings} on {name} first, or the ticket's branch will have no settings.")
+    for warning in survey(repository, parent).warnings():
+        cli.note(f"warning: {warning}")
+    return parent
+
+
+def _read(source: Path) -> Spec:
+    try:
+        with open(source, "rb") as written:
+            return Spec(written.read(MAX_SPEC + 1), str(source))
+    except OSError as error:
+        raise UsageError(f"{source} cannot be read: {error.strerror}.") from None
+
+
+def _compose(title: str, checkpoints: list[str]) -> Spec:
+    body = "".join(f"- [ ] {' '.join(text.split())}\n" for text in checkpoints) or _GUIDE
+    return Spec(f"# {title}\n\n{body}".encode(errors="replace"))
+
+
+def _switch_to(ticket: Ticket) -> None:
+    repository = ticket.repository
+    try:
+        if repository.git.ask("config", "--bool", "core.sparseCheckout") == "true":
+            repository.git("sparse-checkout", "add", "specs")
+            cli.echo("Added specs to your sparse checkout.")
+        if (repository.root / ticket.spec_path).exists():
+            repository.git("add", "--force", "--", ticket.spec_path)  # git switches over no untracked file.
+        repository.git("switch", "--quiet", "--no-overwrite-ignore", ticket.branch)
+        cli.echo(f"Switched to {ticket.branch}.")
+    except GitError as error:
+        cli.note(f"Your checkout was left where it is. {error}")

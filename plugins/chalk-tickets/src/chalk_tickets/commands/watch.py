@@ -105,7 +105,8 @@ def logs(
         journal.seek(0)
         while True:
             more_may_come = follow and locks.holder(ticket)
-            if text := journal.read():
+            text = journal.read()
+            if text:
                 cli.echo(text.removesuffix("\n"))
             if not more_may_come:
                 return
@@ -116,7 +117,9 @@ def stop(names: Names = None) -> None:
     """Send running or queued tickets to detention, with their work. The rest of a queue goes on."""
     tickets = Tickets()
     chosen = [tickets.one(name) for name in names] if names else tickets.all()
-    if not (running := {ticket: pid for ticket in chosen if (pid := locks.holder(ticket))}):
+    holders = {ticket: locks.holder(ticket) for ticket in chosen}
+    running = {ticket: pid for ticket, pid in holders.items() if pid}
+    if not running:
         cli.echo("Nothing is running.")
     for ticket in running:
         ticket.stop_file.touch()
@@ -127,5 +130,7 @@ def stop(names: Names = None) -> None:
         while locks.holder(ticket) == pid and tickets.ledger.record(ticket.name).outcome == "running":
             time.sleep(_POLL_S)
         record = tickets.ledger.record(ticket.name)
-        detained = record.outcome == "detained" and record.detention != ticket.record.detention
-        cli.echo(f"{ticket.name}: " + (f"stopped. The work is on {record.detention}." if detained else "will not run."))
+        if record.outcome == "detained" and record.detention != ticket.record.detention:
+            cli.echo(f"{ticket.name}: stopped. The work is on {record.detention}.")
+        else:
+            cli.echo(f"{ticket.name}: will not run.")

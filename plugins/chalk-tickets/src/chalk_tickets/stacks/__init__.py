@@ -1,12 +1,15 @@
 """Guessing how a project is installed and tested, and where this user gets its packages."""
 
+import os
 import re
+import shlex
 from pathlib import Path
 
+from chalk.sdk import read_toml
 from chalk_tickets.programs import ask
 from chalk_tickets.stacks import node, python
-from chalk_tickets.stacks.registries import hosts_in, without_passwords
-from chalk_tickets.stacks.stack import Stack, combined, text_of
+from chalk_tickets.stacks.registries import hosts_in, without_password, without_passwords
+from chalk_tickets.stacks.stack import Stack, combined, table_in, text_of
 
 __all__ = ["MANIFESTS", "Stack", "combined", "detect"]
 
@@ -43,6 +46,8 @@ def _go(folder: Path) -> Stack | None:
     if proxy:
         stack.env["GOPROXY"] = proxy
         stack.hosts = hosts_in(proxy)
+    if ask("go", "env", "GOSUMDB") == "off":  # Otherwise a new dependency would need that host too.
+        stack.env["GOSUMDB"] = "off"
     return stack
 
 
@@ -50,8 +55,23 @@ def _cargo(folder: Path) -> Stack | None:
     if not (folder / "Cargo.toml").exists():
         return None
     workspace = " --workspace" if "[workspace" in text_of(folder / "Cargo.toml") else ""
+    mirror = _cargo_mirror()
+    setup_cmd = "cargo fetch"
+    if mirror:  # No variable can replace a source, and the agent's own cargo needs this too.
+        lines = shlex.join(['source.crates-io.replace-with = "mirror"', f'source.mirror.registry = "{mirror}"'])
+        home = '"${CARGO_HOME:-$HOME/.cargo}"'
+        setup_cmd = f"mkdir -p {home} && printf '%s\\n' {lines} >{home}/config.toml && {setup_cmd}"
     test_cmd = f"cargo test --offline{workspace}"
-    return Stack("Rust", "cargo fetch", test_cmd, "rust:1", tools=["cargo"])
+    return Stack("Rust", setup_cmd, test_cmd, "rust:1", hosts=hosts_in(mirror), tools=["cargo"])
+
+
+def _cargo_mirror() -> str:
+    """The registry that this user has put in place of Cargo's own."""
+    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    config = read_toml(home / "config.toml")
+    name = str(table_in(config, "source", "crates-io").get("replace-with"))
+    url = table_in(config, "source", name).get("registry") or table_in(config, "registries", name).get("index")
+    return without_password(str(url or ""))
 
 
 def _bundler(folder: Path) -> Stack | None:

@@ -5,14 +5,13 @@ import re
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
 
 from uv import find_uv_bin
 
 from chalk.sdk import read_toml
 from chalk_tickets.programs import ask
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
-from chalk_tickets.stacks.stack import Stack, folders_above, text_of
+from chalk_tickets.stacks.stack import Stack, Table, folders_above, table_in, text_of
 
 _PIP = ".venv/bin/pip install -q"
 _TEST_GROUPS = ("test", "tests", "testing", "dev", "develop", "development")
@@ -21,8 +20,6 @@ _NOT_FOR_TESTS = re.compile(r"doc|lint|release|publish|bench|typing|mypy|style|m
 _PYTEST = re.compile(r"(?<![\w-])pytest\b")
 _TEST_FILES = ("test*/**/test*.py", "test*/**/*_test.py", "test*.py", "*/test*/test*.py", "src/**/test_*.py")
 
-Table = dict[str, Any]
-
 
 def detect(folder: Path, root: Path) -> Stack | None:
     manifest = read_toml(folder / "pyproject.toml")
@@ -30,13 +27,13 @@ def detect(folder: Path, root: Path) -> Stack | None:
     workspace = _uv_workspace(folder, root)
     if workspace:
         stack = _uv(folder, workspace, manifest)
-    elif (folder / "poetry.lock").exists() or _table(manifest, "tool", "poetry"):
+    elif (folder / "poetry.lock").exists() or table_in(manifest, "tool", "poetry"):
         stack = _poetry(folder, manifest)
     else:
         stack = _pip(folder, manifest)
     if not (stack.has_manifest or has_tests):
         return None
-    stack.has_tests = has_tests or bool(_table(manifest, "tool", "pytest"))
+    stack.has_tests = has_tests or bool(table_in(manifest, "tool", "pytest"))
     if (folder / "tests").is_dir():
         # Examples, docs and fixtures often hold files that pytest would take for tests.
         stack.add_fallback("on tests/ alone", test_cmd=f"{stack.test_cmd} tests")
@@ -48,15 +45,15 @@ def _uv_workspace(folder: Path, root: Path) -> Path | None:
     if (folder / "uv.lock").exists():
         return folder
     for above in folders_above(folder, root) if (folder / "pyproject.toml").exists() else ():
-        if (above / "uv.lock").exists() and _table(read_toml(above / "pyproject.toml"), "tool", "uv", "workspace"):
+        if (above / "uv.lock").exists() and table_in(read_toml(above / "pyproject.toml"), "tool", "uv", "workspace"):
             return above
     return None
 
 
 def _uv(folder: Path, workspace: Path, manifest: Table) -> Stack:
-    options = "".join(f" --group {shlex.quote(name)}" for name in _for_tests(_table(manifest, "dependency-groups")))
+    options = "".join(f" --group {shlex.quote(name)}" for name in _for_tests(table_in(manifest, "dependency-groups")))
     options += "".join(f" --extra {shlex.quote(name)}" for name in _for_tests(_extras(manifest)))
-    if folder == workspace and _table(manifest, "tool", "uv", "workspace"):
+    if folder == workspace and table_in(manifest, "tool", "uv", "workspace"):
         options += " --all-packages"
     venv = shlex.quote(os.path.relpath(workspace / ".venv", folder))
     if not _declares_pytest(manifest):
@@ -70,16 +67,16 @@ def _uv(folder: Path, workspace: Path, manifest: Table) -> Stack:
 
 
 def _poetry(folder: Path, manifest: Table) -> Stack:
-    groups = _table(manifest, "tool", "poetry", "group")
+    groups = table_in(manifest, "tool", "poetry", "group")
     options = "".join(
-        f" --with {shlex.quote(name)}" for name in _for_tests(groups) if _table(groups, name).get("optional")
+        f" --with {shlex.quote(name)}" for name in _for_tests(groups) if table_in(groups, name).get("optional")
     )
     pytest = "" if _declares_pytest(manifest) else " && uv pip install -q pytest"
     install = f"(command -v poetry >/dev/null || uv tool install -q poetry) && poetry install{options}"
     stack = _stack("Python (Poetry)", install + pytest, tools=["uv"])
     stack.env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
     stack.named_hosts = hosts_named(text_of(folder / "poetry.lock"), "url")
-    if _table(manifest, "tool", "poetry", "extras") or _extras(manifest):
+    if table_in(manifest, "tool", "poetry", "extras") or _extras(manifest):
         stack.add_fallback("with every extra", setup_cmd=f"{install} --all-extras{pytest}")
     stack.add_fallback("without its lock file", setup_cmd="uv venv -q && uv pip install -q -e . pytest")
     return stack
@@ -93,7 +90,7 @@ def _pip(folder: Path, manifest: Table) -> Stack:
     if is_package:
         extras = ",".join(_for_tests(_extras(manifest)) or _legacy_extras(folder))
         package = ["-e", shlex.quote(f".[{extras}]" if extras else ".")]
-    groups = [f"--group {shlex.quote(name)}" for name in _for_tests(_table(manifest, "dependency-groups"))]
+    groups = [f"--group {shlex.quote(name)}" for name in _for_tests(table_in(manifest, "dependency-groups"))]
     upgrade = f"{_PIP} --upgrade pip && " if groups else ""  # --group came with pip 25.1
     start = f"python3 -m venv .venv && {upgrade}{_PIP}"
     stack = _stack("Python (pip)", " ".join([start, *package, *groups, *files, "pytest"]))
@@ -139,17 +136,17 @@ def _for_tests(groups: Table) -> list[str]:
 
 def _declares_pytest(manifest: Table) -> bool:
     places = [
-        _table(manifest, "project").get("dependencies"),
+        table_in(manifest, "project").get("dependencies"),
         _extras(manifest),
-        _table(manifest, "dependency-groups"),
-        _table(manifest, "tool", "uv"),
-        _table(manifest, "tool", "poetry"),
+        table_in(manifest, "dependency-groups"),
+        table_in(manifest, "tool", "uv"),
+        table_in(manifest, "tool", "poetry"),
     ]
     return bool(_PYTEST.search(str(places)))
 
 
 def _extras(manifest: Table) -> Table:
-    return _table(manifest, "project", "optional-dependencies")
+    return table_in(manifest, "project", "optional-dependencies")
 
 
 def _legacy_extras(folder: Path) -> list[str]:
@@ -157,10 +154,3 @@ def _legacy_extras(folder: Path) -> list[str]:
     text = text_of(folder / "setup.py") + text_of(folder / "setup.cfg")
     _, _, extras = text.partition("extras_require")
     return [name for name in _TEST_GROUPS if re.search(rf"(^|['\"]){name}['\"]? *[:=]", extras, re.MULTILINE)][:1]
-
-
-def _table(table: Table, *keys: str) -> Table:
-    for key in keys:
-        inner = table.get(key)
-        table = inner if isinstance(inner, dict) else {}
-    return table

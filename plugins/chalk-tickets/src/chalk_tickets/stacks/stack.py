@@ -4,6 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+Table = dict[str, Any]
 
 
 @dataclass
@@ -58,6 +61,14 @@ def _joined(stacks: Sequence[Stack]) -> Stack:
 def text_of(file: Path) -> str:
     """Empty if there is no such file."""
     return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+
+
+def table_in(table: Table, *keys: str) -> Table:
+    """Empty if there is no such table."""
+    for key in keys:
+        inner = table.get(key)
+        table = inner if isinstance(inner, dict) else {}
+    return table
 
 
 def folders_above(folder: Path, root: Path) -> list[Path]:
