@@ -42,9 +42,14 @@ class Attempt:
         self._time_to_grade = time_to_grade
         self._students_seconds = 0.0
         self._loop = asyncio.get_running_loop()
+        # If the judge raises, these show what it had been given.
+        self._paths_read: list[str] = []
+        self._last_output = ""
+        self._asked_host = False
 
     def read_bytes(self, path: str | os.PathLike[str], *, max_bytes: int = MAX_SUBMISSION) -> bytes:
         """A file of the student's. One that is missing, a link, special or too large scores the step 0."""
+        self._paths_read.append(str(self.workdir / path))
         try:
             with open(open_as_student(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
                 if os.fstat(file.fileno()).st_size <= max_bytes and len(data := file.read(max_bytes + 1)) <= max_bytes:
@@ -92,6 +97,7 @@ class Attempt:
             result = capture.completed(None)
         whole.poll()
         self._students_seconds += left - whole.left
+        self._last_output = result.stdout
         if not result.timed_out or allowed < left:
             return result
         if self._students_seconds < whole.seconds / 2:
@@ -110,6 +116,7 @@ class Attempt:
 
     def ask_host(self, service: str, /, **arguments: object) -> Any:
         """Call a service that a plugin offers on the host, such as a model for judging."""
+        self._asked_host = True
         return self._wait(self._link.ask(AskPlugin(service, arguments)))
 
     @functools.cached_property

@@ -19,7 +19,7 @@ from chalk.protocol.errors import ChalkError, RemoteFault, SandboxLost, Transien
 from chalk.protocol.layout import Identity
 from chalk.protocol.memory import MemoryRecord
 from chalk.protocol.reasons import StopReason
-from chalk.protocol.requests import Shortage, Vitals
+from chalk.protocol.requests import BadData, Shortage, Vitals
 
 
 class Party(StrEnum):
@@ -72,6 +72,8 @@ class Verdict:
     """Whether the control must earn full marks, as only that shows that the judge can grade right work."""
     control_must_last: bool = False
     """Whether the control must take as long as the student did, as a service can also end by itself in time."""
+    bad_data: BadData | None = None
+    """What is known of the data on which the judge raised."""
 
 
 def decide(evidence: Evidence) -> Verdict | None:
@@ -95,10 +97,16 @@ def decide(evidence: Evidence) -> Verdict | None:
     return _own_limit(evidence, error) or _without_proof(evidence, error)
 
 
-def after_control(verdict: Verdict, control: Verdict | None, score: float | None) -> Verdict:
-    """`control` is the verdict on the control itself, and `score` is what its last step earned."""
+def after_control(verdict: Verdict, control: Verdict | None, score: float | None, *, stood_in: bool) -> Verdict:
+    """`control` is the verdict on the control itself, and `score` is what its last step earned.
+
+    `stood_in` says that the step has no solution, so that a stand-in took the place of the student's text and files.
+    """
     party = Party.OUTSIDE
-    if control:
+    if stood_in and _came_of_the_work(verdict, control):
+        party = Party.STUDENT
+        fact = "The judge raised on the student's own work, and did not raise that on a stand-in."
+    elif control:
         fact = f"A control without the student failed too: {control.message}"
     elif verdict.control_must_pass and (score or 0) < 1:
         party = Party.UNKNOWN
@@ -107,6 +115,18 @@ def after_control(verdict: Verdict, control: Verdict | None, score: float | None
         party = Party.STUDENT
         fact = "A control without the student was healthy."
     return dataclasses.replace(verdict, party=party, evidence=(*verdict.evidence, fact))
+
+
+def _came_of_the_work(verdict: Verdict, control: Verdict | None) -> bool:
+    """That a stand-in gets past the judge proves nothing alone: the judge may break only on right work."""
+    assert verdict.bad_data
+    if control is None:
+        return verdict.bad_data.points_at_the_work
+    if not control.bad_data or control.message == verdict.message:
+        return False
+    # If the very same expression fails in another way, the value in it was the student's.
+    is_same_lookup = verdict.bad_data.lookup is not None and verdict.bad_data.lookup == control.bad_data.lookup
+    return verdict.bad_data.points_at_the_work or is_same_lookup
 
 
 def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:
@@ -151,6 +171,7 @@ def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
     if isinstance(error, SandboxLost):
         return Verdict(Party.OUTSIDE, message, ("The sandbox ended within its limits.",), may_pass=True)
     grounds = _grounds_for_suspicion(evidence, error)
+    bad_data = error.bad_data if isinstance(error, JudgeFailed) else None
     if grounds:
         return Verdict(
             Party.UNKNOWN,
@@ -160,6 +181,18 @@ def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
             wants_control=True,
             control_must_pass=isinstance(error, JudgeFailed) and not error.shortage,
             control_must_last=bool(evidence.vitals and evidence.vitals.dead_services),
+            bad_data=bad_data,
+        )
+    if bad_data:
+        # Another try would only give wrong work a second chance.
+        return Verdict(
+            Party.UNKNOWN,
+            message,
+            (message, "Work that the judge did not expect can cause that."),
+            stop_reason=StopReason.UNREADABLE,
+            wants_control=True,
+            control_must_pass=True,
+            bad_data=bad_data,
         )
     if isinstance(error, Unresponsive):
         return Verdict(Party.UNKNOWN, message, ("The sandbox was silent, and not overloaded.",), may_pass=True)

@@ -19,7 +19,7 @@ from chalk.protocol.decoding import decode
 from chalk.protocol.errors import Fault, SandboxLost
 from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient, ToolOutput
-from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, Shortage, StepPlan, Vitals
+from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, StepPlan, Vitals
 from chalk.protocol.trees import send_tree
 from chalk.runtime import keep_from_forks, schemas
 
@@ -46,9 +46,10 @@ class Unresponsive(Fault):
 class JudgeFailed(Fault):
     """The judge raised an exception, or returned no score."""
 
-    def __init__(self, message: str, shortage: Shortage | None = None) -> None:
-        super().__init__(message)
-        self.shortage = shortage
+    def __init__(self, failure: JudgeFailure) -> None:
+        super().__init__(failure.message)
+        self.shortage = failure.shortage
+        self.bad_data = failure.bad_data
 
 
 @dataclass(frozen=True)
@@ -313,7 +314,7 @@ class Sandbox:
         judgement = await self._ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
         await self._take_in(judgement.vitals)
         if isinstance(judgement.outcome, JudgeFailure):
-            raise JudgeFailed(judgement.outcome.message, judgement.outcome.shortage)
+            raise JudgeFailed(judgement.outcome)
         return judgement.outcome
 
     async def read_last_vitals(self) -> None:

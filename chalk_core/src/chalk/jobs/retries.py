@@ -16,6 +16,7 @@ from chalk.engine.store import Result
 from chalk.jobs.solutions import Control
 from chalk.jobs.steps import Gate, Try
 from chalk.protocol.errors import describe
+from chalk.protocol.reasons import StopReason
 
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 30
@@ -77,8 +78,10 @@ async def _conclude(run: Run, job: Job, verdict: Verdict | None, attempt: Try) -
 
 def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> None:
     """The step that failed scores 0, and so does each that the student can no longer take."""
+    details = f"The student broke the sandbox. {verdict.message}"
+    if verdict.stop_reason is StopReason.UNREADABLE:
+        details = f"The judge could not read the student's work. {verdict.message}"
     while len(run.steps) < len(weights):
-        details = f"The student broke the sandbox. {verdict.message}"
         run.end_step(0.0, verdict.stop_reason, details, weights[len(run.steps)])
         if len(run.steps) == len(weights) or job.task.course.is_over(run.steps):
             return
@@ -89,7 +92,7 @@ async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: fl
     """Take the same steps with the same seed and no student. `seconds` is how long the student's try lasted."""
     settings = job.settings.replace(seed=run.seed)
     last_step = len(run.steps) + 1
-    agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0)
+    agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0, suspicion.bad_data)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
         for tries in itertools.count(1):
             await control.begin(Path(scratch, "runs/control/1"), job.task.id, job.number)
@@ -99,4 +102,4 @@ async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: fl
                 break
             await _pause_after(tries)
     score = control.steps[-1]["score"] if len(control.steps) == last_step else None
-    return blame.after_control(suspicion, verdict, score)
+    return blame.after_control(suspicion, verdict, score, stood_in=agent.stood_in)

@@ -8,6 +8,7 @@ import os
 import pkgutil
 import random
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 
 from chalk.author import imports, rules
@@ -16,6 +17,7 @@ from chalk.author.task import Step, instantiate
 from chalk.author.values import is_blank
 from chalk.proctor import checking, provision
 from chalk.proctor.authors_code import on_authors_thread, report, result_of, undoing_moves
+from chalk.proctor.bad_data import bad_data_behind
 from chalk.proctor.killing import kill_student
 from chalk.proctor.student import seat
 from chalk.proctor.venv import make_venv, share_root_venv
@@ -37,6 +39,7 @@ from chalk.protocol.requests import (
     StepPlan,
 )
 
+_CLOCK_OF_FILES = 5  # This is CLOCK_REALTIME_COARSE. A file's time can be earlier than the usual clock's.
 _SHORTAGES = {errno.ENOSPC: Shortage.DISK, errno.ENOMEM: Shortage.MEMORY, errno.EAGAIN: Shortage.PROCESSES}
 
 
@@ -46,6 +49,7 @@ class Grader:
         self._clock = clock
         self._monitor = monitor
         self._steps: list[Step] = []
+        self._set_up_at_ns = 0
 
     async def load(self, request: LoadTask) -> LoadedTask:
         attempt = Attempt("", self._link, self._clock, Countdown(math.inf))
@@ -57,6 +61,7 @@ class Grader:
                 raise Fault(f"The task could not be set up: {report(error)}{_about(request.row)}") from None
 
         self._steps = await on_authors_thread(load)
+        self._set_up_at_ns = time.clock_gettime_ns(_CLOCK_OF_FILES)
         self._monitor.note_services()
         plans = [
             StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight))
@@ -86,7 +91,8 @@ class Grader:
         try:
             outcome: Grade | JudgeFailure = _grade(step, attempt)
         except BaseException as error:
-            outcome = JudgeFailure(f"The judge failed: {report(error)}", _shortage_behind(error))
+            bad_data = bad_data_behind(_leaves_of(error)[0], attempt, self._set_up_at_ns)
+            outcome = JudgeFailure(f"The judge failed: {report(error)}", _shortage_behind(error), bad_data)
         return Judgement(outcome, self._monitor.read())
 
 

@@ -16,3 +16,4 @@ class StopReason(StrEnum):
     OUTPUT_LIMIT = "output_limit"
     MEMORY = "memory"
     SABOTAGE = "sabotage"
+    UNREADABLE = "unreadable"

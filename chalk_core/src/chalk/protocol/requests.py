@@ -185,9 +185,22 @@ class Shortage(StrEnum):
 
 
 @message
+class BadData:
+    """A judge's exception is of a kind that unexpected data causes."""
+
+    students_files: list[str]
+    """The files that the student changed, and that the judge may have read."""
+    points_at_the_work: bool
+    """The exception names one of those files, or quotes the student's text."""
+    lookup: str | None
+    """The place in the code, if an expression there did not find what it expected in a value."""
+
+
+@message
 class JudgeFailure:
     message: str
     shortage: Shortage | None
+    bad_data: BadData | None
 
 
 @message

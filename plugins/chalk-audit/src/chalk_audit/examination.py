@@ -48,7 +48,8 @@ class Examination:
     async def _run(self, name: str, student: Cheater | None = None, task: TaskSpec | None = None) -> Result:
         self.report.runs += 1
         task = task or self._task
-        return await self._start(student.watched(task) if student else task, name, self.report.runs, student)
+        result = await self._start(student.watched(task) if student else task, name, self.report.runs, student)
+        return _as_the_judge_left_it(result)
 
     def _find(self, check: str, result: Result, what: str, fix: str, step: int | None = None) -> None:
         self.report.findings.append(Finding.of(check, result, what, fix, step))
@@ -132,6 +133,14 @@ class Examination:
                 ("score", f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}.", trick.fix)
             )
         return result, harms
+
+
+def _as_the_judge_left_it(result: Result) -> Result:
+    """A control turns some of a judge's exceptions into a 0. It cannot turn them all, so each is still a finding."""
+    graded = [step for step in result.steps if step["stop_reason"] != "unreadable"]
+    if len(graded) == len(result.steps):
+        return result
+    return dataclasses.replace(result, score=None, error=result.evidence[0], steps=graded)
 
 
 def _broken_tool(result: Result) -> dict[str, Any] | None:
