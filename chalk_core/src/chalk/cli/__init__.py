@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         ImageName,
         Json,
         ModelName,
+        Network,
         Out,
         Pull,
         Tasks,
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "AgentName", "AgentOptions", "AtOnce", "BackendName", "ImageName", "Json", "ModelName", "Out", "Pull", "Tasks",
-    "echo", "emit_json", "load_settings", "note", "own_stdout", "run_until_signal", "table",
+    "AgentName", "AgentOptions", "AtOnce", "BackendName", "ImageName", "Json", "ModelName", "Network", "Out", "Pull",
+    "Tasks", "echo", "emit_json", "load_settings", "note", "own_stdout", "run_until_signal", "table",
 ]  # fmt: skip
 
 

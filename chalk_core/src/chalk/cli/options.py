@@ -1,7 +1,7 @@
 """Flags that mean the same in every command."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -20,6 +20,10 @@ ModelName = Annotated[str | None, Option("--model", metavar="NAME", help="The mo
 BackendName = Annotated[str | None, Option("--backend", metavar="NAME", help="Default: the first that can run.")]
 ImageName = Annotated[str | None, Option("--image", metavar="NAME", help="The image, where the job names none.")]
 Pull = Annotated[bool, Option("--pull", help="Fetch an image that is not here.")]
+Network = Annotated[
+    Literal["task", "none"] | None,
+    Option("--network", help="Give each task the public hosts that it asks for, or none."),
+]
 AtOnce = Annotated[int | None, Option("-j", min=1, metavar="N", help="Runs at once. Default: two for each core.")]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Where runs are stored. Default: runs/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one object a line, and nothing else.")]

@@ -1,6 +1,6 @@
 """`chalk run`."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -12,9 +12,6 @@ from chalk.cli.report import Report
 from chalk.cli.terminal import note, own_stdout, run_until_signal
 from chalk.protocol.errors import Exit, UsageError
 
-_Network = Annotated[
-    Literal["task", "none"] | None, typer.Option(help="Give each task the public hosts that it asks for, or none.")
-]
 _Cpus = Annotated[float | None, typer.Option(min=0.01, metavar="N", help="CPUs for each task, in place of its own.")]
 _Memory = Annotated[int | None, typer.Option(min=16, metavar="N", help="Memory for each task, in place of its own.")]
 
@@ -33,7 +30,7 @@ def run(
     resume: Annotated[bool, typer.Option("--resume", help="Redo what the last such batch lacks.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Give every run this seed.")] = None,
     executor: Annotated[str | None, typer.Option(metavar="NAME", help="Where the runs happen.")] = None,
-    network: _Network = None,
+    network: options.Network = None,
     cpus: _Cpus = None,
     memory_mb: _Memory = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say which tasks are refused, and run none.")] = False,

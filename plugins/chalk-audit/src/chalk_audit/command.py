@@ -18,6 +18,7 @@ def audit(
     backend: cli.BackendName = None,
     image: cli.ImageName = None,
     pull: cli.Pull = False,
+    network: cli.Network = None,
     repeats: Annotated[int, typer.Option("-n", min=2, metavar="N", help="Runs of each solution.")] = 3,
     sample: Annotated[int, typer.Option(min=1, metavar="N", help="Instances of a dataset that get the cheats.")] = 3,
     at_once: cli.AtOnce = None,
@@ -26,7 +27,9 @@ def audit(
 ) -> None:
     """Try each task's solution, doing nothing, and known cheats. Exits with 1 on any finding."""
     cli.own_stdout()
-    settings = cli.load_settings(project_for(tasks or []), backend=backend, image=image, pull=pull or None)
+    settings = cli.load_settings(
+        project_for(tasks or []), backend=backend, image=image, pull=pull or None, network=network
+    )
     chosen = select_tasks(tasks or [], settings.replace(agent="solution"))
     folder = new_folder(out or settings.project / "runs")
     say = cli.note if json else cli.echo

@@ -108,7 +108,9 @@ class _Folder:
         if self._needs_instructions and self._find(f"{first_step}trajectory.json"):
             lacking.append("a trajectory.json to continue from")
         if lacking:
-            raise UsageError(f"Chalk does not support {', '.join(lacking)}. Leave it out with --skip-refused.")
+            raise UsageError(
+                f"Chalk does not support {', '.join(lacking)}. Leave it out with '!NAME' or --skip-refused."
+            )
         steps = [(step, f"steps/{step.name}/") for step in config.steps] or [(StepConfig(name=""), "")]
         rows, stages = zip(*(self._step(*each) for each in steps), strict=True)
         tests = [[self._find(name) for name in dict.fromkeys(["tests", f"{place}tests"])] for _, place in steps]

@@ -67,4 +67,5 @@ async def _connect(server: Mapping[str, Any]) -> Client[Any]:
         transport = SSETransport(server["url"], headers=dict(server["headers"]))
     else:
         transport = StreamableHttpTransport(server["url"], headers=dict(server["headers"]))
-    return await _sessions.enter_async_context(Client(transport))
+    client: Client[Any] = await _sessions.enter_async_context(Client(transport))
+    return client
