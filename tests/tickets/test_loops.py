@@ -51,7 +51,7 @@ def test_a_retry_gets_the_failure_the_notes_and_the_rules(shop):
 
 def test_boxes_and_commits_are_chalks(shop):
     base = shop.ticket(spec=b"\xef\xbb\xbf* [ ] Write a\r\n* [X] Done before\r\n* [ ] Write b\r\n")
-    meddle = "sed -i 's/\\[ \\]/[x]/; s/\\[X\\]/[ ]/' specs/*; git switch -qc mine$$; git add -A; git commit -qm Mine"
+    meddle = "sed -i 's/\\[ \\]/[x]/; s/\\[X\\]/[ ]/' specs/*; git add -A; git commit -qm Mine; git switch -qc mine$$"
     assert shop.work(DO_AS_TOLD + meddle)["loops"] == 2
     assert shop.git("log", "--format=%s", f"{base}..chalk/T-1").splitlines() == ["T-1: Write b", "T-1: Write a"]
     shop.git("switch", "--quiet", "--detach", "chalk/T-1~")

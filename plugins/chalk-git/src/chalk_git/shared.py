@@ -44,6 +44,7 @@ class Shared(GitTransport):
         # The base may have been given as `origin/develop`.
         names = (base_branch, base_branch.partition("/")[2], *_USUAL_BASES)
         self._bases = [name for name in dict.fromkeys(names) if name]
+        self._commits_seen: set[str] = set()
         self.base = ""
         """The commit that the next one goes on top of. The caller moves it on when it keeps a commit."""
         self.search_path = ""
@@ -146,13 +147,20 @@ class Shared(GitTransport):
             except Fault as error:
                 raise Refused(f"{path} is a Git LFS pointer to content that is not there. {error}") from None
 
-    async def find_set_aside(self, sandbox: Sandbox) -> dict[str, str]:
-        """The stash and the branches that hold work which `collect` would not take, each with its commit."""
-        unmerged = ("--no-merged=HEAD", f"--no-merged={self.base}")
-        command = ["git", "for-each-ref", "--format=%(refname) %(objectname)", *unmerged, "refs/heads", "refs/stash"]
+    async def newly_set_aside(self, sandbox: Sandbox) -> list[str]:
+        """The stash and the branches in which work that `collect` would not take was left since this was last asked."""
+        refs = await self._list_refs(sandbox)
+        new = {name for name, commit in refs.items() if commit != self.base and commit not in self._commits_seen}
+        self._commits_seen.update(refs.values())
+        new.difference_update(self._bases)
+        if not new:
+            return []
+        return sorted(new.intersection(await self._list_refs(sandbox, "--no-merged=HEAD", f"--no-merged={self.base}")))
+
+    async def _list_refs(self, sandbox: Sandbox, *filters: str) -> dict[str, str]:
+        command = ["git", "for-each-ref", "--format=%(refname) %(objectname)", *filters, "refs/heads", "refs/stash"]
         ran = await sandbox.run(command, timeout_s=_SCRIPT_S)
-        refs = dict(_REF.findall(ran.stdout))
-        return {name: commit for name, commit in refs.items() if name not in self._bases}
+        return dict(_REF.findall(ran.stdout))
 
     async def edited_submodules(self, sandbox: Sandbox) -> list[str]:
         """The submodules with changes inside, which `collect` cannot take. The diff is then in `SUBMODULE_EDITS`."""

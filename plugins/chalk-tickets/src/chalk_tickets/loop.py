@@ -99,7 +99,7 @@ class Loop:
         what_is_left = prompts.unfinished_in(reply)
         if what_is_left:
             return f"The agent said that it has not finished, {_NOT_TICKED}\n{what_is_left}"
-        set_aside = await self._copy.newly_set_aside()
+        set_aside = await self._workspace.transport.newly_set_aside(self._workspace.sandbox)
         if set_aside:
             return (
                 f"The agent left work in {listed(set_aside)}, which no commit would hold, {_NOT_TICKED}\n"

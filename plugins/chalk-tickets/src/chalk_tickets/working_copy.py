@@ -41,7 +41,6 @@ class WorkingCopy:
         self._work: Work | None = None
         self._work_has_passed = False
         self._edited_submodules: list[str] = []
-        self._set_aside: dict[str, str] = {}
         reserved = [*installed, os.path.relpath(workspace.stage.dir.parent, self._repository.root)]
         self._ticket.update(reserved=reserved)
         self.protection = Protection(self._repository, self.tip, workspace.settings, spec, reserved)
@@ -49,12 +48,6 @@ class WorkingCopy:
     @property
     def tip(self) -> str:
         return self._transport.base
-
-    async def newly_set_aside(self) -> list[str]:
-        """The stash and the branches in which the student has left work since this was last asked."""
-        known = self._set_aside
-        self._set_aside = await self._transport.find_set_aside(self._sandbox)
-        return [name for name, commit in self._set_aside.items() if known.get(name) != commit]
 
     async def collect(self, subject: str, spec: Spec) -> Work:
         """Commit the tree with the boxes of `spec`, and bring that commit to the host."""
