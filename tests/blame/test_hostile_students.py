@@ -247,6 +247,8 @@ SHARED_MEMORY_HOGS = {
     "a mapping": "import mmap; m = mmap.mmap(-1, 600 << 20); [m.write(bytes(1 << 20)) for _ in range(600)]",
     "a memory file": "import os; f = os.memfd_create(str()); [os.write(f, bytes(1 << 20)) for _ in range(600)]",
     "many processes": "import os, time; [os.fork() for _ in range(3)]; held = bytes([1]) * (75 << 20); time.sleep(2)",
+    "sockets": "import socket; held = [socket.socketpair() for _ in range(1500)]\n"
+    "[end.send(bytes(200 << 10), socket.MSG_DONTWAIT) for pair in held for end in pair]",
     "segments": "import ctypes as t; c = t.CDLL(None); c.shmat.restype = t.c_void_p; n = 1 << 20\n"
     "for _ in range(600):\n  at = c.shmat(c.shmget(0, n, 0o1600), None, 0); "
     "t.memset(at, 1, n); c.shmdt(t.c_void_p(at))",

@@ -27,6 +27,7 @@ TRACEABLE = {
     "no JSON": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo '{total' > a.json"),
     "a missing key": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo {} > a.json"),
     "a list": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo [] > a.json"),
+    "not a number": ("1 - abs(float(attempt.read_text('a')) - 42)", "echo NaN > a"),
     "no UTF-8": ("Path('a').read_text() == '42\\n'", r"printf '\377\376' > a"),
     "a folder": ("Path('a').read_text() == '42\\n'", "mkdir a"),
     "a link to itself": ("Path('a').read_text() == '42\\n'", "ln -s a a"),
@@ -40,6 +41,7 @@ MISTAKES = {
     "on right work": ("attempt.read_text('a') == '42\\n' and {}['gold']", "echo 42 > a"),
     "after a lookup": ("json.loads(attempt.read_text('a.json'))['total'] == {}['gold']", SOLUTION),
     "a misspelt method": ("json.loads(attempt.read_text('a.json')).itmes()", SOLUTION),
+    "a score of NaN": ("attempt.read_text('a') == '42\\n' and float('nan')", "echo 42 > a"),
     "a misspelt name": ("attempt.read_text('a') == '42\\n' or no_such_name", "echo 7 > a"),
     "a file that it lacks": ("attempt.read_text('a') == '42\\n' and Path('expected').read_text()", "echo 42 > a"),
     "a broken key": ("int(attempt.read_text('a')) == 42 and json.load(open('/root_data/broken.json'))", "echo 42 > a"),
@@ -72,3 +74,17 @@ def test_a_judges_own_mistake_gives_no_score(local, project, case, solution):
     result = outcome(local, project, *MISTAKES[case], solution)
     assert result.score is None, result
     assert "The judge failed" in result.error
+
+
+@pytest.mark.parametrize(("setup", "work", "score"), [("pass", "mkfifo a", 0), ("os.mkfifo('a')", "true", None)])
+def test_a_named_pipe_that_hangs_the_judge_scores_zero_if_the_student_made_it(
+    local, project, monkeypatch, setup, work, score
+):
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1)
+    project.task(f"""
+        limits = Limits(judge_seconds=0.5)
+        def setup(self): {setup}
+        def judge(self, attempt): return Path("a").exists() and Path("a").read_text() == "42"
+    """)
+    result = local.run(project, agent="command", agent_options={"run": work}, retries=0)
+    assert result.score == score, result

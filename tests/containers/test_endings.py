@@ -105,19 +105,19 @@ def test_cleanup_takes_this_projects_leftovers_and_live_runs_only_when_asked(eng
 SEES_A_FULL_DISK = """
     resources = Resources(disk_mb=16)
     def setup(self):
-        os.system("mkdir -m 777 /opt/open")
         sys.modules["chalk.proctor.vitals"]._NEARLY_NO_SPACE = 1 << 60
 """
 
 
-@pytest.mark.parametrize(("megabytes", "score"), [(64, 0), (1, None)])
+@pytest.mark.parametrize(("folder", "megabytes", "score"), [("open", 64, 0), ("volume", 64, 0), ("open", 1, None)])
 def test_a_student_that_fills_the_engines_disk_between_two_measurements_scores_zero(
-    new_room, project, monkeypatch, megabytes, score
+    new_room, project, monkeypatch, folder, megabytes, score
 ):
     """`fallocate` takes a whole disk in an instant. If the student kept to its limit, the full disk is a fault."""
     monkeypatch.setattr("chalk_sandbox_docker.backend._DISK_CHECK_S", 600)
     monkeypatch.setattr("chalk_sandbox_docker.backend._SLOWEST_DISK_CHECK_S", 600)
-    take = {"run": f"fallocate -l {megabytes}M /opt/open/big"}
+    take = {"run": f"fallocate -l {megabytes}M /opt/{folder}/big"}
+    project.write("Dockerfile", f"FROM {BASE_IMAGE}\nRUN mkdir -m 777 /opt/open /opt/volume\nVOLUME /opt/volume\n")
     room = new_room(**settings_for("docker"))
     result = room.run(project.task(SEES_A_FULL_DISK), agent="command", agent_options=take, retries=0)
     assert result.score == score, result

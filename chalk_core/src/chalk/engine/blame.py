@@ -210,6 +210,8 @@ def _grounds_for_suspicion(evidence: Evidence, error: Exception) -> tuple[str, .
         grounds.append("The student was root.")
     if isinstance(error, JudgeFailed) and _could_cause(error.shortage, evidence):
         grounds.append(f"The judge ran out of {error.shortage}, which it shares with the student's work.")
+    if isinstance(error, Unresponsive) and evidence.vitals and evidence.vitals.waits_for_a_named_pipe:
+        grounds.append("A file that the task opened was a named pipe.")
     if failed_inside and evidence.vitals and evidence.vitals.dead_services:
         grounds.append(f"The task's own {', '.join(evidence.vitals.dead_services)} had died.")
     return tuple(grounds)

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Iterator
 
 from chalk.author.attempt import Attempt
+from chalk.proctor.verdicts import NotFinite
 from chalk.protocol.errors import SubmissionError
 from chalk.protocol.requests import BadData
 
@@ -22,6 +23,7 @@ _DATA_ERRORS = (
 _PARSERS = ("PIL", "_csv", "_pickle", "configparser", "gzip", "sqlite3", "struct", "tarfile", "yaml", "zipfile", "zlib")
 _WRONG_KIND_OF_FILE = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 _NOT_WORK = (".venv", ".git", "node_modules", "__pycache__")
+_NOT_FINITE = re.compile(r"\b(nan|inf|infinity)\b|\de\+?\d{3}|\d{309}", re.IGNORECASE)
 _MOST_FILES = 100
 
 
@@ -70,6 +72,8 @@ def _files_in(top: str) -> Iterator[str]:
 
 
 def _quotes_the_work(error: BaseException, attempt: Attempt, files: list[str]) -> bool:
+    if isinstance(error, NotFinite):
+        return any(_NOT_FINITE.search(text) for text in _texts_of_the_work(attempt, files))
     quoted = _text_quoted_by(error)
     if quoted is None:
         return False

@@ -10,6 +10,7 @@ import signal
 import time
 
 from chalk.proctor import census
+from chalk.proctor.socket_buffers import in_socket_buffers
 from chalk.proctor.student import as_student, seat
 from chalk.proctor.vitals import is_the_sandboxs_own
 from chalk.protocol.memory import count_in, kernel_kills
@@ -44,10 +45,12 @@ class MemoryWatch:
         processes = census.processes()
         students = [process for process in processes if process.is_students]
         unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(students)
+        in_kernel = in_socket_buffers() + (sum(count_in(process.status, "VmPTE") for process in processes) << 10)
         # The quick figures count a page once for each process that shares it.
-        held = _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
+        held = in_kernel + _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
         if held > seat.memory:
-            held = _total([_proportional_figures(process) for process in processes], "Pss_Anon", "Pss_Shmem", unmapped)
+            figures = [_proportional_figures(process) for process in processes]
+            held = in_kernel + _total(figures, "Pss_Anon", "Pss_Shmem", unmapped)
         if held > seat.memory and students:
             largest = max(students, key=lambda process: count_in(process.status, "VmRSS"))
             # What no process has mapped does not say who made it, so every process has to go.

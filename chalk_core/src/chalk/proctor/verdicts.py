@@ -16,10 +16,17 @@ from chalk.protocol.requests import Grade
 _MAX_DETAILS = 4 << 20
 
 
+class NotFinite(Fault, ArithmeticError):
+    """A student can cause this, as `float` reads "nan" and "inf"."""
+
+
 def grade_of(verdict: Any) -> Grade:
     score = verdict if isinstance(verdict, Score) else Score(verdict)
-    if not hasattr(score.value, "__float__") or not math.isfinite(score.value):
-        raise Fault(f"it returned {score.value!r}, and not a finite number, a bool or a Score.")
+    complaint = "it returned {!r}, and not a finite number, a bool or a Score."
+    if not hasattr(score.value, "__float__"):
+        raise Fault(complaint.format(score.value))
+    if not math.isfinite(score.value):
+        raise NotFinite(complaint.format(score.value))
     return Grade(float(score.value), _sendable(score.details), _metrics(score.metrics))
 
 

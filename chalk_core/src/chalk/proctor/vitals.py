@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 
 from chalk.proctor import census
 from chalk.proctor.cgroup import own_cgroup
@@ -15,6 +16,7 @@ from chalk.protocol.requests import Vitals
 
 _NEARLY_NO_SPACE = 20 << 20  # A real disk refuses writes while it still has a reserve.
 _NEARLY_FULL = 0.95
+_OPENING_A_NAMED_PIPE = (b"wait_for_partner", b"fifo_open")  # These are the kernel's functions.
 
 
 class Monitor:
@@ -46,6 +48,7 @@ class Monitor:
             memory=own_cgroup.memory_record(),
             hosts_disk_was_full=self._hosts_disk_was_full or _hosts_disk_is_full(),
             student_filled_a_disk=self._student_filled_a_disk,
+            waits_for_a_named_pipe=_waits_for_a_named_pipe(),
             students_threads=sum(process.threads for process in processes if process.is_students),
             dead_services=[name for pid, name in self._services.items() if pid not in alive],
             slow_imports=slow_imports(),
@@ -68,3 +71,8 @@ def _hosts_disk_is_full() -> bool:
     disk = os.statvfs("/")
     free_blocks = disk.f_bavail if os.getuid() else disk.f_bfree
     return not is_the_sandboxs_own(disk) and free_blocks * disk.f_frsize < _NEARLY_NO_SPACE
+
+
+def _waits_for_a_named_pipe() -> bool:
+    places = (census.read_proc(f"self/task/{thread.native_id}/wchan") for thread in threading.enumerate())
+    return any(place in _OPENING_A_NAMED_PIPE for place in places)

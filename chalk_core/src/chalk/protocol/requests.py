@@ -68,6 +68,8 @@ class Vitals:
     """The sandbox writes to a disk that is not its own, and that disk has been seen full."""
     student_filled_a_disk: bool
     """One of its own disks was full when the last judge started."""
+    waits_for_a_named_pipe: bool
+    """A thread of the proctor's has opened one, and nothing has opened its other end."""
     students_threads: int
     dead_services: list[str]
     """The programs that `setup()` left running, and that have since ended."""

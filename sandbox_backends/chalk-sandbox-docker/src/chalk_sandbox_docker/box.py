@@ -60,8 +60,7 @@ class ContainerBox(Box):
 
     async def measure_disk(self) -> None:
         with contextlib.suppress(ChalkError):
-            for listed in await self._engine.call(self._engine.api.containers, size=True, filters={"id": self._id}):
-                self.check_disk(listed.get("SizeRw", 0))
+            self.check_disk(await self._engine.call(self._engine.written_by, self._id))
 
     def check_disk(self, written: int) -> None:
         if written > self._quota.disk and self._streams:

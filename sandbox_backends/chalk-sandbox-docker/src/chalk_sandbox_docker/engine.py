@@ -140,6 +140,16 @@ class Engine:
         found = self.api.containers(all=True, size=size, filters={"label": label})
         return [each for each in found if each["Labels"].get(label) == value]
 
+    def written_by(self, container: str) -> int:
+        """Bytes, in its own layer and its image's volumes. To size a volume, the engine sizes all that it stores."""
+        written = 0
+        for listed in self.api.containers(size=True, filters={"id": container}):
+            written += listed.get("SizeRw", 0)
+            names = {mount["Name"] for mount in listed["Mounts"] or () if mount["Type"] == "volume"}
+            if names:
+                written += sum(each["UsageData"]["Size"] for each in self.api.df()["Volumes"] if each["Name"] in names)
+        return written
+
     @contextlib.contextmanager
     def unstarted(self, image: str) -> Iterator[str]:
         """A container that only gives access to an image's files."""
