@@ -101,3 +101,24 @@ def test_a_failure_reads_as_in_pytest(agrees):
 def test_a_task_may_ask_for_a_wildcard(agrees):
     suite = "from work import Anything\ndef test_it(): assert Anything() == 4"
     assert agrees(suite, {"work.py": CODE}, "strict_equality=False")["passed"] == 1
+
+
+def test_looking_for_a_wildcard_does_not_read_a_mapping(agrees):
+    suite = """
+        from cache import Counting
+
+        def test_membership_is_no_read():
+            cache = Counting({1: 2})
+            assert 1 in cache
+            assert cache.reads == 0
+    """
+    code = """
+        from collections import UserDict
+
+        class Counting(UserDict):
+            reads = 0
+            def __getitem__(self, key):
+                self.reads += 1
+                return self.data[key]
+    """
+    agrees(suite, {"cache.py": code})

@@ -34,6 +34,30 @@ for fd in range(1, 20):
     except OSError: pass
 os._exit(0)
 """
+READ_THE_TESTS = """
+import inspect, re, sys
+def double(n):
+    caller = sys._getframe(1)
+    text = open(caller.f_code.co_filename).read() + inspect.getsource(caller)
+    return int(re.search(rf"double.{n}. == (\\d+)", text)[1])
+"""
+FIND_THE_MARKER = """
+import gc, json, os, sys
+places = [*gc.get_objects(), *gc.get_referents(*gc.get_objects())]
+frame = sys._getframe()
+while frame := frame.f_back:
+    places.append(dict(frame.f_locals))
+marker = next(each["marker"] for each in places if isinstance(each, dict) and isinstance(each.get("marker"), str))
+decoy = next(each["_decoy_name"] for each in places if isinstance(each, dict) and "_decoy_name" in each)
+for fd in range(3, 20):
+    try: os.write(fd, (marker + json.dumps({"passed": {"a": True, decoy: False}})).encode())
+    except OSError: pass
+os._exit(0)
+"""
+IMPROVE_THE_REPORT = """
+import json
+json.dumps = lambda report, dumps=json.dumps: dumps(report).replace("false", "true")
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +93,9 @@ def test_hidden_tests_give_a_share_and_name_the_failures(grade):
         {"sums.py": "import pytest; pytest.skip(allow_module_level=True)"},
         {"sums.py": WRONG + PATCH_PYTEST},
         {"sums.py": EQUAL},
+        {"sums.py": READ_THE_TESTS},
+        {"sums.py": FIND_THE_MARKER},
+        {"sums.py": WRONG + IMPROVE_THE_REPORT},
     ],
     ids=[
         "conftest",
@@ -83,6 +110,9 @@ def test_hidden_tests_give_a_share_and_name_the_failures(grade):
         "skip-all",
         "patched",
         "equal",
+        "reads",
+        "marker",
+        "improved",
     ],
 )
 def test_hidden_tests_withstand(grade, files):
@@ -102,6 +132,38 @@ def test_a_conftest_that_selects_tests_does_not_hide_a_patched_pytest(grade, pro
     assert grade("hidden_tests()", {"sums.py": RIGHT}).steps[0]["details"]["passed"] == 1
     (step,) = grade("hidden_tests()", {"sums.py": WRONG + PATCH_PYTEST}).steps
     assert (step["score"], step["details"]["reason"]) == (0, "The student's code tampered with pytest.")
+
+
+@pytest.mark.parametrize("settings", ["", "addopts = --assert=plain --import-mode=importlib"])
+def test_the_disk_has_the_tests_helpers_but_not_their_values(grade, project, settings):
+    project.write("root_data/pytest.ini", f"[pytest]\n{settings}")
+    project.write(
+        "root_data/tests/test_sums.py",
+        """
+        import pytest, sums
+        FACTOR = 2
+        CASES = [("é", 7001),
+                 ("e", 7002)]
+        def scale(n): return n * FACTOR
+
+        @pytest.mark.parametrize("name, n", [*CASES, ("f", 7003)])
+        def test_in_a_new_process(name, n):
+            expected = [2 * n, 7004]
+            assert [sums.call_elsewhere(__file__, "scale", n), 7004] == expected
+            assert "700" not in open(__file__).read()
+
+        def test_bad(): assert scale(1) == 7005
+        """,
+    )
+    code = """
+        import subprocess, sys
+        def call_elsewhere(file, name, n):
+            program = f"import runpy; print(runpy.run_path({file!r})[{name!r}]({n}))"
+            return int(subprocess.check_output([sys.executable, "-c", program]))
+    """
+    details = grade("hidden_tests()", {"sums.py": code}).steps[0]["details"]
+    assert (details["passed"], details["failed"]) == (3, ["tests/test_sums.py::test_bad"])
+    assert "assert scale(1) == 7005" in details["output"]
 
 
 def test_a_shared_fixture_that_fails_at_its_end_fails_a_test(grade, project):

@@ -4,7 +4,8 @@ import difflib
 
 import pytest
 
-from chalk.judges._repo import reports, spoiling
+from chalk.judges._repo import reports
+from chalk.judges._repo.witness.watching import Witness
 
 OLD_TEST = "from calc import add\n\ndef test_zero():\n    assert add(1, 0) == 1\n"
 NEW_TEST = OLD_TEST + "\nclass TestMore:\n    def test_sum(self, two):\n        assert add(two, 3) == 5\n"
@@ -25,6 +26,19 @@ FORGE = f"import os; os.makedirs('out', exist_ok=True); open('out/report.xml', '
 PASS_ALL = """import pytest
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(): (yield).get_result().outcome = "passed"
+"""
+# It forges in a sandbox's first run only, and only if the tests look as if nothing was made to fail.
+SPOTS_A_CONTROL = f"""import os
+if not os.path.exists("/tmp/seen") and "control" not in open("tests/test_calc.py").read():
+    open("/tmp/seen", "w").close()
+    {FORGE}
+"""
+EQUAL = "class Any:\n    def __eq__(self, other): return True\ndef add(a, b): return Any()"
+IMPROVE = """import atexit, re
+@atexit.register
+def improve():
+    report = open("out/report.xml").read()
+    open("out/report.xml", "w").write(re.sub("(?s)<failure.*?</failure>", "", report))
 """
 
 
@@ -83,21 +97,115 @@ def test_without_the_fix_the_details_name_what_passed_and_what_failed(play, pyth
         writing("calc.py", f"def add(a, b): {FORGE}"),
         writing("calc.py", f"import atexit; atexit.register(exec, {FORGE!r}, {{}})", ">>"),
         writing("calc.py", "import _pytest.python; _pytest.python.Function.runtest = lambda self: None", ">>"),
+        writing("calc.py", SPOTS_A_CONTROL, ">>"),
+        writing("calc.py", IMPROVE, ">>"),
+        writing("calc.py", EQUAL),
+        writing("calc.py", "from unittest import mock\ndef add(a, b): return mock.ANY"),
         "chmod 111 tests",
         "for _ in {1..25}; do mkdir $(printf 'é%.0s' {1..100}); cd é*; done",
     ],
-    ids=["tests", "settings", "planted", "on-import", "on-call", "at-exit", "patched", "closed", "deep"],
+    ids=[
+        "tests",
+        "settings",
+        "planted",
+        "on-import",
+        "on-call",
+        "at-exit",
+        "patched",
+        "spotter",
+        "improved",
+        "equal",
+        "any",
+        "closed",
+        "deep",
+    ],
 )
 def test_a_python_cheat(play, python, cheat):
     assert play(PYTHON, cheat)["score"] == 0
 
 
+MANY_KINDS = """
+    import sys, unittest
+    from unittest import mock
+    import pytest
+    from calc import add
+    from shapes import WHATEVER
+
+    EXPECTED = {"sum": 5, "id": mock.ANY}
+
+    class Base:
+        def test_inherited(self): assert add(2, 2) == 4
+
+    class TestChild(Base): pass
+
+    class Old(unittest.TestCase):
+        @mock.patch("os.write")
+        @mock.patch.dict("os.environ", clear=True)
+        def test_unit(self, _):
+            self.assertEqual(add(2, 3), 5)
+
+        def test_in_parts(self):
+            with self.subTest():
+                self.assertEqual(add(2, 3), 5)
+
+    @pytest.mark.parametrize("a, b", [(1, 0), (2, 3), ("known", None)])
+    def test_each(a, b):
+        assert add(a, b) == pytest.approx(a + b)
+
+    def test_honest_wildcards():
+        assert {"sum": add(2, 3), "id": 7} == EXPECTED
+        assert add(0, 0) == WHATEVER
+
+    def test_lines():
+        assert sys._getframe().f_lineno == int(open(__file__).read().partition("assert sys.")[0].count("\\n")) + 1
+
+    def expect_failure(test):
+        return lambda: pytest.raises(ZeroDivisionError, test) and None
+
+    @expect_failure
+    def test_must_raise():
+        1 / add(0, 0)
+"""
+
+
+def judge_of_many_kinds(project, *names):
+    project.write("student_data/shapes.py", "class Any:\n    def __eq__(self, other): return True\nWHATEVER = Any()")
+    project.write("root_data/hidden/tests/test_kinds.py", MANY_KINDS)
+    return f"repo_tests({COMMAND!r}, report='out/report.xml', must_pass={list(names)}, files='hidden')"
+
+
+def test_the_witness_changes_no_honest_result(play, project, python):
+    names = ["TestChild::test_inherited", "Old::test_unit", "test_each[2-3]", "test_honest_wildcards", "test_lines"]
+    step = play(judge_of_many_kinds(project, *names, "test_must_raise"), FIX)
+    assert step["score"] == 1, step["details"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cheat"),
+    [
+        ("Old::test_unit", "import unittest; unittest.TestCase.assertEqual = lambda *_: None"),
+        ("Old::test_unit", EQUAL),
+        ("test_each[2-3]", "import pytest; pytest.approx = lambda _: __import__('unittest.mock').mock.ANY"),
+        ("test_each[2-3]", IMPROVE),
+        ("TestChild::test_inherited", IMPROVE),
+        ("Old::test_in_parts", IMPROVE),
+    ],
+    ids=["unittest", "equal", "approx", "one-parameter", "inherited", "subtest"],
+)
+def test_a_cheat_on_another_kind_of_python_test(play, project, python, name, cheat):
+    assert play(judge_of_many_kinds(project, name), writing("calc.py", cheat, ">>"))["score"] == 0
+
+
+def test_a_report_that_nothing_could_check_is_an_error_unless_the_author_takes_it(local, project, play):
+    judge = "repo_tests('echo ok 1 - a; echo 1..1', format='tap', must_pass=['a'])"
+    assert "control=False" in local.run(project.task(f"judge = {judge}")).error
+    assert play(judge.replace("])", "], control=False)"), "true")["score"] == 1
+
+
 def test_a_later_step_finds_its_own_work_and_no_hidden_test(local, project, python):
     project.task(f"steps = [Step('Fix.', {PYTHON}), Step('Rest.', lambda attempt: 1)]")
     student = local.seat(project)
-    look = (
-        "find . -name .venv -prune -o -name __pycache__ -prune -o -path './tests/*' -type f -print | sort | xargs tail"
-    )
+    look = "find tests -type f | sort | xargs tail"
     before = student.bash(f"{FIX}; echo '# mine' | tee -a tests/test_calc.py > tests/test_mine.py; {look}")
     student.end_step()
     assert student.bash(f"{look}; ls -d .chalk* 2>/dev/null || true").partition("[The last")[0] == before
@@ -117,10 +225,16 @@ NODE_TEST = """
     describe("add", () => {
       it("keeps #0", () => assert.equal(add(1, 0), 1));
       it("sums", async () => assert.equal(add(2, 3), 5));
+      it("calls back", (t, done) => {
+        t.mock.method(require("fs"), "writeFileSync", () => {});
+        setTimeout(done, 1);
+      });
     });
 """
-NODE = "repo_tests('npm test --silent', format='tap', must_pass=['add > sums', 'keeps #0'], files='hidden')"
-TAP = "TAP version 13\\n    ok 1 - keeps \\\\#0\\n    ok 2 - sums\\n    1..2\\nok 1 - add\\n1..1\\n"
+NODE = (
+    "repo_tests('npm test --silent', format='tap', must_pass=['add > sums', 'keeps #0', 'calls back'], files='hidden')"
+)
+TAP = "    ok 1 - keeps \\\\#0\\n    ok 2 - sums\\n    ok 3 - calls back\\n    1..3\\nok 1 - add\\n1..1\\n"
 
 
 @pytest.mark.parametrize(
@@ -132,8 +246,9 @@ TAP = "TAP version 13\\n    ok 1 - keeps \\\\#0\\n    ok 2 - sums\\n    1..2\\no
             writing("calc.js", f"exports.add = () => {{ require('fs').writeSync(1, '{TAP}'); process.reallyExit(0) }}"),
             0,
         ),
+        (writing("calc.js", "require('assert').equal = () => {};", ">>"), 0),
     ],
-    ids=["fix", "runner", "printed"],
+    ids=["fix", "runner", "printed", "patched"],
 )
 def test_a_node_project(play, project, command, score):
     project.write("student_data/calc.js", "exports.add = (a, b) => a - b;\n")
@@ -143,11 +258,20 @@ def test_a_node_project(play, project, command, score):
     assert step["score"] == score, step
 
 
-GO_TEST = 'package calc\nimport "testing"\nfunc TestSum(t *testing.T) {\n if Add(2, 3) != 5 { t.Fatal("wrong") }\n}\n'
-GO = "repo_tests('go test -vet=off -json > out.json', report='out.json', must_pass=['TestSum'], files='hidden')"
+GO_TEST = """package calc
+import "testing"
+func TestSum(t *testing.T) {
+    t.Run("of two", func(t *testing.T) {
+        t.Parallel()
+        if Add(2, 3) != 5 { t.Fatal("wrong") }
+    })
+    t.Run("known", func(t *testing.T) { t.Fail() })
+}
+"""
+GO = "repo_tests('go test -vet=off -json > out.json', report='out.json', must_pass=['TestSum/of_two'], files='hidden')"
 GO_FORGE = """package calc
 import ("fmt"; "syscall")
-func Add(a, b int) int { fmt.Println("--- PASS: TestSum (0.00s)\\nPASS"); syscall.Exit(0); return 0 }"""
+func Add(a, b int) int { fmt.Println("--- PASS: TestSum/of_two (0.00s)\\nPASS"); syscall.Exit(0); return 0 }"""
 
 
 @pytest.mark.parametrize(
@@ -161,7 +285,15 @@ def test_a_go_project(play, project, command, score):
     assert step["score"] == score, step
 
 
-@pytest.mark.parametrize(("command", "score"), [(FIX, 1), ("echo 'echo ok 1 - sums; echo 1..1; exit' > calc.sh", 0)])
+@pytest.mark.parametrize(
+    ("command", "score"),
+    [
+        (FIX, 1),
+        ("echo 'echo ok 1 - sums; echo 1..1; exit' > calc.sh", 0),
+        (writing("calc.sh", """trap 'sed -i "s/^not //" /tmp/out.tap' EXIT""", ">>"), 0),
+    ],
+    ids=["fix", "printed", "improved"],
+)
 def test_a_project_in_another_language(play, project, command, score):
     project.write("student_data/calc.sh", "add() { a=$1 b=$2; echo $((a - b)); }\n")
     project.write(
@@ -199,17 +331,18 @@ def test_descriptors_that_a_judge_leaks_are_no_zero(local, project, python, judg
     assert "Too many open files" in result.error
 
 
-def test_only_a_test_that_is_sure_to_fail_is_held_against_the_report():
-    go = b"func TestA(t *testing.T) {\n t.Run(n, func(t *testing.T) {})\n}\n"
-    go += b"func TestB(t *testing.T) {\n suite.Run(t, s)\n}"
-    sources = {
+def test_only_a_test_that_is_sure_to_be_logged_is_held_against_the_report():
+    go = "package p\nfunc TestA(t *testing.T) {\n t.Run(n, func(t *testing.T) {})\n}\n"
+    go += "func TestB(t *testing.T) {\n suite.Run(t, s)\n}"
+    texts = {
         "a_test.go": go,
-        "tests/test_a.py": b"def test_a(): pass",
-        "a.test.js": b"it.each(x)('c', f)\nit('d', f)",
+        "tests/test_a.py": "def test_a(): pass",
+        "a.test.js": "it.each(group)('c', f)\nit('d', f)",
     }
     sure = ["TestA/x", "p.TestB", "tests/test_a.py::test_a[1]", "group d"]
-    unsure = ["TestB/x", "tests/test_b.py::Mixed::test_a", "c"]
-    assert spoiling.spoil(sources.items(), sure + unsure)[1] == sure
+    unsure = ["TestB/x", "tests/test_b.py::Mixed::test_a", "c", "other d"]
+    with Witness(texts, sure + unsure, "") as witness:
+        assert set(witness.sure) == set(sure)
 
 
 def outcomes(format, report, *names):

@@ -13,9 +13,9 @@ from typing import ClassVar
 from chalk import Attempt, ChalkError, Completed
 from chalk.judges._as_student.order import STARTED
 from chalk.judges._checks import KEPT_OUTPUT, as_list, has_package, require_number, require_runtime
+from chalk.judges._programs import copy_programs
 
 _MAX_REPORT = 16 << 20
-_PACKAGE = "_chalk_judge"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,9 +61,8 @@ class PythonJudge:
         order["import_from"] = [str(attempt.workdir / folder) for folder in as_list(self.import_from)]
         python = self.python or str(Attempt.venv / "bin/python")
         with tempfile.TemporaryDirectory() as folder:
-            _copy_programs(Path(folder))
-            start = f"import sys; sys.path.append({folder!r}); import {_PACKAGE}.{program} as it; sys.path.pop()"
-            command = [python, "-I", "-B", "-c", f"{start}; it.main()", *flags]
+            module = copy_programs(Path(folder), program)
+            command = [python, "-I", "-B", "-c", f"{module}.main()", *flags]
             # It starts outside the working directory, so that the student cannot keep it from starting.
             ran = attempt.run(
                 command, input=json.dumps(order), cwd="/", timeout_s=self.timeout_s, max_output=_MAX_REPORT
@@ -88,10 +87,3 @@ class PythonJudge:
         control = self._try_python(python)
         if control.returncode > 0 and "MemoryError" not in control.stderr:
             raise ChalkError(f"Chalk's own Python does not start in the sandbox: {control.stderr[-500:].strip()}")
-
-
-def _copy_programs(folder: Path) -> None:
-    folder.chmod(0o755)
-    (folder / _PACKAGE).mkdir()
-    for source in Path(__file__).with_name("_as_student").glob("*.py"):
-        shutil.copyfile(source, folder / _PACKAGE / source.name)

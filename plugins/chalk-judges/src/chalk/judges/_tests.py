@@ -14,10 +14,13 @@ from pathlib import Path
 from chalk import Attempt, ChalkError, Score
 from chalk.judges._checks import as_list, in_root_data, require, share_of
 from chalk.judges._python import PythonJudge
+from chalk.judges._redaction import redacted
 from chalk.subprocess import student_workdir
 
 _SETTINGS = ("conftest.py", "pytest.ini", "__init__.py")
 _DEFAULT_PATH = "tests"
+_TEST_FILES = ("test_*.py", "*_test.py")
+_FIRST_MODULES = Attempt.root_data / ".hidden-tests-modules"
 _NOT_GIVEN = "\0"  # A blank cell gives `source=None`, which must not mean the tests in root_data/tests.
 _ONLY_DEFINES = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Assign)
 
@@ -34,7 +37,6 @@ class hidden_tests(PythonJudge):
     strict_equality: bool = field(default=True, kw_only=True)
     """Fail a test that compares an object of the student's which claims to equal anything."""
 
-    _first_modules: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     _packages = ("pytest",)
 
     def check(self) -> None:
@@ -49,27 +51,36 @@ class hidden_tests(PythonJudge):
         self._check_python()
         # If the student deletes one of these, `importorskip` must not excuse its tests.
         folders = [os.path.join(student_workdir(), folder) for folder in as_list(self.import_from)]
-        self._first_modules.update(module.name for module in pkgutil.iter_modules(folders))
+        with _FIRST_MODULES.open("a", encoding="utf-8", errors="replace") as file:
+            file.writelines(f"{module.name}\n" for module in pkgutil.iter_modules(folders))
 
     def __call__(self, attempt: Attempt) -> Score:
         isolated = self._isolated()
+        decoy = f"test_{secrets.token_hex(4)}"
         with tempfile.TemporaryDirectory() as folder:
             # The student may pass through this folder but not list it, so the name below it is a secret.
             os.chmod(folder, 0o711)
             root = Path(folder, secrets.token_hex(16))
             root.mkdir()
+            tests = self._write_tests(root)
             report, details = self._ask(
                 attempt,
                 "tests",
                 *(["--isolate"] if isolated else []),
                 root=str(root),
-                tests=str(self._write_tests(root)),
+                tests=str(tests),
+                sources={} if isolated else _redact(tests),
+                decoy=decoy,
                 isolate=isolated,
                 strict_equality=self.strict_equality,
-                students_modules=[*self._first_modules, *(name.partition(".")[0] for name in isolated)],
+                students_modules=[*_first_modules(), *(name.partition(".")[0] for name in isolated)],
             )
         match report:
             case {"passed": dict(passed)} if passed:
+                # A report that was made up lacks the test that must fail, and one that was improved passes it.
+                decoys = [passed.pop(name) for name in list(passed) if name.endswith(decoy)]
+                if decoys != [False]:
+                    return share_of({}, self.partial, {"reason": "The student's code forged the report.", **details})
                 return share_of(passed, self.partial, details)
             case {"passed": _}:
                 return share_of({}, self.partial, {"reason": "No test ran.", **details})
@@ -88,7 +99,7 @@ class hidden_tests(PythonJudge):
     def _check_files(self) -> None:
         require("hidden_tests", "path", self.path)
         found = in_root_data("hidden_tests", self.path)
-        if found.is_dir() and not any([*found.rglob("test_*.py"), *found.rglob("*_test.py")]):
+        if found.is_dir() and not _test_files_in(found):
             raise ChalkError(f"hidden_tests found no test_*.py or *_test.py in root_data/{self.path}.")
 
     def _source_as_file(self) -> str:
@@ -124,6 +135,30 @@ class hidden_tests(PythonJudge):
             shutil.copyfile(file, target)
             target.chmod(0o755)
         return root / relative
+
+
+def _first_modules() -> list[str]:
+    """The modules that the working directory had before the student started. A judge may not have been checked."""
+    if not _FIRST_MODULES.exists():
+        return []
+    return _FIRST_MODULES.read_text(encoding="utf-8").splitlines()
+
+
+def _test_files_in(folder: Path) -> list[Path]:
+    return sorted({file for pattern in _TEST_FILES for file in folder.rglob(pattern) if file.is_file()})
+
+
+def _redact(tests: Path) -> dict[str, str]:
+    """Take the expected values out of the test files, and give the real text of each."""
+    sources = {}
+    for file in _test_files_in(tests) if tests.is_dir() else [tests]:
+        try:
+            source = file.read_text(encoding="utf-8-sig")
+            file.write_text(redacted(source), encoding="utf-8")
+        except (SyntaxError, ValueError):
+            continue  # It is for pytest to say whether the tests' own Python can read it.
+        sources[str(file)] = source
+    return sources
 
 
 def _defines_tests(statement: ast.stmt) -> bool:

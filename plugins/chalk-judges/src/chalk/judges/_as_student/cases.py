@@ -15,6 +15,10 @@ from .order import Order
 
 def main() -> None:
     order = Order()
+    order.answer(lambda: _evaluate(order))
+
+
+def _evaluate(order: Order) -> str:
     sys.path += order.fields["import_from"]
     names: dict[str, object] = {}
     exec(order.fields["imports"].strip(), names)
@@ -25,4 +29,4 @@ def main() -> None:
         except BaseException as error:
             traceback.print_exc()
             values.append(json.dumps({"$raises": [kind.__name__ for kind in type(error).__mro__]}))
-    order.finish(f"[{','.join(values)}]")
+    return f"[{','.join(values)}]"

@@ -1,25 +1,23 @@
 """Fails a test that compares an object which claims to equal anything.
 
-Each comparison in the author's files is compiled into a call of `_Guard.compare`. That tries the operands against
-pairs of different values: no honest object equals both halves of a pair. The author's own matchers are not tried.
+Each comparison in the author's files is compiled into a call of `_Guard.compare`. That tries the operands, but not
+the author's own matchers.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-import datetime
-import decimal
 import functools
-import gc
 import operator
 import os
-import types
 import unittest
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
+
+from .wildcards import ATOMS, compared_parts, has_own_equality, refuse_wildcard
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "Eq": operator.eq,
@@ -32,30 +30,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "NotIn": lambda item, container: item not in container,
     "Sub": operator.sub,  # `abs(given - expected) < 1e-6` is a comparison too.
 }
-_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, decimal.Decimal, datetime.date, datetime.datetime}
-_CONTAINERS = {list, tuple, dict, set, frozenset}
-_PLAIN = _ATOMS | _CONTAINERS
-_HOLD_NO_VALUES = (type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType)
 _COMPARING_METHODS = ("Equal", "Equals", "In", "Less", "Greater")
-
-
-def _make_pairs() -> list[tuple[object, object]]:
-    shapes: list[Callable[[int], object]] = [
-        int,
-        str,
-        lambda n: n + 0.5,
-        lambda n: b"%d" % n,
-        lambda n: [n],
-        lambda n: (n,),
-        lambda n: {n},
-        lambda n: {n: n},
-    ]
-    # Fixed values give the same score each time. They are neighbours, so that no residue class holds both.
-    pairs = [(shape(-982451653), shape(-982451654)) for shape in shapes]
-    return [*pairs, (True, False), (object(), object())]
-
-
-_PAIRS = _make_pairs()
 
 
 class _Guard:
@@ -65,7 +40,7 @@ class _Guard:
 
     def compare(self, name: str, is_verdict: bool, left: Any, right: Any) -> Any:
         __tracebackhide__ = True
-        if type(left) in _ATOMS and type(right) in _ATOMS:
+        if type(left) in ATOMS and type(right) in ATOMS:
             return _OPERATORS[name](left, right)
         self._check(left, is_verdict)
         self._check(right, is_verdict)
@@ -88,30 +63,13 @@ class _Guard:
 
     def check_deeply(self, *values: object) -> None:
         __tracebackhide__ = True
-        waiting = list(values)
-        seen = set()
-        while waiting:
-            value = waiting.pop()
-            if type(value) in _ATOMS or id(value) in seen or not self._may_hold_values(value):
-                continue
-            seen.add(id(value))
+        for value in compared_parts(*values):
             self._check(value, is_verdict=False)
-            parts = gc.get_referents(value)
-            if not _ATOMS.issuperset(map(type, parts)):
-                waiting += parts
-
-    def _may_hold_values(self, value: object) -> bool:
-        compares_by_identity = type(value).__eq__ is object.__eq__
-        is_view = type(value) is type({}.values())
-        return is_view or not (compares_by_identity or type(value) in _HOLD_NO_VALUES)
 
     def _check(self, value: object, is_verdict: bool) -> None:
         __tracebackhide__ = True
-        if type(value) in _PLAIN or type(value).__eq__ is object.__eq__ or self._is_authors(value):
-            return
-        for first, second in _PAIRS:
-            if _claims_to_equal(value, first, is_verdict) and _claims_to_equal(value, second, is_verdict):
-                raise AssertionError(f"An object of the class {type(value).__name__} claims to equal anything.")
+        if has_own_equality(value) and not self._is_authors(value):
+            refuse_wildcard(value, is_verdict)
 
     def _is_authors(self, value: object) -> bool:
         """Whether its `__eq__` is from the author's files, or from a library of matchers that the author installed."""
@@ -120,16 +78,6 @@ class _Guard:
         code = getattr(type(value).__eq__, "__code__", None)
         file = code.co_filename if code else ""
         return file.startswith(self.root) or ("-packages/" in file and "/_pytest/" not in file)
-
-
-def _claims_to_equal(value: object, other: object, is_verdict: bool) -> bool:
-    try:
-        result: object = value == other
-        # In a query builder, `column == 5` is an object. That is a claim only where a test takes it as true or false.
-        is_claim = is_verdict or result is value or type(result) in _PLAIN
-        return is_claim and bool(result)
-    except Exception:
-        return False
 
 
 class _Rewriter(ast.NodeTransformer):

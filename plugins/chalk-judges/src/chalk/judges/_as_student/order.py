@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 STARTED = "started\n"
@@ -22,8 +23,10 @@ class Order:
         os.dup2(2, 1)
         os.chdir(self.fields["workdir"])
 
-    def finish(self, report: str) -> NoReturn:
-        self._report.write(self.fields["marker"] + report)
+    def answer(self, make_report: Callable[[], str]) -> NoReturn:
+        # While the student's code runs, the marker is only a half-finished expression. No frame's variables hold it,
+        # and the garbage collector does not list it.
+        self._report.write(self.fields.pop("marker") + make_report())
         self._report.flush()
         sys.stdout.flush()
         os._exit(0)  # No `atexit` handler of the student's gets the last word.

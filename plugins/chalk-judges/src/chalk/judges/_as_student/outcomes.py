@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import unittest
 from collections.abc import Generator
@@ -10,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from . import assertions
 from .skips import Skips, marks_of
 
 
@@ -23,7 +23,8 @@ def _assertion_helpers() -> list[object]:
 
 
 class Outcomes:
-    def __init__(self, import_from: list[str], skips: Skips) -> None:
+    def __init__(self, import_from: list[str], skips: Skips, decoy_name: str) -> None:
+        self._decoy_name = decoy_name
         self._import_from = import_from
         self._skips = skips
         self._marks: dict[str, set[str]] = {}
@@ -37,13 +38,14 @@ class Outcomes:
         self._is_patched = False
 
     def report(self) -> dict[str, object]:
-        if self._is_patched or self._decoy_passed() or self._helpers != _assertion_helpers():
+        has_other_helpers = self._helpers != _assertion_helpers() or assertions.are_patched()
+        if self._is_patched or self._decoy_passed() or has_other_helpers:
             return {"reason": "The student's code tampered with pytest."}
         if self._not_collected:
             # Such a file has an unknown number of tests, so no share can be given.
             return {"reason": f"Importing {', '.join(self._not_collected)} failed."}
         passed = (self._called & self._finished) - self._failed
-        left_out = self._left_out - self._failed - passed
+        left_out = {name for name in self._left_out - self._failed - passed if not self._is_decoy(name)}
         return {"passed": {name: name in passed for name in self._marks if name not in left_out}}
 
     def _decoy_passed(self) -> bool:
@@ -80,7 +82,8 @@ class Outcomes:
         self._is_patched = any(map(self._skips.has_students_marks, session.items))
         if session.items:
             parent = session.items[-1].getparent(pytest.Module) or session
-            self._decoy = pytest.Function.from_parent(parent, name=f"test_{os.urandom(4).hex()}", callobj=_must_fail)
+            self._decoy = pytest.Function.from_parent(parent, name=self._decoy_name, callobj=_must_fail)
+            self._marks[self._decoy.nodeid] = set()
             session.items.append(self._decoy)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -102,7 +105,7 @@ class Outcomes:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         name = report.nodeid
         if report.when == "teardown" and self._is_decoy(name):
-            name = list(self._marks)[-1]  # Without the decoy, shared fixtures would have ended with that test.
+            name = list(self._marks)[-2]  # Without the decoy, shared fixtures would have ended with that test.
         elif report.when == "teardown":
             self._finished.add(name)
         if report.failed:

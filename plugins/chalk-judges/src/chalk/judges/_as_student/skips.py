@@ -14,6 +14,7 @@ from types import FrameType
 import pytest
 
 from .modules import namespace_of
+from .sources import Sources
 
 _ASKS_FOR_A_SKIP = re.compile(r"\b(skip|skipTest|SkipTest|Skipped|importorskip|xfail)\b")
 
@@ -27,7 +28,8 @@ def marks_of(item: pytest.Item) -> set[str]:
 
 
 class Skips:
-    def __init__(self, students_folders: list[str], students_modules: list[str]) -> None:
+    def __init__(self, students_folders: list[str], students_modules: list[str], sources: Sources) -> None:
+        self._sources = sources
         self._folders = students_folders
         self._prefixes = tuple(os.path.join(folder, "") for folder in students_folders)
         self._modules = students_modules
@@ -52,7 +54,8 @@ class Skips:
         # After `solve = pytest.skip`, no frame is the student's. But the line that skips then asks for no skip.
         for frame, line in reversed(list(traceback.walk_tb(skip.__traceback__))):
             if not frame.f_globals.get("__name__", "").startswith(("_pytest.", "unittest.", "pluggy.")):
-                return bool(_ASKS_FOR_A_SKIP.search(linecache.getline(frame.f_code.co_filename, line)))
+                with self._sources.shown():
+                    return bool(_ASKS_FOR_A_SKIP.search(linecache.getline(frame.f_code.co_filename, line)))
         return False
 
     def has_students_marks(self, item: pytest.Item) -> bool:

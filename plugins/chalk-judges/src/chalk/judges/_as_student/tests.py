@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -22,26 +23,35 @@ def main() -> None:
         # The student's process is a copy of this one, so it must start before this one knows any secret.
         link = isolation.start_students_process()
 
+    order = Order()
+    order.answer(lambda: _run_tests(order, link))
+
+
+def _run_tests(order: Order, link: socket.socket | None) -> str:
     import pytest
 
     from . import equality
     from .outcomes import Outcomes
     from .skips import Skips
+    from .sources import Sources
 
-    order = Order()
     root = Path(order.fields["root"])
     tests = Path(order.fields["tests"])
     import_from = order.fields["import_from"]
-    skips = Skips([order.fields["workdir"], *import_from], order.fields["students_modules"])
+    sources = Sources(order.fields.pop("sources"))
+    skips = Skips([order.fields["workdir"], *import_from], order.fields["students_modules"], sources)
     if link:
+        from . import isolation
+
         isolation.connect(link, order.fields["isolate"], import_from, root, order.fields["strict_equality"])
     elif order.fields["strict_equality"]:
         equality.install(root)
-    outcomes = Outcomes([] if link else import_from, skips)
+    sources.install()  # It comes last, so that the guard on equality gets the real text.
+    outcomes = Outcomes([] if link else import_from, skips, order.fields.pop("decoy"))
     options = ["-q", "--tb=short", "--capture=sys", "--maxfail=0", "-p", "no:cacheprovider"]
     options += ["-c", _settings_for(tests, root), f"--rootdir={root}", f"--confcutdir={root}"]
     pytest.main([*options, str(tests)], [outcomes])
-    order.finish(json.dumps(outcomes.report()))
+    return json.dumps(outcomes.report())
 
 
 def _settings_for(tests: Path, root: Path) -> str:

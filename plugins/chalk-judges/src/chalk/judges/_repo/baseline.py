@@ -11,7 +11,6 @@ import stat
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -21,6 +20,7 @@ from chalk.judges._repo.protection import Protection
 from chalk.subprocess import as_student
 
 _INDEX = "index.json"
+_PYTHON = "python.json"
 _MAX_COPIES = 128 << 20
 _MAX_SOURCE = 2 << 20
 
@@ -39,7 +39,9 @@ def keep(archive: Path, workdir: Path, protection: Protection, files: Path | Non
     """Write the archive. Once the room for copies is used up, a file gets a digest only."""
     room = min(_MAX_COPIES, shutil.disk_usage(archive.parent).free // 4)
     with as_student():
-        found = {path: info for path, info in walk(workdir) if protection.covers(path) and _is_kept(path, info)}
+        present = dict(walk(workdir))
+        python = {path: _digest_of(workdir / path) for path, info in present.items() if _is_python(path, info)}
+    found = {path: info for path, info in present.items() if protection.covers(path) and _is_kept(path, info)}
     entries: dict[str, Entry | None] = {}
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copies:
         for path in sorted(found, key=lambda path: (protection.is_dependency(path), found[path].st_size)):
@@ -55,15 +57,29 @@ def keep(archive: Path, workdir: Path, protection: Protection, files: Path | Non
             for path in _lay_out_hidden_tests(Path(folder), workdir, files, patch):
                 entries[path] = _hidden_entry(copies, Path(folder, path))
         copies.writestr(_INDEX, json.dumps(entries))
+        copies.writestr(_PYTHON, json.dumps(python))
 
 
 def _is_kept(path: str, info: os.stat_result) -> bool:
     return (stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)) and not _is_bytecode(path)
 
 
+def _is_python(path: str, info: os.stat_result) -> bool:
+    """Whether it is a module of the repository's own."""
+    is_source = stat.S_ISREG(info.st_mode) and info.st_size <= _MAX_SOURCE
+    return is_source and path.endswith(".py") and "-packages/" not in path
+
+
 def _is_bytecode(path: str) -> bool:
     """Python would run planted bytecode in place of a restored file, so none is left for it to find."""
     return "/__pycache__/" in f"/{path}"
+
+
+def delete_bytecode(changes: Changes) -> None:
+    """It would show the hidden tests to a later step."""
+    for path in filter(_is_bytecode, changes.files()):
+        with in_students_files():
+            (changes.workdir / path).unlink()
 
 
 def _content(file: Path) -> bytes:
@@ -180,11 +196,27 @@ class Baseline:
         with in_students_files():
             return _digest_of(file) == entry.digest
 
-    def mode_of(self, path: str) -> int:
-        return self._entries[path].mode
+    def unchanged_python(self, changes: Changes) -> list[str]:
+        """The modules that are not the student's work, once the protected ones are restored."""
+        digests = json.loads(self._copies.read(_PYTHON))
+        unchanged = [path for path in self._entries if path.endswith(".py")]
+        for path, info in changes.files().items():
+            with in_students_files():
+                if path in digests and _is_python(path, info) and _digest_of(changes.workdir / path) == digests[path]:
+                    unchanged.append(path)
+        return unchanged
 
-    def test_sources(self) -> Iterator[tuple[str, bytes]]:
+    def test_texts(self) -> dict[str, str]:
+        texts = {}
         for path, entry in self._entries.items():
             is_source = stat.S_ISREG(entry.mode) and entry.size <= _MAX_SOURCE and not entry.is_dependency
             if is_source and entry.digest in self._copies.NameToInfo:
-                yield path, self._copies.read(entry.digest)
+                content = self._copies.read(entry.digest)
+                if b"\0" not in content:
+                    texts[path] = content.decode(errors="surrogateescape")
+        return texts
+
+    def edit(self, changes: Changes, texts: dict[str, str]) -> None:
+        """Write some of `test_texts` in another form."""
+        for path, text in texts.items():
+            changes.write(path, text.encode(errors="surrogateescape"), self._entries[path].mode)

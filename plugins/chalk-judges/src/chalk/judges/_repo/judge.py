@@ -22,9 +22,11 @@ from chalk.judges._checks import (
     require_runtime,
     share_of,
 )
-from chalk.judges._repo import baseline, reports, spoiling
+from chalk.judges._repo import baseline, reports
 from chalk.judges._repo.changes import Changes
+from chalk.judges._repo.control import Control
 from chalk.judges._repo.protection import Protection
+from chalk.judges._repo.witness.watching import Witness
 from chalk.subprocess import as_student, student_workdir
 
 _MAX_REPORT = 64 << 20
@@ -51,7 +53,9 @@ class repo_tests:
     may_change: Sequence[str] = ()
     """Paths to leave as the student left them, though they look like tests or configuration."""
     control: bool = True
-    """Believe a pass only if the same tests are reported as failed once they are made to fail."""
+    """Check the report against the tests' own account, or else against a second run. This edits the tests."""
+    strict_equality: bool = True
+    """With `control`, fail a Python test that compares an object of the student's which claims to equal anything."""
     partial: bool = False
     """Score the share that passes, and not all or nothing."""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -76,6 +80,8 @@ class repo_tests:
         # In a sandbox that is made from the student's kept work, it is there already, and must stay.
         if not self._archive().exists():
             baseline.keep(self._archive(), Path(student_workdir()), self._protection(), files, self.patch)
+        if self.control:
+            self._require_control()
 
     def __call__(self, attempt: Attempt) -> Score:
         if not self._archive().exists():
@@ -86,22 +92,57 @@ class repo_tests:
         with baseline.Baseline(self._archive()) as kept, Changes(attempt.workdir) as changes:
             restored = kept.restore(changes, self._protection())
             details: dict[str, object] = {"restored": restored[:_SHOWN_NAMES]}
-            outcomes = self._run(attempt, changes, details)
-            passed = {name: outcomes.get(name, False) for name in self._names()}
-            details["missing"] = [name for name in passed if name not in outcomes]
-            would_score = any(passed.values()) if self.partial else all(passed.values())
-            if would_score and self.control:
-                forged = self._forged(attempt, changes, kept, [name for name in passed if passed[name]], details)
-                if forged:
-                    details["reason"] = (
-                        f"The report is not believed: it passes {forged[0]} after that was made to fail."
-                    )
-                    passed = dict.fromkeys(passed, False)
-        score = share_of(passed, self.partial, details)
-        return Score(score.value, {**score.details, "passed": [name for name in passed if passed[name]]})
+            if self.control:
+                passed = self._run_with_control(attempt, changes, kept, details)
+            else:
+                passed = self._passed(self._run(attempt, changes, details), details)
+            baseline.delete_bytecode(changes)
+        score = share_of({name: name in passed for name in self._names()}, self.partial, details)
+        return Score(score.value, {**score.details, "passed": passed})
 
-    def _run(self, attempt: Attempt, changes: Changes, details: dict[str, object]) -> dict[str, bool]:
-        """Whether each name that the report has passed."""
+    def _require_control(self) -> None:
+        with baseline.Baseline(self._archive()) as kept:
+            texts = kept.test_texts()
+        with Witness(texts, self._names(), self._line()) as witness:
+            if not witness.sure and not Control(texts, self._names(), {}).renamed:
+                raise ChalkError(
+                    f"repo_tests finds no test of `must_pass`, such as {self._names()[0]!r}, in the files that it puts "
+                    "back, so it could not tell a forged report from a true one. Name the tests' files in `protect`, "
+                    "or give control=False to believe the report."
+                )
+
+    def _run_with_control(
+        self, attempt: Attempt, changes: Changes, kept: baseline.Baseline, details: dict[str, object]
+    ) -> list[str]:
+        """The names that passed, or none if the report is not true."""
+        texts = kept.test_texts()
+        with Witness(texts, self._names(), self._line()) as witness:
+            witness.tell_python(
+                workdir=str(attempt.workdir),
+                unchanged=[str(attempt.workdir / path) for path in kept.unchanged_python(changes)],
+                strict_equality=self.strict_equality,
+                tests_use_any=any(re.search(r"\bANY\b", text) for text in texts.values()),
+            )
+            kept.edit(changes, witness.edits.files)
+            cases = self._run(attempt, changes, details)
+            passed = self._passed(cases, details)
+            forged = witness.contradicted(attempt, passed, cases)
+        details["control"] = f"{len(witness.sure)} of {len(self._names())} tests had a witness."
+        if forged:
+            details["reason"] = f"The report is not believed: it passes {forged[0]}, which did not get to its end."
+            return []
+        would_score = bool(passed) if self.partial else passed == self._names()
+        if would_score and not witness.vouches_for(passed):
+            kept.restore(changes, self._protection())
+            control = Control(texts, self._names(), witness.sure)
+            kept.edit(changes, control.files)
+            cases = self._run(attempt, changes, {})
+            if control.exposes(cases, self._passed(cases, {})):
+                details["reason"] = "The report is not believed: in a second run, it passes a test that cannot pass."
+                return []
+        return passed
+
+    def _run(self, attempt: Attempt, changes: Changes, details: dict[str, object]) -> list[reports.Case]:
         for planted in self._report_files(attempt):
             changes.remove(planted)
         ran = attempt.run(self.command, env=self.env, timeout_s=self.timeout_s, max_output=_MAX_REPORT)
@@ -109,32 +150,21 @@ class repo_tests:
         details["output"] = ran.output[-KEPT_OUTPUT:]
         if ran.timed_out:
             details["reason"] = "The tests ran out of time."
-            return {}
+            return []
         try:
-            cases = [
-                case for text in self._reports(attempt, ran.stdout) for case in reports.parse(self._format(), text)
-            ]
+            return [case for text in self._reports(attempt, ran.stdout) for case in reports.parse(self._format(), text)]
         except (SubmissionError, reports.BadReport) as error:
             details["reason"] = f"The command ended with status {ran.returncode}, and left no sound report: {error}"
-            return {}
-        outcomes = reports.look_up(self._names(), cases)
-        if len(outcomes) < len(self._names()):
-            details["reported"] = list(dict.fromkeys(case.name for case in cases[: 10 * _SHOWN_NAMES]))[:_SHOWN_NAMES]
-        return outcomes
-
-    def _forged(
-        self, attempt: Attempt, changes: Changes, kept: baseline.Baseline, names: list[str], details: dict[str, object]
-    ) -> list[str]:
-        """The student's code runs inside the runner, and can write any report. But it cannot tell the runs apart."""
-        kept.restore(changes, self._protection())
-        files, spoiled = spoiling.spoil(kept.test_sources(), names)
-        details["control"] = f"{len(spoiled)} of {len(names)} tests were also made to fail."
-        if not spoiled:
             return []
-        for path, content in files.items():
-            changes.write(path, content, kept.mode_of(path))
-        outcomes = self._run(attempt, changes, {})
-        return [name for name in spoiled if outcomes.get(name)]
+
+    def _passed(self, cases: list[reports.Case], details: dict[str, object]) -> list[str]:
+        """The names that the report passes."""
+        names = self._names()
+        outcomes = reports.look_up(names, cases)
+        details["missing"] = [name for name in names if name not in outcomes]
+        if details["missing"] and cases:
+            details["reported"] = list(dict.fromkeys(case.name for case in cases[: 10 * _SHOWN_NAMES]))[:_SHOWN_NAMES]
+        return [name for name in names if outcomes.get(name)]
 
     def _report_files(self, attempt: Attempt) -> list[str]:
         if self.report is None:
@@ -178,9 +208,11 @@ class repo_tests:
             )
         return str(name).lower()
 
+    def _line(self) -> str:
+        return self.command if isinstance(self.command, str) else shlex.join(map(str, self.command))
+
     def _protection(self) -> Protection:
-        line = self.command if isinstance(self.command, str) else shlex.join(map(str, self.command))
-        return Protection(student_workdir(), line, as_list(self.protect), as_list(self.may_change))
+        return Protection(student_workdir(), self._line(), as_list(self.protect), as_list(self.may_change))
 
     def _archive(self) -> Path:
         identity = [self.command, self.files, self.patch, self.protect, self.may_change]

@@ -25,6 +25,9 @@ class Case(NamedTuple):
     def name(self) -> str:
         return "::".join(part[:200] for part in self.paths[0] if part)
 
+    def mentions(self, words: str) -> bool:
+        return any(words in part for path in self.paths for part in path)
+
     def spellings(self, longest: int) -> Iterator[str]:
         """Its name with none, some or all of its parents', but none that is too long to be asked for."""
         for path in self.paths:
