@@ -13,6 +13,7 @@ from chalk.protocol.channel import Channel
 from chalk.sdk import Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
 
 STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False, "weight": 1}
+STEP["artifacts"] = None
 VITALS = {
     "printed": "",
     "memory": {"kills": 0, "met_limit": False},
@@ -23,7 +24,7 @@ VITALS = {
     "slow_imports": [],
 }
 HONEST = {
-    "LoadTask": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},
+    "ReadSteps": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},
     "Judge": {"outcome": {"value": 1, "details": None, "metrics": {"brief": 1}}, "vitals": VITALS},
     "ReadVitals": VITALS,
     "initialize": {},
@@ -52,7 +53,9 @@ class Scripted(Box):
             "SetEnv",
             "PutFiles",
             "Listen",
-            "LoadTask",
+            "BeginTask",
+            "SetUpTask",
+            "ReadSteps",
             "Judge",
             "ReadVitals",
             "BeginTurn",

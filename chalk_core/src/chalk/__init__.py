@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
     from chalk.builtin.rollouts import open_run, rollout
+    from chalk.jobs.forking import Snapshot
     from chalk.protocol.command import Completed
     from chalk.protocol.errors import ChalkError, SubmissionError
 
@@ -23,6 +24,7 @@ _HOMES = {
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
     "builtin.rollouts": ("open_run", "rollout"),
+    "jobs.forking": ("Snapshot",),
     "protocol.command": ("Completed",),
     "protocol.errors": ("ChalkError", "SubmissionError"),
 }
@@ -36,6 +38,7 @@ __all__ = [
     "Repo",
     "Resources",
     "Score",
+    "Snapshot",
     "Step",
     "SubmissionError",
     "Task",

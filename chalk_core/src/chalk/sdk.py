@@ -1,7 +1,7 @@
 """What plugins use of the core on the host. With `chalk`, `chalk.plugin`, `chalk.cli`, `chalk.subprocess`,
 `chalk.judges`, `chalk.proctor` and `chalk.testing`, this is all that is public."""
 
-from chalk import runtime
+from chalk import runtime, snapshots
 from chalk.builtin.batch import BATCH
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.executor import as_finished, check_all
@@ -76,5 +76,6 @@ __all__ = [
     "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
     "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
-    "select_tasks", "set_aside", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "select_tasks", "set_aside", "snapshots",
+    "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -31,7 +31,7 @@ class Attempt:
 
     root_data: ClassVar = Path(layout.ROOT_DATA)
     venv: ClassVar = Path(layout.JUDGE_VENV)
-    """A venv with `student_dependencies` that the student cannot change. It leads the PATH of `run`."""
+    """A venv with the task's packages, which the student cannot change. It leads the PATH of `run`."""
 
     def __init__(self, answer: str, link: Link, clock: Clock, time_to_grade: Countdown) -> None:
         self.answer = answer
@@ -125,7 +125,8 @@ class Attempt:
         os.chown(home, student_id(), student_id())
         env = student_env() | {"HOME": home, "PATH": os.environ["PATH"]}
         if env.get("VIRTUAL_ENV") == layout.STUDENT_VENV:
-            env |= {"VIRTUAL_ENV": layout.JUDGE_VENV, "PATH": f"{layout.JUDGE_VENV}/bin:{env['PATH']}"}
+            env |= {"VIRTUAL_ENV": str(self.venv), "PATH": f"{layout.JUDGE_VENV}/bin:{env['PATH']}"}
+        env["PATH"] = seat.judges_programs + env["PATH"]
         return env
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:

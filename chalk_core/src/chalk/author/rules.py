@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import math
+import os
 import typing
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -109,9 +110,22 @@ def check_steps(steps: Any) -> list[Step]:
             check_script(step.solution, f"The solution of step {number}")
         if not hasattr(step.weight, "__float__") or not 0 <= step.weight < math.inf:
             raise UsageError(f"The weight of step {number} must be a number that is not negative, not {step.weight!r}.")
+        if step.artifacts is not None:
+            _check_artifacts(step, number)
     if not any(step.weight for step in found):
         raise UsageError("One step or more must have a weight above 0.")
     return found
+
+
+def _check_artifacts(step: Step, number: int) -> None:
+    paths = step.artifacts
+    if not isinstance(paths, list | tuple) or not all(isinstance(path, str | os.PathLike) and path for path in paths):
+        raise UsageError(f'The artifacts of step {number} must be a list of paths such as ["src/"], not {paths!r}.')
+    for path in map(str, paths):
+        if "*" in path or "\0" in path:
+            raise UsageError(f"The artifact {path!r} of step {number} must be a file or a folder, and not a pattern.")
+    if step.keep_alive:
+        raise UsageError(f"Step {number} has `artifacts`, so its judge cannot also have `keep_alive`.")
 
 
 def check_script(entries: Any, what: str) -> None:

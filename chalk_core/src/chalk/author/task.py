@@ -32,6 +32,8 @@ class Step:
     """Leave the student's processes running for the judge, to grade a live service."""
     weight: float = 1
     """How much this step counts in the run's score, which is the weighted mean of the steps'."""
+    artifacts: Sequence[str] | None = None
+    """Judge in a fresh sandbox, which gets these files and folders and nothing else of the student's."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Task:
     student_dependencies: Sequence[str] | None = None
     workdir: str | None = None
     repo: Repo | Mapping[str, str] | None = None
+    build_cmd: str | None = None
     student_data: str | None = None
     root_data: str | None = None
     limits: Limits | Mapping[str, Any] = Limits()

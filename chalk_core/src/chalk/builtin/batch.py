@@ -20,6 +20,7 @@ from chalk.engine.registry import registry
 from chalk.engine.runner import make_agent
 from chalk.engine.settings import Settings
 from chalk.engine.store import FORMAT, Result, folder_name, new_folder, write_json
+from chalk.jobs.keeping import keeps_work
 from chalk.protocol.errors import Fault, UsageError
 
 BATCH = "batch.json"
@@ -45,6 +46,7 @@ class Batch:
         skipped: Mapping[str, str] = {},
     ) -> None:
         make_agent(settings)
+        keeps_work(settings)
         self.tasks = tasks
         self.settings = settings
         self._execute = registry().load("executors", settings.executor, "executor")
@@ -53,6 +55,7 @@ class Batch:
         self._made_out = not out.exists()
         self.dir, before = _latest(out, student, ids) if resume else (new_folder(out), {})
         self.runs: int = runs or before.get("runs", 1)
+        self.total = len(tasks) * self.runs
         most = max(self.runs, before.get("runs", 1))
         self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
         self.skipped = skipped
@@ -160,7 +163,8 @@ def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, d
     for file in (*out.glob(BATCH), *out.glob(f"*/{BATCH}")):
         with contextlib.suppress(ValueError, LookupError, TypeError):
             stored = json.loads(file.read_bytes())
-            if all(stored[name] == value for name, value in student.items()) and set(stored["tasks"]) <= set(ids):
+            is_this_students = all(stored[name] == value for name, value in student.items())
+            if is_this_students and set(stored["tasks"]) <= set(ids) and "regraded_from" not in stored:
                 found.append((len(stored["tasks"]) == len(ids), file.stat().st_mtime_ns, file.parent.resolve(), stored))
     if not found:
         raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")

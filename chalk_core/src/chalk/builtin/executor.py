@@ -21,8 +21,12 @@ from chalk.protocol.errors import ChalkError, Fault, UsageError
 _MAX_REFUSALS = 10
 
 
+def default_at_once() -> int:
+    return 2 * (os.cpu_count() or 1)
+
+
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
-    at_once = at_once or 2 * (os.cpu_count() or 1)
+    at_once = at_once or default_at_once()
     jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
     samples = _samples(jobs)
     slow_images = {slow_image(job.task, pull=settings.pull) for job in samples} - {None}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,12 +11,16 @@ from typing import Any
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
+from chalk.engine.run import Run
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result
+from chalk.jobs.forking import Fork, Forkable, Snapshot
 from chalk.jobs.retries import run_job
+from chalk.jobs.steps import Gate
 from chalk.protocol.errors import Fault, Stop, UsageError
 from chalk.protocol.mcp import ToolOutput
+from chalk.snapshots import Damaged
 
 
 @dataclass(frozen=True)
@@ -50,9 +55,9 @@ class _Turn:
 class OpenRun:
     """A run in progress."""
 
-    def __init__(self, runner: Runner, job: Job) -> None:
+    def __init__(self, runner: Runner, job: Job, origin: Snapshot | None = None) -> None:
         self.dir = job.dir
-        self.messages: list[dict[str, str]] = []
+        self.messages: list[dict[str, Any]] = []
         """The system prompt, each step's instructions so far, and the answers between them."""
         self.tools: list[dict[str, Any]] = []
         """As MCP describes them: `name`, `description`, `inputSchema`."""
@@ -60,16 +65,20 @@ class OpenRun:
         self._turn: _Turn | None = None
         self._is_untouched = True
         self._ending = asyncio.Lock()
-        self._steps = itertools.count(1)
+        self._origin = origin
+        self._steps = itertools.count(origin.step if origin else 1)
         self._turns: asyncio.Queue[_Turn | None] = asyncio.Queue()
         self._wanted = asyncio.Event()
-        self._running = asyncio.create_task(run_job(runner, job, External(job.settings, self._turns), self._wait))
+        agent = External(job.settings, self._turns)
+        self._running = asyncio.create_task(run_job(runner, job, agent, self._wait, make_try=self._make_try))
         self._running.add_done_callback(lambda _: self._turns.put_nowait(None))
 
     @classmethod
-    async def start(cls, runner: Runner, job: Job) -> "OpenRun":
-        """A run at its first step, which the caller must `close`."""
-        run = cls(runner, job)
+    async def start(cls, runner: Runner, job: Job, origin: Snapshot | None = None) -> "OpenRun":
+        """A run at its first step, or where `origin` was taken, which the caller must `close`."""
+        if origin and origin.not_kept:
+            raise Damaged(f"{origin.path} lacks {', '.join(origin.not_kept)}. Raise the setting `keep_size`.")
+        run = cls(runner, job, origin)
         try:
             first = await run._advance()
             if isinstance(first, Result):
@@ -77,7 +86,20 @@ class OpenRun:
         except BaseException:
             await run.close()
             raise
+        if origin:
+            run.messages = copy.deepcopy(origin.saved.messages)
         return run
+
+    def _make_try(self, run: Run, job: Job, gate: Gate | None) -> Forkable:
+        self._try = Fork(self._origin, run, job, gate) if self._origin else Forkable(run, job, gate)
+        return self._try
+
+    async def snapshot(self) -> Snapshot:
+        """Store the run as it is now, so that `open_run` can start others from here. This one goes on."""
+        async with self._ending:
+            if not self._turn or self.stopped:
+                raise UsageError("The step is over, so there is nothing to take a snapshot of.")
+            return await self._try.snapshot(self._turn.desk, self._turn.prompt, self.messages)
 
     async def close(self) -> None:
         """Remove the sandbox. A run that has not ended gets no result."""

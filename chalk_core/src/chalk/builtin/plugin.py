@@ -19,6 +19,7 @@ def chalk_commands() -> list[Entry]:
             "check", "chalk.cli.check:check", "List every tool and task; fail on any that breaks a rule.", 12
         ),
         _with_sandboxes("run", "chalk.cli.run:run", "Run tasks and print their scores.", 13),
+        _with_sandboxes("regrade", "chalk.cli.regrade:regrade", "Grade kept work again, with today's judges.", 14),
         Entry("doctor", "chalk.cli.doctor:doctor", "Say what can run here, and how to fix the rest.", 90),
         Entry("plugins", "chalk.cli.plugins:plugins", "List the installed plugins and what they offer.", 91),
         Entry("trust", "chalk.cli.trust:trust", "Consent to the project's settings that open the sandbox.", 92),
@@ -59,6 +60,9 @@ def chalk_settings() -> list[Setting]:
         Setting("executor", str, "here", "Where a batch's runs happen."),
         Setting("git_transport", str | None, None, "What carries a task's `repo` in. By default, the first."),
         Setting("retries", int, 2, "Further tries of a run that met a transient fault.", minimum=0),
+        Setting("keep", str | None, None, "Whose work to keep: all, failed or none. `chalk run` keeps all."),
+        Setting("keep_size", str | int, "256m", "The most bytes of changed files that one snapshot of a run keeps."),
+        Setting("cache_size", str | int, "20g", "What `chalk cleanup` cuts the cache down to."),
         _condition("seed", int | None, None, "The seed of every run. By default, each draws its own.", minimum=0),
         _condition("student_dependencies", list[str], [], "Python packages in the student's venv."),
         _condition("network", Literal["task", "none"] | None, None, _NETWORK, needs_trust=True),

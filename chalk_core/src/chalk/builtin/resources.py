@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fnmatch
 import functools
 import itertools
 import os
@@ -19,6 +20,8 @@ from chalk.engine.registry import registry
 from chalk.engine.runner import Runner, make_agent
 from chalk.engine.settings import Settings
 from chalk.engine.store import Result, folder_name, new_folder
+from chalk.jobs.forking import Snapshot
+from chalk.jobs.keeping import keeps_work
 from chalk.jobs.retries import run_job
 from chalk.protocol.errors import UsageError
 
@@ -58,13 +61,18 @@ class SharedResources:
         finally:
             del self._by_loop[loop]
 
-    async def open_run(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> OpenRun:
+    async def open_run(self, start: object, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> OpenRun:
+        """`start` is a task's id, a snapshot, or a snapshot's path."""
+        origin = await _snapshot_at(start)
         with contextlib.ExitStack() as stopped_clocks:
             # A caller that opens a whole group before it uses any of it must not lose the first runs' time.
             for run in list(self._open_runs):
                 stopped_clocks.enter_context(run.waiting_for_its_group())
-            job = await self._job(name, project, out, {**flags, "agent": "external"})
-            run = await OpenRun.start(self._runner_for(job.settings), job)
+            if origin:
+                job = await self._job_from(origin, project, out, flags)
+            else:
+                job = await self._job(str(start), project, out, {**flags, "agent": "external"})
+            run = await OpenRun.start(self._runner_for(job.settings), job, origin)
         self._open_runs.add(run)
         return run
 
@@ -78,11 +86,21 @@ class SharedResources:
             runs = [group.create_task(run_job(runner, job)) for job in jobs]
         return [run.result() for run in runs]
 
+    async def _job_from(self, origin: Snapshot, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> Job:
+        saved = origin.saved
+        if flags.get("seed") not in (None, saved.seed):
+            raise UsageError("A run from a snapshot has the snapshot's seed, so it takes no other.")
+        known = {setting.name for setting in registry().all("settings")}
+        inherited = {name: value for name, value in saved.settings.items() if name in known}
+        flags = {**inherited, **flags, "seed": saved.seed}
+        return await self._job(saved.task, project or saved.source, out or origin.path.parents[2], flags)
+
     async def _job(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> Job:
         source = Path(os.path.abspath(project)) if project else None
         if source and not source.is_dir():
             raise UsageError(f"The project {source} is not a folder.")
         settings = await self._settings_for(source, flags)
+        keeps_work(settings)
         task = await self._catalog.find(name, source or settings.project, settings)
         out = os.path.abspath(out or settings.project / "runs")
         if out not in self._folders:
@@ -108,6 +126,14 @@ class SharedResources:
             self._runners[key] = Runner(settings, self._admission)
             self._exits.push_async_exit(self._runners[key])
         return self._runners[key]
+
+
+async def _snapshot_at(start: object) -> Snapshot | None:
+    if isinstance(start, Snapshot):
+        return start
+    if isinstance(start, str | os.PathLike) and fnmatch.fnmatchcase(os.fspath(start), "*/snapshot-*.json"):
+        return await asyncio.to_thread(Snapshot, start)
+    return None
 
 
 @functools.cache

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from chalk.builtin.external import OpenRun
     from chalk.builtin.resources import SharedResources
     from chalk.engine.store import Result
+    from chalk.jobs.forking import Snapshot
 
 _Folder = str | os.PathLike[str] | None
 _imported: list[Any] = []
@@ -24,12 +25,14 @@ _imported: list[Any] = []
 
 @contextlib.asynccontextmanager
 async def open_run(
-    task_id: str, *, project: _Folder = None, out: _Folder = None, **settings: Any
+    task_id: "str | Snapshot | os.PathLike[str]", *, project: _Folder = None, out: _Folder = None, **settings: Any
 ) -> AsyncIterator["OpenRun"]:
     """Start a run whose student is the caller. Leaving the block, or being cancelled, removes the sandbox.
 
     `project` is a folder of tasks, by default the project around the current folder. Runs are stored under
     `out`, by default its `runs/`. Any setting can be given by name, such as `seed`.
+
+    Given a snapshot, or its `path`, in place of a task's id, the run starts where that was taken.
     """
     agent = settings.pop("agent", None)
     if agent not in (None, "external"):

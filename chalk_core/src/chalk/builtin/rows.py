@@ -129,6 +129,7 @@ def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
         "student_dependencies": _packages(wish("student_dependencies")),
         "workdir": workdir and str(workdir),
         "repo": repo,
+        "build_cmd": _text(task, "build_cmd"),
         "student_data": student_data,
         "root_data": root_data,
         "limits": _build(Limits, wish("limits")),

@@ -7,19 +7,20 @@ import typer
 from chalk.cli.terminal import echo, run_until_signal
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner
-from chalk.engine.settings import Settings
+from chalk.engine.settings import Settings, parse_size
 from chalk.protocol.errors import Unavailable
-from chalk.runtime import cache
+from chalk.runtime.pruning import prune
 
 
 def cleanup(
     live: Annotated[bool, typer.Option("--all", help="Also end this project's running sandboxes.")] = False,
 ) -> None:
-    """Remove the sandboxes that a crash left behind, and cached builds unused for a month."""
+    """Remove the sandboxes that a crash left behind, and cached builds that are old or past `cache_size`."""
 
     async def sweep() -> list[str]:
-        removed = cache.prune()
-        async with Runner(Settings.load()) as runner:
+        settings = Settings.load()
+        removed = prune(parse_size(settings.cache_size))
+        async with Runner(settings) as runner:
             for entry in registry().all("sandbox_backends"):
                 try:
                     removed += await runner.backend(entry.name).cleanup(live=live)

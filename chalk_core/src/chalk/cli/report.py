@@ -8,11 +8,18 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
 
 from chalk.builtin.batch import Batch
 from chalk.builtin.summary import Tally
-from chalk.cli.terminal import echo, note, table
+from chalk.cli.terminal import echo, note, run_until_signal, table
 from chalk.engine.store import Result, to_json
+from chalk.protocol.errors import Exit
+
+if TYPE_CHECKING:
+    from chalk.builtin.regrading import Regrading
 
 _MAX_ROWS = 40
 _MAX_METRICS = 12
@@ -23,9 +30,9 @@ _ERASE_LINE = "\r\x1b[K"
 class Report:
     """A line for each run and a table at the end. On a terminal, a long batch has one live line instead."""
 
-    def __init__(self, batch: Batch, *, json: bool) -> None:
+    def __init__(self, batch: "Batch | Regrading", *, json: bool) -> None:
         self._batch, self._json = batch, json
-        self._total = len(batch.tasks) * batch.runs
+        self._total = batch.total
         self._live = sys.stderr.isatty()
         self._backends: set[str | None] = {None, batch.settings.backend}
         self._started = time.monotonic()
@@ -55,6 +62,13 @@ class Report:
             machinery = (result.backend, result.conditions.get("image_id"), result.conditions.get("memory_limit_mb"))
             self._is_mixed |= self._machinery.setdefault(result.task, machinery) != machinery
 
+    def run_to_exit(self, at_once: int | None) -> NoReturn:
+        try:
+            run_until_signal(self.follow(at_once))
+        finally:
+            self.close()
+        raise typer.Exit(Exit.FAULT if self.all.errors else Exit.OK)
+
     async def follow(self, at_once: int | None) -> None:
         if self._live:
             self._tick()
@@ -69,6 +83,8 @@ class Report:
                 if result.error or not (self._json or (self._live and self._total > _MAX_ROWS)):
                     outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
                     self._say(f"[{self._done}/{self._total}] {result.task}: {outcome}")
+                if result.not_kept:
+                    self._say(f"warning: {result.task}: the kept work lacks {', '.join(result.not_kept)}.")
 
     def _say(self, text: str, show: Callable[[str], None] = note) -> None:
         self._status("")
@@ -118,7 +134,9 @@ class Report:
             text += "\nwarning: Runs of one task were made on different backends or images, or with different memory."
             text += " Each result says which."
         if missing := self._total - self._done:
-            text += f"\n{missing} of {self._total} runs are not done. Add --resume to the same command to finish them."
+            text += f"\n{missing} of {self._total} runs are not done."
+            if isinstance(self._batch, Batch):
+                text += " Add --resume to the same command to finish them."
         self._say(text, note if self._json else echo)
 
 

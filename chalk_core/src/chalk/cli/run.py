@@ -1,6 +1,6 @@
 """`chalk run`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,9 +9,10 @@ from chalk.builtin.selection import by_reason, project_for
 from chalk.cli import options
 from chalk.cli.choosing import choose_tasks, show_dry_run
 from chalk.cli.report import Report
-from chalk.cli.terminal import note, own_stdout, run_until_signal
+from chalk.cli.terminal import note, own_stdout
 from chalk.protocol.errors import Exit, UsageError
 
+_Keep = Annotated[Literal["all", "failed", "none"] | None, typer.Option(help="Whose work to keep. Default: all.")]
 _Cpus = Annotated[float | None, typer.Option(min=0.01, metavar="N", help="CPUs for each task, in place of its own.")]
 _Memory = Annotated[int | None, typer.Option(min=16, metavar="N", help="Memory for each task, in place of its own.")]
 
@@ -29,6 +30,7 @@ def run(
     out: options.Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Redo what the last such batch lacks.")] = False,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Give every run this seed.")] = None,
+    keep: _Keep = None,
     executor: Annotated[str | None, typer.Option(metavar="NAME", help="Where the runs happen.")] = None,
     network: options.Network = None,
     cpus: _Cpus = None,
@@ -44,6 +46,7 @@ def run(
     if model and not settings.agent:  # the solution's full marks would pass for the model's
         raise UsageError("--model needs an agent that uses it, named with --agent. `chalk plugins` lists them.")
     settings = settings if settings.agent else settings.replace(agent="solution", model=None)
+    settings = settings.replace(keep=keep or settings.keep or "all")
     own_stdout()
     resources = {"cpus": cpus, "memory_mb": memory_mb}
     chosen, refused = choose_tasks(tasks or [], settings, resources, skip_refused=skip_refused or dry_run)
@@ -55,9 +58,4 @@ def run(
     if refused:
         note(f"Skipping these:\n{by_reason(refused)}")
     with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume, skipped=refused) as batch:
-        report = Report(batch, json=json)
-        try:
-            run_until_signal(report.follow(at_once))
-        finally:
-            report.close()
-    raise typer.Exit(Exit.FAULT if report.all.errors else Exit.OK)
+        Report(batch, json=json).run_to_exit(at_once)

@@ -55,6 +55,7 @@ class Desk:
         self._mcp_url: str | None = None
         self._listed_in: Transcript | None = None
         self._said = ""
+        self._resumed_after: int | None = None
         self._interruption: asyncio.Future[Exception] | None = None
 
     @property
@@ -165,12 +166,12 @@ class Desk:
         if self.agent.uses_tools:
             await self._start_tools()
         await self.sandbox.begin_turn()
-        if prompt.system and (prompt.fresh or not self.turn):
-            self.log.record(events.Message("system", prompt.system))
-        self.log.record(events.Message("user", prompt.text))
+        if self._resumed_after is None:
+            self._record(prompt)
         self._turn += 1
         self._limits = limits or self._limits
-        self._calls.start_turn(self._limits.tool_calls)
+        self._calls.start_turn(self._limits.tool_calls, self._resumed_after or 0)
+        self._resumed_after = None
         self._said = ""
         try:
             reply = await self._act(self.agent, prompt)
@@ -179,6 +180,16 @@ class Desk:
         for check in self.turn_checks:
             await check()
         return dataclasses.replace(reply, text=reply.text[-_MAX_ANSWER:])
+
+    def resume(self, calls_in_run: int, calls_in_turn: int) -> None:
+        """The next turn goes on with one whose prompt and calls are in the transcript already."""
+        self._calls.number_from(calls_in_run + 1)
+        self._resumed_after = calls_in_turn
+
+    def _record(self, prompt: Prompt) -> None:
+        if prompt.system and (prompt.fresh or not self.turn):
+            self.log.record(events.Message("system", prompt.system))
+        self.log.record(events.Message("user", prompt.text))
 
     async def _act(self, agent: Agent, prompt: Prompt) -> Reply:
         interruption: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()

@@ -96,6 +96,10 @@ class Run:
         else:
             self._result.conditions = conditions_of(settings, task)
 
+    def describe(self, **fields: Any) -> None:
+        """Set fields of the result that only the job knows."""
+        self._result = dataclasses.replace(self._result, **fields)
+
     def start_step(self) -> None:
         self.log.record(events.StepStart(len(self.steps) + 1))
 
@@ -177,11 +181,12 @@ class Run:
                 self.place = await stack.enter_async_context(self.runner.admission.admit(spec.quota.declared_memory))
             sandbox = await stack.enter_async_context(Sandbox.start(backend, spec))
             sandbox.report_to(self)
-            self._sandbox_conditions = {
-                "image_id": sandbox.image_id,
-                "memory_limit_mb": spec.quota.memory >> 20,
-                "disk_limit_mb": spec.quota.disk >> 20,
-            }
+            if not self._sandboxes:
+                self._sandbox_conditions = {
+                    "image_id": sandbox.image_id,
+                    "memory_limit_mb": spec.quota.memory >> 20,
+                    "disk_limit_mb": spec.quota.disk >> 20,
+                }
             self._sandboxes.append(sandbox)
             stack.callback(self._sandboxes.remove, sandbox)
             yield sandbox

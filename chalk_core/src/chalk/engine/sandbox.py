@@ -138,7 +138,7 @@ class Sandbox:
             rlimits=list(box.student_rlimits.items()),
         )
         try:
-            await sandbox._ask(request, _START_S, "start")
+            await sandbox.ask(request, _START_S, "start")
             if not backend.host_mounts:
                 for mount in spec.mounts:
                     await sandbox.upload(mount.source, mount.target, root=True)
@@ -174,9 +174,17 @@ class Sandbox:
             self._removal = asyncio.create_task(self._box.remove())
         return await asyncio.shield(self._removal)
 
-    async def _ask(self, request: Request[Answer], seconds: float, what: str) -> Answer:
+    async def ask(self, request: Request[Answer], seconds: float, what: str) -> Answer:
+        """`what` completes "The sandbox did not ...", for when it takes longer than `seconds`."""
         async with self._within(seconds, what):
             return await self._link.ask(request)
+
+    @contextlib.asynccontextmanager
+    async def converse(self, request: Request[None], seconds: float, what: str) -> AsyncIterator[Stream]:
+        """Like `ask`, for a request that goes on over a stream."""
+        async with self._within(seconds, what):
+            with await self._link.open(request) as stream:
+                yield stream
 
     @contextlib.asynccontextmanager
     async def _within(self, seconds: float, what: str) -> AsyncIterator[None]:
@@ -266,20 +274,20 @@ class Sandbox:
 
     async def set_env(self, student: Mapping[str, str] = {}, root: Mapping[str, str] = {}) -> None:
         """Add variables for the student's later processes, or for tools and judges alone."""
-        await self._ask(requests.SetEnv(dict(student), dict(root)), _START_S, "set its variables")
+        await self.ask(requests.SetEnv(dict(student), dict(root)), _START_S, "set its variables")
 
     # Turns and tools.
 
     async def end_turn(self, *, keep_alive: bool = False) -> None:
         """Stop the tools, and unless `keep_alive`, return only once every process of the student is dead."""
         self._turn_is_over = True
-        await self._ask(requests.EndTurn(keep_alive), _END_TURN_S, "end the student's turn")
+        await self.ask(requests.EndTurn(keep_alive), _END_TURN_S, "end the student's turn")
 
     async def begin_turn(self) -> None:
         """Let the tools work again after `end_turn`."""
         if self._turn_is_over:
             self._turn_is_over = False
-            await self._ask(requests.BeginTurn(), _END_TURN_S, "begin the student's turn")
+            await self.ask(requests.BeginTurn(), _END_TURN_S, "begin the student's turn")
 
     async def connect_tools(self, tools: Mapping[str, str]) -> ToolClient:
         self._link.answer(requests.DescribeTools, schemas.describer(len(tools)))
@@ -296,22 +304,22 @@ class Sandbox:
 
         self._link.converse(requests.ReportCall, report)
         self._link.answer(requests.DescribeTools, schemas.describer(len(tools)))
-        return await self._ask(requests.ServeToolsInside(tools, names), _TOOLS_START_S, "start its tools")
+        return await self.ask(requests.ServeToolsInside(tools, names), _TOOLS_START_S, "start its tools")
 
     # The task.
 
-    async def load_task(self, request: requests.LoadTask, seconds: float) -> list[StepPlan]:
-        loaded = await self._ask(request, seconds, "finish the task's setup")
+    async def read_steps(self, request: requests.ReadSteps, seconds: float) -> list[StepPlan]:
+        loaded = await self.ask(request, seconds, "finish the task's setup")
         self._keep_printed(loaded.printed)
         return loaded.steps
 
     async def check_tasks(self, request: requests.CheckTasks, seconds: float) -> list[str | None]:
-        return await self._ask(request, seconds, "finish checking the tasks")
+        return await self.ask(request, seconds, "finish checking the tasks")
 
     async def judge(self, step: int, answer: str, seconds: float) -> Grade:
         self.plugin_error = None
         allowed = seconds * (1 + _JUDGE_GRACE_SHARE) + _JUDGE_GRACE_S
-        judgement = await self._ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
+        judgement = await self.ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
         await self._take_in(judgement.vitals)
         if isinstance(judgement.outcome, JudgeFailure):
             raise JudgeFailed(judgement.outcome)
@@ -320,7 +328,7 @@ class Sandbox:
     async def read_last_vitals(self) -> None:
         """Learn what can still be learned of a sandbox in which something other than a judge has failed."""
         with contextlib.suppress(Fault):
-            await self._take_in(await self._ask(requests.ReadVitals(), _LAST_VITALS_S, "report"))
+            await self._take_in(await self.ask(requests.ReadVitals(), _LAST_VITALS_S, "report"))
 
     async def _take_in(self, vitals: Vitals) -> None:
         self.vitals = vitals
@@ -354,7 +362,7 @@ class Sandbox:
         Each connection is handed to `accept` as a socket, which it must close.
         """
         self._listeners.append(accept)
-        return await self._ask(requests.Listen(len(self._listeners) - 1, port), _START_S, "open a port")
+        return await self.ask(requests.Listen(len(self._listeners) - 1, port), _START_S, "open a port")
 
     async def _connect(self, request: requests.Connect, stream: Stream) -> None:
         if not 0 <= request.listener < len(self._listeners):

@@ -33,6 +33,9 @@ class Settings:
     executor: str
     git_transport: str | None
     retries: int
+    keep: str | None
+    keep_size: str | int
+    cache_size: str | int
     seed: int | None
     student_dependencies: list[str]
     network: str | None

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from chalk.protocol.decoding import encode
 from chalk.protocol.errors import UsageError
 
 FORMAT = 1
@@ -50,6 +51,13 @@ class Result:
     """If anything failed, the facts from which it was taken for the student's doing or for a fault."""
     metrics: dict[str, float] = field(default_factory=dict)
     """Each metric's weighted mean over the steps that report it."""
+    has_kept_work: bool = False
+    not_kept: list[str] = field(default_factory=list)
+    """What the kept work lacks, as it passed a limit."""
+    regraded_from: str | None = None
+    """The run whose kept work this is a new grade of."""
+    forked_from: str | None = None
+    """The snapshot that it started from."""
     format: int = FORMAT
 
     def as_json(self) -> dict[str, Any]:
@@ -96,9 +104,9 @@ def set_aside(folder: Path) -> None:
 def to_json(value: object) -> str:
     """Strict JSON, whatever a student or a judge put in `value`."""
     try:
-        return json.dumps(value, allow_nan=False, default=str)
+        return json.dumps(value, allow_nan=False, default=encode)
     except ValueError:
-        return json.dumps(json.loads(json.dumps(value, default=str), parse_constant=str))
+        return json.dumps(json.loads(json.dumps(value, default=encode), parse_constant=str))
 
 
 def write_json(path: Path, value: object) -> None:

@@ -33,9 +33,12 @@ class ToolCalls:
         self._none_under_way.set()
         self.start_turn(None)
 
-    def start_turn(self, limit: int | None) -> None:
+    def number_from(self, first: int) -> None:
+        self._numbers = itertools.count(first)
+
+    def start_turn(self, limit: int | None, made_already: int = 0) -> None:
         self._limit = limit
-        self._count = 0
+        self._count = made_already
         self._size_at_start = self._run.log.size
         # These hold the ids of the calls that only one side has reported so far, by the call's digest.
         self._only_from_agent: dict[bytes, deque[str]] = defaultdict(deque)

@@ -49,4 +49,9 @@ async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | No
         name = settings.git_transport or next(iter(names), "")
         transport = registry().load("git_transports", name, "git transport")(task.repo)
         mounts += await transport.prepare()
-    return dataclasses.replace(spec, mounts=tuple(mounts)), transport
+    spec = dataclasses.replace(spec, mounts=tuple(mounts))
+    if task.build_cmd:
+        from chalk.jobs.building import with_build
+
+        spec = await with_build(runner, job, spec, transport)
+    return spec, transport

@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from chalk.engine import blame
@@ -11,7 +13,7 @@ from chalk.engine.budget import Budget
 from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.task import Job
 from chalk.engine.run import Run
-from chalk.engine.runner import Runner, make_agent
+from chalk.engine.runner import Runner
 from chalk.engine.store import Result
 from chalk.jobs.solutions import Control
 from chalk.jobs.steps import Gate, Try
@@ -24,7 +26,12 @@ _MOST_TRIES_LOST_TO_CROWDING = 4
 
 
 async def run_job(
-    runner: Runner, job: Job, agent: Agent | None = None, gate: Gate | None = None, budget: Budget | None = None
+    runner: Runner,
+    job: Job,
+    agent: Agent | None = None,
+    gate: Gate | None = None,
+    budget: Budget | None = None,
+    make_try: Callable[[Run, Job, Gate | None], Try] = Try,
 ) -> Result:
     """Run a job and store its result. A fault is a result too, after any retries that might help.
 
@@ -36,8 +43,8 @@ async def run_job(
     with Run(runner, job.settings, budget) as run:
         for tries in itertools.count(1):
             await run.begin(job.dir, job.task.id, job.number, job.task)
-            attempt = Try(run, job, gate)
-            evidence = await attempt.make(lambda: agent or make_agent(job.settings))
+            attempt = make_try(run, job, gate)
+            evidence = await attempt.make(agent)
             verdict = blame.decide(evidence)
             if evidence.machine_ran_out_of_memory and run.place:
                 runner.admission.reduce_after(run.place)
@@ -51,7 +58,11 @@ async def run_job(
             was_suspected |= verdict.wants_control
             run.record_blame(verdict.party, verdict.evidence)
             run.give_up(verdict.message)
+            attempt.keeper.draft.discard()
             await _pause_after(tries)
+        has_failed = bool(verdict) or any(step["score"] < 1 for step in run.steps)
+        attempt.keeper.finish(has_failed=has_failed, is_spoiled=bool(blame.decide(replace(evidence, error=None))))
+        attempt.keeper.draft.discard()
         return await _conclude(run, job, verdict, attempt)
 
 
@@ -90,13 +101,13 @@ def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> N
 
 async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: float) -> Verdict:
     """Take the same steps with the same seed and no student. `seconds` is how long the student's try lasted."""
-    settings = job.settings.replace(seed=run.seed)
+    settings = job.settings.replace(seed=run.seed, keep="none")
     last_step = len(run.steps) + 1
     agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0, suspicion.bad_data)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
         for tries in itertools.count(1):
             await control.begin(Path(scratch, "runs/control/1"), job.task.id, job.number)
-            verdict = blame.decide(await Try(control, job).make(lambda: agent, last_step))
+            verdict = blame.decide(await Try(control, job).make(agent, last_step))
             met_a_fault = verdict and verdict.party is Party.OUTSIDE and verdict.may_pass
             if not met_a_fault or tries > settings.retries:
                 break

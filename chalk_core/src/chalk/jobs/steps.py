@@ -1,56 +1,82 @@
 """One try of a task: a fresh sandbox, its setup, and a turn and a judge for each step."""
 
 import contextlib
+import dataclasses
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
+from chalk.engine import blame
 from chalk.engine.blame import Evidence, Obstructed
-from chalk.engine.contracts.agent import Agent, Prompt
-from chalk.engine.contracts.task import Job
-from chalk.engine.contracts.transport import GitTransport
+from chalk.engine.contracts.agent import Agent, Prompt, Reply
+from chalk.engine.contracts.task import Job, TaskSpec
 from chalk.engine.desk import Desk
 from chalk.engine.run import Run
+from chalk.engine.runner import make_agent
 from chalk.engine.sandbox import JudgeFailed, Sandbox, Unresponsive
+from chalk.jobs.keeping import Keeper
 from chalk.jobs.planning import plan
+from chalk.jobs.setting_up import EarlierSetup, set_up, upload_for_judge
 from chalk.protocol import layout
 from chalk.protocol.errors import Fault, SandboxLost, traceback_of
+from chalk.protocol.layout import Identity
 from chalk.protocol.reasons import StopReason
-from chalk.protocol.requests import LoadTask, StepPlan
+from chalk.protocol.requests import Grade, StepPlan
 from chalk.runtime import cache
+from chalk.snapshots import restore, take
 
 Gate = Callable[[], Awaitable[object]]
 """Each step waits for this before its clock starts."""
 
 
+# These are root's, and hold what the task's tools have recorded for the judge.
+_ROOTS_RECORDS = (layout.STORE, layout.STATE, layout.ROOT_DATA)
+
+
 class Try:
+    """A subclass starts from another run's state, by setting `_earlier_setup` and taking turns in its own way."""
+
+    _earlier_setup: EarlierSetup | None = None
+
     def __init__(self, run: Run, job: Job, gate: Gate | None = None) -> None:
         self.weights: list[float] = []
         """The weight of each step of the task, once it is loaded."""
         self.seconds = 0.0
         """How long it lasted."""
+        self.keeper = Keeper(run, job)
         self._run = run
         self._job = job
         self._task = job.task
         self._gate = gate
-        self._desk: Desk | None = None
+        self._marks_setup = self.keeper.is_keeping
+        self._sandbox: Sandbox | None = None
+        """The one that is at work, and so the one whose state is evidence if something fails."""
+        self._holds_students_work = False
+        self._first_event = 0
+        """Where in the transcript the present step's turn began."""
 
-    async def make(self, make_agent: Callable[[], Agent], last_step: int | None = None) -> Evidence:
-        """Take the steps, up to `last_step` if there is one. Nothing is raised: a failure is part of the evidence."""
+    async def make(self, agent: Agent | None, last_step: int | None = None) -> Evidence:
+        """Take the steps, up to `last_step` if there is one. Nothing is raised: a failure is part of the evidence.
+
+        With no `agent`, the student is the one that the settings name.
+        """
         evidence = Evidence()
         started = time.monotonic()
         losses = cache.losses()
         try:
-            await self._take_steps(make_agent(), last_step)
+            await self._take_steps(agent or self._make_agent(), last_step)
         except Exception as error:
             self._run.record_bug(error)
             evidence.error = error
+        except BaseException:
+            self.keeper.draft.discard()
+            raise
         self.seconds = time.monotonic() - started
         evidence.cache_was_removed = cache.losses() > losses
         evidence.transcript_has_gaps = self._run.log.has_lost_events
         evidence.cut_short_by_earlier_spend = self._run.budget.is_short and self._failed_for_want_of_money()
-        if self._desk:
-            sandbox = self._desk.sandbox
-            evidence.student_acted = self._desk.turn > 0
+        if self._sandbox:
+            sandbox = self._sandbox
+            evidence.student_acted = self._holds_students_work
             evidence.spec = sandbox.spec
             with contextlib.suppress(Exception):  # A removal that fails has been raised already, as the error.
                 evidence.ending = await sandbox.remove()
@@ -58,68 +84,104 @@ class Try:
             evidence.plugin_error = sandbox.plugin_error
         return evidence
 
+    def _make_agent(self) -> Agent | None:
+        return make_agent(self._job.settings)
+
     def _failed_for_want_of_money(self) -> bool:
         return any(step["stop_reason"] == StopReason.COST_LIMIT and step["score"] < 1 for step in self._run.steps)
 
-    async def _take_steps(self, agent: Agent, last_step: int | None) -> None:
+    async def _take_steps(self, agent: Agent | None, last_step: int | None) -> None:
+        async with self._open(self._task, agent, self._earlier_setup, self._marks_setup) as (desk, steps):
+            self.weights = [step.weight for step in steps]
+            await self.keeper.keep_setup(desk.sandbox, steps)
+            for index, step in enumerate(steps[:last_step]):
+                await self._take_step(desk, index, step)
+                if self._task.course.is_over(self._run.steps[: index + 1]):
+                    break
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self, task: TaskSpec, agent: Agent | None, like: EarlierSetup | None, marks_setup: bool = False
+    ) -> AsyncIterator[tuple[Desk, list[StepPlan]]]:
+        """A sandbox in which `task` has been set up, and its steps."""
         run = self._run
-        task = self._task
-        spec, transport = await plan(run.runner, self._job)
+        self._holds_students_work = False
+        spec, transport = await plan(run.runner, dataclasses.replace(self._job, task=task))
         settings = task.course.narrow(self._job.settings)
         async with run.open_desk(spec, agent, settings=settings, limits=task.limits, tools=task.tools) as desk:
-            self._desk = desk
+            self._sandbox = desk.sandbox
             try:
-                steps = await self._set_up(desk.sandbox, transport)
-                self.weights = [step.weight for step in steps]
-                for index, step in enumerate(steps[:last_step]):
-                    await self._take_step(desk, index, step)
-                    if task.course.is_over(run.steps):
-                        break
+                yield desk, await set_up(desk.sandbox, task, transport, run.seed, like=like, marks_setup=marks_setup)
             except JudgeFailed:
                 raise  # Its vitals are from the very moment.
             except Fault:
                 await desk.sandbox.read_last_vitals()
                 raise
 
-    async def _set_up(self, sandbox: Sandbox, transport: GitTransport | None) -> list[StepPlan]:
-        task = self._task
-        if transport:
-            await transport.deliver(sandbox)
-        if task.student_data:
-            await sandbox.upload(task.student_data, sandbox.spec.workdir, root=True, skip=layout.NOT_DATA)
-        if task.root_data:
-            await sandbox.upload(task.root_data, layout.ROOT_DATA, root=True, private=True, skip=layout.NOT_DATA)
-        has_venv = any(mount.target == layout.JUDGE_VENV for mount in sandbox.spec.mounts)
-        request = LoadTask(task.target, task.row, self._run.seed, task.known_tools, has_venv)
-        steps = await sandbox.load_task(request, task.limits.setup_seconds)
-        if not steps:
-            raise Fault("The task has no steps.")
-        return steps
-
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
         task = self._task
         if self._gate:
             await self._gate()
-        self._run.start_step()
+        await self._start_step(index)
+        self._first_event = self._run.log.size
         with _on_the_students_ground():
             await task.course.before_turn(desk, index)
-        prompt = Prompt(step.instructions, task.system_prompt, step.solution)
-        reply = await desk.take_turn(prompt, task.course.limits_for(task.limits, index))
+        reply = await self._take_turn(desk, index, Prompt(step.instructions, task.system_prompt, step.solution))
         with _on_the_students_ground():
             await desk.sandbox.end_turn(keep_alive=step.keep_alive)
             await task.course.after_turn(desk, index)
-            await self._upload_for_judge(desk.sandbox, index)
-        grade = await desk.sandbox.judge(index, reply.text, task.limits.judge_seconds)
+        await self.keeper.keep_turn(desk.sandbox, index, reply, self._first_event)
+        if step.artifacts is None:
+            grade = await self._judge(desk.sandbox, task, index, reply)
+        else:
+            grade = await self._judge_apart(desk.sandbox, index, step, reply)
         self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)
 
-    async def _upload_for_judge(self, sandbox: Sandbox, index: int) -> None:
-        """The first upload to each place replaces whatever the student has put there."""
-        if not self._task.judge_data:
-            return
-        cleared = set()
-        for upload in self._task.judge_data[index]:
-            await sandbox.upload(upload.source, upload.target, root=True, replace=upload.target not in cleared)
-            cleared.add(upload.target)
+    async def _start_step(self, index: int) -> None:
+        self._run.start_step()
+
+    async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
+        try:
+            return await desk.take_turn(prompt, self._task.course.limits_for(self._task.limits, index))
+        finally:
+            self._holds_students_work = desk.turn > 0
+
+    async def _judge(self, sandbox: Sandbox, task: TaskSpec, index: int, reply: Reply) -> Grade:
+        with _on_the_students_ground():
+            await upload_for_judge(sandbox, task, index)
+        return await sandbox.judge(index, reply.text, task.limits.judge_seconds)
+
+    async def _judge_apart(self, students: Sandbox, index: int, step: StepPlan, reply: Reply) -> Grade:
+        """Judge in a fresh sandbox, which gets the step's artifacts and nothing else that the student could write."""
+        paths = list(step.artifacts or ())
+        is_root_apart = self._task.identity is Identity.TASK
+        if is_root_apart:
+            paths += _ROOTS_RECORDS
+        store = self.keeper.draft
+        artifacts = await take(students, store, students.spec.quota.disk, paths=paths)
+        if artifacts.what_is_missing():
+            return Grade(0.0, f"The artifacts are too large: {', '.join(artifacts.what_is_missing())}.", {})
+        await students.read_last_vitals()
+        _rule_out_trouble(students)
+        own_task = self._task.course.judges_task(self._task, index)
+        task = own_task or self._task
+        async with self._open(task, None, None if own_task else self.keeper.setup) as (desk, steps):
+            if not own_task and [each.instructions for each in steps[index : index + 1]] != [step.instructions]:
+                raise Fault("The task's steps differ in the judge's sandbox. Draw what is random in `setup()`.")
+            self._holds_students_work = True
+            with _on_the_students_ground():
+                await restore(desk.sandbox, store, [artifacts], paths=paths, with_attributes=is_root_apart)
+            grade = await self._judge(desk.sandbox, task, index, reply)
+        _rule_out_trouble(desk.sandbox)
+        self._sandbox = students
+        return grade
+
+
+def _rule_out_trouble(sandbox: Sandbox) -> None:
+    """Only the sandbox at work is looked at in the end, so one that hands over is looked at now."""
+    verdict = blame.decide(Evidence(vitals=sandbox.vitals))
+    if verdict:
+        raise Fault(verdict.message)
 
 
 @contextlib.contextmanager

@@ -8,19 +8,21 @@ import os
 import pkgutil
 import random
 import tempfile
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
 from chalk.author import imports, rules
 from chalk.author.attempt import Attempt
-from chalk.author.task import Step, instantiate
+from chalk.author.task import Step, Task, instantiate
 from chalk.author.values import is_blank
 from chalk.proctor import checking, provision
 from chalk.proctor.authors_code import on_authors_thread, report, result_of, undoing_moves
 from chalk.proctor.bad_data import bad_data_behind
 from chalk.proctor.killing import kill_student
+from chalk.proctor.snapshots.base import now_for_files
+from chalk.proctor.snapshots.service import Snapshots
 from chalk.proctor.student import seat
-from chalk.proctor.venv import make_venv, share_root_venv
+from chalk.proctor.venv import share_root_venv
 from chalk.proctor.verdicts import grade_of
 from chalk.proctor.vitals import Monitor
 from chalk.protocol.clock import Clock, Countdown
@@ -34,40 +36,55 @@ from chalk.protocol.requests import (
     JudgeFailure,
     Judgement,
     LoadedTask,
-    LoadTask,
+    ReadSteps,
+    SetUpTask,
     Shortage,
     StepPlan,
 )
 
-_CLOCK_OF_FILES = 5  # This is CLOCK_REALTIME_COARSE. A file's time can be earlier than the usual clock's.
+T = TypeVar("T")
 _SHORTAGES = {errno.ENOSPC: Shortage.DISK, errno.ENOMEM: Shortage.MEMORY, errno.EAGAIN: Shortage.PROCESSES}
 
 
 class Grader:
-    def __init__(self, link: Link, clock: Clock, monitor: Monitor) -> None:
+    def __init__(self, link: Link, clock: Clock, monitor: Monitor, snapshots: Snapshots) -> None:
         self._link = link
         self._clock = clock
         self._monitor = monitor
+        self._snapshots = snapshots
+        self._task = Task()
+        self._row: Mapping[str, object] = {}
         self._steps: list[Step] = []
         self._set_up_at_ns = 0
 
-    async def load(self, request: LoadTask) -> LoadedTask:
+    async def set_up(self, request: SetUpTask) -> None:
+        self._row = request.row
+        self._task = await self._loading(lambda: _set_up(request))
+        self._snapshots.follow(self._task)
+
+    async def read_steps(self, request: ReadSteps) -> LoadedTask:
         attempt = Attempt("", self._link, self._clock, Countdown(math.inf))
 
-        def load() -> list[Step]:
-            try:
-                return _set_up(request, attempt)
-            except BaseException as error:  # `sys.exit()` in the author's code must not end the proctor.
-                raise Fault(f"The task could not be set up: {report(error)}{_about(request.row)}") from None
+        def read() -> list[Step]:
+            with self._snapshots.leaving_out_the_judges(self._task):
+                steps = _checked_steps(self._task, attempt)
+            if request.marks_setup or any(step.artifacts is not None for step in steps):
+                self._snapshots.mark_setup()
+            return steps
 
-        self._steps = await on_authors_thread(load)
-        self._set_up_at_ns = time.clock_gettime_ns(_CLOCK_OF_FILES)
+        self._steps = await self._loading(read)
+        self._set_up_at_ns = now_for_files()
         self._monitor.note_services()
-        plans = [
-            StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight))
-            for step in self._steps
-        ]
-        return LoadedTask(plans, self._monitor.log.take())
+        return LoadedTask([_plan_of(step) for step in self._steps], self._monitor.log.take())
+
+    async def _loading(self, work: Callable[[], T]) -> T:
+        def reporting() -> T:
+            try:
+                return work()
+            except BaseException as error:  # `sys.exit()` in the author's code must not end the proctor.
+                raise Fault(f"The task could not be set up: {report(error)}{_about(self._row)}") from None
+
+        return await on_authors_thread(reporting)
 
     async def check(self, request: CheckTasks) -> list[str | None]:
         def check() -> list[str | None]:
@@ -96,11 +113,9 @@ class Grader:
         return Judgement(outcome, self._monitor.read())
 
 
-def _set_up(request: LoadTask, attempt: Attempt) -> list[Step]:
+def _set_up(request: SetUpTask) -> Task:
     imports.extend_root_venv()
     share_root_venv()
-    if request.venv:
-        make_venv()
     random.seed(request.seed)
     with without_collection():
         task = instantiate(pkgutil.resolve_name(request.target), request.row, request.seed)
@@ -110,6 +125,10 @@ def _set_up(request: LoadTask, attempt: Attempt) -> list[Step]:
         result_of(task.setup)
     provision.close_root_data()  # `setup()` may have made it anew, or copied another folder's mode onto it.
     provision.hand_over(seat.workdir)
+    return task
+
+
+def _checked_steps(task: Task, attempt: Attempt) -> list[Step]:
     steps = rules.check_steps(task.steps)
     for step in steps:
         if hasattr(step.judge, "check"):
@@ -140,6 +159,13 @@ def _trusted_by_git(folder: str) -> Iterator[None]:
         seat.add_root_env({f"GIT_CONFIG_KEY_{n}": "include.path", f"GIT_CONFIG_VALUE_{n}": config.name})
         seat.add_root_env({"GIT_CONFIG_COUNT": str(n + 1)})
         yield
+
+
+def _plan_of(step: Step) -> StepPlan:
+    artifacts = None
+    if step.artifacts is not None:
+        artifacts = [os.path.normpath(os.path.join(seat.workdir, path)) for path in step.artifacts]
+    return StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight), artifacts)
 
 
 def _plain(solution: object) -> str | list[dict[str, object]] | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from chalk.proctor.activation import activated_variables
 from chalk.proctor.cgroup import own_cgroup
+from chalk.proctor.snapshots.base import now_for_files
 from chalk.proctor.student import as_student, demotes, seat, student_env, student_id
 from chalk.protocol import layout
 from chalk.protocol.accounts import account_lines
@@ -22,6 +23,7 @@ _LOWEST_PRIORITY = 19
 
 
 def prepare(request: Start) -> None:
+    seat.started_ns = now_for_files()
     identity = Identity(request.identity)
     home = request.home
     os.environ["CHALK_DEMOTE_ID"] = str(layout.STUDENT_ID if identity is Identity.TASK else os.getuid())
@@ -135,11 +137,13 @@ def close_root_data() -> None:
 def hand_over(folder: str) -> None:
     """Give the student what root left in `folder`, except what root made private or read-only."""
     waiting = [folder] if demotes() else []
+    built_before_ns = seat.started_ns if os.path.isdir(layout.ORIGINALS) else 0
     while waiting:
         with os.scandir(waiting.pop()) as entries:
             for entry in entries:
                 info = entry.stat(follow_symlinks=False)
-                if not info.st_mode & stat.S_IROTH:
+                # Built files are the student's already, and an old folder of them has nothing new below it.
+                if not info.st_mode & stat.S_IROTH or info.st_ctime_ns < built_before_ns:
                     continue
                 if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
                     os.chown(entry, student_id(), student_id(), follow_symlinks=False)

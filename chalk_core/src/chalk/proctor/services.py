@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from chalk.author import imports
-from chalk.proctor import mcp, memory_watch, provision
+from chalk.proctor import mcp, memory_watch, provision, venv
 from chalk.proctor.calls import Calls
 from chalk.proctor.dispatcher import Dispatcher
 from chalk.proctor.grading import Grader
@@ -17,6 +17,8 @@ from chalk.proctor.killing import kill_student
 from chalk.proctor.log import Log
 from chalk.proctor.paths import open_as_student
 from chalk.proctor.processes import run_process
+from chalk.proctor.shells import shells
+from chalk.proctor.snapshots.service import Snapshots
 from chalk.proctor.student import as_student, seat, student_env
 from chalk.proctor.vitals import Monitor
 from chalk.protocol import requests
@@ -35,13 +37,14 @@ class Services:
         self._link = link
         self._monitor = Monitor(log)
         self._calls = Calls()
+        self._snapshots = Snapshots()
         self._dispatcher: Dispatcher | None = None
         self._starting_tools = asyncio.Lock()
         self._connections = 0
 
     def register(self) -> None:
         link = self._link
-        grader = Grader(link, Clock(self._read_load), self._monitor)
+        grader = Grader(link, Clock(self._read_load), self._monitor, self._snapshots)
         link.answer(requests.Start, _start)
         link.answer(requests.SetEnv, _set_env)
         link.answer(requests.ReadLoad, self._read_load)
@@ -54,9 +57,22 @@ class Services:
         link.answer(requests.ServeToolsInside, self._serve_tools_inside)
         link.answer(requests.BeginTurn, _begin_turn)
         link.answer(requests.EndTurn, self._end_turn)
-        link.answer(requests.LoadTask, grader.load)
+        link.answer(requests.BeginBuild, _begin_build)
+        link.answer(requests.BeginTask, self._begin_task)
+        link.answer(requests.SetUpTask, grader.set_up)
+        link.answer(requests.ReadSteps, grader.read_steps)
         link.answer(requests.CheckTasks, grader.check)
         link.answer(requests.Judge, grader.judge)
+        link.answer(requests.MarkBase, self._snapshots.mark_base)
+        link.converse(requests.TakeSnapshot, self._snapshots.take)
+        link.converse(requests.RestoreFiles, self._snapshots.restore)
+
+    async def _begin_task(self, request: requests.BeginTask) -> None:
+        if request.is_built:
+            venv.use_built_packages(has_venv=request.has_venv)
+        if request.has_venv:
+            venv.make_students_venv(is_built=request.is_built)
+        await self._snapshots.mark_base()
 
     async def _read_load(self, _: requests.ReadLoad | None = None) -> Load:
         return self._monitor.read_load()
@@ -68,6 +84,7 @@ class Services:
         """Stop the student from acting, by itself or through a tool call that is still under way."""
         seat.turn_is_over = True
         self._calls.cancel()
+        shells.drop_saved_state()
         deadline = time.monotonic() + _CALL_GRACE_S
         while True:
             is_busy = self._calls.busy and time.monotonic() < deadline
@@ -122,6 +139,11 @@ async def _start(request: requests.Start) -> None:
     imports.defer_fastmcp()
     if request.watch_memory:
         memory_watch.watch.start()
+
+
+async def _begin_build(request: requests.BeginBuild) -> None:
+    provision.hand_over(seat.workdir)
+    venv.prepare_to_build(has_venv=request.has_venv)
 
 
 async def _set_env(request: requests.SetEnv) -> None:

@@ -44,6 +44,10 @@ class Seat:
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
     log_inode: int = 0
+    judges_programs: str = ""
+    """What leads the PATH of the commands that a judge runs."""
+    started_ns: int = 0
+    """When the proctor began to change files, on the clock that dates them."""
 
     def add_root_env(self, variables: Mapping[str, str]) -> None:
         """Set variables for tools and judges, which the student's processes do not get."""

@@ -8,7 +8,9 @@ PYTHON_HOME = "/.chalk/python"
 PYTHON = f"{PYTHON_HOME}/bin/python"
 BASE = "/.chalk/base"
 JUDGE_VENV = "/.chalk/venv"  # holds `student_dependencies`, which the student's own venv borrows
+BUILT = "/.chalk/built"  # holds the packages that a task's `build_cmd` installed
 SCRATCH = "/.chalk/tmp"
+ROOTS_PYTHON = f"{SCRATCH}/python"  # the venv that `sys.executable` starts
 
 # A RAM disk that only the proctor's user may enter. SITE, DEPENDENCIES and CODE make up the root venv.
 PRIVATE = "/.chalk/root"
@@ -16,6 +18,8 @@ SITE = f"{PRIVATE}/site"
 DEPENDENCIES = f"{PRIVATE}/dependencies"
 CODE = f"{PRIVATE}/code"
 STORE = f"{PRIVATE}/store"
+STATE = f"{PRIVATE}/state"  # What a snapshot holds of the task's object and of the tools is written here.
+ORIGINALS = f"{PRIVATE}/originals"  # The built files that the working directory is an overlay of, if it is one.
 
 WORKDIR = "/workdir"
 STUDENT_VENV = f"{WORKDIR}/.venv"

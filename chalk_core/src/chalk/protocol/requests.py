@@ -146,6 +146,21 @@ class EndTurn(Request[None]):
 
 
 @message
+class BeginBuild(Request[None]):
+    """Give the student the working directory, and a place to install packages in."""
+
+    has_venv: bool
+
+
+@message
+class BeginTask(Request[None]):
+    """Make the student's venv, and then do as for `MarkBase`."""
+
+    has_venv: bool
+    is_built: bool
+
+
+@message
 class StepPlan:
     """A step, without its judge."""
 
@@ -153,6 +168,16 @@ class StepPlan:
     solution: str | list[dict[str, object]] | None
     keep_alive: bool
     weight: float
+    artifacts: list[str] | None
+    """Absolute paths."""
+
+
+@message
+class SetUpTask(Request[None]):
+    target: str
+    row: Mapping[str, object]
+    seed: int
+    known_tools: Sequence[str]
 
 
 @message
@@ -162,12 +187,9 @@ class LoadedTask:
 
 
 @message
-class LoadTask(Request[LoadedTask]):
-    target: str
-    row: Mapping[str, object]
-    seed: int
-    known_tools: Sequence[str]
-    venv: bool
+class ReadSteps(Request[LoadedTask]):
+    marks_setup: bool
+    """Note the state of the files now, as is also done if a step has artifacts."""
 
 
 @message
@@ -223,6 +245,46 @@ class Judge(Request[Judgement]):
     step: int
     answer: str
     seconds: float
+
+
+# Snapshots.
+
+
+@message
+class MarkBase(Request[None]):
+    """Snapshots hold what differs from the files as they are now."""
+
+
+class Part(StrEnum):
+    WHOLE = "whole"
+    SETUP = "setup"  # This is the state that was marked after the task's setup.
+    SINCE_SETUP = "since setup"
+
+
+@message
+class TakeSnapshot(Request[None]):
+    """Each `SnapshotBatch` is answered with the indexes of the files whose contents are wanted, which then follow."""
+
+    part: Part
+    max_bytes: int
+    paths: Sequence[str] | None
+    with_shells: bool
+
+
+@message
+class SnapshotBatch:
+    entries: list[object]
+    is_last: bool
+    is_cut_short: bool
+    lost: list[str]
+
+
+@message
+class RestoreFiles(Request[None]):
+    """Batches of entries follow. The proctor then names the files whose contents it needs, and is sent those."""
+
+    paths: Sequence[str] | None
+    with_attributes: bool
 
 
 # What the proctor asks of the host.

@@ -54,6 +54,7 @@ class Isolated(GitTransport):
 
     async def prepare(self) -> Sequence[Mount]:
         self._store = await asyncio.to_thread(self._pack)
+        self.version = self._store.name
         return ()
 
     async def deliver(self, sandbox: Sandbox) -> None:

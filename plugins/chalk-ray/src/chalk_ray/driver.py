@@ -25,6 +25,7 @@ from chalk.sdk import (
     as_finished,
     check_all,
     set_aside,
+    snapshots,
     task_spec,
     write_json,
 )
@@ -129,8 +130,8 @@ class _Cluster:
             how["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}
         key = str(job.dir)
         try:
-            result, files = await self._run.options(**how).remote(self._packer.pack(job), self._env, self._charges)
-            return _store(job, result, files)
+            ended = await self._run.options(**how).remote(self._packer.pack(job), self._env, self._charges)
+            return _store(job, *ended)
         except ray.exceptions.RayError as error:
             budget = spending.ReportingBudget(self._charges, key, await self._charges.of.remote(key))
             with Run(Runner(job.settings), job.settings, budget) as run:
@@ -140,10 +141,13 @@ class _Cluster:
             self._charges.forget.remote(key)
 
 
-def _store(job: Job, result: Result, files: dict[str, bytes]) -> Result:
+def _store(job: Job, result: Result, files: dict[str, bytes], contents: list[bytes]) -> Result:
     """Write a worker's files, the result last, so that a folder with a result is whole."""
     tries = sorted((name for name in files if re.fullmatch(r"events\.\d+\.jsonl", name)), key=lambda n: (len(n), n))
     job.dir.mkdir(parents=True, exist_ok=True)
+    store = snapshots.ContentStore.beside(job.dir)
+    for content in contents:
+        store.add(content)
     for name in (*tries, EVENTS):
         set_aside(job.dir)
         (job.dir / EVENTS).write_bytes(files.pop(name))

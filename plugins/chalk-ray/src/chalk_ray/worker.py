@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from chalk.sdk import ChalkError, Result, Runner, Settings, make_agent, plan, run_job
+from chalk.sdk import ChalkError, Result, Runner, Settings, make_agent, plan, run_job, snapshots
 from chalk_ray.parcels import Shipment
 from chalk_ray.spending import ReportingBudget
 
@@ -41,13 +41,14 @@ def check(shipment: Shipment, env: Mapping[str, str]) -> str | None:
     return None
 
 
-def run(shipment: Shipment, env: Mapping[str, str], charges: Any) -> tuple[Result, dict[str, bytes]]:
-    """A run's result, and the files of its folder."""
+def run(shipment: Shipment, env: Mapping[str, str], charges: Any) -> tuple[Result, dict[str, bytes], list[bytes]]:
+    """A run's result, the files of its folder, and the contents of its kept work."""
     os.environ.update(env)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch:
         job = shipment.unpack(Path(scratch, "batch/run"))
         key = str(shipment.job.dir)
         budget = ReportingBudget(charges, key, ray.get(charges.of.remote(key)))
         result = _loop().run_until_complete(run_job(_runner(job.settings), job, budget=budget))
-        files = (path for path in job.dir.rglob("*") if path.is_file())
-        return result, {str(path.relative_to(job.dir)): path.read_bytes() for path in files}
+        files = {str(path.relative_to(job.dir)): path.read_bytes() for path in job.dir.rglob("*") if path.is_file()}
+        contents = [path.read_bytes() for path in snapshots.ContentStore.beside(job.dir).folder.glob("*")]
+        return result, files, contents

@@ -123,6 +123,9 @@ class Docker(Backend):
                         box.check_disk(listed.get("SizeRw", 0))
             took = time.monotonic() - started
 
+    def image_of(self, spec: SandboxSpec) -> object:
+        return self._images[spec.image, spec.dockerfile]["Id"]
+
     async def resolve_image(self, spec: SandboxSpec) -> Image:
         engine = await self.connect()
         return images.describe(engine, await engine.call(images.resolve, engine, spec, self.settings))

@@ -59,6 +59,7 @@ class Local(Backend):
         self._private = [*venvs.site_folders(), cache_dir(), Path.home().resolve()]
         self._images: dict[object, tuple[Path, Image]] = {}
         self._warm = WarmProcess(self._cgroups)
+        self.first_host_id = ids.base() or None  # An ordinary user cannot give files to the student's id.
         self._witness = runtime.OomWitness()
 
     @classmethod
@@ -113,6 +114,9 @@ class Local(Backend):
             box.image_id = self._images[spec.image, spec.dockerfile][1].id
         return box
 
+    def image_of(self, spec: SandboxSpec) -> object:
+        return self._images.get((spec.image, spec.dockerfile), (None,))[0]
+
     def _order(self, spec: SandboxSpec) -> Order:
         root, image = self._images.get((spec.image, spec.dockerfile), (None, None))
         env = image.env if image else {}
@@ -137,6 +141,7 @@ class Local(Backend):
             env={**env, "PATH": ":".join(path)},
             accounts=runtime.account_lines(uid, gid, spec.home) if uid else {},
             ram_disks=[(disk.target, disk.size, disk.mode) for disk in spec.ram_disks],
+            disk_bases={disk.target: str(disk.base) for disk in spec.ram_disks if disk.base},
             site=layout.SITE if spec.root_venv else None,
             public=[layout.PYTHON_HOME, layout.BASE],
             shown=[str(folder) for folder in self._toolchains],

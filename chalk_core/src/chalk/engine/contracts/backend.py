@@ -30,6 +30,8 @@ class RamDisk:
     target: str
     size: int
     mode: int = 0o1777
+    base: Path | None = None
+    """A host folder whose files it starts with, as an overlay. Only a backend with a `first_host_id` is given one."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class SandboxSpec:
     """A backend without host mounts ignores these, and the core sends them over the channel."""
     hidden: tuple[Path, ...] = ()
     """Host folders that must not show, for a backend that shows any of the host."""
+    built: Path | None = None
+    """What the task's `build_cmd` made. The core puts it in place."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,8 @@ class Backend(abc.ABC):
     """Bytes of memory on the machine that its sandboxes run on, once it is prepared. Default limits are fit to it."""
     platform: str | None = None
     """uv's name for the sandbox's platform, when wheels for this machine would not run there."""
+    first_host_id: int | None = None
+    """Set this, to the host's id for the sandbox's root, to be given `RamDisk.base` and spare each run a copy."""
 
     def __init__(self, settings: "Settings") -> None:
         self.settings = settings
@@ -156,6 +162,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     async def probe(self) -> list[str]:
         """For `chalk doctor`: facts about how sandboxes run here, or `Unavailable`. It builds no image."""
+
+    def image_of(self, spec: SandboxSpec) -> object:
+        """What changes whenever the image of a prepared `spec` does. Builds are cached under it."""
+        return spec.image, spec.dockerfile and spec.dockerfile.read_bytes()
 
     async def resolve_image(self, spec: SandboxSpec) -> Image:
         """For a backend that has an image store: the image that `spec` names, built if need be."""

@@ -37,6 +37,10 @@ class Course:
         """The limits of one step, given the task's."""
         return limits
 
+    def judges_task(self, task: "TaskSpec", index: int) -> "TaskSpec | None":
+        """For a step with artifacts: the task whose sandbox and judge grade them, if that is not `task` itself."""
+        return None
+
     def is_over(self, steps: Graded) -> bool:
         """Whether to leave the remaining steps out."""
         return False
@@ -72,6 +76,7 @@ class TaskSpec:
     """In place of the setting of that name."""
     workdir: str | None = None
     repo: Repo | None = None
+    build_cmd: str | None = None
     student_data: Path | None = None
     root_data: Path | None = None
     judge_data: Sequence[Sequence[Upload]] = ()

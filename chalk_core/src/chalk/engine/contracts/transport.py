@@ -16,6 +16,8 @@ class GitTransport(abc.ABC):
 
     def __init__(self, repo: Repo) -> None:
         self.repo = repo
+        self.version: object = repo
+        """What changes whenever the delivered files do, such as the commit's id. `prepare` should set it."""
 
     @abc.abstractmethod
     async def prepare(self) -> Sequence[Mount]:

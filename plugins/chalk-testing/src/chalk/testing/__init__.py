@@ -2,7 +2,7 @@
 
 import pytest
 
-_MODULES = ("agents", "backends", "classroom", "projects", "tool_packs", "transports")
+_MODULES = ("agents", "backends", "classroom", "projects", "snapshots", "tool_packs", "transports")
 pytest.register_assert_rewrite(*(f"chalk.testing.{name}" for name in _MODULES))
 
 from chalk.testing.classroom import Classroom, Student  # noqa: E402

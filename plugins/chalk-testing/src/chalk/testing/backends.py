@@ -15,6 +15,7 @@ from chalk.sdk import Identity, Mount, Sandbox, SandboxLost, SandboxSpec, task_s
 from chalk.testing.classroom import Classroom
 from chalk.testing.contract import Contract
 from chalk.testing.projects import Project
+from chalk.testing.snapshots import Snapshots
 
 T = TypeVar("T")
 _KEPT_BY_ROOT = "00000000000000eb"  # CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID
@@ -245,5 +246,5 @@ class Isolation(_Fixtures):
         assert student.score() == 1
 
 
-class BackendContract(Behaviour, Isolation):
+class BackendContract(Behaviour, Isolation, Snapshots):
     """Set `backend` to its name, and `settings` to any that it needs."""

@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
+from chalk import Snapshot
 from chalk.sdk import Job, NextStep, OpenRun, Result, Runner, Settings, ToolOutput, run_job, select_tasks
 from chalk.testing.projects import Project
 
@@ -37,10 +38,18 @@ class Classroom:
         """A whole run by a registered agent."""
         return self.wait(run_job(self.runner, self.job(project, task, agent=agent, **settings)))
 
+    def fork(self, project: Project, snapshot: Snapshot) -> "Student":
+        """Like `seat`, from a snapshot."""
+        job = self.job(project, snapshot.task, agent="external", seed=snapshot.saved.seed)
+        return self._start(job, snapshot)
+
     def seat(self, project: Project, task: str | None = None, **settings: Any) -> "Student":
         """A run in which the test is the student."""
-        job = self.job(project, task, agent="external", **settings)
-        self._students.append(student := Student(self, self.wait(OpenRun.start(self.runner, job))))
+        return self._start(self.job(project, task, agent="external", **settings))
+
+    def _start(self, job: Job, origin: Snapshot | None = None) -> "Student":
+        student = Student(self, self.wait(OpenRun.start(self.runner, job, origin)))
+        self._students.append(student)
         return student
 
     def dismiss(self) -> None:

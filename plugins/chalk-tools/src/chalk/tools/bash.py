@@ -9,7 +9,8 @@ from fastmcp.tools import ToolResult
 
 from chalk import ToolBase
 from chalk.proctor import Field
-from chalk.subprocess import Timer
+from chalk.subprocess import Timer, shells
+from chalk.tools import _shell_state
 from chalk.tools._causes import Causes
 from chalk.tools._errors import ToolError
 from chalk.tools._output import Output
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from chalk.tools._bash_config import BashConfig as BashConfig
 
 _FRESH = "the working directory, variables, functions and options are reset"
+_STATE_S = 30
 _FLOODED = "The sandbox's process limit was reached, so the runaway processes were killed."
 
 DEFAULTS = types.SimpleNamespace(default_timeout_s=120, max_output_length=30_000)
@@ -99,6 +101,9 @@ class bash(ToolBase["BashConfig"]):
         while self._shell is None:
             try:
                 self._shell = Shell(output.write_end)
+                saved_state = shells.add(self._shell.pid, self._save_state)
+                if saved_state and not restart:
+                    await self._run_quietly(self._shell, output, _shell_state.loading_from(saved_state))
             except BlockingIOError:
                 if not (retries := retries - 1):
                     raise ToolError("Cannot start a shell: the sandbox is at its process limit.") from None
@@ -109,6 +114,23 @@ class bash(ToolBase["BashConfig"]):
             except OSError as error:
                 raise ToolError(f"Cannot start bash in this sandbox: {error.strerror}.") from None
         return self._shell
+
+    async def _save_state(self, path: str) -> None:
+        async with self._turn:
+            if self._stopping:
+                await asyncio.shield(self._stopping)
+            if self._shell and self._output and self._shell.exit_status is None:
+                await self._run_quietly(self._shell, self._output, _shell_state.saving_to(path))
+
+    async def _run_quietly(self, shell: Shell, output: Output, command: str) -> None:
+        """The student's next command still sees its last status, and what its jobs have printed."""
+        status = shell.status
+        timer = Timer(_STATE_S)
+        shell.start(command)
+        while not await shell.wait(_STATE_S):
+            if timer.is_up():
+                await asyncio.shield(self._stop(shell, output))
+        shell.status = status
 
     async def _run(self, shell: Shell, output: Output, command: str, limit: float, notes: list[str]) -> str:
         timer = Timer(limit)
@@ -157,6 +179,7 @@ class bash(ToolBase["BashConfig"]):
         return self._stopping
 
     def _forget(self, shell: Shell) -> None:
+        shells.remove(shell.pid)
         shell.close()
         self._shell = None
 

@@ -44,6 +44,7 @@ def enter(order: Order, base: int) -> None:
     devices = linux.clone_tree("/dev", linux.RDONLY | linux.NOSUID)
     system = linux.clone_tree("/sys")
     _mount_overlay(order, base)
+    trees += [(disk[0], _overlay_disk(order, *disk)) for disk in order.ram_disks if disk[0] in order.disk_bases]
     # The proctor must see the student's processes; the student need not see root's.
     hiding = f"hidepid=2,gid={base}" if order.hide_processes else ""
     linux.mount("proc", f"{_NEW}/proc", hiding, linux.NOSUID | linux.NODEV | linux.NOEXEC)
@@ -88,9 +89,25 @@ def _mount_overlay(order: Order, base: int) -> None:
         os.symlink(HOST + order.image, f"{_LAYERS}/lower")
         lower = f"{skeleton.BARE}:{_LAYERS}/lower"
     options = f"lowerdir={lower},upperdir={_LAYERS}/upper,workdir={_LAYERS}/work"
-    options += ",redirect_dir=on" if base else ",userxattr"
+    # As in a container, a folder of the image is moved by copying, which is how a snapshot sees its files.
+    options += ",redirect_dir=off" if base else ",userxattr"
     flags = linux.NODEV if order.root_student else linux.NODEV | linux.NOSUID
     linux.mount("overlay", _NEW, options, flags)
+
+
+def _overlay_disk(order: Order, target: str, size: int, mode: int) -> int:
+    """A RAM disk that starts with a host folder's files. Sandboxes share those in the page cache."""
+    disk = f"{_LAYERS}/disk-{list(order.disk_bases).index(target)}"
+    os.mkdir(disk)
+    linux.mount("tmpfs", disk, f"size={size}")
+    for name in ("upper", "work", "merged"):
+        os.mkdir(f"{disk}/{name}")
+    os.chown(f"{disk}/upper", order.owner, order.owner)
+    os.chmod(f"{disk}/upper", mode)
+    os.symlink(HOST + order.disk_bases[target], f"{disk}/lower")
+    options = f"lowerdir={disk}/lower,upperdir={disk}/upper,workdir={disk}/work,redirect_dir=on"
+    linux.mount("overlay", f"{disk}/merged", options)
+    return linux.clone_tree(f"{disk}/merged", linux.NOSUID | linux.NODEV)
 
 
 def place(tree: int, target: str, owner: int = 0) -> None:

@@ -1,0 +1,74 @@
+"""Today's judges on the work that a run kept. No student is called."""
+
+from pathlib import Path
+
+from chalk.engine.contracts.agent import Agent, Prompt, Reply
+from chalk.engine.contracts.task import Job
+from chalk.engine.desk import Desk
+from chalk.engine.run import Run
+from chalk.engine.store import Result
+from chalk.jobs.replaying import copy_events
+from chalk.jobs.setting_up import EarlierSetup
+from chalk.jobs.steps import Gate, Try
+from chalk.protocol.errors import Fault
+from chalk.protocol.requests import StepPlan
+from chalk.snapshots import ContentStore, KeptTurn, KeptWork, restore
+
+
+class Regrade(Try):
+    """A grade that the kept work cannot vouch for is an error, and never a new score."""
+
+    def __init__(self, old: Result, is_judge_unchanged: bool, run: Run, job: Job, gate: Gate | None = None) -> None:
+        super().__init__(run, job, gate)
+        self._old = old
+        self._is_judge_unchanged = is_judge_unchanged
+        self._store = ContentStore.beside(Path(old.dir))
+        run.describe(regraded_from=old.dir)
+
+    def _make_agent(self) -> None:
+        pass
+
+    async def _take_steps(self, agent: Agent | None, last_step: int | None) -> None:
+        work = KeptWork.read(Path(self._old.dir))
+        if work.is_spoiled:
+            raise Fault(f"The work cannot be trusted, as the run failed for a cause outside: {self._old.error}")
+        self._setup = work.setup
+        self._turns = {turn.step: turn for turn in work.turns if not turn.files.is_cut_short}
+        self._earlier_setup = EarlierSetup(self._store, work.setup)
+        await super()._take_steps(agent, last_step)
+
+    async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
+        old_steps = self._old.steps
+        old_score = old_steps[index]["score"] if index < len(old_steps) else None
+        turn = self._turns.get(index + 1)
+        if turn:
+            await super()._take_step(desk, index, step)
+            self._check(turn, self._run.steps[-1]["score"], old_score)
+        elif old_score == 0:  # A student must not escape its 0 by leaving what cannot be kept.
+            self._run.start_step()
+            details = "The work of this step was not kept, so its score stands."
+            self._run.end_step(0.0, old_steps[index]["stop_reason"], details, step.weight)
+        elif old_score is None:
+            raise Fault(f"The student never finished step {index + 1}. {self._old.error or ''}".strip())
+        else:
+            raise Fault(f"The work of step {index + 1} was not kept. {'; '.join(self._old.not_kept)}".strip())
+
+    async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
+        turn = self._turns[index + 1]
+        await copy_events(Path(self._old.dir), turn.first_event, turn.end_event, self._run.log)
+        await restore(desk.sandbox, self._store, [self._setup, turn.files])
+        self._holds_students_work = True
+        return Reply(turn.answer, turn.stop_reason)
+
+    def _check(self, turn: KeptTurn, score: float, old_score: float | None) -> None:
+        if score == old_score:
+            return
+        lacks = [*(f"the process {name}" for name in turn.files.lost), *turn.files.what_is_missing()]
+        change = f"Step {turn.step} now scores {score:g}"
+        if lacks and (score < 1 or self._is_judge_unchanged):
+            raise Fault(f"{change}, but its judge may need what was not kept: {', '.join(lacks)}.")
+        if self._is_judge_unchanged and old_score is not None:
+            raise Fault(
+                f"{change} and not {old_score:g}, though the task has not changed. Its judge depends on something "
+                "other than files, the store and the task's attributes, such as the time, chance or a model."
+            )

@@ -1,0 +1,1 @@
+"""The sandbox's side of snapshots. `chalk.snapshots` is the host's."""

@@ -1,0 +1,93 @@
+"""The state that a snapshot is a difference from, and how to tell a change without reading all of it.
+
+An overlay makes a copy of each folder above whatever is changed. So a folder there that is older than the sandbox has
+no change anywhere below it, and is never entered. That keeps the cost to the size of the changes, on any image.
+"""
+
+import os
+import stat
+import time
+
+from chalk.proctor.snapshots.walking import Item, Mounts, Walk
+from chalk.proctor.student import seat
+from chalk.protocol import layout
+from chalk.protocol.files import leads_to
+
+_FILES_CLOCK = 5  # This is CLOCK_REALTIME_COARSE, by which the kernel dates files.
+_SECOND = 10**9
+
+
+def now_for_files() -> int:
+    return time.clock_gettime_ns(_FILES_CLOCK)
+
+
+class Base(Walk):
+    def __init__(self, started_ns: int) -> None:
+        """`started_ns` is from before the proctor's first write."""
+        self.mounts = Mounts()
+        super().__init__(self.mounts)
+        self.listings: dict[str, frozenset[str]] = {}
+        """The names in each folder that was entered."""
+        self._started_ns = started_ns
+        self._signatures: dict[str, tuple[int, ...]] = {}
+        self._has_originals = layout.ORIGINALS in self.mounts.points
+        # A backend may have written to these before the proctor started.
+        self._prepared = [f"{point}/" for point in (*self.mounts.points, "/etc")]
+        self._walk()
+
+    def _visit(self, item: Item) -> bool:
+        info = item.info
+        if stat.S_ISDIR(info.st_mode):
+            if not self._may_hold_changes(info) and not leads_to(item.path, self._prepared):
+                return False
+        elif info.st_mtime_ns >= now_for_files():
+            # Another write in this tick of the clock would leave its times as they are.
+            earlier = (info.st_atime_ns, info.st_mtime_ns - _SECOND)
+            os.utime(item.name, ns=earlier, dir_fd=item.parent_fd, follow_symlinks=False)
+            info = os.lstat(item.name, dir_fd=item.parent_fd)
+        self._signatures[item.path] = _signature(info)
+        return True
+
+    def _leave(self, folder: str, names: list[str]) -> None:
+        self.listings[folder] = frozenset(names)
+
+    def _may_hold_changes(self, folder: os.stat_result) -> bool:
+        return folder.st_dev not in self.mounts.overlays or folder.st_ctime_ns >= self._started_ns
+
+    def lacks(self, item: Item) -> bool:
+        """Whether the base is known to have nothing like it at its path."""
+        listing = self.listings.get(item.parent)
+        if listing is not None and item.name not in listing:
+            return True
+        is_folder = stat.S_ISDIR(item.info.st_mode)
+        if not is_folder or item.path in self.listings:
+            return False
+        return item.path in self._signatures or (self.has_changed(item) and self._was_moved_here(item))
+
+    def has_changed(self, item: Item) -> bool:
+        """For a folder that was not entered, this also means that something below it may have."""
+        signature = self._signatures.get(item.path)
+        if signature is None:
+            return item.info.st_ctime_ns >= self._started_ns
+        return signature != _signature(item.info)
+
+    def _was_moved_here(self, folder: Item) -> bool:
+        """A folder of built files that is renamed takes along files that look untouched."""
+        if not self._has_originals or not folder.path.startswith(f"{seat.workdir}/"):
+            return False
+        original = layout.ORIGINALS + folder.path.removeprefix(seat.workdir)
+        try:
+            with os.scandir(folder.path) as entries:
+                for entry in entries:
+                    ctime_ns = entry.stat(follow_symlinks=False).st_ctime_ns
+                    if ctime_ns < self._started_ns:
+                        return ctime_ns != os.lstat(f"{original}/{entry.name}").st_ctime_ns
+        except OSError:
+            return True
+        return not os.path.isdir(original)
+
+
+def _signature(info: os.stat_result) -> tuple[int, ...]:
+    if stat.S_ISDIR(info.st_mode):
+        return info.st_mode, info.st_uid, info.st_gid
+    return info.st_mode, info.st_uid, info.st_gid, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns

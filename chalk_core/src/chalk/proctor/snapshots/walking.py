@@ -1,0 +1,139 @@
+"""Walking the part of a sandbox that can be written to, while the student may be changing it."""
+
+import abc
+import contextlib
+import itertools
+import os
+import re
+import stat
+from typing import NamedTuple
+
+from chalk.proctor.student import demotes, seat, student_id
+from chalk.protocol import layout
+from chalk.protocol.files import MAX_ENTRIES, MAX_PATH
+
+_MAX_DEPTH = 200
+_NEVER_KEPT = ("/proc", "/sys", layout.ROOTS_PYTHON)
+_KEPT_ALONE = {
+    "/dev": {"/dev/shm"},
+    "/.chalk": {layout.PRIVATE, layout.SCRATCH, layout.BUILT},
+    layout.PRIVATE: {layout.STORE, layout.STATE},
+}
+_ALWAYS_PRIVATE = (layout.ROOT_DATA, layout.PRIVATE, layout.SCRATCH)
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class Mounts:
+    def __init__(self) -> None:
+        self.points: set[str] = set()
+        self.overlays: set[int] = set()
+        """The device of each overlay."""
+        self.left_out = set(_NEVER_KEPT)
+        with open("/proc/self/mountinfo", "rb") as table:
+            for line in table:
+                self._add(os.fsdecode(line).split(" "))
+        self.left_out -= {"/", *_KEPT_ALONE}
+
+    def _add(self, fields: list[str]) -> None:
+        point = re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), fields[4])
+        self.points.add(point)
+        if fields[5].startswith("ro"):
+            self.left_out.add(point)
+        if fields[fields.index("-") + 1] == "overlay":
+            major, minor = fields[2].split(":")
+            self.overlays.add(os.makedev(int(major), int(minor)))
+
+
+class Item(NamedTuple):
+    path: str
+    name: str
+    parent: str
+    parent_fd: int
+    info: os.stat_result
+    is_private: bool
+
+
+def identity_of(info: os.stat_result) -> tuple[int, ...]:
+    return info.st_dev, info.st_ino, info.st_mode, info.st_uid
+
+
+def open_item(path: str, identity: tuple[int, ...], parent_fd: int | None = None) -> int:
+    """Open the very thing that was seen, and not one of root's that the student has since put in its place."""
+    fd = os.open(path, _READ, dir_fd=parent_fd)
+    if identity_of(os.fstat(fd)) != identity:
+        os.close(fd)
+        raise FileNotFoundError(path)
+    return fd
+
+
+class Walk(abc.ABC):
+    """Each folder is opened from the one above it, so no link that the student swaps in is ever followed."""
+
+    def __init__(self, mounts: Mounts) -> None:
+        self.is_cut_short = False
+        """Whether something was left out for being too deep, too many or unreadable."""
+        self._mounts = mounts
+        self._student = student_id() if demotes() else None
+        # A sandbox with little memory must not lose its proctor to a list of names.
+        self._most_names = min(MAX_ENTRIES, seat.memory >> 13)
+
+    @abc.abstractmethod
+    def _visit(self, item: Item) -> bool:
+        """Look at one entry. For a folder, say whether to go into it."""
+
+    @abc.abstractmethod
+    def _leave(self, folder: str, names: list[str]) -> None:
+        """Each of a folder's `names` has been visited."""
+
+    def _walk(self, folder: Item | None = None) -> None:
+        """By default it starts at the root, whose path is empty."""
+        path = folder.path if folder else ""
+        is_private = bool(folder and folder.is_private)
+        try:
+            fd = open_item(folder.name, identity_of(folder.info), folder.parent_fd) if folder else os.open("/", _READ)
+        except OSError:
+            # Where the proctor is not root, nothing has changed in another user's folder that is closed to it.
+            self.is_cut_short |= bool(folder and os.getuid() in (0, folder.info.st_uid))
+            return
+        try:
+            names = self._names_in(path, fd)
+            for name in names:
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    self._take_in(path, fd, name, is_private)
+            self._leave(path, names)
+        finally:
+            os.close(fd)
+
+    def _names_in(self, path: str, fd: int) -> list[str]:
+        with os.scandir(fd) as entries:
+            names = sorted(entry.name for entry in itertools.islice(entries, self._most_names + 1))
+        self.is_cut_short |= len(names) > self._most_names
+        if path in _KEPT_ALONE:
+            names = [name for name in names if f"{path}/{name}" in _KEPT_ALONE[path]]
+        if not path:  # If a limit is met, it is better to lose a temporary file than the work.
+            names.sort(key=lambda name: name in ("dev", "run", "tmp", "var"))
+        return [name for name in names if f"{path}/{name}" not in self._mounts.left_out]
+
+    def _take_in(self, parent: str, parent_fd: int, name: str, is_parent_private: bool) -> None:
+        path = f"{parent}/{name}"
+        if len(path) > MAX_PATH // 4 and len(os.fsencode(path)) > MAX_PATH:
+            self.is_cut_short = True
+            return
+        info = os.lstat(name, dir_fd=parent_fd)
+        is_folder = stat.S_ISDIR(info.st_mode)
+        if path in self._mounts.points and not is_folder:
+            return  # It is the engine's, as `/etc/hosts` is.
+        is_private = is_parent_private or path in _ALWAYS_PRIVATE or not self._student_can_open(info)
+        item = Item(path, name, parent, parent_fd, info, is_private)
+        if self._visit(item) and is_folder:
+            if path.count("/") < _MAX_DEPTH:
+                self._walk(item)
+            else:
+                self.is_cut_short = True
+
+    def _student_can_open(self, info: os.stat_result) -> bool:
+        if self._student in (None, info.st_uid):
+            return True
+        rights = info.st_mode >> 3 if info.st_gid == self._student else info.st_mode
+        needed = stat.S_IROTH | stat.S_IXOTH if stat.S_ISDIR(info.st_mode) else stat.S_IROTH
+        return rights & needed == needed

@@ -1,0 +1,13 @@
+"""Snapshots: what a sandbox's files have gained or lost since a base. `chalk.proctor.snapshots` is the other end."""
+
+from chalk.protocol.files import Entry, Kind
+from chalk.snapshots.contents import ContentStore, Damaged
+from chalk.snapshots.kept import KeptTurn, KeptWork
+from chalk.snapshots.layers import Layer, merged
+from chalk.snapshots.transfer import mark_base, restore, take
+from chalk.snapshots.unpacking import unpack
+
+__all__ = [
+    "ContentStore", "Damaged", "Entry", "KeptTurn", "KeptWork", "Kind", "Layer", "mark_base", "merged", "restore",
+    "take", "unpack",
+]  # fmt: skip
