@@ -1,23 +1,48 @@
-"""Chalk beside Inspect AI and Harbor, in one run, on one engine and one image.
+"""Chalk beside Inspect AI and the floors, in one run, on one engine and one image.
 
-    python tests/benchmarks/peers.py IMAGE INSPECT_VENV HARBOR_VENV
+    python tests/benchmarks/peers.py IMAGE INSPECT_VENV [--harbor VENV] [--release VENV]
 
-Install `inspect-ai` and `harbor` in those venvs with bytecode compiled. Both need Docker Engine 24 or newer, with
-Compose. No model is called: each system plays the same ten commands.
+Install each system in its venv with bytecode compiled; `--release` is Chalk 0.1.0. The peers need Docker Engine 24 or
+newer, with Compose. No model is called: each system plays the same ten commands.
 """
 
+import argparse
 import json
 import os
+import signal
 import statistics
 import subprocess
-import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
-from workload import COMMANDS, call_ms, make_project, report, run_workload, timed
+import floors
+from workload import COMMANDS, bare_pipe_ms, call_ms, median_seconds, run_workload, timed
 
 from chalk.testing import Project
 
+WORKLOAD_TASK = """
+from environment.tasks.add_up import AddUp
+
+class Workload(AddUp):
+    id = "workload"
+
+    def judge(self, attempt):
+        return attempt.read_text("/tmp/out") == "9\\n"
+"""
+DATASET_TASK = """
+import json
+from environment.tasks.add_up import AddUp
+
+class Dataset(AddUp):
+    id = "dataset"
+
+    @classmethod
+    def instances(cls):
+        with open("rows.jsonl") as lines:
+            yield from map(json.loads, lines)
+"""
 INSPECT_TASK = """
 import json, time
 from inspect_ai import Task, task
@@ -51,6 +76,25 @@ def workload(n=1):
     return Task([Sample("go") for _ in range(n)], solver=play(), scorer=check(), sandbox=("docker", "compose.yaml"))
 """
 AT_ONCE = 4  # for every system
+ROWS = 100_000
+
+
+class Figures(NamedTuple):
+    call_ms: float | None
+    one_run_s: float
+    runs_a_second: float
+
+
+class Installed(Project):
+    """A project that `chalk init` wrote, for the Chalk in `venv` or else this one."""
+
+    def __init__(self, root, venv=None):
+        super().__init__(root)
+        self._venv = venv
+        self.chalk("init")
+
+    def command(self):
+        return [f"{self._venv}/bin/chalk"] if self._venv else super().command()
 
 
 def run(command, folder):
@@ -95,40 +139,106 @@ def harbor(folder, venv, image):
     return runs
 
 
-def chalk(project, *flags):
+def chalk(folder, *flags):
+    project = Installed(folder)
+    project.write("src/environment/tasks/workload.py", WORKLOAD_TASK)
+    project.write("script.json", json.dumps([{"tool": "bash", "arguments": {"command": each}} for each in COMMANDS]))
+
     def runs(count):
-        seconds, results = run_workload(project, *flags, "-n", count, "-j", AT_ONCE)
+        seconds, results = run_workload(project, "workload", *flags, "-n", count, "-j", AT_ONCE)
         return seconds, call_ms(results)
 
     return runs
 
 
-def main(image, inspect_venv, harbor_venv):
+def measure(runs, count):
+    runs(1)  # fills the caches
+    singles = [runs(1) for _ in range(5)]
+    calls = [call for _, call in singles if call]
+    one_run = statistics.median(seconds for seconds, _ in singles)
+    return Figures(statistics.median(calls) if calls else None, one_run, count / runs(count)[0])
+
+
+def measure_alone(folder, venv):
+    """What has no peer: `chalk check`, a run with no tools, and a large dataset's first result."""
+    project = Installed(folder, venv)
+    project.chalk("check")
+    figures = {
+        "`chalk check`, s": median_seconds(lambda: project.chalk("check"), 7),
+        "One run with no tools, local, s": median_seconds(lambda: project.run("--backend", "local"), 7),
+    }
+    rows = ({"id": n, "question": f"What is {n} plus 7? Write only the number.", "answer": n + 7} for n in range(ROWS))
+    project.write("rows.jsonl", "\n".join(map(json.dumps, rows)))
+    project.write("src/environment/tasks/dataset.py", DATASET_TASK)
+    started = time.perf_counter()
+    with project.start("run", "dataset", "--backend", "local", "--json") as command:
+        assert json.loads(command.stdout.readline())["score"] == 1
+        figures[f"{ROWS:,} rows, to the first result, s"] = time.perf_counter() - started
+        peak_kib = Path(f"/proc/{command.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+        figures[f"{ROWS:,} rows, peak memory, MiB"] = int(peak_kib) / 1024
+        command.send_signal(signal.SIGINT)
+        command.communicate()
+    return figures
+
+
+def show(*cells):
+    name, *rest = (f"{cell:.3g}" if isinstance(cell, float) else str(cell or "") for cell in cells)
+    print(f"{name:<40}" + "".join(f"{cell:<12}" for cell in rest), flush=True)
+
+
+def compare(what, ours, theirs, target, floor, *, more_is_better=False):
+    gain = ours / theirs if more_is_better else theirs / ours
+    show(what, ours, theirs, f"{gain:.1f}x", target, floor)
+
+
+def beside_peers(top, options):
+    image = options.image
+    peer = measure(inspect_ai(top / "inspect", options.inspect_venv, image), 16)
+    docker = measure(chalk(top / "docker", "--backend", "docker", "--image", image), 48)
+    local = measure(chalk(top / "local", "--backend", "local"), 300)
+    pipe = bare_pipe_ms()
+    containers = floors.containers(image, AT_ONCE)
+    namespaces = floors.namespaces(AT_ONCE)
+    show("", "Chalk", "Inspect AI", "Gain", "Target", "Floor")
+    compare("A bash call, local, ms", local.call_ms, peer.call_ms, "60x", pipe)
+    compare("A bash call, Docker, ms", docker.call_ms, peer.call_ms, "60x", pipe)
+    for name, ours, target, floor in (("local", local, "60x", namespaces), ("Docker", docker, "6x", containers)):
+        rates = (ours.runs_a_second, peer.runs_a_second)
+        compare(f"Runs a second, {name}", *rates, target, floor.a_second, more_is_better=True)
+    python = floors.python_s()
+    compare("One cold run, Docker, s", docker.one_run_s, peer.one_run_s, "7x", python + containers.one_s)
+    compare("One cold run, local, s", local.one_run_s, peer.one_run_s, "15x", python + namespaces.one_s)
+    if options.harbor:
+        other = measure(harbor(top / "harbor", options.harbor, image), 16)
+        print()
+        show("", "Chalk", "Harbor", "Gain")
+        compare("Runs a second, Docker", docker.runs_a_second, other.runs_a_second, "", "", more_is_better=True)
+        compare("One cold run, Docker, s", docker.one_run_s, other.one_run_s, "", "")
+
+
+def beside_the_release(top, options):
+    ours = measure_alone(top / "now", None)
+    theirs = measure_alone(top / "release", options.release) if options.release else {}
+    print()
+    show("", "Chalk", "0.1.0", "Gain", "Target")
+    for (what, figure), target in zip(ours.items(), ("", "", "10x", "150 MiB"), strict=True):
+        if theirs:
+            compare(what, figure, theirs[what], target, "")
+        else:
+            show(what, figure, "", "", target)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("image")
+    parser.add_argument("inspect_venv")
+    parser.add_argument("--harbor", metavar="VENV")
+    parser.add_argument("--release", metavar="VENV")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as top:
-        project = make_project(Path(top, "chalk"))
-        systems = {
-            "Inspect AI": (inspect_ai(Path(top, "inspect"), inspect_venv, image), 16),
-            "Harbor": (harbor(Path(top, "harbor"), harbor_venv, image), 16),
-            "Chalk, docker": (chalk(project, "--backend", "docker", "--image", image), 16),
-            "Chalk, local": (chalk(project, "--backend", "local"), 300),
-        }
-        figures = {}
-        for name, (runs, count) in systems.items():
-            runs(1)  # fills the caches
-            singles = [runs(1) for _ in range(3)]
-            one = statistics.median(seconds for seconds, _ in singles)
-            call = singles[0][1] and statistics.median(call for _, call in singles)
-            many = runs(count)[0]
-            figures[name] = (call, one, count / many)
-            report(name, f"{call:.2f} ms a call" if call else "", f"one run {one:.2f} s; {count} runs {many:.1f} s")
-        call, one, _ = figures["Inspect AI"]
-        one = min(one, figures["Harbor"][1])
-        rate = max(figures["Inspect AI"][2], figures["Harbor"][2])
-        for name, targets in (("Chalk, docker", ("20x", "3x", "2x")), ("Chalk, local", ("25x", "", "30x"))):
-            gains = (call / figures[name][0], one / figures[name][1], figures[name][2] / rate)
-            for what, gain, target in zip(("a call", "one run", "runs a second"), gains, targets, strict=True):
-                report(f"{name}: {what}, against the faster peer", f"{gain:.1f}x", target)
+        beside_peers(Path(top), options)
+        beside_the_release(Path(top), options)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
