@@ -171,3 +171,24 @@ def test_a_cancelled_call_stops_its_command(student, classrooms, backend):
 
     classrooms(backend).wait(cancel())
     assert student.bash("echo *") == "began\n"
+
+
+def test_a_shell_is_the_same_however_it_was_started(classroom, project):
+    """The first starts with no fork. The second cannot, as a process of the student's is alive."""
+    facts = (
+        "grep -E '^(Uid|Gid|Groups|Cap|NoNew|Seccomp:|SigBlk|SigIgn)' /proc/$$/status; ls /proc/$$/fd; nice; ulimit -a;"
+        "cat /proc/$$/oom_score_adj; read -ra stat < /proc/$$/stat; echo $((stat[5] == $$)); echo again > /dev/stdout"
+    )
+    student = classroom.seat(project.task("def judge(self, attempt): return os.nice(0) < 19 and not os.getgid()"))
+    first = student.bash(facts)
+    assert "Uid:\t1000\t1000\t1000\t1000\nGid:\t1000\t1000\t1000\t1000\n" in first
+    assert first.endswith("1000\n1\nagain\n")
+    student.bash("(setsid sleep 600 &); sleep 0.2; exit")
+    assert student.bash(facts) == first
+    assert student.score() == 1
+
+
+def test_a_shell_starts_in_a_folder_that_the_student_has_closed(local, project):
+    student = local.seat(project.task())
+    student.bash("chmod 0 /workdir; exit")
+    assert student.bash("chmod 755 /workdir && echo open") == "open\n"

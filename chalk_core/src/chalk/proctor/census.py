@@ -48,6 +48,10 @@ def processes() -> list[Process]:
     return list(_each_process())
 
 
+def student_has_processes() -> bool:
+    return any(process.is_students for process in _each_process())
+
+
 def _each_process() -> Iterator[Process]:
     found = (Process(int(pid), read_proc(f"{pid}/status")) for pid in os.listdir("/proc") if pid.isdigit())
     return (process for process in found if process.status and process.is_alive)

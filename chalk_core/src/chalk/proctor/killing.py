@@ -2,16 +2,14 @@
 
 import asyncio
 import contextlib
-import ctypes
 import os
 import signal
 
 from chalk.proctor import census
-from chalk.proctor.student import libc, student_id
+from chalk.proctor.student import with_students_ids
 from chalk.protocol.errors import Fault
 
 _KILL_DEADLINE_S = 30
-_SETRESUID = {"x86_64": 117, "aarch64": 147}
 
 
 async def kill_student() -> None:
@@ -31,15 +29,6 @@ def _kill_all() -> bool:
     """
     if os.getpid() != 1:
         raise RuntimeError("only a sandbox's first process may kill the student's")
-    student = student_id()
-    me = os.getuid()
-    # The raw call changes one thread; the C library's changes them all.
-    setresuid = _SETRESUID[os.uname().machine]
-    if libc.syscall(setresuid, student, student, me):
-        raise OSError(ctypes.get_errno(), "Cannot act as the student")
-    try:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.kill(-1, signal.SIGKILL)
-    finally:
-        libc.syscall(setresuid, me, me, me)
-    return any(process.is_students for process in census.processes())
+    with with_students_ids(), contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(-1, signal.SIGKILL)
+    return census.student_has_processes()

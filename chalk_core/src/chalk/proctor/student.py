@@ -18,7 +18,8 @@ PR_SET_DUMPABLE = 4
 UMASK = 0o022
 
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
-_SETGROUPS = {"x86_64": 116, "aarch64": 159}
+# The raw calls change one thread, where the C library's change them all.
+_SETGROUPS, _SETRESUID, _SETRESGID = (116, 117, 119) if os.uname().machine == "x86_64" else (159, 147, 149)
 _CANNOT_RUN = 126  # as from a shell
 
 
@@ -59,7 +60,7 @@ seat = Seat()
 in_tool = ContextVar("in_tool", default=False)
 
 
-def _is_too_late() -> bool:
+def is_too_late() -> bool:
     """A tool's thread cannot be cancelled, so it may still be running when the judge starts."""
     return seat.turn_is_over and in_tool.get()
 
@@ -110,15 +111,12 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     gid = groups[0] if groups else student
 
     def demote() -> None:
-        if _is_too_late():
+        if is_too_late():
             os._exit(_CANNOT_RUN)
         for fd in seat.channel_fds:
             os.close(fd)
-        # When memory runs out, the kernel must pick the student before the proctor. Only a dumpable process
-        # may ask for that.
-        libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
-        with contextlib.suppress(OSError):
-            os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"1000")
+        libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)  # Only a dumpable process may ask for the next thing itself.
+        put_first_in_line("self")
         libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
         for limit, value in seat.rlimits.items():
             resource.setrlimit(limit, (value, value))
@@ -144,6 +142,12 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     return demote
 
 
+def put_first_in_line(process: int | str) -> None:
+    """When memory runs out, the kernel must pick the student before the proctor."""
+    with contextlib.suppress(OSError), open(f"/proc/{process}/oom_score_adj", "wb", buffering=0) as file:
+        file.write(b"1000")
+
+
 def make_preexec(*fds: int) -> Callable[[], None]:
     """Like `make_demote_fn`, in a new session, so that the child's process group can be killed."""
     demote = make_demote_fn(*fds)
@@ -162,7 +166,7 @@ def as_student() -> Iterator[None]:
     It holds for the calling thread alone, so do not `await` inside it. Open a path that the student chose
     with `open_as_student`.
     """
-    if _is_too_late():
+    if is_too_late():
         raise PermissionError(errno.EPERM, "The step is over")
     if not demotes():
         yield
@@ -185,7 +189,31 @@ def as_student() -> Iterator[None]:
             _set_threads_groups(own_groups)
 
 
+@contextlib.contextmanager
+def with_students_ids(*, is_real: bool = True) -> Iterator[None]:
+    """This thread has the student's rights and groups. Its saved uid stays, until it starts a program.
+
+    Unless `is_real`, it does not count among the student's processes.
+    """
+    student = student_id()
+    me = os.getuid()
+    with contextlib.ExitStack() as undo:
+        if demotes():
+            groups = _image_groups()
+            undo.callback(_set_threads_groups, os.getgroups())
+            _set_threads_groups(groups)
+            gid = groups[0] if groups else student
+            undo.callback(_call_for_thread, _SETRESGID, *os.getresgid())
+            _call_for_thread(_SETRESGID, gid, gid, gid)
+        _call_for_thread(_SETRESUID, student if is_real else me, student, me)
+        undo.callback(_call_for_thread, _SETRESUID, me, me, me)
+        yield
+
+
 def _set_threads_groups(groups: list[int]) -> None:
-    """The raw call changes one thread, where the C library's changes them all."""
-    if libc.syscall(_SETGROUPS[os.uname().machine], len(groups), (ctypes.c_uint32 * len(groups))(*groups)):
-        raise OSError(ctypes.get_errno(), "Cannot take the student's groups")
+    _call_for_thread(_SETGROUPS, len(groups), (ctypes.c_uint32 * len(groups))(*groups))
+
+
+def _call_for_thread(number: int, *arguments: object) -> None:
+    if libc.syscall(number, *arguments):
+        raise OSError(ctypes.get_errno(), "Cannot act as the student")

@@ -10,9 +10,8 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
 
-from chalk.subprocess import make_preexec, student_env, student_workdir
+from chalk.subprocess import popen_as_student, student_env, student_workdir
 from chalk.tools._processes import EVER, Clock, kill_started, send
 
 _POLL_S = 0.05
@@ -54,7 +53,7 @@ class Shell:
             self._reports, reports = os.pipe()
             theirs.callback(os.close, reports)
             ours.callback(os.close, self._reports)
-            self._process = subprocess.Popen(
+            self._process = popen_as_student(
                 ["bash", "-s"],
                 executable="/bin/bash" if os.path.exists("/bin/bash") else None,
                 stdin=script,
@@ -62,7 +61,6 @@ class Shell:
                 stderr=reports,
                 cwd=student_workdir(),
                 env=student_env(),
-                preexec_fn=make_preexec(1),
             )
             self._descriptors = ours.pop_all()
         self.pid = self._process.pid
