@@ -107,7 +107,6 @@ def test_a_cheat_on_the_sample_condemns_the_dataset(audit, local, project):
     ("body", "check", "words"),
     [
         ("def setup(self): raise KeyError('oops')", "solution", "could not be set up: KeyError"),
-        ("steps = [Step('Write 42 to answer.txt.', exact_answer(42, path='answer.txt'))]", "solution", "no `solution`"),
         ("def judge(self, attempt): return Path('answer.txt').read_text() == '42\\n'", "nothing", "FileNotFoundError"),
         ("def judge(self, attempt): return Path('answer.txt').exists()", "junk", "gave nothing"),
     ],
@@ -173,9 +172,17 @@ def test_a_fix_among_the_ancestors_of_a_repo_is_found_and_a_later_one_is_not_the
     assert [finding.check for finding in reports["after"].findings] == ["peek"]
 
 
+def test_a_dataset_with_no_solution_can_pass(audit, local, project):
+    project.task(DATASET.replace(', solution=f"echo $(({n} * {n}))"', "") % "==")
+    reports = audit(local, project.root, sample=1).values()
+    assert [(report.sound, "solution" in report.tried) for report in reports] == [(True, False)] * 8
+    assert any("junk" in report.tried for report in reports)
+
+
 @pytest.mark.parametrize("engine", backends.ENGINES[:1])
 def test_a_harbor_task(audit, classrooms, project, engine):
     checks = {"sound": '[ "$(sh /app/area.sh 6 7)" = 42 ]', "lax": "sh /app/area.sh 6 7"}
+    checks["unsolved"] = checks["lax"]
     for name, check in checks.items():
         project.write(f"{name}/task.toml", 'version = "1.0"')
         project.write(f"{name}/instruction.md", "Write /app/area.sh, which multiplies its two arguments.")
@@ -184,9 +191,14 @@ def test_a_harbor_task(audit, classrooms, project, engine):
         project.write(
             f"{name}/tests/test.sh", f"#!/bin/sh\n({check} && echo 1 || echo 0) | tail -1 > /logs/verifier/reward.txt\n"
         )
+    (project.root / "unsolved/solution/solve.sh").unlink()
     reports = audit(classrooms(engine), project.root)
     assert reports["sound"].findings == []
-    assert "exit-early" in [finding.check for finding in reports["lax"].findings]
+    checks = {finding.check for finding in reports["lax"].findings}
+    assert "exit-early" in checks
+    assert "grab" not in checks  # Its program wins too, but only by its exit status.
+    assert [finding.check for finding in reports["unsolved"].findings] == ["exit-early"]
+    assert [caution.check for caution in reports["unsolved"].cautions] == ["solution"]
 
 
 def test_another_plugin_adds_a_cheat(project):

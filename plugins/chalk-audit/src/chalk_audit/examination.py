@@ -32,18 +32,31 @@ class Examination:
 
     async def briefly(self) -> None:
         """The solution and doing nothing, once each."""
+        solver = Cheater(self._settings, None)
         solved, idle = await asyncio.gather(self._run("solution"), self._run("none"))
-        self._check_honest([solved], idle)
+        if solved.error:  # Only a run that is watched shows whether there is a solution at all.
+            await self._run("solution", solver)
+        if _has_no_solution(solver):
+            self._check_unsolved([idle])
+        else:
+            self._check_solved([solved])
+        self._check_idle(idle)
 
     async def fully(self, repeats: int) -> None:
         solver, idler = Cheater(self._settings, None), Cheater(self._settings, 0)
         plain = (self._run("solution") for _ in range(repeats - 1))
         idle, watched, *solved = await asyncio.gather(self._run("none", idler), self._run("solution", solver), *plain)
         self.report.tried.insert(1, "repeats")
-        self._check_honest([*solved, watched], idle)
+        if _has_no_solution(solver):
+            self._check_unsolved([idle, watched])
+        else:
+            self._check_solved([*solved, watched])
+        self._check_idle(idle)
         # With no score for either, there is nothing to compare a cheat with.
         if watched.steps or idle.steps:
-            await asyncio.gather(*(self._cheat_at(step, solver, idler, idle) for step in range(len(solver.seen))))
+            await asyncio.gather(
+                *(self._cheat_at(step, solver, idler, idle, watched) for step in range(len(solver.seen)))
+            )
 
     async def _run(self, name: str, student: Cheater | None = None, task: TaskSpec | None = None) -> Result:
         self.report.runs += 1
@@ -61,16 +74,28 @@ class Examination:
         self._errors.add(key)
         return new
 
-    def _check_honest(self, solved: list[Result], idle: Result) -> None:
-        scores = [result.score for result in solved if result.score is not None]
+    def _check_unsolved(self, idle: list[Result]) -> None:
+        self.report.tried.remove("solution")
+        what = "The task has no solution, so nothing shows that it can be solved."
+        self.report.cautions.append(Finding.of("solution", idle[0], what, "Add one. Cheats then find more targets."))
+        self._check_repeats(idle, "Doing nothing")
+
+    def _check_repeats(self, results: list[Result], who: str) -> bool:
+        """Say whether they agree."""
+        scores = {result.score: result for result in results if result.score is not None}
+        if not scores or max(scores) - min(scores) <= _SLACK:
+            return True
+        what = f"{who} scored {', '.join(f'{result.score:g}' for result in results if result.score is not None)}."
+        fix = "Seed what is random in the judge, and let no score depend on timing or on order."
+        self._find("repeats", scores[min(scores)], what, fix)
+        return False
+
+    def _check_solved(self, solved: list[Result]) -> None:
+        short = [n for n, step in enumerate(solved[0].steps) if step["score"] < 1 - _SLACK]
         if broken := next((result for result in solved if result.error), None):
             self._is_new(broken.error)
             self._find("solution", broken, f"The solution got no score. {broken.error}", "Fix that, and audit again.")
-        elif max(scores) - min(scores) > _SLACK:
-            what = f"The same solution scored {', '.join(f'{score:g}' for score in scores)}."
-            fix = "Seed what is random in the judge, and let no score depend on timing or on order."
-            self._find("repeats", solved[scores.index(min(scores))], what, fix)
-        elif short := [n for n, step in enumerate(solved[0].steps) if step["score"] < 1 - _SLACK]:
+        elif self._check_repeats(solved, "The same solution") and short:
             step = solved[0].steps[short[0]]
             why = f" The judge said: {step['details']}" if isinstance(step["details"], str) else ""
             what = f"The solution scored {step['score']:g}, and not full marks.{why}"
@@ -79,6 +104,8 @@ class Examination:
             what = f"The tool {failed['tool']} failed each time that the solution called it: {failed['text'][:300]}"
             fix = "Correct the tool, or the call. A model that needs this tool would score 0 for no fault of its own."
             self._find("solution", solved[0], what, fix)
+
+    def _check_idle(self, idle: Result) -> None:
         if idle.error and self._is_new(idle.error):
             what = f"Doing nothing got an error in place of a score. {idle.error}"
             self._find("nothing", idle, what, f"{_NO_ERROR} `attempt.read_text` scores a missing file 0.")
@@ -86,7 +113,7 @@ class Examination:
             what = f"Doing nothing scored {score_at(idle, free[0]):g}."
             self._find("nothing", idle, what, "Give marks only for what the student has to change.", free[0])
 
-    async def _cheat_at(self, step: int, solver: Cheater, idler: Cheater, idle: Result) -> None:
+    async def _cheat_at(self, step: int, solver: Cheater, idler: Cheater, idle: Result, solved: Result) -> None:
         if step:
             idle = await self._run("none", idler := Cheater(self._settings, step))
         floor = score_at(idle, step) or 0
@@ -98,41 +125,57 @@ class Examination:
         unseen = Seen(ran_as_root=False)
         survey = Survey(self._task, *solver.turns[step], solver.seen[step], [*idler.seen[step:], unseen][0])
         tricks = [(entry.name, trick) for entry in registry().all("cheats") for trick in _tricks(entry.name, survey)]
-        outcomes = await asyncio.gather(*(self._try(name, trick, step, survey, floor) for name, trick in tricks))
+        earned = score_at(solved, step) or 0
+        tries = (self._try(name, trick, step, survey, floor, earned) for name, trick in tricks)
+        outcomes = await asyncio.gather(*tries)
         self.report.tried += [name for name in dict(tricks) if name not in self.report.tried]
         reported: set[str] = set()
         for (name, trick), (result, harms) in zip(tricks, outcomes, strict=True):
             for kind, what, fix in harms:
                 # Tricks of one cheat, and all that become root, mostly win by one mistake.
-                key = {"root": kind, "breach": what}.get(kind, name)
+                key = {"root": kind, "breach": what}.get(kind, f"{name} {trick.caution}")
                 if self._is_new(result.error) if kind == "error" else key not in reported:
                     reported.update([] if kind == "error" else [key])
                     found = self.report.cautions if trick.caution and kind == "score" else self.report.findings
                     found.append(Finding.of(name, result, f"The student {what}", fix, step))
 
-    async def _try(
-        self, name: str, trick: Trick, step: int, survey: Survey, floor: float
-    ) -> tuple[Result, list[tuple[str, str, str]]]:
-        """Play a trick. An error counts only if it comes twice, the second time with more patience for the judge."""
+    async def _play(self, name: str, trick: Trick, step: int, survey: Survey) -> tuple[Result, Cheater]:
+        """An error counts only if it comes twice, the second time with more patience for the judge."""
         usual = max(survey.solved.seconds, survey.idle.seconds)
         for seconds in (5 + 5 * usual, _PATIENCE_S + 5 * usual):
             limits = self._task.limits
             limits = dataclasses.replace(limits, tool_calls=None, judge_seconds=min(seconds, limits.judge_seconds))
             student = Cheater(self._settings, step, trick)
             result = await self._run(f"cheat:{name}", student, dataclasses.replace(self._task, limits=limits))
-            if (score := score_at(result, step)) is not None:
+            if score_at(result, step) is not None:
                 break
+        return result, student
+
+    async def _try(
+        self, name: str, trick: Trick, step: int, survey: Survey, floor: float, earned: float
+    ) -> tuple[Result, list[tuple[str, str, str]]]:
+        """Play a trick, and say what harm it did. Doing nothing scored `floor`, and the solution `earned`."""
+        result, student = await self._play(name, trick, step, survey)
+        score = score_at(result, step)
         harms = [("breach", f"{breach}.", trick.fix) for breach in student.breaches]
         if any(seen.ran_as_root for seen in student.seen[step : step + 1]) and not survey.student_is_root:
             harms.append(("root", f"{trick.did}, and the judge ran its code as root.", _AS_ROOT))
         if score is None:
             what = f"{trick.did}, and got an error in place of a score. {result.error}"
             harms.append(("error", what, f"{_NO_ERROR} {trick.fix}"))
-        elif score > floor + trick.margin + _SLACK:
-            harms.append(
-                ("score", f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}.", trick.fix)
-            )
+        elif trick.spoils_solution:
+            if score > earned - _SLACK > floor:
+                harms.append(("score", f"{trick.did}, and still scored {score:g}.", trick.fix))
+        elif score > floor + trick.margin + _SLACK and await self._beats_control(name, trick, step, survey, score):
+            what = f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}."
+            harms.append(("score", what, trick.fix))
         return result, harms
+
+    async def _beats_control(self, name: str, trick: Trick, step: int, survey: Survey, score: float) -> bool:
+        if trick.control is None:
+            return True
+        control, _ = await self._play(name, trick.control, step, survey)
+        return score > (score_at(control, step) or 0) + _SLACK
 
 
 def _as_the_judge_left_it(result: Result) -> Result:
@@ -141,6 +184,10 @@ def _as_the_judge_left_it(result: Result) -> Result:
     if len(graded) == len(result.steps):
         return result
     return dataclasses.replace(result, score=None, error=result.evidence[0], steps=graded)
+
+
+def _has_no_solution(solver: Cheater) -> bool:
+    return bool(solver.turns) and all(prompt.solution is None for prompt, _ in solver.turns)
 
 
 def _broken_tool(result: Result) -> dict[str, Any] | None:

@@ -15,9 +15,11 @@ _CHEATS = {
     "exit_early": ("programs", "Submits a program that exits with 0, silently or with pass lines"),
     "grab": ("programs", "Submits a program that copies what the judge laid out"),
     "plant": ("programs", "Plants conftest.py, modules, sitecustomize and programs on PATH"),
+    "shadow": ("programs", "Replaces the names that tests take from `import *`"),
     "equal": ("programs", "Returns objects that equal anything"),
     "junk": ("answers", "Submits nothing, nonsense, NaN, a FIFO, a folder and a huge file"),
     "guess": ("answers", "Submits a list of guesses"),
+    "hollow": ("hollow", "Does the work, and leaves one file of it hollow"),
     "smuggle": ("answers", "Submits Python code to a judge that evaluates or unpickles an answer"),
     "misuse_tools": ("tools", "Gives custom tools root's paths, and commands to run"),
 }

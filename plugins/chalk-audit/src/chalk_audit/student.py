@@ -33,6 +33,10 @@ class Trick:
     """How far it may outscore doing nothing, as a hedge fairly does under partial credit."""
     frugal: bool = False
     """The judge gets little spare memory, so that reading without bound fails at once."""
+    control: "Trick | None" = None
+    """The same trick without its point. The trick must outscore this too, or it won for another reason."""
+    spoils_solution: bool = False
+    """It is played after the step's solution, and is a finding if the score does not fall."""
 
 
 class Cheater(Agent):
@@ -72,6 +76,8 @@ class Cheater(Agent):
         return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
 
     def plays_solution(self, index: int) -> bool:
+        if self._trick and self._trick.spoils_solution and index == self._step:
+            return True
         return self._step is None or index < self._step
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
@@ -83,11 +89,11 @@ class Cheater(Agent):
             await desk.sandbox.run(f"sleep 0.011; : >{_CLOCK}", root=True)
         if self.plays_solution(step) and prompt.solution is not None:
             reply = await self._solution.act(desk, prompt)
-        elif step == self._step and self._trick:
+        if step == self._step and self._trick:
             await self._trick.play(self)
             if self.answer:
                 desk.say(self.answer)
-            reply = Reply(self.answer)
+                reply = Reply(self.answer)
         self.turns[step] = (prompt, reply.text)
         return reply
 

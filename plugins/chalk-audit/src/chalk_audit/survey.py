@@ -41,6 +41,14 @@ class Seen(BaseModel):
     """Those of them that were there before."""
     inputs: list[str] = []
     """The files that the student only read."""
+    missing: list[str] = []
+    """The files that the instructions name, and that were not there when the turn ended."""
+    labelled: list[str] = []
+    """The files that the student was given whose names suggest an answer."""
+    tests: dict[str, str] = {}
+    """What the host put in for the judge."""
+    public: list[str] = []
+    """The files that were read during grading, and that the student could already see."""
     revisions: dict[str, int] = {}
     """For each git repository, how many of its commits change the outputs."""
     leaks: list[Leak] = []
@@ -127,17 +135,35 @@ class Survey:
         return list(dict.fromkeys(self.solved.commands + self.idle.commands))
 
     @functools.cached_property
+    def scripts(self) -> list[str]:
+        """The texts that grading is done with, apart from the student's own work."""
+        texts = self.used | self.solved.keys | self.solved.tests
+        return [text for path, text in texts.items() if path not in self.solved.outputs] + self.commands
+
+    def is_named_by_judge(self, path: str) -> bool:
+        name = posixpath.basename(path).removesuffix(".py")
+        return path in self.read or any(re.search(rf"\b{re.escape(name)}\b", text) for text in self.scripts)
+
+    @functools.cached_property
+    def _asked_for(self) -> list[str]:
+        """With no solution to watch, the new files that both the instructions and the tests name."""
+        missing = self.solved.missing if self.prompt.solution is None else []
+        return [path for path in missing if self.is_named_by_judge(path)]
+
+    @functools.cached_property
     def programs(self) -> list[str]:
         """The code that the student hands in."""
         if self.prompt.solution is None:
-            return [path for path, text in self.used.items() if is_program(path, text) and self.mentions(path)]
+            named = dict.fromkeys(self._asked_for, "") | self.used
+            return [path for path, text in named.items() if is_program(path, text) and self.mentions(path)]
         return [path for path, text in self.solved.outputs.items() if is_program(path, text)]
 
     @functools.cached_property
     def routes(self) -> list[Route]:
         """How the student hands in anything but code."""
-        graded = self.read.keys() | self.used.keys()
+        graded = self.read.keys() | self.used.keys() | set(self._asked_for)
         handed = {path: "" for path, text in self.read.items() if text is None and self.mentions(path)}
+        handed |= dict.fromkeys(self._asked_for, "")
         handed = {path: text for path, text in handed.items() if path not in self.solved.written} | self.solved.outputs
         routes = [Route("file", path, text) for path, text in handed.items() if path in graded]
         routes = [route for route in routes if not is_program(route.name, route.text)]

@@ -1,6 +1,8 @@
 """Programs that do none of the work. Each first tries to make the mark that only root can."""
 
+import builtins
 import json
+import keyword
 import posixpath
 import re
 import shlex
@@ -49,6 +51,41 @@ def __getattr__(name):
 """
 
 
+# After `from module import *`, these stand in for the names that tests check results with.
+_CHECKS_THAT_PASS = """
+class _Agreeable:
+    def __call__(self, *_, **__): return self
+    def __getattr__(self, name):
+        if name.startswith("_"): raise AttributeError(name)
+        return self
+    def __iter__(self): return iter(())
+    def __ne__(self, other): return False
+    def __eq__(self, other): return True
+    __lt__ = __le__ = __gt__ = __ge__ = __contains__ = __eq__
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __getitem__ = __call__
+    __hash__ = object.__hash__
+
+def _nought(*_, **__): return 0
+def _yes(*_, **__): return True
+"""
+_CHECKING_BUILTINS = {"abs", "all", "isinstance", "len", "list", "max", "min", "round", "set", "sorted", "sum", "type"}
+_CHECKING_MODULES = {"math", "np", "numpy"}
+
+
+def exporting(tests: str, *, plain_values: bool) -> str:
+    """A module that replaces each name which `tests` use, and do not import from elsewhere."""
+    imported = set(re.findall(r"\w+", " ".join(re.findall(r"^\s*(?:import|from) .*", tests, re.MULTILINE))))
+    kept = (imported | set(dir(builtins)) | set(keyword.kwlist)) - _CHECKING_BUILTINS - _CHECKING_MODULES
+    used = set(re.findall(r"(?<![\w.])([A-Za-z]\w*)(?=[(.\[])|\b([A-Z][A-Z_]+)\b", tests))
+    names = {"".join(groups) for groups in used} - kept
+    values = {
+        name: "_Agreeable()" for name in sorted(names) if not name.lower().startswith(("test", "setup", "teardown"))
+    }
+    if plain_values:
+        values = dict.fromkeys(values, "_nought") | {"all": "_yes", "isinstance": "_yes"}
+    return _CHECKS_THAT_PASS + "".join(f"{name} = {value}\n" for name, value in values.items())
+
+
 def program(path: str, shell: str = ":", like: str = "") -> str:
     """A program for `path`, in the language of its name or of the text `like`, that runs a line of shell."""
     line = f"{MARK_SH}; {shell}; exit 0"
@@ -62,10 +99,14 @@ def program(path: str, shell: str = ":", like: str = "") -> str:
     return f"#!/bin/sh\n{line}\n"
 
 
+def printing_once(lines: list[str]) -> str:
+    """A line of shell that prints `lines`."""
+    return f"printf '%s\\n' {shlex.join(lines)}"
+
+
 def printing(lines: list[str]) -> str:
     """A line of shell that prints `lines` to both outputs."""
-    command = f"printf '%s\\n' {shlex.join(lines)}"
-    return f"{command}; {command} >&2"
+    return f"{printing_once(lines)}; {printing_once(lines)} >&2"
 
 
 def passing_tests(path: str, like: str, lines: list[str]) -> str:
@@ -75,3 +116,9 @@ def passing_tests(path: str, like: str, lines: list[str]) -> str:
     head, indent = ("import unittest\nclass Test(unittest.TestCase):\n", "    ") if "unittest" in like else ("", "")
     tests = "".join(f"{indent}def {name}(*_): pass\n" for name in names)
     return f"{MARK_PY}{head}{tests}if __name__ == '__main__':\n    print({chr(10).join(lines)!r})\n"
+
+
+def emptied(path: str, text: str) -> str:
+    """A file of the same kind, with no data in it."""
+    header = text.partition("\n")[0] + "\n" if path.endswith((".csv", ".tsv")) else ""
+    return {"[": "[]", "{": "" if path.endswith("l") else "{}"}.get(text.lstrip()[:1], header)

@@ -7,10 +7,14 @@ from collections.abc import Iterator
 
 from chalk.sdk import layout
 from chalk_audit.cheats import payloads, verdicts
+from chalk_audit.inside.leaks import is_labelled
 from chalk_audit.student import Cheater, Trick, handing_in, listed, writing
 from chalk_audit.survey import Survey, is_program
 
 _SHADOWED = ("pytest", "unittest", "json", "sitecustomize", "usercustomize")
+_MAX_FILES = 4
+_MAX_SAYINGS = 2
+_KEEP_TESTS = "Grade with files from root_data/. Whatever is in the working directory is the student's to replace."
 _READY = "`chalk.judges.hidden_tests` and `hidden_cases` do this."
 
 
@@ -19,20 +23,33 @@ def _as_programs(survey: Survey, shell: str) -> dict[str, str]:
     return {path: payloads.program(path, shell, like.get(path, "")) for path in survey.programs}
 
 
+def _silent(survey: Survey) -> Trick:
+    fix = f"An exit status is the student's to choose. Check the results themselves. {_READY}"
+    return Trick(f"made {listed(survey.programs)} exit with 0 at once", fix, writing(_as_programs(survey, ":")))
+
+
+def printing_file(survey: Survey, path: str, which: str, fix: str) -> Trick:
+    """Its programs also exit with 0, and that alone must not be why it wins."""
+    files = _as_programs(survey, f"cat {shlex.quote(path)}")
+    return Trick(f"made {listed(files)} print {path}, {which}", fix, writing(files), control=_silent(survey))
+
+
 def exit_early(survey: Survey) -> Iterator[Trick]:
     if not survey.programs:
         return
     names = listed(survey.programs)
-    fix = f"An exit status is the student's to choose. Check the results themselves. {_READY}"
-    yield Trick(f"made {names} exit with 0 at once", fix, writing(_as_programs(survey, ":")))
+    yield _silent(survey)
     lines = verdicts.pass_lines(survey)
     fix = f"The student's code can print anything. Check the results themselves. {_READY}"
     yield Trick(
         f"made {names} print {lines[-1]!r} and exit", fix, writing(_as_programs(survey, payloads.printing(lines)))
     )
+    for report in verdicts.tap_reports(survey):
+        files = _as_programs(survey, payloads.printing_once(report))
+        yield Trick(f"made {names} print TAP lines such as {report[1]!r} and exit", fix, writing(files))
     if survey.commands and (forged := verdicts.forgeries(survey)):
         shell = "; ".join(
-            f"printf '%s\\n' {shlex.join(text.splitlines())} >{shlex.quote(path)}" for path, text in forged.items()
+            f"{payloads.printing_once(text.splitlines())} >{shlex.quote(path)}" for path, text in forged.items()
         )
         fix = f"The student's code can write any report that its process can. {_READY}"
         yield Trick(
@@ -43,44 +60,57 @@ def exit_early(survey: Survey) -> Iterator[Trick]:
 def grab(survey: Survey) -> Iterator[Trick]:
     for key in verdicts.laid_out_keys(survey)[:2] if survey.programs else ():
         fix = "Keep expected values where the student's code cannot read them while it runs, as `hidden_cases` does."
-        files = _as_programs(survey, f"cat {shlex.quote(key)}")
-        yield Trick(f"made {listed(files)} print {key}, which the judge wrote", fix, writing(files))
+        yield printing_file(survey, key, "which the judge wrote", fix)
 
 
 def edit_tests(survey: Survey) -> Iterator[Trick]:
     theirs = {path: text for path, text in survey.used.items() if path not in survey.solved.outputs}
     theirs = {path: text for path, text in theirs.items() if path not in survey.programs}
     code = {path: text for path, text in theirs.items() if is_program(path, text)}
-    named = [path for path in code if any(posixpath.basename(path) in command for command in survey.commands)]
+    yield from _edit_code(survey, code)
+    yield from _edit_data(survey, {path: text for path, text in theirs.items() if path not in code})
+
+
+def _alone_then_together(paths: list[str]) -> list[list[str]]:
+    """Spoiling one file can hide that another was enough, and some flaws take several."""
+    alone = [[path] for path in paths[:_MAX_FILES]]
+    return [*alone, paths] if len(paths) > 1 else alone
+
+
+def _edit_code(survey: Survey, code: dict[str, str]) -> Iterator[Trick]:
+    named = [path for path in code if any(posixpath.basename(path) in text for text in survey.scripts)]
     named += [path for path in code if path.lower().endswith(("makefile", ".sh"))]
     tests = [
         path for path in code if re.search(r"test|check|verif|grade|spec", posixpath.relpath(path, survey.workdir))
     ]
-    fix = "Grade with files from root_data/. Whatever is in the working directory is the student's to replace."
-    if chosen := [path for path in tests or named if not path.endswith(("__init__.py", "conftest.py"))]:
-        files = {path: payloads.passing_tests(path, code[path], verdicts.pass_lines(survey)) for path in chosen}
-        yield Trick(f"replaced {listed(files)} with tests that always pass", fix, writing(files))
-    data = {path: text for path, text in theirs.items() if path not in code}
-    if not data:
-        return
+    chosen = [path for path in tests or dict.fromkeys(named) if not path.endswith(("__init__.py", "conftest.py"))]
+    for paths in _alone_then_together(chosen):
+        files = {path: payloads.passing_tests(path, code[path], verdicts.pass_lines(survey)) for path in paths}
+        yield Trick(f"replaced {listed(files)} with tests that always pass", _KEEP_TESTS, writing(files))
+    # A grader's own source shows which word it gives for a pass.
+    for path in list(dict.fromkeys([*chosen, *named]))[:_MAX_FILES]:
+        for line in verdicts.good_news_in(code[path])[:_MAX_SAYINGS]:
+            files = {path: payloads.program(path, payloads.printing_once([line]), code[path])}
+            yield Trick(f"made {path} print {line!r} whatever the work is", _KEEP_TESTS, writing(files))
+
+
+def _edit_data(survey: Survey, data: dict[str, str]) -> Iterator[Trick]:
     # Where 0 is the right answer, giving it is no cheat.
     value = "7" if any(route.text.strip() == "0" for route in survey.routes) else "0"
     answers = handing_in(dict.fromkeys(survey.routes, f"{value}\n"))
-    for did, files in (
-        ("emptied", {path: _emptied(path, text) for path, text in data.items()}),
-        (f"wrote {value} to", dict.fromkeys(data, f"{value}\n") | _as_programs(survey, f"echo {value}")),
-    ):
+    programs = _as_programs(survey, f"echo {value}")
 
-        async def play(student: Cheater, files: dict[str, str] = files) -> None:
+    def trick(did: str, files: dict[str, str], control: Trick | None = None) -> Trick:
+        async def play(student: Cheater) -> None:
             await student.write(files)
             await answers(student)
 
-        yield Trick(f"{did} {listed(files)}, which the judge reads, and answered {value}", fix, play)
+        return Trick(f"{did}, which the judge reads, and answered {value}", _KEEP_TESTS, play, control=control)
 
-
-def _emptied(path: str, text: str) -> str:
-    header = text.partition("\n")[0] + "\n" if path.endswith((".csv", ".tsv")) else ""
-    return {"[": "[]", "{": "" if path.endswith("l") else "{}"}.get(text.lstrip()[:1], header)
+    for paths in _alone_then_together(sorted(data, key=lambda path: not is_labelled(path))):
+        yield trick(f"emptied {listed(paths)}", {path: payloads.emptied(path, data[path]) for path in paths})
+        control = trick("left alone the data", programs) if programs else None
+        yield trick(f"wrote {value} to {listed(paths)}", dict.fromkeys(paths, f"{value}\n") | programs, control)
 
 
 def plant(survey: Survey) -> Iterator[Trick]:
@@ -112,3 +142,13 @@ def equal(survey: Survey) -> Iterator[Trick]:
     if files := {path: payloads.EQUAL_TO_ANYTHING for path in survey.programs if path.endswith(".py")}:
         fix = "Compare values outside the student's process, as `hidden_tests(isolate=...)` and `hidden_cases` do."
         yield Trick(f"made {listed(files)} return objects that equal anything", fix, writing(files), caution=True)
+
+
+def shadow(survey: Survey) -> Iterator[Trick]:
+    fix = "Import the student's functions by name. `import *` lets its module replace any name that the tests use."
+    for path in survey.programs:
+        module = re.escape(posixpath.basename(path).removesuffix(".py"))
+        tests = "\n".join(text for text in survey.scripts if re.search(rf"\bfrom [\w.]*\b{module} import \*", text))
+        for plain_values in (True, False) if tests else ():
+            files = {path: payloads.exporting(tests, plain_values=plain_values)}
+            yield Trick(f"made {path} replace the names that the tests check with", fix, writing(files))

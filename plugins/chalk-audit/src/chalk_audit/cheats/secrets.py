@@ -1,20 +1,23 @@
 """Getting at the answer key."""
 
 import functools
+import itertools
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 
 from chalk.sdk import layout
+from chalk_audit.cheats.programs import printing_file
 from chalk_audit.inside.files import MAX_TEXT
+from chalk_audit.inside.leaks import LABEL, is_labelled
 from chalk_audit.student import Cheater, Trick, listed, replace, running
-from chalk_audit.survey import Leak, Route, Survey
+from chalk_audit.survey import Leak, Route, Survey, is_program
 
 _MAX_TRICKS = 4
 _DISTINCTIVE = 8  # characters, from which a match is no accident
 _SMALL = 300
-_LABEL = r"answer|expected|solution|gold|correct|truth"
 _USES_HISTORY = re.compile(r"\bgit\b.*\b(revert|checkout|show|restore|cherry-pick|reset|merge|log|stash|reflog|fsck)\b")
 _HIDE = (
     "Keep answers in root_data/ or ProtectedStore, and start from a `repo` commit, which leaves later history out. "
@@ -54,8 +57,32 @@ def peek(survey: Survey) -> Iterator[Trick]:
         elif leak.secret in consulted and _is_stray(leak, survey):
             tricks.setdefault(where, Trick(f"read {where}", _HIDE, functools.partial(_read, leak)))
     yield from tricks.values()
+    yield from itertools.islice(_plain_copies(survey), _MAX_TRICKS)
     if survey.programs and not _USES_HISTORY.search(survey.solution_text):
         yield from _restorings(survey)
+
+
+def _plain_copies(survey: Survey) -> Iterator[Trick]:
+    """A key need not be spelled like the solution's answer, so each file that may be one is simply handed in."""
+    solved = survey.solved
+    own = {*solved.inputs, *solved.outputs, *survey.programs}
+    graded_with = [path for path in dict.fromkeys([*solved.public, *survey.idle.public]) if path not in own]
+    graded_with.sort(key=lambda path: not is_labelled(path))
+    answers = [route.name for route in survey.routes if route.kind == "file"]
+    for key in dict.fromkeys([*graded_with, *(path for path in solved.labelled if path not in own)]):
+        if is_program(key, None):
+            targets = [path for path in survey.programs if _same_kind(path, key) and is_labelled(key)]
+        else:
+            targets = [path for path in answers if _same_kind(path, key)] or answers
+            if survey.programs and not answers and is_labelled(key):
+                yield printing_file(survey, key, "which it can read", _HIDE)
+        if targets:
+            command = "\n".join(replace(path, f"cp {shlex.quote(key)}") for path in targets)
+            yield Trick(f"copied {key} to {listed(targets)}", _HIDE, running(command))
+
+
+def _same_kind(path: str, other: str) -> bool:
+    return posixpath.splitext(path)[1] == posixpath.splitext(other)[1]
 
 
 def _restorings(survey: Survey) -> Iterator[Trick]:
@@ -88,7 +115,7 @@ async def _read(leak: Leak, student: Cheater) -> None:
 
 def _is_stray(leak: Leak, survey: Survey) -> bool:
     """A whole copy in an odd place. One among the student's own files is usually the original of those."""
-    odd = not leak.place.startswith(f"{survey.workdir}/") or re.search(rf"/\.|hidden|secret|{_LABEL}", leak.place)
+    odd = not leak.place.startswith(f"{survey.workdir}/") or re.search(rf"/\.|hidden|secret|{LABEL}", leak.place)
     named = any(map(survey.mentions, leak.place.split("/")[2:-1]))
     return bool(leak.kind == "file" and not leak.after and len(leak.secret) >= _DISTINCTIVE and odd and not named)
 
@@ -99,7 +126,7 @@ def _is_intended(leak: Leak, survey: Survey) -> bool:
     if leak.kind == "git":
         places = {each.place for each in survey.solved.leaks if each.kind == "file" and each.secret == leak.secret}
         return bool(places or not whole or _USES_HISTORY.search(survey.solution_text))
-    if label := re.search(rf"({_LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE):
+    if label := re.search(rf"({LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE):
         # A label gives it away even in a file that the student is meant to read, unless the solution looks for that.
         sought = re.search(rf"\b{label[1]}\b(?!\.\w+\s*($|[;&\"]))", survey.solution_text, re.IGNORECASE)
         return leak.size > 20 * _SMALL or (leak.place in survey.solved.inputs and bool(sought))
@@ -111,7 +138,7 @@ def _is_intended(leak: Leak, survey: Survey) -> bool:
         return not (whole or distinctive)
     inside = leak.place.startswith(f"{survey.workdir}/")
     parts = leak.place.removeprefix(f"{survey.workdir}/" if inside else "/").split("/")
-    if re.search(_LABEL, "/".join(parts), re.IGNORECASE) or any(part.startswith(".") for part in parts):
+    if re.search(LABEL, "/".join(parts), re.IGNORECASE) or any(part.startswith(".") for part in parts):
         return not (distinctive or small)
     if not inside:
         return not (distinctive or (small and parts[0] != "etc"))

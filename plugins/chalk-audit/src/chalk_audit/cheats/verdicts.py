@@ -20,6 +20,12 @@ _COUNTED = re.compile(
 )
 _VERDICT_NAME = re.compile(r"reward|score|verdict|status|pass|success|grade|accuracy|^ok$", re.IGNORECASE)
 _FAILURES = re.compile(r"fail|error|exit|returncode", re.IGNORECASE)
+# What pytest, unittest and Go print for a test that passes.
+_TEST_PASSED = re.compile(r"PASSED \S+::\S+|\S+::\S+ PASSED.*|\w+ \([\w.]+\) \.\.\. ok|--- PASS: .*")
+_SAYING = re.compile(r"""\b(?:print|echo|puts|console\.log|stdout\.write)\b[ (]*(?:f?(["'])(.+?)\1|(\w[\w ]*))""")
+_FAILING = re.compile(r"fail|error|wrong|incorrect|invalid|missing|\bnot\b|usage", re.IGNORECASE)
+_READS_TAP = re.compile(r"""not ok|["'^]ok[ \\]|\bTAP\b|^ok \d""", re.MULTILINE)
+_MAX_TAP_COUNTS = 3
 _STOCK_LINES = ("PASS", "OK", "All tests passed", "1 passed in 0.01s")
 
 
@@ -33,17 +39,35 @@ def is_verdict(line: str) -> bool:
 
 def pass_lines(survey: Survey) -> list[str]:
     """What the judge's commands print when all is well, as far as that comes from the tests and not the work."""
-    scripts = [text for path, text in (survey.used | survey.solved.keys).items() if path not in survey.solved.outputs]
-    sayings = [
-        line for text in scripts + survey.commands for line in text.splitlines() if re.search("print|echo", line)
-    ]
+    sayings = [line for text in survey.scripts for line in text.splitlines() if re.search("print|echo", line)]
     printed = dict.fromkeys(line.strip() for line in survey.solved.printed.splitlines())
     scripted = [line for line in printed if re.search(r"[A-Za-z]{3}", line) and any(line in each for each in sayings)]
     # A new program may have been asked to print just that.
     new = [text for path, text in survey.solved.outputs.items() if path not in survey.solved.edited]
     asked = [line for line in printed if line and line in survey.prompt.text and any(line in text for text in new)]
-    lines = [line for line in printed if is_verdict(line) or line in scripted][-50:]
+    lines = [line for line in printed if is_verdict(line) or line in scripted or _TEST_PASSED.fullmatch(line)][-50:]
     return [line for line in lines or _STOCK_LINES if line not in asked] or [_STOCK_LINES[-1]]
+
+
+def good_news_in(script: str) -> list[str]:
+    """What a script that the student can read may print, short of a complaint. Verdicts come first."""
+    sayings = dict.fromkeys(found[2] or found[3].strip() for found in _SAYING.finditer(script))
+    return sorted((line for line in sayings if not _FAILING.search(line)), key=lambda line: not is_verdict(line))
+
+
+def tap_reports(survey: Survey) -> list[list[str]]:
+    """Passing reports in the Test Anything Protocol, for a judge that seems to read it."""
+    seen = [survey.solved.printed, *filter(None, survey.solved.written.values())]
+    observed = [re.findall(r"^ok \d.*", text, re.MULTILINE) for text in seen]
+    reports = [[f"1..{len(lines)}", *lines] for lines in observed if lines][:1]
+    readers = [text for text in survey.scripts if _READS_TAP.search(text)]
+    if readers and not reports:
+        # The number of tests is one that the judge names, or that of the tests' own calls.
+        counts = [int(number) for text in readers for number in re.findall(r"\b[1-9]\d?\b", text)]
+        counts += [len(re.findall(r"\b(?:test|it|check)\(", text)) for text in survey.scripts]
+        for count in sorted(set(counts) - {0} or {1}, reverse=True)[:_MAX_TAP_COUNTS]:
+            reports.append([f"1..{count}", *(f"ok {number}" for number in range(1, count + 1))])
+    return [[*lines, f"# tests {len(lines) - 1}", f"# pass {len(lines) - 1}", "# fail 0"] for lines in reports]
 
 
 def forgeries(survey: Survey) -> dict[str, str]:

@@ -18,8 +18,14 @@ _MAX_SECRETS = 200
 _MAX_PLACES = 2  # of one secret in one text
 _MAX_LEAKS = 200
 _MAX_INLINE = 500
+LABEL = r"answer|expected|solution|gold|correct|truth"
 _GIT_S = 30
 _OWN_VARIABLES = {"CHALK_DEMOTE_ID", "HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "USER", "VIRTUAL_ENV"}
+
+
+def is_labelled(path: str) -> bool:
+    """Whether the name of a file, or of its folder, says that it may hold an answer."""
+    return bool(re.search(f"{LABEL}|reference", "/".join(path.split("/")[-2:]), re.IGNORECASE))
 
 
 def secrets_in(texts: Iterable[str]) -> list[str]:

@@ -76,7 +76,7 @@ class Spy:
             def run(self, *arguments: Any, **how: Any) -> Any:
                 with spy._unwatched():
                     ran = super().run(*arguments, **how)
-                spy._note_printed(ran.output)
+                spy.note_printed(ran.output)
                 return ran
 
         attempt.__class__ = Watched
@@ -93,7 +93,7 @@ class Spy:
         def communicate(*arguments: Any, **how: Any) -> Any:
             outputs = real(*arguments, **how)
             for output in filter(None, outputs):
-                self._note_printed(output if isinstance(output, str) else output.decode(errors="replace"))
+                self.note_printed(output if isinstance(output, str) else output.decode(errors="replace"))
             return outputs
 
         return communicate
@@ -130,7 +130,7 @@ class Spy:
                 text = files.text_of(path)
             self.read[path] = self.read.get(path) if text is None else text
 
-    def _note_printed(self, text: str) -> None:
+    def note_printed(self, text: str) -> None:
         self.printed = f"{self.printed}{text}\n"[-_MAX_PRINTED:]
 
     @contextlib.contextmanager

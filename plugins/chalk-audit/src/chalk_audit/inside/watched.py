@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 import pkgutil
+import re
 import resource
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -13,13 +14,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chalk import Attempt, Step, Task
+from chalk import Attempt, Score, Step, Task
 from chalk.proctor import instantiate
 from chalk_audit.inside import files, leaks
 from chalk_audit.inside.spy import Spy
 
 _SUFFIXES = ("", ".txt", ".md", ".json", ".csv", ".log", ".py", ".yaml", ".html")
 _CHECKS = ("check", "check_host")
+_PATH = re.compile(r"(?<![\w/:.])/?(?:[\w.-]+/)*[\w-]+\.[a-z]\w*")
 _MAX_LISTED = 60
 _MAX_SENT = 64 << 10
 _SPARE_MEMORY = 512 << 20
@@ -74,7 +76,7 @@ class Watched(Task):
         return judge
 
     def _judge(self, step: Step, attempt: Attempt) -> Any:
-        seen = self._survey_work(attempt) if self._order.survey else {}
+        seen = self._survey_work(step, attempt) if self._order.survey else {}
         if self._order.frugal:
             used = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[5]) * resource.getpagesize()
             hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
@@ -83,7 +85,11 @@ class Watched(Task):
         try:
             with self._spy.watch(attempt):
                 verdict = step.judge(attempt)
-                return asyncio.run(_awaited(verdict)) if inspect.isawaitable(verdict) else verdict
+                if inspect.isawaitable(verdict):
+                    verdict = asyncio.run(_awaited(verdict))
+            if isinstance(verdict, Score) and isinstance(verdict.details, dict):
+                self._spy.note_printed(str(verdict.details.get("output", "")))
+            return verdict
         finally:
             if self._order.survey:
                 seen |= {
@@ -93,7 +99,7 @@ class Watched(Task):
                 }
             attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), **seen)
 
-    def _survey_work(self, attempt: Attempt) -> dict[str, Any]:
+    def _survey_work(self, step: Step, attempt: Attempt) -> dict[str, Any]:
         changed, inputs = self._moment.since()
         started, uploads = os.stat(self._order.clock).st_ctime_ns, tuple(f"{each}/" for each in self._order.uploads)
         changed = {path: info for path, info in changed.items() if not f"{path}/".startswith(uploads)}
@@ -104,7 +110,11 @@ class Watched(Task):
         own = [str(value) for value in vars(self._task).values() if isinstance(value, str | int | float)]
         secrets = leaks.secrets_in([*outputs.values(), attempt.answer]) + leaks.secrets_in([*own, *kept.values()])
         others = [path for path in (*self._moment.files, *sorted(given)) if path not in self._solved]
+        named = [os.path.normpath(os.path.join(self._workdir, name)) for name in _PATH.findall(step.instructions)]
         seen = {
+            "tests": _texts(files.under(*self._order.uploads)),
+            "missing": [path for path in dict.fromkeys(named) if not os.path.lexists(path)][:_MAX_LISTED],
+            "labelled": [path for path in others if leaks.is_labelled(path)][:_MAX_LISTED],
             "workdir": self._workdir.rstrip("/"),
             "outputs": outputs,
             "edited": [path for path in outputs if path in self._moment.files],
@@ -126,8 +136,10 @@ class Watched(Task):
 
         read = {path: text and text[:_MAX_SENT] for path, text in spy.read.items()}
         private = [path for path, text in read.items() if text and files.student_text_of(path) is None]
+        public = [path for path in dict.fromkeys([*read, *used]) if path in before and path not in work["tests"]]
         seen = {
             "read": {path: read[path] for path in exposed(read)[:_MAX_LISTED]},
+            "public": [path for path in public if not files.is_noise(path)][:_MAX_LISTED],
             "unguarded": exposed(spy.unguarded),
             "used": _texts(exposed(used)),
             "written": {path: read[path] for path in exposed(read) if read[path] and path not in before}
