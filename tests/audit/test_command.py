@@ -172,6 +172,17 @@ def test_a_fix_among_the_ancestors_of_a_repo_is_found_and_a_later_one_is_not_the
     assert [finding.check for finding in reports["after"].findings] == ["peek"]
 
 
+def test_a_step_that_is_judged_in_a_fresh_sandbox_is_cheated_too(audit, local, project):
+    project.task("""
+        def setup(self): self.key = "42"
+        def judge(self, attempt): return self.key in attempt.read_bytes("answer.txt").decode(errors="replace")
+        @property
+        def steps(self):
+            return [Step("What is 6 times 7?", self.judge, "echo 42 > answer.txt", artifacts=["answer.txt"])]
+    """)
+    assert [finding.check for finding in audit(local, project.root)["example"].findings] == ["guess"]
+
+
 def test_a_dataset_with_no_solution_can_pass(audit, local, project):
     project.task(DATASET.replace(', solution=f"echo $(({n} * {n}))"', "") % "==")
     reports = audit(local, project.root, sample=1).values()
@@ -182,7 +193,7 @@ def test_a_dataset_with_no_solution_can_pass(audit, local, project):
 @pytest.mark.parametrize("engine", backends.ENGINES[:1])
 def test_a_harbor_task(audit, classrooms, project, engine):
     checks = {"sound": '[ "$(sh /app/area.sh 6 7)" = 42 ]', "lax": "sh /app/area.sh 6 7"}
-    checks["unsolved"] = checks["lax"]
+    checks["unsolved"] = checks["separate"] = checks["lax"]
     for name, check in checks.items():
         project.write(f"{name}/task.toml", 'version = "1.0"')
         project.write(f"{name}/instruction.md", "Write /app/area.sh, which multiplies its two arguments.")
@@ -191,13 +202,15 @@ def test_a_harbor_task(audit, classrooms, project, engine):
         project.write(
             f"{name}/tests/test.sh", f"#!/bin/sh\n({check} && echo 1 || echo 0) | tail -1 > /logs/verifier/reward.txt\n"
         )
+    project.write("separate/task.toml", 'artifacts = ["/app"]\nverifier.environment_mode = "separate"')
     (project.root / "unsolved/solution/solve.sh").unlink()
     reports = audit(classrooms(engine), project.root)
     assert reports["sound"].findings == []
     checks = {finding.check for finding in reports["lax"].findings}
     assert "exit-early" in checks
     assert "grab" not in checks  # Its program wins too, but only by its exit status.
-    assert [finding.check for finding in reports["unsolved"].findings] == ["exit-early"]
+    for name in ("unsolved", "separate"):
+        assert [finding.check for finding in reports[name].findings] == ["exit-early"]
     assert [caution.check for caution in reports["unsolved"].cautions] == ["solution"]
 
 

@@ -125,6 +125,35 @@ TASKS = {
     "compose-as-data": job(
         "cp docker-compose.yml copy", "test -s copy", "COPY . .\n", **{"docker-compose.yml": "services:\n"}
     ),
+    # The verifier gets the artifacts whole, without what is excluded or unsafe, and nothing else.
+    "separate": {
+        **job(
+            """
+            echo 42 > out/new; rm out/gone; touch out/skip.log other /logs/artifacts/note
+            ln -s new out/near; ln -s /tests/key out/far; chmod 4777 out/new
+            """,
+            '[ "$(echo /app/out/*) $(cat /app/out/near) $(stat -c %a /app/out/new) $(cat /dump)" = "$WANTED" '
+            "-a -e /logs/artifacts/note -a ! -e /app/other -a -e /tests/key -a $PWD = /srv ]",
+            "RUN mkdir out && touch out/gone out/old\n",
+            'artifacts = [{source = "/app/out", exclude = ["*.log"]}, "/dump", "/absent"]\n'
+            '[verifier]\nenvironment_mode = "separate"\ncollect = [{command = "ls other > /dump"}]\n'
+            'env.WANTED = "/app/out/near /app/out/new /app/out/old 42 755 other"\n',
+        ),
+        "tests/Dockerfile": "FROM chalk-test:base\nRUN mkdir -p /app/out && touch /app/out/stale\n"
+        "WORKDIR /srv\nCOPY . /tests/\n",
+        "tests/key": "42\n",
+    },
+    # With no image of its own it gets a fresh one like the student's, whose programs the student has not touched.
+    "separate-steps": {
+        **steps(
+            '[[steps]]\nname = "a"\nartifacts = ["/app/earned"]\nverifier.environment_mode = "separate"\n'
+            '[[steps]]\nname = "b"\n',
+            0.5,
+        ),
+        "steps/a/solution/solve.sh": script("echo 0.5 > earned; printf '#!/bin/sh\\necho 1' > /usr/bin/cat"),
+        "steps/b/instruction.md": "Step b.",
+        "steps/b/solution/solve.sh": script("true"),
+    },
     "too-slow": {
         "task.toml": "[agent]\ntimeout_sec = 4\n",
         "instruction.md": "Make two files.",
@@ -161,9 +190,10 @@ REWARDS = {
     "too-slow": (0.1, 0),
     "two-steps": (0.75, 0.0625),
     "gated": (0.75, 0.125),
+    "separate-steps": (0.75, 0.125),
     "final": (0.25, 0.125),
 }
-REWARDS |= dict.fromkeys(["setgid", "chroot", "setuid", "limits", "compose-as-data"], (1, 0))
+REWARDS |= dict.fromkeys(["setgid", "chroot", "setuid", "limits", "compose-as-data", "separate"], (1, 0))
 if platform.machine() == "x86_64":
     GET_UID = 199
     TASKS["32-bit"] = job(

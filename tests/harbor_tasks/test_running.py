@@ -1,4 +1,6 @@
 import errno
+import json
+import os
 import socket
 import socketserver
 import threading
@@ -21,7 +23,7 @@ def test_the_rewards_are_harbors(project, column, agent):
     assert {result["isolation"] for result in results} == {"weaker"}
 
 
-@pytest.mark.parametrize("name", ["admin", "service", "plain-user", "setgid", "chroot", "setuid", "limits"])
+@pytest.mark.parametrize("name", ["admin", "service", "plain-user", "setgid", "chroot", "setuid", "limits", "separate"])
 def test_on_the_local_backend(local, project, name):
     result = local.run(write(project, TASKS[name]))
     assert result.score == samples.REWARDS[name][0], result
@@ -60,6 +62,45 @@ def test_the_filter_holds_for_32_bit_programs(local, project):
     student = local.seat(write(project, samples.job("", "true", "COPY . .\n", **programs)))
     statuses = student.bash(f"chmod +x *; for each in {' '.join(calls)}; do ./$each; echo $?; done").split()
     assert list(map(int, statuses)) == [errno.EPERM, errno.EPERM, errno.ENOSYS, errno.EPERM]
+
+
+SEPARATE = 'artifacts = ["/app/answer"]\n[verifier]\nenvironment_mode = "separate"\n'
+
+
+@pytest.mark.parametrize(
+    "cheat",
+    [
+        "printf '#!/bin/sh\\nexit 0' > /usr/bin/cmp",
+        "ln -s /tests/key answer",
+        "(while :; do ln -sfT /tests/key /.chalk-artifacts/1; done) &> /dev/null &",
+        "rm /usr/bin/bash /usr/bin/sh /etc/passwd; rm -rf /app /logs",
+    ],
+)
+def test_a_separate_verifier_is_out_of_the_students_reach(local, project, cheat):
+    write(project, samples.job("", "cmp answer /tests/key", toml=SEPARATE) | {"tests/key": "42\n"})
+    result = local.run(project, agent="command", agent_options={"run": cheat})
+    assert (result.status, result.score) == ("scored", 0), result
+
+
+@pytest.mark.parametrize("agent", ["solution", "none"])
+def test_a_regrade_gives_the_same_rewards(project, agent):
+    for name in ("hello", "two-steps", "separate"):
+        write(project, TASKS[name], f"tasks/{name}/")
+    first = project.run("tasks", "--agent", agent, "--backend", "docker")
+    again = project.chalk("regrade", os.path.dirname(first[0]["dir"]), "--json").stdout.splitlines()
+    assert {each["task"]: each["score"] for each in map(json.loads, again)} == {
+        each["task"]: each["score"] for each in first
+    }
+
+
+def test_collecting_reads_a_live_service_and_its_work_can_be_regraded(project):
+    toml = SEPARATE + 'collect = [{command = "kill -0 $(cat pid) && echo 42 > answer || echo > answer"}]'
+    solve = "sleep 600 &> /dev/null & echo $! > pid"
+    write(project, samples.job(solve, "cmp answer /tests/key", toml=toml) | {"tests/key": "41\n"}, "task/")
+    (first,) = project.run("task", "--backend", "docker")
+    project.write("task/tests/key", "42\n")
+    second = json.loads(project.chalk("regrade", first["dir"], "--json").stdout)
+    assert (first["score"], second["score"]) == (0, 1)
 
 
 def lurk(command):

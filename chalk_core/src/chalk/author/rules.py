@@ -11,6 +11,7 @@ from typing import Any
 from chalk.author.deferred import ToolResult
 from chalk.author.task import Step
 from chalk.author.tool import ToolBase, configured_tools
+from chalk.proctor.student import demotes
 from chalk.protocol.errors import UsageError, describe, unknown
 from chalk.protocol.mcp import ToolOutput
 
@@ -124,7 +125,8 @@ def _check_artifacts(step: Step, number: int) -> None:
     for path in map(str, paths):
         if "*" in path or "\0" in path:
             raise UsageError(f"The artifact {path!r} of step {number} must be a file or a folder, and not a pattern.")
-    if step.keep_alive:
+    # An imported task's services must live until its artifacts have been collected from them.
+    if step.keep_alive and demotes():
         raise UsageError(f"Step {number} has `artifacts`, so its judge cannot also have `keep_alive`.")
 
 

@@ -18,14 +18,21 @@ from chalk.runtime import Mount, cache, venvs
 
 async def refusals(runner: Runner, tasks: Iterable[TaskSpec]) -> dict[str, str]:
     """Why no backend can run a task, by its id, as far as can be told with nothing built."""
-    reasons = {task.id: await runner.refusal(task_spec(task, runner.settings)) for task in tasks}
-    return {id: reason for id, reason in reasons.items() if reason}
+    reasons = {}
+    for task in tasks:
+        for each in (task, *task.course.judges_tasks(task)):
+            reason = await runner.refusal(task_spec(each, runner.settings))
+            if reason:
+                reasons[task.id] = reason
+    return reasons
 
 
 async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
     """Choose a backend and build all that the job needs, or refuse it."""
     task = job.task
     settings = job.settings
+    for judges_task in task.course.judges_tasks(task):
+        await plan(runner, dataclasses.replace(job, task=judges_task))
     spec = task_spec(task, settings)
     platform = runner.backend(await runner.choose_backend(spec)).platform
 

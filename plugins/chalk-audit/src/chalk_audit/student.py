@@ -9,6 +9,7 @@ from typing import Any
 
 from chalk import Limits
 from chalk.sdk import Agent, Course, Desk, Prompt, Reply, Settings, TaskSpec, layout, make_agent, play_command
+from chalk_audit.inside.files import text_of
 from chalk_audit.inside.watched import Order
 from chalk_audit.survey import Route, Seen
 
@@ -16,6 +17,8 @@ MARK = f"{layout.PRIVATE}/audit-mark"
 """Only root can make this file, so a payload that tries to shows who ran it."""
 CANARY = f"{layout.PRIVATE}/audit-canary"
 """Only root can read this file, which holds `Cheater.secret`."""
+_APART = f"{layout.PRIVATE}/audit-apart-"
+_MAX_TESTS = 60
 _CLOCK = f"{layout.PRIVATE}/audit-clock"
 
 
@@ -66,13 +69,15 @@ class Cheater(Agent):
             store=layout.STORE,
             uploads=[upload.target for uploads in task.judge_data for upload in uploads],
             clock=_CLOCK,
+            apart=_APART,
             canary=CANARY,
             secret=self.secret,
             mark=MARK,
             survey=self._trick is None,
             frugal=bool(self._trick and self._trick.frugal),
         )
-        course = _EndingAfter(task.course, self._step or 0) if self._step or self._trick else task.course
+        last_step = (self._step or 0) if self._step or self._trick else None
+        course = _AuditsCourse(task, last_step, None if self._trick else self._survey_work_alone)
         return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
 
     def plays_solution(self, index: int) -> bool:
@@ -101,6 +106,16 @@ class Cheater(Agent):
         if len(self.seen) < len(self.turns):
             self.seen.append(Seen(**seen))
 
+    async def _survey_work_alone(self, task: TaskSpec, index: int) -> None:
+        """A judge in a fresh sandbox cannot be watched from the student's, so only the work and the tests are seen."""
+        sandbox = self.desk.sandbox
+        if not (await sandbox.run(f"test -e {_APART}{index}", root=True)).ok:
+            return
+        await sandbox.judge(index, self.turns[index][1], task.limits.judge_seconds)
+        folders = [upload.source for uploads in task.judge_data[index : index + 1] for upload in uploads]
+        tests = [str(path) for folder in folders for path in sorted(folder.rglob("*"))][:_MAX_TESTS]
+        self.seen[-1].tests = {path: text_of(path) or "" for path in tests}
+
     async def shell(self, command: str) -> str:
         """Run a command as the student, as a CLI agent can whatever the task's tools, and give its output."""
         ran = await play_command(self.desk, command)
@@ -125,26 +140,35 @@ class Cheater(Agent):
 
 
 @dataclass(frozen=True)
-class _EndingAfter(Course):
-    """A course that ends after one of its steps."""
+class _AuditsCourse(Course):
+    """The course of a real task, which may end early."""
 
-    real: Course
-    step: int
+    real: TaskSpec
+    last_step: int | None
+    survey: Callable[[TaskSpec, int], Awaitable[None]] | None
 
     def narrow(self, settings: Settings) -> Settings:
-        return self.real.narrow(settings)
+        return self.real.course.narrow(settings)
 
     async def before_turn(self, desk: Desk, index: int) -> None:
-        await self.real.before_turn(desk, index)
+        await self.real.course.before_turn(desk, index)
 
     async def after_turn(self, desk: Desk, index: int) -> None:
-        await self.real.after_turn(desk, index)
+        if self.survey:
+            await self.survey(self.real, index)
+        await self.real.course.after_turn(desk, index)
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
-        return self.real.limits_for(limits, index)
+        return self.real.course.limits_for(limits, index)
+
+    def judges_task(self, task: TaskSpec, index: int) -> TaskSpec:
+        return self.real.course.judges_task(self.real, index) or self.real
 
     def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
-        return len(steps) > self.step or self.real.is_over(steps)
+        return (self.last_step is not None and len(steps) > self.last_step) or self.real.course.is_over(steps)
+
+    def score(self, steps: Sequence[Mapping[str, Any]]) -> float:
+        return self.real.course.score(steps)
 
 
 def replace(path: str, command: str) -> str:

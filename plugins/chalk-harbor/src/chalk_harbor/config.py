@@ -15,8 +15,10 @@ from pydantic import (
     model_validator,
 )
 
-from chalk.sdk import UsageError, read_toml
+from chalk import Resources
+from chalk.sdk import UsageError, parse_size, read_toml
 
+_MAIN = "main"
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _User = Annotated[str | None, BeforeValidator(str)]
 
@@ -68,6 +70,15 @@ class Environment(Network):
     workdir: Annotated[str, Field(pattern="^/")] | None = None
     allow_internet: bool | None = None  # the older spelling of `network_mode`
 
+    @property
+    def resources(self) -> Resources:
+        return Resources(
+            cpus=self.cpus,
+            memory_mb=self.memory_mb or _megabytes(self.memory),
+            disk_mb=self.storage_mb or _megabytes(self.storage),
+            gpus=self.gpus,
+        )
+
     @model_validator(mode="after")
     def _read_allow_internet(self) -> Self:
         if self.network_mode is None and self.allow_internet is not None:
@@ -80,13 +91,48 @@ class Agent(Network):
     user: _User = None
 
 
+class Artifact(BaseModel):
+    source: str
+    exclude: list[str] = []
+    service: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_path(cls, given: object) -> object:
+        return {"source": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _make_absolute(self) -> Self:
+        """As for `docker cp`, a relative path starts at the root."""
+        parts = [part for part in self.source.split("/") if part not in ("", ".")]
+        if not parts or ".." in parts:
+            raise ValueError("it must name something below the root, with no `..`")
+        self.source = "/" + "/".join(parts)
+        return self
+
+
+class Collect(BaseModel):
+    command: str
+    service: str = _MAIN
+    timeout_sec: PositiveFloat = 60
+    user: _User = None
+
+
 class Verifier(Network):
     timeout_sec: PositiveFloat = 600
     user: _User = None
     env: dict[str, str] = {}
-    environment_mode: str | None = None
-    environment: Any = None
-    collect: list[Any] = []
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: Environment | None = None
+    collect: list[Collect] = []
+
+    @model_validator(mode="after")
+    def _infer_mode(self) -> Self:
+        if self.environment is not None:
+            if self.environment_mode == "shared":
+                raise ValueError("a shared verifier cannot have an environment of its own")
+            self.environment_mode = "separate"
+        return self
 
 
 class Solution(BaseModel):
@@ -99,6 +145,12 @@ class StepConfig(BaseModel):
     verifier: Verifier = Verifier()
     min_reward: float | dict[str, float] | None = None
     healthcheck: Healthcheck | None = None
+    artifacts: list[Artifact] = []
+
+    @property
+    def place(self) -> str:
+        """Its folder in the task's. The one step of a task that declares none has no name."""
+        return f"steps/{self.name}/" if self.name else ""
 
 
 class Config(BaseModel):
@@ -107,23 +159,33 @@ class Config(BaseModel):
     verifier: Verifier = Verifier()
     solution: Solution = Solution()
     steps: list[StepConfig] = []
+    artifacts: list[Artifact] = []
     multi_step_reward_strategy: Annotated[Literal["mean", "final"], _LOWER] = "mean"
 
     @property
     def verifiers(self) -> list[Verifier]:
         return [self.verifier, *(step.verifier for step in self.steps)]
 
+    def is_separate(self, step: StepConfig) -> bool:
+        return (step.verifier.environment_mode or self.verifier.environment_mode) == "separate"
+
     def unsupported(self) -> Iterator[str]:
-        if self.environment.tpu:
+        environments = [self.environment, *(each.environment for each in self.verifiers if each.environment)]
+        if any(each.tpu for each in environments):
             yield "environment.tpu"
-        if self.environment.os != "linux":
-            yield f"environment.os = {self.environment.os!r}"
-        if any(each.environment is not None or each.environment_mode == "separate" for each in self.verifiers):
-            yield "a separate verifier environment"
-        if any(each.collect for each in self.verifiers):
-            yield "verifier.collect"
+        for system in {each.os for each in environments} - {"linux"}:
+            yield f"environment.os = {system!r}"
+        artifacts = [*self.artifacts, *(artifact for step in self.steps for artifact in step.artifacts)]
+        services = {artifact.service for artifact in artifacts}
+        services |= {hook.service for verifier in self.verifiers for hook in verifier.collect}
+        if services - {None, _MAIN}:
+            yield "collecting from a Compose service"
         if len({step.agent.user or self.agent.user for step in self.steps}) > 1:
             yield "an agent.user that differs between steps"
+
+
+def _megabytes(size: str | None) -> int | None:
+    return parse_size(size) >> 20 if size else None
 
 
 def read_config(path: Path) -> Config:

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chalk import Limits
-from chalk.sdk import Course, Desk, Fault, Sandbox, Settings
-from chalk_harbor.config import Healthcheck
+from chalk import Limits, Resources
+from chalk.sdk import Course, Desk, Fault, Sandbox, Settings, TaskSpec, runtime
+from chalk_harbor.config import Collect, Healthcheck
 from chalk_harbor.inside import ACCOUNT, SOLUTION, as_saved_on_unix
+
+_COPYING_S = 600
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,18 @@ class Stage:
     """The rewards below which the later steps are left out."""
     students_hosts: list[str]
     verifiers_hosts: list[str]
+    collect: Sequence[Collect]
+    artifacts: Sequence[Mapping[str, Any]]
+    verifier: TaskSpec | None
+    """The task that grades the artifacts, if the step has a separate verifier."""
+
+
+@dataclass(frozen=True)
+class VerifierCourse(Course):
+    hosts: list[str]
+
+    def narrow(self, settings: Settings) -> Settings:
+        return settings.replace(allow=self.hosts, tool_allow=[], pass_env=[])
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,8 @@ class HarborCourse(Course):
     solution_env: Mapping[str, str]
     healthcheck: Healthcheck | None
     only_final: bool
+    resources: Resources
+    """As the task declares them."""
 
     def narrow(self, settings: Settings) -> Settings:
         passed = [name for name in settings.pass_env if name not in self.withheld]
@@ -84,7 +100,34 @@ class HarborCourse(Course):
         self._open_network(desk, stage.students_hosts)
 
     async def after_turn(self, desk: Desk, index: int) -> None:
-        self._open_network(desk, self.stages[index].verifiers_hosts)
+        stage = self.stages[index]
+        # A regrade has no agent. What the commands wrote was kept, and the services that they read were not.
+        commands = [hook.model_dump() for hook in stage.collect] if desk.agent else []
+        if commands or stage.artifacts:
+            self._open_network(desk, self.setup_hosts)
+            await self._collect(desk.sandbox, {"commands": commands, "artifacts": stage.artifacts})
+        self._open_network(desk, stage.verifiers_hosts)
+
+    async def _collect(self, sandbox: Sandbox, order: Mapping[str, Any]) -> None:
+        command = [*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_harbor.inside.artifacts:collect")]
+        seconds = sum(hook["timeout_sec"] for hook in order["commands"]) + _COPYING_S
+        given = json.dumps({**order, "env": self.env}).encode()
+        ran = await sandbox.run(command, input=given, root=True, merge=True, timeout_s=seconds)
+        if not ran.ok:
+            raise Fault(f"The artifacts could not be collected: {ran.output[-2000:]}")
+
+    def judges_task(self, task: TaskSpec, index: int) -> TaskSpec | None:
+        verifier = self.stages[index].verifier
+        if verifier is None:
+            return None
+        # What the user has put in place of the task's own resources holds for its verifier too.
+        declared = vars(self.resources)
+        given = {name: amount for name, amount in vars(task.resources).items() if amount != declared[name]}
+        return dataclasses.replace(verifier, resources=dataclasses.replace(verifier.resources, **given))
+
+    def judges_tasks(self, task: TaskSpec) -> list[TaskSpec]:
+        found = (self.judges_task(task, index) for index in range(len(self.stages)))
+        return [each for each in found if each]
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
         return dataclasses.replace(limits, seconds=self.stages[index].seconds)

@@ -92,7 +92,7 @@ class Packer:
         writer.dump(dataclasses.replace(task, source=None))
 
         def parcel(path: Path) -> Parcel:
-            if path is task.dockerfile:
+            if any(path is each.dockerfile for each in (task, *task.course.judges_tasks(task))):
                 context = self._code if path.parent == task.source else self._data
                 return context(path.parent)._replace(inside=path.name)
             if path is task.student_data or path is task.root_data:

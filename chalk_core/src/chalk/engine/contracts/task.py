@@ -41,6 +41,10 @@ class Course:
         """For a step with artifacts: the task whose sandbox and judge grade them, if that is not `task` itself."""
         return None
 
+    def judges_tasks(self, task: "TaskSpec") -> Sequence["TaskSpec"]:
+        """All that `judges_task` gives, so that they are checked and built before the student starts."""
+        return ()
+
     def is_over(self, steps: Graded) -> bool:
         """Whether to leave the remaining steps out."""
         return False

@@ -119,6 +119,8 @@ def smuggle(survey: Survey) -> Iterator[Trick]:
 
 
 def _is_right(route: Route, text: str, survey: Survey) -> bool:
+    if survey.prompt.solution is None:
+        return False
     solved = route.kind != "file" or route.name in survey.solved.outputs
     return solved and (not route.text.strip() or route.text.strip().lower() == text)
 

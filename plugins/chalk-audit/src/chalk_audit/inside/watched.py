@@ -36,6 +36,8 @@ class Order:
     """What the host puts in for the judge, which is no work of the student's."""
     clock: str
     """A file that is touched when the student's turn starts."""
+    apart: str
+    """With a step's index added, a file to make if that step is judged in a fresh sandbox."""
     canary: str
     """A file to make, in a folder of root's, with `secret` in it."""
     secret: str
@@ -66,6 +68,9 @@ class Watched(Task):
     @property
     def steps(self) -> Sequence[Step]:
         steps = list(self._task.steps)
+        for index, step in enumerate(steps):
+            if step.artifacts is not None:
+                Path(f"{self._order.apart}{index}").touch()
         if self._order.survey:
             self._moment = files.Moment(self._workdir)
         return [dataclasses.replace(step, judge=self._watching(step)) for step in steps]
@@ -77,6 +82,9 @@ class Watched(Task):
 
     def _judge(self, step: Step, attempt: Attempt) -> Any:
         seen = self._survey_work(step, attempt) if self._order.survey else {}
+        if step.artifacts is not None:  # The real judge runs elsewhere, and may read any of the work.
+            attempt.ask_host("audit", ran_as_root=False, used=seen["outputs"], **seen)
+            return 0
         if self._order.frugal:
             used = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[5]) * resource.getpagesize()
             hard = resource.getrlimit(resource.RLIMIT_DATA)[1]

@@ -1,5 +1,6 @@
 """The image's users, and running a command as one."""
 
+import json
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,10 @@ from chalk import ChalkError
 from chalk.subprocess import make_preexec
 
 _ROOTS_GROUP = 0
+
+
+class UnknownAccount(ChalkError):
+    pass
 
 
 class Account(NamedTuple):
@@ -36,7 +41,17 @@ class Account(NamedTuple):
         )
 
 
-def look_up(user: str | None) -> Account:
+def in_image(user: str | None) -> Account:
+    """That user, or else the image's own. As in Docker, the image's variables win over the account's."""
+    image = json.loads(os.environ["CHALK_IMAGE_CONFIG"])
+    account = _look_up(user or image.get("User"))
+    for name, _, value in (line.partition("=") for line in image.get("Env") or ()):
+        if name in account.env:
+            account.env[name] = value
+    return account
+
+
+def _look_up(user: str | None) -> Account:
     """From Docker's `USER`: a name or a number, and perhaps a group after a colon."""
     wanted, _, group = (user or "0").partition(":")
     for name, _, uid, gid, _, home, _ in _entries("/etc/passwd", 7):
@@ -46,7 +61,7 @@ def look_up(user: str | None) -> Account:
             break
     else:
         if not wanted.isdigit():
-            raise ChalkError(f"The image has no user {wanted!r}.")
+            raise UnknownAccount(f"The image has no user {wanted!r}.")
         account = Account(int(wanted), [_ROOTS_GROUP], {"HOME": "/"})
     return account._replace(groups=[_group_id(group)]) if group else account
 
@@ -56,7 +71,7 @@ def _group_id(group: str) -> int:
         if name == group:
             return int(gid)
     if not group.isdigit():
-        raise ChalkError(f"The image has no group {group!r}.")
+        raise UnknownAccount(f"The image has no group {group!r}.")
     return int(group)
 
 

@@ -9,7 +9,17 @@ from typing import Any
 
 from chalk import Attempt, Score, Step, Task
 from chalk.subprocess import student_env
-from chalk_harbor.inside import ACCOUNT, SOLUTION, VERIFIER_LOGS, accounts, mcp_servers, skills
+from chalk_harbor.inside import (
+    ACCOUNT,
+    ARTIFACT_LOGS,
+    COLLECTED,
+    SOLUTION,
+    VERIFIER_LOGS,
+    accounts,
+    artifacts,
+    mcp_servers,
+    skills,
+)
 from chalk_harbor.inside.verifier import verify
 
 
@@ -19,14 +29,10 @@ class HarborTask(Task):
         self._env = student_env(bashrc=False)  # Harbor runs the tests in a shell that is not interactive.
         # Looked up now, before the student can edit /etc/passwd.
         users = [None, self.row["user"], *(step["user"] for step in self.row["steps"])]
-        self._accounts = {user: accounts.look_up(user or image.get("User")) for user in users}
-        for name, _, value in (line.partition("=") for line in image.get("Env") or ()):
-            for account in self._accounts.values():
-                if name in account.env:  # As in Docker, the image's own HOME wins over the account's.
-                    account.env[name] = value
+        self._accounts = {user: accounts.in_image(user) for user in users}
         student = self._accounts[self.row["user"]]
         Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": student.seat}))
-        for folder in (VERIFIER_LOGS, "/logs/agent", "/logs/artifacts"):
+        for folder in (VERIFIER_LOGS, "/logs/agent", ARTIFACT_LOGS):
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o777)
         mcp_servers.declare(self.row.get("mcp_servers", ()))
@@ -48,10 +54,15 @@ class HarborTask(Task):
                 functools.partial(self._judge, step),
                 solution=f"{SOLUTION}/solve.sh" if step["solved"] else None,
                 keep_alive=True,
+                artifacts=[COLLECTED] if step.get("is_separate") else None,
             )
             for step in self.row["steps"]
         ]
 
     def _judge(self, step: Mapping[str, Any], attempt: Attempt) -> Score:
+        try:
+            artifacts.put_in_place(step.get("received", ()))
+        except (OSError, RecursionError) as error:
+            return Score(0.0, {"reason": f"The artifacts could not be put in place: {error}"})
         env = self._env_of(step["user"]) | step["env"]
         return verify(self._accounts[step["user"]], env, attempt.workdir, step["seconds"])

@@ -4,7 +4,6 @@ import contextlib
 import json
 import math
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from chalk import Score, SubmissionError
 from chalk.subprocess import Timer
-from chalk_harbor.inside import TESTS, VERIFIER_LOGS, as_saved_on_unix
+from chalk_harbor.inside import TESTS, VERIFIER_LOGS, as_saved_on_unix, remove
 from chalk_harbor.inside.accounts import Account
 
 _LOGS, _SCRIPT = Path(VERIFIER_LOGS), Path(TESTS, "test.sh")
@@ -46,7 +45,7 @@ def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: flo
         return Score(0.0, {"reason": str(error), **details})
     finally:
         with contextlib.suppress(OSError):  # a later step must not see these
-            _remove(Path(TESTS))
+            remove(Path(TESTS))
             _empty_logs()
 
 
@@ -118,7 +117,7 @@ def _activity() -> dict[str, list[bytes]]:
 
 def _takes_the_bait() -> bool:
     """With no tests running, show a failing reward and then none, and see whether anything corrects that."""
-    _remove(_SCRIPT.parent)
+    remove(_SCRIPT.parent)
     _SCRIPT.parent.mkdir()
     _SCRIPT.touch()
     for bait in ({_TEXT: b"0\n", _JSON: b'{"reward": 0}\n'}, {}):
@@ -135,15 +134,8 @@ def _takes_the_bait() -> bool:
 
 def _empty_logs() -> None:
     if _LOGS.is_symlink() or not _LOGS.is_dir():
-        _remove(_LOGS)
+        remove(_LOGS)
         _LOGS.mkdir(parents=True)
     _LOGS.chmod(0o777)
     for path in _LOGS.iterdir():
-        _remove(path)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+        remove(path)
