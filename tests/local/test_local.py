@@ -108,3 +108,14 @@ def test_cleanup_signals_nobody_for_a_process_of_another_pid_namespace(tmp_path,
     monkeypatch.setattr(os, "kill", kill)
     assert hierarchy.sweep(tmp_path, live=True) == [procs.parent.name]
     assert signalled == [77]
+
+
+def test_the_warm_process_starts_before_the_tasks_are_loaded(project):
+    project.task("""
+        @classmethod
+        def instances(cls):
+            children = __import__("psutil").Process().children()
+            return [{"id": len(children)}]
+    """)
+    (result,) = project.run("--backend=local")
+    assert (result["task"], result["score"]) == ("example/1", 1)

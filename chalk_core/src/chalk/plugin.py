@@ -27,6 +27,11 @@ class Entry:
     """Lower comes first, in lists and wherever Chalk takes the first that fits."""
     starts_sandboxes: bool = False
     """For a command: the backend is given a head start before the command is imported."""
+    head_start: str | None = None
+    """For a backend: a function that begins slow work and does not wait for it. It is given the built-in tools.
+
+    It is called before `chalk.sdk` is imported, and gains most if it needs only `chalk.runtime`.
+    """
 
     def load(self) -> Any:
         return pkgutil.resolve_name(self.factory)

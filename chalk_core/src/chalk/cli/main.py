@@ -4,6 +4,7 @@ import contextlib
 import errno
 import itertools
 import os
+import pkgutil
 import signal
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from chalk.protocol.garbage import without_collection
 
 def _give_a_head_start(command: str, words: list[str]) -> None:
     """Let the backend that the command will probably use get ready, while typer and the command are imported."""
-    from chalk.engine.registry import registry
+    from chalk.engine.registry import builtin_tools, registry
 
     entries = [entry for entry in registry().all("commands") if entry.name == command]
     if not any(entry.starts_sandboxes for entry in entries) or {"-h", "--help"} & set(words):
@@ -24,11 +25,11 @@ def _give_a_head_start(command: str, words: list[str]) -> None:
 
     flags = dict(itertools.pairwise(part for word in words for part in word.split("=", 1)))
     # The command itself meets any of these errors again, and reports it.
-    with contextlib.suppress(ChalkError, OSError):
+    with contextlib.suppress(ChalkError, ImportError, OSError):
         settings = Settings.load_harmless(find_project(Path.cwd()), backend=flags.get("--backend"))
-        names = [settings.backend] if settings.backend else [each.name for each in registry().all("sandbox_backends")]
-        for name in names[:1]:
-            registry().load("sandbox_backends", name, "backend").head_start()
+        backends = [entry for entry in registry().all("sandbox_backends") if settings.backend in (None, entry.name)]
+        if backends and backends[0].head_start:
+            pkgutil.resolve_name(backends[0].head_start)(builtin_tools())
 
 
 def main() -> None:

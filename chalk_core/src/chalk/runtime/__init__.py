@@ -1,6 +1,7 @@
 """What is mounted or packed into a sandbox: the interpreter and the venvs. This is a library for backends."""
 
 from chalk.protocol.accounts import account_lines
+from chalk.protocol.errors import Unavailable
 from chalk.protocol.memory import MemoryRecord
 from chalk.runtime.forks import keep_from_forks
 from chalk.runtime.machine import memory_size
@@ -21,7 +22,7 @@ from chalk.runtime.mounts import (
 from chalk.runtime.oom import OomWitness
 
 __all__ = [
-    "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "account_lines",
-    "can_lend", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for", "packages", "python_arguments",
-    "user_for",
+    "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "Unavailable",
+    "account_lines", "can_lend", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for", "packages",
+    "python_arguments", "user_for",
 ]  # fmt: skip

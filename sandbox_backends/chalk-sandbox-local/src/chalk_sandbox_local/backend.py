@@ -8,7 +8,6 @@ import os
 import resource
 import secrets
 import socket
-import sys
 from collections.abc import Collection
 from pathlib import Path
 
@@ -32,7 +31,7 @@ from chalk.sdk import (
     venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
-from chalk_sandbox_local.launching import launch_early, pairs
+from chalk_sandbox_local.launching import check_platform, pairs
 from chalk_sandbox_local.warm.order import ID_COUNT, REPORT, Order, Report
 from chalk_sandbox_local.warm_process import WarmProcess
 
@@ -51,7 +50,7 @@ _FALLBACKS = {
 class Local(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        _check_platform()
+        check_platform()
         self._cgroups = hierarchy.find_parents()
         self._toolchains = [(settings.project / Path(each).expanduser()).resolve() for each in settings.toolchains]
         for missing in (folder for folder in self._toolchains if not folder.is_dir()):
@@ -61,11 +60,6 @@ class Local(Backend):
         self._warm = WarmProcess(self._cgroups)
         self.first_host_id = ids.base() or None  # An ordinary user cannot give files to the student's id.
         self._witness = runtime.OomWitness()
-
-    @classmethod
-    def head_start(cls) -> None:
-        _check_platform()
-        launch_early(hierarchy.find_parents())
 
     async def check(self, spec: SandboxSpec) -> None:
         cores = os.cpu_count() or 1
@@ -205,8 +199,3 @@ class _LocalBox(Box):
         if report.was_killed and memory.kills and memory.met_limit and not outlived_every_kill:
             return Ending(True, "It ran out of memory.", memory)
         return Ending(False, detail, memory)
-
-
-def _check_platform() -> None:
-    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-        raise Unavailable("It needs Linux on x86-64 or Arm64. Use --backend docker.")

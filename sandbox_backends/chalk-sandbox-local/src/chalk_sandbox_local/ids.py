@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from chalk.proctor import is_host_root
-from chalk.sdk import Unavailable
+from chalk.runtime import Unavailable
 from chalk_sandbox_local.warm.order import ID_COUNT
 
 # Above the ranges that useradd, LDAP and systemd hand out, and below 2**31, which some programs misread.

@@ -10,17 +10,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+from chalk import runtime
 from chalk.proctor import is_host_root
-from chalk.sdk import Mount, Unavailable, builtin_tools, runtime
-from chalk_sandbox_local import ids
+from chalk.runtime import Mount, Unavailable
+from chalk_sandbox_local import hierarchy, ids
 from chalk_sandbox_local.warm.order import MAP_ME, READY, Template
 
 
 class Launch:
     """A warm process that is starting. It says `READY` on `control` when it has."""
 
-    def __init__(self, cgroups: dict[str, str], *, with_tools: bool) -> None:
-        self.has_tools = with_tools
+    def __init__(self, cgroups: dict[str, str], tools: dict[str, str]) -> None:
+        self.has_tools = bool(tools)
         lent = runtime.lend(root_venv=True)
         for mount in lent if ids.base() else ():
             if not mount.source.stat().st_mode & stat.S_IROTH:
@@ -31,7 +32,7 @@ class Launch:
             runtime=pairs(lent),
             command=[*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_sandbox_local.warm.server:serve")],
             cgroups=cgroups,
-            tools=builtin_tools() if with_tools else {},
+            tools=tools,
         )
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         runtime.keep_from_forks(self.control.fileno(), theirs.fileno())
@@ -68,14 +69,21 @@ class Launch:
 _early: list[Launch] = []
 
 
-def launch_early(cgroups: dict[str, str]) -> None:
-    _early.append(Launch(cgroups, with_tools=True))
+def check_platform() -> None:
+    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+        raise Unavailable("It needs Linux on x86-64 or Arm64. Use --backend docker.")
+
+
+def launch_early(tools: dict[str, str]) -> None:
+    """The backend's head start."""
+    check_platform()
+    _early.append(Launch(hierarchy.find_parents(), tools))
     atexit.register(_close_unused)
 
 
-def launch(cgroups: dict[str, str], *, with_tools: bool) -> Launch:
+def launch(cgroups: dict[str, str], tools: dict[str, str]) -> Launch:
     """The one that was started early, or else a new one. This may block."""
-    return _early.pop() if _early else Launch(cgroups, with_tools=with_tools)
+    return _early.pop() if _early else Launch(cgroups, tools)
 
 
 def _close_unused() -> None:

@@ -28,7 +28,7 @@ class WarmProcess:
             if self._launch and self._has_died():
                 await self.close()
             if self._launch is None:
-                await self._start(with_tools=preload)
+                await self._start(builtin_tools() if preload else {})
             if preload and self._preloaded != self._wanted:
                 modules = set(self._wanted)
                 with contextlib.suppress(ConnectionError):
@@ -58,8 +58,8 @@ class WarmProcess:
         hang_ups.register(self._control, select.POLLRDHUP)
         return bool(hang_ups.poll(0))
 
-    async def _start(self, *, with_tools: bool) -> None:
-        self._launch = await asyncio.to_thread(launch, self._cgroups, with_tools=with_tools)
+    async def _start(self, tools: dict[str, str]) -> None:
+        self._launch = await asyncio.to_thread(launch, self._cgroups, tools)
         self._control = self._launch.control
         self._preloaded = set() if self._launch.has_tools else None
         try:

@@ -147,10 +147,6 @@ class Backend(abc.ABC):
     async def check(self, spec: SandboxSpec) -> None:  # noqa: B027
         """Raise `Unavailable` for whatever rules `spec` out and can be told at once, with nothing built or fetched."""
 
-    @classmethod  # noqa: B027
-    def head_start(cls) -> None:
-        """Called as a command starts that will probably use this backend. Begin slow work, and do not wait for it."""
-
     @abc.abstractmethod
     async def prepare(self, spec: SandboxSpec) -> None:
         """Do the slow work that sandboxes like this share, or raise `Unavailable` with reason and remedy."""
