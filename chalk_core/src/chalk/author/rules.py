@@ -11,7 +11,6 @@ from typing import Any
 from chalk.author.deferred import ToolResult
 from chalk.author.task import Step
 from chalk.author.tool import ToolBase, configured_tools
-from chalk.proctor.student import demotes
 from chalk.protocol.errors import UsageError, describe, unknown
 from chalk.protocol.mcp import ToolOutput
 
@@ -126,7 +125,8 @@ def _check_artifacts(step: Step, number: int) -> None:
         if "*" in path or "\0" in path:
             raise UsageError(f"The artifact {path!r} of step {number} must be a file or a folder, and not a pattern.")
     # An imported task's services must live until its artifacts have been collected from them.
-    if step.keep_alive and demotes():
+    is_imported = os.environ.get("CHALK_DEMOTE_ID") == "0"
+    if step.keep_alive and not is_imported:
         raise UsageError(f"Step {number} has `artifacts`, so its judge cannot also have `keep_alive`.")
 
 
