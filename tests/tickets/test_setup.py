@@ -1,9 +1,12 @@
+import hashlib
+import secrets
 import socket
 from pathlib import Path
 
 import pytest
 from tickets.workshop import DO_AS_TOLD, flags, kept, stages
 
+from chalk.sdk import cache_dir
 from chalk_tickets.dependencies import inputs_of
 
 
@@ -48,6 +51,20 @@ def test_the_cache_is_reused_never_poisoned_and_follows_the_lock_file(anywhere):
         "verify",
     ]
     assert kept(shop.work(DO_AS_TOLD, "T-3"), "rubric.log", "verify") == [installed]
+
+
+def test_the_cache_keeps_links_and_modes_and_a_damaged_one_is_made_again(shop):
+    tool = f"echo ran # {secrets.token_hex()}"
+    setup = f"mkdir -p vendor/bin /work/store; printf %s '{tool}' > /work/store/tool; chmod 555 /work/store/{{tool,}}"
+    setup += "; ln /work/store/tool vendor/bin; ln -s bin/tool vendor/link"
+    shop.commit(setup_cmd=setup, test_cmd="vendor/link && stat -c '%h links' vendor/bin/tool")
+    for runs_setup in (True, False):
+        said = shop.chalk("ticket", "check").stderr
+        assert "ran\n2 links" in said and ("Running setup" in said) == runs_setup
+    (content,) = cache_dir().glob(f"dependencies-*/contents/{hashlib.sha256(tool.encode()).hexdigest()}")
+    content.write_text("echo bad\n")
+    assert "they were dropped" in shop.chalk("ticket", "check", status=1).stderr
+    assert "Running setup" in shop.chalk("ticket", "check").stderr
 
 
 def test_after_the_loop_limit_a_lost_cache_is_rebuilt_from_the_persons_commit(shop):

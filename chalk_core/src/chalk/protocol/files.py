@@ -44,13 +44,27 @@ class Entry(NamedTuple):
     mtime_ns: int = 0
 
 
-def is_within(path: str, tops: Iterable[str]) -> bool:
-    return any(path == top or path.startswith(f"{top.rstrip('/')}/") for top in tops)
+class Tops:
+    """Some paths, each with all that is below it. There may be thousands."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.paths = {path.rstrip("/") for path in paths}
+        self._above = {folder for top in self.paths for folder in _folders_above(top)}
+
+    def holds(self, path: str) -> bool:
+        return path in self.paths or not self.paths.isdisjoint(_folders_above(path))
+
+    def is_below(self, folder: str) -> bool:
+        """Whether one of them is."""
+        return folder in self._above
 
 
-def leads_to(path: str, tops: Iterable[str]) -> bool:
-    """Whether `path` is a folder above one of `tops`."""
-    return any(top.startswith(f"{path}/") for top in tops)
+def _folders_above(path: str) -> Iterator[str]:
+    """Outermost first. The root's path is empty."""
+    end = path.find("/")
+    while end >= 0:
+        yield path[:end]
+        end = path.find("/", end + 1)
 
 
 def chunks_of(fd: int, size: int) -> Iterator[bytes]:

@@ -269,6 +269,7 @@ class TakeSnapshot(Request[None]):
     max_bytes: int
     paths: Sequence[str] | None
     with_shells: bool
+    max_entries: int
 
 
 @message

@@ -4,10 +4,11 @@ from chalk.protocol.files import Entry, Kind
 from chalk.snapshots.contents import ContentStore, Damaged
 from chalk.snapshots.kept import KeptTurn, KeptWork
 from chalk.snapshots.layers import Layer, merged
+from chalk.snapshots.records import read_record, write_record
 from chalk.snapshots.transfer import mark_base, restore, take
 from chalk.snapshots.unpacking import unpack
 
 __all__ = [
-    "ContentStore", "Damaged", "Entry", "KeptTurn", "KeptWork", "Kind", "Layer", "mark_base", "merged", "restore",
-    "take", "unpack",
+    "ContentStore", "Damaged", "Entry", "KeptTurn", "KeptWork", "Kind", "Layer", "mark_base", "merged", "read_record",
+    "restore", "take", "unpack", "write_record",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.protocol import layout
-from chalk.protocol.files import BATCH, Entry, is_within
+from chalk.protocol.files import BATCH, Entry, Tops
 from chalk.runtime.cache import cached
 from chalk.snapshots.contents import FOLDER, ContentStore
 from chalk.snapshots.layers import Layer, merged
@@ -33,8 +33,10 @@ class Built:
         entries = merged(self.store, snapshot).values()
         self.packages.mkdir(mode=0o755)
         unpack(self.store, entries, layout.BUILT, self.packages, links=True)
-        self._write("workdir.json", [entry for entry in entries if is_within(entry.path, [workdir])])
-        self._write("elsewhere.json", [entry for entry in entries if not is_within(entry.path, [workdir, *_TEMPORARY])])
+        inside = Tops([workdir])
+        not_elsewhere = Tops([workdir, *_TEMPORARY])
+        self._write("workdir.json", [entry for entry in entries if inside.holds(entry.path)])
+        self._write("elsewhere.json", [entry for entry in entries if not not_elsewhere.holds(entry.path)])
 
     def _write(self, name: str, entries: Sequence[Entry]) -> None:
         layer = Layer()

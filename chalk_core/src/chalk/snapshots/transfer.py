@@ -15,7 +15,6 @@ from chalk.snapshots.layers import Layer, checked
 
 _PATIENCE_S = 900
 _LEFT_FREE = 1 << 30
-_MOST_BATCHES = 3 * MAX_ENTRIES // BATCH  # There are also entries for what has gone.
 _MOST_LIST_BYTES = 256 << 20
 _MOST_LOST = 20
 
@@ -34,15 +33,16 @@ async def take(
     paths: Sequence[str] | None = None,
     with_shells: bool = False,
     is_late: bool = False,
+    max_entries: int = MAX_ENTRIES,
 ) -> Layer:
     """Store what differs from the base, or only what does at `paths`. The layer names what passed `max_bytes`.
 
     `is_late` is for `Part.SETUP` once the student has acted: a file that has changed since is then left out.
     """
     taking = _Taking(store, max_bytes, part, is_late)
-    request = TakeSnapshot(part, max_bytes, paths, with_shells)
+    request = TakeSnapshot(part, max_bytes, paths, with_shells, max_entries)
     async with sandbox.converse(request, _PATIENCE_S, "send a snapshot") as stream:
-        for _ in range(_MOST_BATCHES):
+        for _ in range(3 * max_entries // BATCH):  # There are also entries for what has gone.
             if await taking.receive_batch(stream):
                 return taking.layer
     raise Fault("The sandbox sent too long a list of files.")

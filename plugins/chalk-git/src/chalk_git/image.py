@@ -1,7 +1,5 @@
 """What the scripts need of a ticket's image."""
 
-from collections.abc import Sequence
-
 from chalk.sdk import Fault, Sandbox
 from chalk_git.git import check_version
 
@@ -16,9 +14,9 @@ echo; printf %s "$PATH"
 """
 
 
-async def check_image(sandbox: Sandbox, programs: Sequence[str]) -> str:
-    """Refuse an image that cannot run the scripts, or lacks one of `programs`. Returns its PATH."""
-    command = ["bash", "-c", _CHECK, "check", "git", "rm", *programs]
+async def check_image(sandbox: Sandbox) -> str:
+    """Refuse an image that cannot run the scripts. Returns its PATH."""
+    command = ["bash", "-c", _CHECK, "check", "git", "rm"]
     checked = await sandbox.run(command, cwd="/work", timeout_s=_CHECK_S)
     if not checked.ok:
         raise Fault(f"The sandbox's bash does not work. {checked.output[-2000:]}")

@@ -75,8 +75,7 @@ class Shared(GitTransport):
         weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
         return write_source(store, self.contents, self._branch, self._bases, mount=mount)
 
-    async def deliver(self, sandbox: Sandbox, programs: Sequence[str] = (), *, for_edits: bool = True) -> None:
-        """`programs` are what the caller needs in the image, beside what the scripts do."""
+    async def deliver(self, sandbox: Sandbox, *, for_edits: bool = True) -> None:
         variables = {}
         if for_edits and len(self.files) <= _MAX_BACKDATED:
             variables["BACKDATE"] = "1"
@@ -84,7 +83,7 @@ class Shared(GitTransport):
             variables["CHECK_LINE_ENDS"] = "1"
         # What the image lacks says more than the clone's failure does, so its error comes first.
         search_path, cloned = await asyncio.gather(
-            check_image(sandbox, programs),
+            check_image(sandbox),
             self._scripts(sandbox, self._clone, variables=variables),
             return_exceptions=True,
         )

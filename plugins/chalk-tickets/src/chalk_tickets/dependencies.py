@@ -1,19 +1,17 @@
 """What setup installed, kept between runs. Only setup on a person's commit writes it, and the host never unpacks it."""
 
-import json
-import os
 import posixpath
 import re
-import tempfile
+import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from chalk.sdk import Fault, Mount, Sandbox, Settings, cached, write_json
+from chalk.sdk import Fault, Sandbox, Settings, cached, snapshots
 from chalk_git.git import Git
+from chalk_tickets.checks import listed
 from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind
 from chalk_tickets.shell import words_of
 
-_MOUNT = "/.chalk/dependencies"
-_ARCHIVE = "installed.tar"
 _LOCK_FILE = re.compile(
     r"(^|/)([^/]*\.lockb?|[^/]*\.lockfile|[^/]*(lock|shrinkwrap)\.(json|yaml|toml)|package\.json|pnpm-workspace\.yaml"
     r"|\.npmrc|\.yarnrc(\.yml)?|pyproject\.toml|setup\.(py|cfg)|Pipfile|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
@@ -31,16 +29,17 @@ _EDITABLE = re.compile(r"(?<!\S)(-e|--editable)\s|\b(uv sync|poetry install|deve
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".f90", ".pyx", ".pxd", ".rs")
 # A package manager runs these scripts of a package's whenever it installs.
 _ON_INSTALL = '"(prepare|(pre|post)?install)" *:'
-_PACK = r"""
-set -o pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
+_MAX_ENTRIES = 1_000_000  # A large workspace has each file twice, with the package manager's store.
+_MAX_LISTING = 64 << 20
+_LISTING_S = 600
+_LIST = r"""
+set -eo pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
 untracked() {
-  git -C "/$1" ls-files -z --others --directory | while IFS= read -rd '' path; do printf '%s\0' "$1/$path"; done
+  git -C "$1" ls-files -z --others --directory | while IFS= read -rd '' path; do printf '%s\0' "$1/${path%/}"; done
 }
-{
-  for path in /chalk/ignored* /home/chalk/* /work/*; do printf '%s\0' "${path#/}"; done
-  untracked work/repo
-  for submodule; do untracked "work/repo/$submodule"; done
-} | tar -c -f - -C / --null -T -
+printf '%s\0' /chalk/ignored* /home/chalk /work/*
+untracked /work/repo
+for submodule; do untracked "/work/repo/$submodule"; done
 """
 
 
@@ -64,6 +63,14 @@ def inputs_of(setup_cmd: str, files: Mapping[str, str], project: str = "") -> di
     return {path: blob for path, blob in files.items() if path in named or _LOCK_FILE.search(path)}
 
 
+@dataclass
+class _Installed:
+    layer: snapshots.Layer
+    paths: list[str]
+    """All that the layer covers."""
+    folders: list[str]
+
+
 class Cache:
     """It is shared by every commit that has the same `inputs` and `scope`."""
 
@@ -71,39 +78,39 @@ class Cache:
         self.inputs = inputs
         sandbox = (backend, settings.image, settings.ticket_env, settings.ticket_tools, settings.mounts)
         key = (scope, project, sandbox, settings.setup_cmd, self.inputs)
-        self.mount = Mount(cached("dependencies", key, lambda _: None), _MOUNT)
-        self._archive = self.mount.source / _ARCHIVE
-        self._listing = self.mount.source / "folders.json"
+        folder = cached("dependencies", key, lambda _: None)
+        self._store = snapshots.ContentStore(folder / "contents")
+        self._record = folder / "installed.json"
+        self.folders: list[str] = []
+        """The folders that setup made in the working copy. `restore` and `save` set them."""
 
     def exists(self) -> bool:
-        return self._archive.exists() and self._listing.exists()
-
-    @property
-    def folders(self) -> list[str]:
-        """The folders that setup made in the working copy."""
-        return list(json.loads(self._listing.read_bytes()))
+        return self._record.exists()
 
     def forget(self) -> None:
-        self._archive.unlink(missing_ok=True)
+        self._record.unlink(missing_ok=True)
 
-    async def restore(self, sandbox: Sandbox, timeout_s: float) -> None:
-        ran = await sandbox.run(["tar", "-x", "-f", f"{_MOUNT}/{_ARCHIVE}", "-C", "/"], merge=True, timeout_s=timeout_s)
-        if not ran.ok:
+    async def restore(self, sandbox: Sandbox) -> None:
+        """Like `save`, this needs a sandbox whose base has been marked."""
+        try:
+            installed = snapshots.read_record(self._record, _Installed)
+            await snapshots.restore(sandbox, self._store, [installed.layer], paths=installed.paths)
+        except snapshots.Damaged as error:
             self.forget()
-            raise Fault(f"The cached dependencies could not be unpacked, so they were dropped. {ran.stdout[-2000:]}")
+            shutil.rmtree(self._store.folder, ignore_errors=True)  # A damaged content would be used again.
+            raise Fault(f"The cached dependencies could not be restored, so they were dropped. {error}") from None
+        self.folders = installed.folders
 
     async def save(self, sandbox: Sandbox, folders: list[str], submodules: list[str]) -> None:
-        write_json(self._listing, folders)
-        with tempfile.TemporaryDirectory(prefix="unfinished-", dir=self.mount.source.parent) as scratch:
-            draft = f"{scratch}/{_ARCHIVE}"
-            with open(draft, "wb") as file:
-                async with sandbox.spawn(["bash", "-c", _PACK, "pack", *submodules]) as process:
-                    async for fd, chunk in process.output():
-                        if fd == 1:
-                            file.write(chunk)
-                        if file.tell() > sandbox.spec.quota.memory:
-                            break
-            if process.returncode != 0:
-                raise Fault("What setup installed cannot be packed. It must be readable, and fit the RAM disks.")
-            os.chmod(draft, 0o644)
-            os.replace(draft, self._archive)
+        command = ["bash", "-c", _LIST, "list", *submodules]
+        listing = await sandbox.run(command, timeout_s=_LISTING_S, max_output=_MAX_LISTING)
+        if not listing.ok:
+            raise Fault(f"What setup installed cannot be listed. {listing.stderr[-2000:]}")
+        paths = listing.stdout.split("\0")[:-1]
+        limit = sandbox.spec.quota.memory
+        layer = await snapshots.take(sandbox, self._store, limit, paths=paths, max_entries=_MAX_ENTRIES)
+        missing = layer.what_is_missing()
+        if missing:
+            raise Fault(f"What setup installed must be readable, and fit the RAM disks. Not kept: {listed(missing)}.")
+        snapshots.write_record(self._record, _Installed(layer, paths, folders))
+        self.folders = folders

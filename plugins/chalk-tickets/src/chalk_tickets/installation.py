@@ -44,10 +44,10 @@ class Installer:
         by_person = self.history.by_person
         cache = await self._find_cache()
         if cache and not cache.exists() and by_person != tip:
-            async with Workspace.open(stage, self._ticket, by_person, None, cache) as workspace:
+            async with Workspace.open(stage, self._ticket, by_person, None) as workspace:
                 await self._fill(workspace, cache)
         is_cached = cache and cache.exists()
-        async with Workspace.open(stage, self._ticket, tip, agent, cache) as workspace:
+        async with Workspace.open(stage, self._ticket, tip, agent) as workspace:
             if cache:
                 prepare = self._restore if is_cached else self._fill
                 await prepare(workspace, cache)
@@ -79,7 +79,7 @@ class Installer:
         await cache.save(workspace.sandbox, folders, submodules)
 
     async def _restore(self, workspace: Workspace, cache: Cache) -> None:
-        await cache.restore(workspace.sandbox, self._settings.test_timeout_s)
+        await cache.restore(workspace.sandbox)
         await workspace.leftovers.load()
 
     def is_stale(self, workspace: Workspace, files: Mapping[str, str]) -> bool:

@@ -77,7 +77,7 @@ async def learn(stages: Stages, ticket: Ticket, note: str, diff: str) -> None:
     lesson = ""
     try:
         async with stages.begin(ticket, "lesson") as stage:
-            async with Workspace.open(stage, ticket, tip, make_agent(stages.runner.settings), None) as workspace:
+            async with Workspace.open(stage, ticket, tip, make_agent(stages.runner.settings)) as workspace:
                 reply = await workspace.ask(prompts.for_lesson(note, ticket.record.reason, diff))
             stage.details = lesson = prompts.lesson_in(reply)
             stage.passed = bool(lesson)

@@ -9,10 +9,9 @@ from typing import Self
 
 import chalk_gateway
 from chalk import Limits, Repo
-from chalk.sdk import Agent, Desk, Fault, Prompt, Reply, SandboxLost, builtin_tools, ticket_spec
+from chalk.sdk import Agent, Desk, Fault, Prompt, Reply, SandboxLost, builtin_tools, snapshots, ticket_spec
 from chalk_git.shared import Shared
 from chalk_tickets.checks import listed
-from chalk_tickets.dependencies import Cache
 from chalk_tickets.leftovers import Leftovers
 from chalk_tickets.stages import TicketStage
 from chalk_tickets.ticket import Ticket
@@ -41,9 +40,7 @@ class Workspace:
 
     @classmethod
     @contextlib.asynccontextmanager
-    async def open(
-        cls, stage: TicketStage, ticket: Ticket, commit: str, agent: Agent | None, cache: Cache | None
-    ) -> AsyncIterator[Self]:
+    async def open(cls, stage: TicketStage, ticket: Ticket, commit: str, agent: Agent | None) -> AsyncIterator[Self]:
         """A fresh sandbox with a clone of `commit`, and nothing installed yet."""
         runner = stage.run.runner
         settings = runner.settings
@@ -62,25 +59,23 @@ class Workspace:
         source = await transport.prepare(mount=backend.host_mounts)
         toolchains = find_toolchains(settings.ticket_tools, backend.platform)
         mounts = [*spec.mounts, *source, *(mount for each in toolchains for mount in each.mounts)]
-        if cache:
-            mounts.append(cache.mount)
         spec = dataclasses.replace(
             spec, mounts=tuple(mounts), hidden=(*spec.hidden, repository.root, repository.common)
         )
         async with stage.run.open_desk(spec, agent, tools=tools) as desk:
             workspace = cls(ticket, desk, transport, stage)
-            await workspace._prepare(toolchains, programs=["tar"] if cache else [], for_edits=bool(agent))
+            if settings.setup_cmd:  # Its cache is a snapshot, whose base is quickest to mark before the clone.
+                await snapshots.mark_base(desk.sandbox)
+            await workspace._prepare(toolchains, for_edits=bool(agent))
             yield workspace
 
-    async def _prepare(self, toolchains: list[Toolchain], programs: list[str], *, for_edits: bool) -> None:
+    async def _prepare(self, toolchains: list[Toolchain], *, for_edits: bool) -> None:
         # Without CI, many test runners wait for files to change, and many installers ask questions.
         env = {"CI": "true"}
         for toolchain in toolchains:
             env |= toolchain.env
         env |= self.settings.ticket_env
-        await asyncio.gather(
-            self.sandbox.set_env(env), self.transport.deliver(self.sandbox, programs, for_edits=for_edits)
-        )
+        await asyncio.gather(self.sandbox.set_env(env), self.transport.deliver(self.sandbox, for_edits=for_edits))
         if toolchains or self.settings.setup_cmd:
             # An image that the user chose has the versions that the user wants.
             last = [each.bin for each in toolchains if each.is_fallback or self.settings.image]

@@ -11,7 +11,7 @@ import time
 from chalk.proctor.snapshots.walking import Item, Mounts, Walk
 from chalk.proctor.student import seat
 from chalk.protocol import layout
-from chalk.protocol.files import leads_to
+from chalk.protocol.files import Tops
 
 _FILES_CLOCK = 5  # This is CLOCK_REALTIME_COARSE, by which the kernel dates files.
 _SECOND = 10**9
@@ -32,13 +32,14 @@ class Base(Walk):
         self._signatures: dict[str, tuple[int, ...]] = {}
         self._has_originals = layout.ORIGINALS in self.mounts.points
         # A backend may have written to these before the proctor started.
-        self._prepared = [f"{point}/" for point in (*self.mounts.points, "/etc")]
+        self._prepared = Tops([*self.mounts.points, "/etc"])
         self._walk()
 
     def _visit(self, item: Item) -> bool:
         info = item.info
         if stat.S_ISDIR(info.st_mode):
-            if not self._may_hold_changes(info) and not leads_to(item.path, self._prepared):
+            is_prepared = item.path in self._prepared.paths or self._prepared.is_below(item.path)
+            if not self._may_hold_changes(info) and not is_prepared:
                 return False
         elif info.st_mtime_ns >= now_for_files():
             # Another write in this tick of the clock would leave its times as they are.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.scanning import Scan
 from chalk.protocol.errors import Fault
-from chalk.protocol.files import Contents, Entry, Kind, is_within, leads_to
+from chalk.protocol.files import Contents, Entry, Kind, Tops
 
 
 class Restoration:
@@ -16,14 +16,15 @@ class Restoration:
 
     def __init__(self, base: Base, entries: dict[str, Entry], paths: Sequence[str] | None) -> None:
         self._paths = paths
+        self._tops = Tops(paths or ())
         self._base = base
         self._entries = {path: entry for path, entry in sorted(entries.items()) if self._covers(path)}
-        self._above = {path: entry for path, entry in sorted(entries.items()) if paths and leads_to(path, paths)}
+        self._above = {path: entry for path, entry in sorted(entries.items()) if self._tops.is_below(path)}
         self._now = Scan(base, 0, earlier=self._entries, paths=paths)
         self._made: list[Entry] = []
 
     def _covers(self, path: str) -> bool:
-        return self._paths is None or is_within(path, self._paths)
+        return self._paths is None or self._tops.holds(path)
 
     def make_all_but_contents(self) -> list[Entry]:
         """Remove what is too much, make the folders and links, and give the files that have to be written."""
@@ -53,7 +54,7 @@ class Restoration:
         for entry in self._above.values():
             if entry.kind != Kind.FOLDER:  # The paths below it lead nowhere, or somewhere else.
                 for path in self._paths or ():
-                    if is_within(path, [entry.path]):
+                    if Tops([entry.path]).holds(path):
                         self._remove(path)
 
     def _leave_only(self, folder: str, keeps: list[str]) -> None:

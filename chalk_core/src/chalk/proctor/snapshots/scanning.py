@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.walking import Item, Walk, identity_of, open_item
 from chalk.protocol.channel import MAX_FRAME
-from chalk.protocol.files import Entry, Kind, chunks_of, is_within, leads_to
+from chalk.protocol.files import MAX_ENTRIES, Entry, Kind, Tops, chunks_of
 
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK, stat.S_IFIFO: Kind.PIPE}
 _USUAL_NAME = 128  # An entry whose text is longer counts as several.
@@ -28,19 +28,20 @@ class Scan(Walk):
         earlier: Mapping[str, Entry] = {},
         paths: Sequence[str] | None = None,
         remembered_bytes: int = 0,
+        max_entries: int = MAX_ENTRIES,
     ) -> None:
         """A file that is as in `earlier` does not count against `max_bytes`. With `paths`, it looks nowhere else.
 
         It holds on to the contents of small files, up to `remembered_bytes`.
         """
-        super().__init__(base.mounts)
+        super().__init__(base.mounts, max_entries)
         self.entries: dict[str, Entry] = {}
         """Each folder comes before what it holds."""
         self.new: set[str] = set()
         """The paths that the base is known to lack."""
         self._base = base
         self._earlier = earlier
-        self._paths = paths
+        self._wanted = None if paths is None else Tops(paths)
         self._bytes_left = max_bytes
         self._names_left = self._most_names
         self._room_to_remember = remembered_bytes
@@ -51,7 +52,7 @@ class Scan(Walk):
         self._walk()
 
     def _is_wanted(self, path: str) -> bool:
-        return self._paths is None or is_within(path, self._paths) or leads_to(path, self._paths)
+        return self._wanted is None or self._wanted.holds(path) or self._wanted.is_below(path)
 
     def _visit(self, item: Item) -> bool:
         if not self._is_wanted(item.path):

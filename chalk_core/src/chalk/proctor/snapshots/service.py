@@ -78,7 +78,7 @@ class Snapshots:
             return self._setup, list(self._setup.entries.values())
         self._save_attributes()
         if request.part == Part.WHOLE or not self._setup:
-            scan = Scan(self.base, request.max_bytes, paths=request.paths)
+            scan = Scan(self.base, request.max_bytes, paths=request.paths, max_entries=request.max_entries)
             return scan, list(scan.entries.values())
         before = self._setup.entries
         scan = Scan(self.base, request.max_bytes, earlier=before)

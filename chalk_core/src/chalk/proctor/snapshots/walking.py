@@ -69,13 +69,13 @@ def open_item(path: str, identity: tuple[int, ...], parent_fd: int | None = None
 class Walk(abc.ABC):
     """Each folder is opened from the one above it, so no link that the student swaps in is ever followed."""
 
-    def __init__(self, mounts: Mounts) -> None:
+    def __init__(self, mounts: Mounts, max_entries: int = MAX_ENTRIES) -> None:
         self.is_cut_short = False
         """Whether something was left out for being too deep, too many or unreadable."""
         self._mounts = mounts
         self._student = student_id() if demotes() else None
         # A sandbox with little memory must not lose its proctor to a list of names.
-        self._most_names = min(MAX_ENTRIES, seat.memory >> 13)
+        self._most_names = min(max_entries, seat.memory >> 13)
 
     @abc.abstractmethod
     def _visit(self, item: Item) -> bool:
