@@ -42,6 +42,7 @@ MISTAKES = {
     "after a lookup": ("json.loads(attempt.read_text('a.json'))['total'] == {}['gold']", SOLUTION),
     "a misspelt method": ("json.loads(attempt.read_text('a.json')).itmes()", SOLUTION),
     "a score of NaN": ("attempt.read_text('a') == '42\\n' and float('nan')", "echo 42 > a"),
+    "inside Chalk": ("attempt.read_text('a') == '42\\n' or attempt.read_text(None)", "echo 7 > a"),
     "a misspelt name": ("attempt.read_text('a') == '42\\n' or no_such_name", "echo 7 > a"),
     "a file that it lacks": ("attempt.read_text('a') == '42\\n' and Path('expected').read_text()", "echo 42 > a"),
     "a broken key": ("int(attempt.read_text('a')) == 42 and json.load(open('/root_data/broken.json'))", "echo 42 > a"),

@@ -29,7 +29,7 @@ _MOST_FILES = 100
 
 def bad_data_behind(error: BaseException, attempt: Attempt, set_up_at_ns: int) -> BadData | None:
     """None means that no work of the student's is known to cause such an exception."""
-    if not _is_about_data(error):
+    if not _is_about_data(error) or _is_chalks_bug(error):
         return None
 
     def was_changed(path: str) -> bool:
@@ -50,6 +50,14 @@ def _is_about_data(error: BaseException) -> bool:
     if isinstance(error, OSError) and error.errno:
         return error.errno in _WRONG_KIND_OF_FILE
     return isinstance(error, _DATA_ERRORS) or type(error).__module__.partition(".")[0] in _PARSERS
+
+
+def _is_chalks_bug(error: BaseException) -> bool:
+    """The ready judges mean to grade any work, so what escapes one of them says nothing against the work."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    packages = [name.partition(".")[0] for name in modules]
+    ours_or_authors = [name for name in packages if name in ("chalk", "environment")]
+    return ours_or_authors[-1:] == ["chalk"] and not isinstance(error, NotFinite)
 
 
 def _place_of_lookup(error: BaseException) -> str | None:
