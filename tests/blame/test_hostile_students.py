@@ -153,6 +153,19 @@ def test_hiding_cpu_time_in_children_gains_no_time(project, user):
     assert timed_out == dict.fromkeys(WAYS_TO_HIDE, 1)
 
 
+def test_threads_that_are_pinned_to_one_core_want_only_that_one(local, project):
+    """If they wanted more, the sandbox would look starved and its limits would run slowly."""
+    pinned = "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\nos.fork()\nopen('ready', 'w')\n"
+    project.write("student_data/spin.py", f"{pinned}while True: pass")
+    project.task(f"""
+        {LIVE}
+        def judge(self, attempt):
+            return min(sys.modules["chalk.proctor.census"].read_load().running for _ in range(20))
+    """)
+    spin = f"{PYTHON} spin.py >&- 2>&- & until [ -e ready ]; do sleep 0.1; done"
+    assert local.run(project, **command(spin)).score == 1
+
+
 def test_a_broken_judge_is_not_a_root_students_doing(local, project):
     project.task("def judge(self, attempt): return super().judge(attempt) and {}['gold']")
     assert as_root(local, project, agent="solution", retries=0).score is None

@@ -67,16 +67,16 @@ def read_proc(path: str) -> bytes:
 
 
 def read_load() -> Load:
-    running = 0
+    running: list[str] = []
     students_running = 0
     is_waiting_for_a_disk = False
     most = _RUNNING_FOR_EACH_CPU * math.ceil(seat.cpus)
     for process in _each_process():
-        count = _running_threads(process.pid, most + 1)
+        threads = _running_threads(process.pid, most + 1)
         is_waiting_for_a_disk |= b"\nState:\tD" in process.status
-        running += count
+        running += threads
         if process.is_students:
-            students_running += count
+            students_running += len(threads)
         # Among so many, the proctor may get so little of the CPU that counting on would take minutes.
         if students_running > most:
             # With no thread said to be waiting, the time counts in full.
@@ -84,17 +84,29 @@ def read_load() -> Load:
     cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else _ledger.cpu_seconds(seat.cpus)
     # A machine that is short of memory drops programs' pages and must read them again. That wait counts only while
     # nothing runs, or a student could gain CPU time by feigning it.
-    running = running or int(is_waiting_for_a_disk)
-    return Load(time.monotonic(), seat.cpus, cpu_seconds, running, students_running)
+    wanted = _cores_wanted_by(running) or int(is_waiting_for_a_disk)
+    return Load(time.monotonic(), seat.cpus, cpu_seconds, wanted, students_running)
 
 
-def _running_threads(pid: int, most: int) -> int:
+def _running_threads(pid: int, most: int) -> list[str]:
     """The thread that counts them is left out."""
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         threads = set(os.listdir(f"/proc/{pid}/task")) - {str(threading.get_native_id())}
         running = (thread for thread in threads if _stat(f"{pid}/task/{thread}")[:1] == [b"R"])
-        return len(list(itertools.islice(running, most)))
-    return 0
+        return list(itertools.islice(running, most))
+    return []
+
+
+def _cores_wanted_by(threads: list[str]) -> int:
+    """How many of them could run at once. Those that are pinned to one core wait for each other, on any machine."""
+    allowed = []
+    for thread in threads:
+        with contextlib.suppress(ProcessLookupError):
+            allowed.append(os.sched_getaffinity(int(thread)))
+    taken: set[int] = set()
+    for cores in sorted(allowed, key=len):
+        taken.update(itertools.islice(cores - taken, 1))
+    return len(taken)
 
 
 def is_unfinished_fork(pid: int) -> bool:

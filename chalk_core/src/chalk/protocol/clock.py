@@ -34,9 +34,9 @@ class Load:
     cpu_seconds: float
     """How much all its processes have used so far."""
     running: int
-    """How many of its threads are on a CPU or waiting for one. If none is, 1 if any is waiting for a disk."""
+    """How many CPUs its threads are on or waiting for. If none, 1 if any thread is waiting for a disk."""
     students_running: int
-    """How many of those are the student's."""
+    """How many of the student's threads are on a CPU or waiting for one."""
 
     def rate_since(self, earlier: "Load") -> float:
         """The share of the time between two readings that counts: 1 if the sandbox had all the CPU that it wanted."""
