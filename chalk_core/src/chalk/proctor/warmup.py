@@ -26,6 +26,15 @@ def warm_up(tools: Mapping[str, str], modules: Collection[str]) -> None:
     for module in modules:
         with contextlib.suppress(ImportError):  # A sandbox may have named one that is not installed.
             importlib.import_module(module)
+    if SlowImport.JUDGES in sys.modules:
+        _load_judges()
+
+
+def _load_judges() -> None:
+    """Each is imported only on first use."""
+    judges = sys.modules[SlowImport.JUDGES]
+    for name in judges.__all__:
+        getattr(judges, name)
 
 
 def _load_tools(tools: Mapping[str, str]) -> None:
