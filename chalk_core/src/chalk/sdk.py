@@ -6,8 +6,10 @@ from chalk.builtin.batch import BATCH
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
+from chalk.builtin.old_runs import TodaysTasks, project_of, results_in, settings_of
 from chalk.builtin.selection import project_for, select_tasks
 from chalk.builtin.summary import Tally
+from chalk.builtin.terminal import open_terminal
 from chalk.engine import trust
 from chalk.engine.budget import STUDENT, Budget, Charge, Spending, Usage
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
@@ -43,8 +45,10 @@ from chalk.engine.store import (
 )
 from chalk.jobs.planning import plan
 from chalk.jobs.retries import run_job
+from chalk.jobs.setting_up import EarlierSetup
 from chalk.jobs.solutions import play_command
 from chalk.jobs.specs import task_spec, ticket_spec
+from chalk.jobs.visiting import visit
 from chalk.protocol import layout
 from chalk.protocol.decoding import is_shallow
 from chalk.protocol.errors import (
@@ -62,6 +66,7 @@ from chalk.protocol.errors import (
 from chalk.protocol.layout import Identity
 from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.reasons import StopReason
+from chalk.protocol.requests import StepPlan
 from chalk.protocol.text import Excerpt, printable
 from chalk.runtime import Mount, venvs
 from chalk.runtime.cache import cache_dir, cached, fingerprint
@@ -77,5 +82,6 @@ __all__ = [
     "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
     "select_tasks", "set_aside", "snapshots",
+    "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -179,6 +179,10 @@ class Sandbox:
         async with self._within(seconds, what):
             return await self._link.ask(request)
 
+    async def open(self, request: Request[None]) -> Stream:
+        """The stream of a request that has no time limit. The caller closes it."""
+        return await self._link.open(request)
+
     @contextlib.asynccontextmanager
     async def converse(self, request: Request[None], seconds: float, what: str) -> AsyncIterator[Stream]:
         """Like `ask`, for a request that goes on over a stream."""

@@ -56,13 +56,13 @@ async def run_process(
             os.close(child_stdin)
             for output in outputs.values():
                 os.close(output.child_end)
-        feeding = asyncio.create_task(_feed(feed_fd, stdin))
+        feeding = asyncio.create_task(feed_input(feed_fd, stdin))
         feeding.add_done_callback(lambda _: feed.close())
         try:
             status = await process.wait()
             for output in outputs.values():
                 await output.finish()
-            return 128 - status if status < 0 else status
+            return exit_status(status)
         finally:
             if process.returncode is None:
                 with contextlib.suppress(OSError):
@@ -71,6 +71,11 @@ async def run_process(
                 output.wanted = False
             feeding.cancel()
             await asyncio.wait([feeding])
+
+
+def exit_status(returncode: int) -> int:
+    """As a shell gives it: a signal is 128 plus its number."""
+    return 128 - returncode if returncode < 0 else returncode
 
 
 class _Output:
@@ -89,7 +94,7 @@ class _Output:
     async def _pump(self) -> None:
         loop = asyncio.get_running_loop()
         while self._fd >= 0:
-            await _ready(self._fd, loop.add_reader, loop.remove_reader)
+            await until_ready(self._fd, loop.add_reader, loop.remove_reader)
             async with self._reading:
                 with contextlib.suppress(BlockingIOError, Fault):
                     if not (chunk := os.read(self._fd, MAX_FRAME - 1)):
@@ -109,7 +114,7 @@ class _Output:
                         await self._emit(self._tag, os.read(self._fd, waiting))
 
 
-async def _feed(fd: int, chunks: AsyncIterable[bytes]) -> None:
+async def feed_input(fd: int, chunks: AsyncIterable[bytes]) -> None:
     loop = asyncio.get_running_loop()
     os.set_blocking(fd, False)
     with contextlib.suppress(BrokenPipeError, Fault):
@@ -119,10 +124,10 @@ async def _feed(fd: int, chunks: AsyncIterable[bytes]) -> None:
                 try:
                     rest = rest[os.write(fd, rest) :]
                 except BlockingIOError:
-                    await _ready(fd, loop.add_writer, loop.remove_writer)
+                    await until_ready(fd, loop.add_writer, loop.remove_writer)
 
 
-async def _ready(fd: int, add: Callable[..., None], remove: Callable[[int], bool]) -> None:
+async def until_ready(fd: int, add: Callable[..., None], remove: Callable[[int], bool]) -> None:
     ready = asyncio.Event()
     add(fd, ready.set)
     try:

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any
 
 from chalk.author import imports
@@ -20,6 +20,7 @@ from chalk.proctor.processes import run_process
 from chalk.proctor.shells import shells
 from chalk.proctor.snapshots.service import Snapshots
 from chalk.proctor.student import as_student, seat, student_env
+from chalk.proctor.terminal import run_on_terminal
 from chalk.proctor.vitals import Monitor
 from chalk.protocol import requests
 from chalk.protocol.channel import MAX_CONNECTIONS, MAX_FRAME, Stream, splice
@@ -50,6 +51,7 @@ class Services:
         link.answer(requests.ReadLoad, self._read_load)
         link.answer(requests.ReadVitals, self._read_vitals)
         link.converse(requests.RunCommand, _run_command)
+        link.converse(requests.OpenTerminal, _open_terminal)
         link.converse(requests.PutFiles, _put_files)
         link.converse(requests.GetFile, _get_file)
         link.answer(requests.Listen, self._listen)
@@ -159,14 +161,27 @@ async def _run_command(request: requests.RunCommand, stream: Stream) -> None:
     async def emit(tag: int, chunk: bytes) -> None:
         await stream.send(bytes([tag]) + chunk)
 
-    env = {**(os.environ if request.root else student_env()), **request.env}
+    env = _env_of(request)
     process = run_process(request.argv, env, stream, emit, cwd=request.cwd, root=request.root, merge=request.merge)
+    await _send_status(process, stream)
+
+
+async def _open_terminal(request: requests.OpenTerminal, stream: Stream) -> None:
+    await _send_status(run_on_terminal(request, _env_of(request), stream), stream)
+
+
+def _env_of(request: requests.RunCommand | requests.OpenTerminal) -> dict[str, str]:
+    return {**(os.environ if request.root else student_env()), **request.env}
+
+
+async def _send_status(process: Coroutine[None, None, int], stream: Stream) -> None:
+    """The process is cancelled if the host closes the stream first."""
     running = asyncio.create_task(process)
     abandoned = asyncio.create_task(stream.closed.wait())
     await asyncio.wait([running, abandoned], return_when=asyncio.FIRST_COMPLETED)
     abandoned.cancel()
     if not running.cancel():
-        await emit(STATUS, bytes([running.result()]))
+        await stream.send(bytes([STATUS, running.result()]))
 
 
 async def _put_files(request: requests.PutFiles, stream: Stream) -> None:

@@ -1,5 +1,6 @@
 """How a command's output and status cross the channel."""
 
+import struct
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,11 @@ from chalk.protocol.text import Excerpt
 STDOUT = 1
 STDERR = 2
 STATUS = 3
+# The first byte of each message to a command on a terminal.
+KEYS = 0
+RESIZE = 1
+WINDOW_SIZE = struct.Struct("!HH")  # Rows, then columns.
+
 MAX_OUTPUT = 1 << 20
 _TIMED_OUT = 124  # as from `timeout`
 

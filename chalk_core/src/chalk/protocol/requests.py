@@ -94,6 +94,18 @@ class RunCommand(Request[None]):
 
 
 @message
+class OpenTerminal(Request[None]):
+    """Like `RunCommand`, on a new terminal."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str | None
+    root: bool
+    rows: int
+    columns: int
+
+
+@message
 class PutFiles(Request[None]):
     target: str
     root: bool
