@@ -17,6 +17,7 @@ from chalk.proctor.toolbox import Toolbox
 from chalk.protocol.requests import MAX_OUTLINE, DescribeTools
 from chalk.runtime import schemas
 from chalk.sdk import Fault, builtin_tools
+from chalk.testing import events
 
 LOADED = "[name for name in ('fastmcp', 'mcp', 'pydantic.main') if name in __import__('sys').modules]"
 PLAIN = Outline("nothing", "Do nothing.", []).json
@@ -48,7 +49,7 @@ async def every_kind(
 async def scalars(
     text: str,
     count: Annotated[int | None, Field(description="A count.", ge=1)] = None,
-    whole: int = 0,
+    whole: Annotated[int, pydantic.Field(description="A number.")] = 0,
     share: float | None = 0.5,
     loud: bool = False,
 ) -> ToolResult:
@@ -97,6 +98,9 @@ class Colour(enum.StrEnum):
         (set[int], None),
         (Literal[Colour.RED], None),
         (Annotated[int, pydantic.Field(le=3)], None),
+        (Annotated[int, pydantic.Field(description="A number.", alias="n")], None),
+        (Annotated[int, pydantic.Field(strict=True)], None),
+        (Annotated[int, pydantic.Field(default=None)], 1),
         (int, pydantic.Field(default=1)),
     ],
 )
@@ -107,50 +111,65 @@ def test_what_json_would_change_is_left_to_fastmcp(hint, default):
     assert Outline.of("tool", tool).json is None
 
 
-def test_a_new_project_and_the_built_in_tools_import_no_slow_library(classroom, project):
+def play(project, calls, *flags):
+    """This takes a command of its own, as a shared warm process imports what any earlier test has needed."""
+    script = project.write("script.json", json.dumps([{"tool": tool, "arguments": given} for tool, given in calls]))
+    return project.run("example", "--agent", "script", "-A", f"file={script}", *flags)
+
+
+def test_a_new_project_and_the_built_in_tools_import_no_slow_library(project, backend):
     project.chalk("init")
     project.task(f"tools = {[*builtin_tools(), 'multiply']}\ndef judge(self, attempt): return not {LOADED}")
-    student = classroom.seat(project, "example")
-    assert student.call("multiply", a="6", b=7).text == "42"
-    assert "valid integer" in student.call("multiply", a="six", b=7).text
-    student.call("write_file", file_path="a.txt", content=PIXEL)
-    student.bash("base64 -d a.txt > a.gif")
-    assert not student.call("view_image_file", file_path="a.gif").is_error
-    assert student.score() == 1
+    calls = [
+        ("multiply", {"a": "6", "b": 7}),
+        ("multiply", {"a": "six", "b": 7}),
+        ("write_file", {"file_path": "a.txt", "content": PIXEL}),
+        ("bash", {"command": "base64 -d a.txt > a.gif"}),
+        ("view_image_file", {"file_path": "a.gif"}),
+    ]
+    (result,) = play(project, calls, "--backend", backend)
+    outputs = events(result, "tool_result")
+    assert [output["is_error"] for output in outputs] == [False, True, False, False, False]
+    assert outputs[0]["text"] == "42"
+    assert result["score"] == 1
 
 
 USES = {
-    "ToolResult('a').content[0].text": "a",
+    "str(type(EARLY[0]) is ToolResult and 'fastmcp' not in sys.modules)": "True",
+    "EARLY.pop().content[0].text": "a",
+    "EARLY.pop()": "a",
+    "str(isinstance(EARLY.pop(), ToolResult))": "True",
+    "str(EARLY.pop() == ToolResult('a'))": "True",
+    "changed(EARLY.pop())": "b",
+    "copy.deepcopy(EARLY.pop())": "a",
     "ToolResult(structured_content={'a': 1})": '{"a":1}',
     "ToolResult(['a', 1])": '["a",1]',
-    "str(isinstance(ToolResult('a'), ToolResult))": "True",
     "str(isinstance(ToolResult(1), ToolResult))": "True",
-    "str(ToolResult('a') == ToolResult('a'))": "True",
-    "changed(ToolResult('a'))": "b",
     "type(ToolResult)('Mine', (ToolResult,), {'__module__': 'x'})('c')": "c",
     "str('content' in ToolResult.model_fields)": "True",
 }
 
 
-def test_the_stand_in_for_a_result_does_all_that_the_real_one_does(local, project):
+def test_the_stand_in_for_a_result_does_all_that_the_real_one_does(project):
     project.task("tools = ['use']").write(
         "src/environment/tools/use.py",
         """
+        import copy, sys
         from fastmcp.tools import ToolResult
 
-        EARLY = ToolResult("early")
+        EARLY = [ToolResult("a") for _ in range(10)]
 
-        def changed(_):
-            EARLY.content[0].text = "b"
-            return EARLY
+        def changed(result):
+            result.content[0].text = "b"
+            return result
 
         def use(code: str) -> ToolResult:
             'Evaluate.'
             return eval(code)
         """,
     )
-    student = local.seat(project)
-    assert {code: student.call("use", code=code).text for code in USES} == USES
+    (result,) = play(project, [("use", {"code": code}) for code in USES], "--backend", "local")
+    assert dict(zip(USES, (output["text"] for output in events(result, "tool_result")), strict=True)) == USES
 
 
 def test_a_schema_follows_what_the_tool_is_in_its_sandbox(local, project):
@@ -171,6 +190,10 @@ def test_a_schema_follows_what_the_tool_is_in_its_sandbox(local, project):
         assert tool["inputSchema"]["properties"]["choice"]["enum"] == choices
 
 
+def test_the_collector_runs_in_a_sandbox(classroom, project):
+    assert classroom.seat(project.task("def judge(self, attempt): return __import__('gc').isenabled()")).score() == 1
+
+
 def test_local_imports_for_all_runs_what_one_has_needed(project):
     project.task(f"""
         def judge(self, attempt):
@@ -178,8 +201,7 @@ def test_local_imports_for_all_runs_what_one_has_needed(project):
             import fastmcp
             return was_there
     """)
-    script = project.write("script.json", json.dumps([]))
-    results = project.run("--backend", "local", "--agent", "script", "-A", f"file={script}", "-n", 2, "-j", 1)
+    results = play(project, [], "--backend", "local", "-n", 2, "-j", 1)
     assert [result["score"] for result in results] == [0, 1]
 
 

@@ -12,20 +12,23 @@ from chalk.author import imports
 class Field:
     """Like `pydantic.Field` inside `Annotated`, for a parameter's description and lower bound."""
 
-    def __init__(self, *, description: str, gt: float | None = None, ge: float | None = None) -> None:
+    def __init__(self, *, description: str | None, gt: float | None = None, ge: float | None = None) -> None:
         self.description = description
         self.gt = gt
         self.ge = ge
 
+    def real(self) -> object:
+        import pydantic
+
+        return pydantic.Field(**vars(self))
+
 
 def with_real_fields(hint: Any) -> Any:
     """A parameter's annotation, as pydantic must see it."""
-    import pydantic
-
     if get_origin(hint) is not Annotated:
         return hint
     kind, *notes = get_args(hint)
-    return Annotated[kind, *(pydantic.Field(**vars(note)) if isinstance(note, Field) else note for note in notes)]
+    return Annotated[kind, *(note.real() if isinstance(note, Field) else note for note in notes)]
 
 
 def _real_class() -> Any:

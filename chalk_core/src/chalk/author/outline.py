@@ -107,7 +107,11 @@ def _read_type(written: Any) -> Any:
     return _GENERIC[origin][*map(_read_type, parts)]
 
 
-def _write_note(note: object) -> object:
+def _write_note(note: Any) -> object:
+    if type(note).__name__ == "FieldInfo":  # pydantic's own is plain if it holds a description alone.
+        described = Field(description=note.description)
+        if repr(described.real()) == repr(note):
+            note = described
     if isinstance(note, Field):
         return _plain_value(vars(note))
     if type(note) is str:

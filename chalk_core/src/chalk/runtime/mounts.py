@@ -50,8 +50,9 @@ LAUNCH = " ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"
 def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:
     """The arguments with which the runtime's interpreter calls `entry`, with the root venv if it is there."""
     module, function = entry.split(":")
+    # The proctor turns the collector on again once it is imported.
     code = (
-        f"import os, sys; sys.path.insert(0, {layout.BASE!r}); site = {layout.SITE!r}; "
+        f"import gc, os, sys; gc.disable(); sys.path.insert(0, {layout.BASE!r}); site = {layout.SITE!r}; "
         "sys.path += [f'{site}/{n}' for n in sorted(os.listdir(site))] if os.path.isdir(site) else []; "
         f"from {module} import {function}; {function}()"
     )
