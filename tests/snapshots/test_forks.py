@@ -2,10 +2,12 @@
 
 import asyncio
 import pickle
+import re
 import subprocess
 import sys
 
 import pytest
+from support import REPOSITORY
 
 import chalk
 from chalk.testing import events
@@ -125,3 +127,11 @@ def test_open_run_keeps_work_only_on_request(project, settings, is_kept):
     project.task()
     assert asyncio.run(main()).has_kept_work == is_kept
     assert bool(list(project.root.glob("runs/*/.work"))) == is_kept
+
+
+def test_the_manuals_example(project, monkeypatch):
+    source = re.search(r"```python\n(.*?)```", (REPOSITORY / "docs/snapshots.md").read_text(), re.DOTALL)[1]
+    exec(source, names := {})
+    monkeypatch.chdir(project.task().root)
+    monkeypatch.setenv("CHALK_BACKEND", "local")
+    assert asyncio.run(names["branch_out"]("example", ["echo 42 > ../answer.txt", "echo 42 > answer.txt"])) == [1, 0]

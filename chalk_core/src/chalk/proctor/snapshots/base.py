@@ -89,6 +89,4 @@ class Base(Walk):
 
 
 def _signature(info: os.stat_result) -> tuple[int, ...]:
-    if stat.S_ISDIR(info.st_mode):
-        return info.st_mode, info.st_uid, info.st_gid
     return info.st_mode, info.st_uid, info.st_gid, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns

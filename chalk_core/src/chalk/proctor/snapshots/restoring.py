@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.scanning import Scan
+from chalk.proctor.student import libc
 from chalk.protocol.errors import Fault
 from chalk.protocol.files import Contents, Entry, Kind, Tops
 
@@ -134,4 +135,12 @@ def _set_attributes(entry: Entry) -> None:
             os.lchown(entry.path, entry.uid, entry.gid)
         os.utime(entry.path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
         if entry.kind != Kind.LINK:
-            os.chmod(entry.path, entry.mode)
+            _set_mode(entry)
+
+
+def _set_mode(entry: Entry) -> None:
+    own_group = libc.setfsgid(entry.gid)  # The kernel lets only a member of its group set the setgid bit.
+    try:
+        os.chmod(entry.path, entry.mode)
+    finally:
+        libc.setfsgid(own_group)

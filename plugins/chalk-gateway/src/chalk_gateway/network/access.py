@@ -50,7 +50,10 @@ class Access:
 
     @contextlib.asynccontextmanager
     async def public(self) -> AsyncIterator[dict[str, str]]:
-        password, grant = secrets.token_hex(), Grant(Rules([*self._desk.settings.allow, "*"]))
+        settings = self._desk.settings
+        password = secrets.token_hex()
+        # An install is the user's own code, so it also reaches what that may, such as a private mirror.
+        grant = Grant(Rules([*settings.allow, *settings.tool_allow, "*"]))
         try:
             yield await self._env(password, grant)
         finally:
