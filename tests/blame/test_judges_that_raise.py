@@ -25,18 +25,19 @@ TRACEABLE = {
     "its answer": ("int(attempt.answer) == 42", "echo no idea"),
     "its program's output": ("int(attempt.run('cat a').stdout) == 42", "echo no idea > a"),
     "no JSON": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo '{total' > a.json"),
-    "a missing key": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo {} > a.json"),
-    "a list": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo [] > a.json"),
     "not a number": ("1 - abs(float(attempt.read_text('a')) - 42)", "echo NaN > a"),
     "no UTF-8": ("Path('a').read_text() == '42\\n'", r"printf '\377\376' > a"),
     "a folder": ("Path('a').read_text() == '42\\n'", "mkdir a"),
     "a link to itself": ("Path('a').read_text() == '42\\n'", "ln -s a a"),
 }
 UNTRACEABLE = {
+    "a missing key": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo {} > a.json"),
+    "a list": ("json.loads(attempt.read_text('a.json'))['total'] == 42", "echo [] > a.json"),
     "too few words": ("attempt.read_text('a').split()[0] == '42'", ": > a"),
     "a missing file": ("Path('a').read_text() == '42\\n'", "true"),
 }
 MISTAKES = {
+    "a mistyped key": ("json.loads(attempt.read_text('a.json'))['totl'] == 42", SOLUTION),
     "on any work": ("attempt.read_text('a') == {}['gold']", "echo 42 > a"),
     "on right work": ("attempt.read_text('a') == '42\\n' and {}['gold']", "echo 42 > a"),
     "after a lookup": ("json.loads(attempt.read_text('a.json'))['total'] == {}['gold']", SOLUTION),
@@ -89,3 +90,8 @@ def test_a_named_pipe_that_hangs_the_judge_scores_zero_if_the_student_made_it(
     """)
     result = local.run(project, agent="command", agent_options={"run": work}, retries=0)
     assert result.score == score, result
+
+
+def test_a_judge_that_raises_by_chance_gives_no_zero(local, project):
+    once = "Path('unlucky').exists() and not os.remove('unlucky') and json.loads('')"
+    assert outcome(local, project, f"{once} or 1", "touch unlucky", SOLUTION).score is None

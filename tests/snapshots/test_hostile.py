@@ -18,7 +18,7 @@ LEFT_BEHIND = {
     "sparse": "for n in {1..50}; do truncate -s 1P s$n; done",
     "names": r"touch $'\xff\xfe' $'new\nline' -- -rf $'\e[2J' ...; ln -s $'\xff' $'\xfd'; touch -d @99999999999 late",
     "deep": "python -c \"import os\nfor n in range(3000): os.mkdir('d' * 20); os.chdir('d' * 20)\"",
-    "many": "mkdir m; cd m; python -c \"import os\nfor n in range(40000): os.mknod(str(n))\"",
+    "many": 'mkdir m; cd m; python -c "import os\nfor n in range(40000): os.mknod(str(n))"',
 }
 
 
@@ -46,7 +46,9 @@ def test_a_student_that_swaps_links_in_gets_no_file_of_roots_into_its_work(local
 
 def test_a_write_through_mmap_is_kept(local, project):
     student = local.seat(project.task('def setup(self): Path("answer.txt").write_text("41")'))
-    student.bash("python -c \"import mmap; f = open('answer.txt', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0]; m[1] = 50\"")
+    student.bash(
+        "python -c \"import mmap; f = open('answer.txt', 'r+b'); m = mmap.mmap(f.fileno(), 0); m[0]; m[1] = 50\""
+    )
     assert local.fork(project, local.wait(student.run.snapshot())).score() == 1
 
 

@@ -96,11 +96,14 @@ def test_a_judge_that_differs_by_chance_gives_an_error(project):
     assert "the task has not changed" in new["error"]
 
 
-def test_a_judge_that_needs_a_lost_process_gives_an_error(project):
-    project.task("""
+@pytest.mark.parametrize("verdict", ["bool(found)", "bool(found.split()[0])"])
+def test_a_judge_that_needs_a_lost_process_gives_an_error(project, verdict):
+    project.task(f"""
         @property
         def steps(self):
-            judge = lambda attempt: attempt.run("grep -q sleep /proc/*/comm").ok
+            def judge(attempt):
+                found = attempt.run("grep sleep /proc/*/comm").stdout
+                return {verdict}
             return [Step("Serve.", judge, "sleep 600 &>/dev/null & sleep 0.2", keep_alive=True)]
     """)
     (old,) = run(project)

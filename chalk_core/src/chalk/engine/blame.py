@@ -120,13 +120,8 @@ def after_control(verdict: Verdict, control: Verdict | None, score: float | None
 def _came_of_the_work(verdict: Verdict, control: Verdict | None) -> bool:
     """That a stand-in gets past the judge proves nothing alone: the judge may break only on right work."""
     assert verdict.bad_data
-    if control is None:
-        return verdict.bad_data.points_at_the_work
-    if not control.bad_data or control.message == verdict.message:
-        return False
-    # If the very same expression fails in another way, the value in it was the student's.
-    is_same_lookup = verdict.bad_data.lookup is not None and verdict.bad_data.lookup == control.bad_data.lookup
-    return verdict.bad_data.points_at_the_work or is_same_lookup
+    stand_in_cleared_it = control is None or (bool(control.bad_data) and control.message != verdict.message)
+    return verdict.bad_data.points_at_the_work and stand_in_cleared_it
 
 
 def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from chalk.engine.blame import Evidence
 from chalk.engine.contracts.agent import Agent, Prompt, Reply
 from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
@@ -10,7 +11,7 @@ from chalk.engine.store import Result
 from chalk.jobs.replaying import copy_events
 from chalk.jobs.setting_up import EarlierSetup
 from chalk.jobs.steps import Gate, Try
-from chalk.protocol.errors import Fault
+from chalk.protocol.errors import Fault, describe
 from chalk.protocol.requests import StepPlan
 from chalk.snapshots import ContentStore, KeptTurn, KeptWork, restore
 
@@ -23,6 +24,7 @@ class Regrade(Try):
         self._old = old
         self._is_judge_unchanged = is_judge_unchanged
         self._store = ContentStore.beside(Path(old.dir))
+        self._turns: dict[int, KeptTurn] = {}
         run.describe(regraded_from=old.dir)
 
     def _make_agent(self) -> None:
@@ -37,17 +39,29 @@ class Regrade(Try):
         self._earlier_setup = EarlierSetup(self._store, work.setup)
         await super()._take_steps(agent, last_step)
 
+    async def make(self, agent: Agent | None, last_step: int | None = None) -> Evidence:
+        """A failure can be found to be the student's, and score 0. That too must be vouched for."""
+        evidence = await super().make(agent, last_step)
+        turn = self._turns.get(len(self._run.steps) + 1)
+        doubt = turn and self._doubt(turn, 0)
+        if evidence.error and evidence.student_acted and doubt:
+            evidence.error = Fault(f"{describe(evidence.error)} {doubt}")
+        return evidence
+
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
-        old_steps = self._old.steps
-        old_score = old_steps[index]["score"] if index < len(old_steps) else None
+        old_score = self._old_score(index + 1)
         turn = self._turns.get(index + 1)
+        self._holds_students_work = False
         if turn:
             await super()._take_step(desk, index, step)
-            self._check(turn, self._run.steps[-1]["score"], old_score)
+            doubt = self._doubt(turn, self._run.steps[-1]["score"])
+            if doubt:
+                self._holds_students_work = False
+                raise Fault(doubt)
         elif old_score == 0:  # A student must not escape its 0 by leaving what cannot be kept.
             self._run.start_step()
             details = "The work of this step was not kept, so its score stands."
-            self._run.end_step(0.0, old_steps[index]["stop_reason"], details, step.weight)
+            self._run.end_step(0.0, self._old.steps[index]["stop_reason"], details, step.weight)
         elif old_score is None:
             raise Fault(f"The student never finished step {index + 1}. {self._old.error or ''}".strip())
         else:
@@ -60,15 +74,21 @@ class Regrade(Try):
         self._holds_students_work = True
         return Reply(turn.answer, turn.stop_reason)
 
-    def _check(self, turn: KeptTurn, score: float, old_score: float | None) -> None:
+    def _old_score(self, step: int) -> float | None:
+        return self._old.steps[step - 1]["score"] if step <= len(self._old.steps) else None
+
+    def _doubt(self, turn: KeptTurn, score: float) -> str | None:
+        """Why `score` may not be what today's judge would have given in the run itself."""
+        old_score = self._old_score(turn.step)
         if score == old_score:
-            return
+            return None
         lacks = [*(f"the process {name}" for name in turn.files.lost), *turn.files.what_is_missing()]
-        change = f"Step {turn.step} now scores {score:g}"
+        change = f"Step {turn.step} would now score {score:g}"
         if lacks and (score < 1 or self._is_judge_unchanged):
-            raise Fault(f"{change}, but its judge may need what was not kept: {', '.join(lacks)}.")
+            return f"{change}, but its judge may need what was not kept: {', '.join(lacks)}."
         if self._is_judge_unchanged and old_score is not None:
-            raise Fault(
+            return (
                 f"{change} and not {old_score:g}, though the task has not changed. Its judge depends on something "
                 "other than files, the store and the task's attributes, such as the time, chance or a model."
             )
+        return None

@@ -105,8 +105,9 @@ async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: fl
     last_step = len(run.steps) + 1
     agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0, suspicion.bad_data)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
+        job = replace(job, settings=settings, dir=Path(scratch, "runs/control/1"))
         for tries in itertools.count(1):
-            await control.begin(Path(scratch, "runs/control/1"), job.task.id, job.number)
+            await control.begin(job.dir, job.task.id, job.number)
             verdict = blame.decide(await Try(control, job).make(agent, last_step))
             met_a_fault = verdict and verdict.party is Party.OUTSIDE and verdict.may_pass
             if not met_a_fault or tries > settings.retries:

@@ -43,7 +43,7 @@ def bad_data_behind(error: BaseException, attempt: Attempt, set_up_at_ns: int) -
     points_at_the_work = any(path in files for path in named) or _quotes_the_work(error, attempt, files)
     if attempt._asked_host and not points_at_the_work:  # What it could not read may be the reply of a model.
         return None
-    return BadData(files, points_at_the_work, _place_of_lookup(error))
+    return BadData(files, points_at_the_work)
 
 
 def _is_about_data(error: BaseException) -> bool:
@@ -58,13 +58,6 @@ def _is_chalks_bug(error: BaseException) -> bool:
     packages = [name.partition(".")[0] for name in modules]
     ours_or_authors = [name for name in packages if name in ("chalk", "environment")]
     return ours_or_authors[-1:] == ["chalk"] and not isinstance(error, NotFinite)
-
-
-def _place_of_lookup(error: BaseException) -> str | None:
-    if not (isinstance(error, LookupError | TypeError) and error.__traceback__):
-        return None
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{frame.filename}:{frame.lineno}:{frame.colno}-{frame.end_colno}"
 
 
 def _file_named_by(error: BaseException, attempt: Attempt) -> list[str]:

@@ -109,8 +109,19 @@ class Grader:
             outcome: Grade | JudgeFailure = _grade(step, attempt)
         except BaseException as error:
             bad_data = bad_data_behind(_leaves_of(error)[0], attempt, self._set_up_at_ns)
+            if bad_data and not _raises_again(step, attempt, error):
+                bad_data = None
             outcome = JudgeFailure(f"The judge failed: {report(error)}", _shortage_behind(error), bad_data)
         return Judgement(outcome, self._monitor.read())
+
+
+def _raises_again(step: Step, attempt: Attempt, error: BaseException) -> bool:
+    """An exception that the same work does not bring back came of chance, or of something outside."""
+    try:
+        _grade(step, attempt)
+    except BaseException as again:
+        return type(again) is type(error)
+    return False
 
 
 def _set_up(request: SetUpTask) -> Task:

@@ -228,8 +228,6 @@ class BadData:
     """The files that the student changed, and that the judge may have read."""
     points_at_the_work: bool
     """The exception names one of those files, or quotes the student's text."""
-    lookup: str | None
-    """The place in the code, if an expression there did not find what it expected in a value."""
 
 
 @message
