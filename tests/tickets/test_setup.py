@@ -125,6 +125,16 @@ def test_check_runs_setup_and_the_rubric_with_no_ticket(shop):
     assert (shop.results("ticket", "status"), shop.git("status", "--porcelain")) == ([], "")
 
 
+def test_a_shell_has_the_tickets_work_and_setup_and_keeps_nothing(anywhere):
+    shop = anywhere
+    shop.commit({"deps.lock": "old\n"}, setup_cmd="echo Installing.; cp deps.lock ~/installed")
+    shop.ticket()
+    tip = shop.work("echo new > deps.lock")["commit"]
+    command = "cat ~/installed; git commit -qm Mine --allow-empty; exit 7"
+    assert shop.chalk("ticket", "shell", "T-1", "-c", command, status=7).stdout == "new\n"
+    assert (shop.tip(), shop.results("ticket", "status")[0]["state"]) == (tip, "done")
+
+
 def test_allow_has_both_the_users_hosts_and_the_projects(shop, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as mine, socket.create_server(("127.0.0.1", 0)) as projects:
         ports = [listener.getsockname()[1] for listener in (mine, projects)]

@@ -49,6 +49,15 @@ def load_for_check(tickets: Tickets, project: str, flags: dict[str, Any], *, pul
     return settings
 
 
+def load_as_last_run(
+    ticket: Ticket, *, backend: str | None = None, image: str | None = None, pull: bool = False
+) -> Settings:
+    """The same for one ticket, with the backend and image of its last run unless others are given."""
+    earlier = ticket.record.flags
+    flags = {"backend": backend or earlier.get("backend"), "image": image or earlier.get("image")}
+    return load_for_check(ticket.tickets, ticket.project, flags, pull=pull)
+
+
 def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = "") -> Settings:
     settings = load_for_check(tickets, project, flags, pull=pull)
     if not settings.agent:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import posixpath
 from collections.abc import Mapping
 
 from chalk.sdk import Excerpt, printable
@@ -61,10 +60,9 @@ async def _run_aloud(
             live.tick()
             workspace.report_refusals()  # An installer may try a refused host again and again, in silence.
 
-    folder = posixpath.join(sandbox.spec.workdir, workspace.ticket.project)
     ticking = asyncio.create_task(tick())
     try:
-        async with sandbox.spawn(command, env=env, cwd=folder, merge=True) as process:
+        async with sandbox.spawn(command, env=env, cwd=workspace.folder, merge=True) as process:
             with contextlib.suppress(TimeoutError):
                 async with sandbox.clock.timeout(limit_s):
                     async for _, chunk in process.output():

@@ -1,6 +1,7 @@
-"""Setup and the rubric with no agent, to see that a ticket's sandbox would work."""
+"""A ticket's sandbox with no agent, as when trying whether setup and the rubric work there."""
 
 import contextlib
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from chalk.cli import note
@@ -12,6 +13,7 @@ from chalk_tickets.rubric import first_check
 from chalk_tickets.spec import Spec
 from chalk_tickets.stages import Stages
 from chalk_tickets.ticket import Ticket, Tickets
+from chalk_tickets.workspace import Workspace
 
 
 class StandIn(Ticket):
@@ -42,7 +44,16 @@ async def try_out(settings: Settings, ticket: StandIn, commit: str | None, spec:
     """The rubric's result on `commit`. Raises `Fault` if the sandbox cannot run it."""
     if not commit:
         raise UsageError("There is no commit to check yet. A sandbox gets only what is committed.")
-    async with Runner(settings) as runner, Stages(runner).begin(ticket, "setup") as stage:
+    async with visit(settings, ticket, commit, "setup") as (installer, workspace):
+        return await first_check(installer, workspace, spec or Spec(b""))
+
+
+@contextlib.asynccontextmanager
+async def visit(
+    settings: Settings, ticket: Ticket, commit: str, kind: str
+) -> AsyncIterator[tuple[Installer, Workspace]]:
+    """A fresh workspace at `commit`, for a command that has this one stage."""
+    async with Runner(settings) as runner, Stages(runner).begin(ticket, kind) as stage:
         installer = Installer(runner, ticket, ticket.history(commit))
         async with installer.open(commit, stage, None) as workspace:
-            return await first_check(installer, workspace, spec or Spec(b""))
+            yield installer, workspace

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import posixpath
 import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from typing import Self
@@ -29,6 +30,8 @@ class Workspace:
         self.transport = transport
         self.sandbox = desk.sandbox
         self.settings = desk.settings
+        self.folder = posixpath.join(self.sandbox.spec.workdir, ticket.project)
+        """Where setup and the rubric run."""
         self.stage = stage
         """Where output is kept. One workspace may serve several stages in turn."""
         self.leftovers = Leftovers(self.sandbox)

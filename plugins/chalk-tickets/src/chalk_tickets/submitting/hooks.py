@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chalk import cli
-from chalk.sdk import ChalkError, Runner, Settings, describe
+from chalk.sdk import ChalkError, Settings, describe
 from chalk_git.git import configured_hooks, users_config
 from chalk_git.repository import Repository
 from chalk_tickets import run_settings
 from chalk_tickets.checks import Check
-from chalk_tickets.installation import Installer
 from chalk_tickets.running import run_check
 from chalk_tickets.stacks.registries import without_password
-from chalk_tickets.stages import Stages
 from chalk_tickets.ticket import Ticket
+from chalk_tickets.trial import visit
 from chalk_tickets.workspace import Workspace
 
 _HOOK = "pre-push"
@@ -55,8 +54,7 @@ def run_pre_push(ticket: Ticket, push: Push) -> None:
         return
     ticket.say("Your pre-push hook runs in the ticket's sandbox, so that none of the agent's code can run here.")
     try:
-        flags = {name: ticket.record.flags.get(name) for name in ("backend", "image")}
-        settings = run_settings.load_for_check(ticket.tickets, ticket.project, flags, pull=False)
+        settings = run_settings.load_as_last_run(ticket)
         check = cli.run_until_signal(_run_in_a_sandbox(settings, ticket, folder, push))
     except ChalkError as error:
         raise ChalkError(f"Your pre-push hook could not be run. --no-verify skips it. {describe(error)}") from None
@@ -76,21 +74,19 @@ def _hooks_folder(repository: Repository) -> Path:
 
 
 async def _run_in_a_sandbox(settings: Settings, ticket: Ticket, folder: Path, push: Push) -> Check:
-    async with Runner(settings) as runner, Stages(runner).begin(ticket, "hook") as stage:
-        installer = Installer(runner, ticket, ticket.history(push.tip))
-        async with installer.open(push.tip, stage, None) as workspace:
-            failed_setup = await installer.catch_up(workspace)
-            if failed_setup:
-                raise ChalkError(failed_setup.summary)
-            workspace.gateway.close_network()  # A hook may hold a token, and may start the student's code.
-            hook = await _copy_hooks(workspace, folder)
-            # `submit` uploads LFS files by itself, so that line of a hook has nothing left to do.
-            await workspace.sandbox.write(f"{_STAND_INS}/git-lfs", b"#!/bin/sh\n", mode=0o755)
-            await workspace.sandbox.write(_STARTER, os.fsencode(_starter(ticket, hook, push)))
-            check = await run_check(workspace, f"bash {_STARTER}", "hook")
-        stage.passed = check.ok
-        stage.details = check.summary
-    return check
+    async with visit(settings, ticket, push.tip, "hook") as (installer, workspace):
+        failed_setup = await installer.catch_up(workspace)
+        if failed_setup:
+            raise ChalkError(failed_setup.summary)
+        workspace.gateway.close_network()  # A hook may hold a token, and may start the student's code.
+        hook = await _copy_hooks(workspace, folder)
+        # `submit` uploads LFS files by itself, so that line of a hook has nothing left to do.
+        await workspace.sandbox.write(f"{_STAND_INS}/git-lfs", b"#!/bin/sh\n", mode=0o755)
+        await workspace.sandbox.write(_STARTER, os.fsencode(_starter(ticket, hook, push)))
+        check = await run_check(workspace, f"bash {_STARTER}", "hook")
+        workspace.stage.passed = check.ok
+        workspace.stage.details = check.summary
+        return check
 
 
 async def _copy_hooks(workspace: Workspace, folder: Path) -> Path:
