@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from tickets.workshop import DO_AS_TOLD, flags, kept, stages
+from work.terminals import on_a_terminal
 
 from chalk.sdk import cache_dir
 from chalk_tickets.dependencies import inputs_of
@@ -133,6 +134,15 @@ def test_a_shell_has_the_tickets_work_and_setup_and_keeps_nothing(anywhere):
     command = "cat ~/installed; git commit -qm Mine --allow-empty; exit 7"
     assert shop.chalk("ticket", "shell", "T-1", "-c", command, status=7).stdout == "new\n"
     assert (shop.tip(), shop.results("ticket", "status")[0]["state"]) == (tip, "done")
+
+
+def test_a_shell_on_a_terminal(anywhere):
+    anywhere.ticket()
+    with on_a_terminal(anywhere, "ticket", "shell") as (terminal, process):
+        assert "job control" not in terminal.expect("/work/repo$ ")
+        terminal.type('echo "$(git branch --show-current) at $(stty size </dev/tty)"; exit 5\r')
+        terminal.expect("chalk/T-1 at 24 80")
+        assert process.wait() == 5
 
 
 def test_allow_has_both_the_users_hosts_and_the_projects(shop, tmp_path):
