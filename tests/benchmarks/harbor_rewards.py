@@ -2,7 +2,8 @@
 
     python tests/benchmarks/harbor_rewards.py PATH_TO_HARBOR
 
-It needs the engines and images of `.ci/engines`, and `docker compose`.
+It needs `docker compose`, and an engine that has the image chalk-test:base and can make networks. That of `.ci/engines`
+cannot, so start another `dockerd --iptables=false` under `unshare --net`, and load the image into it.
 """
 
 import json
@@ -21,8 +22,8 @@ QUIET = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
 
 def by_harbor(project, harbor, agent):
-    offline = project.write("offline.yaml", "services: {main: {network_mode: none, stop_grace_period: 0s}}")
-    words = ["run", "-p", "tasks", "-a", agent, "-o", agent, "-n", "2", "-y", "--extra-docker-compose", offline]
+    quick = project.write("quick.yaml", "services: {main: {stop_grace_period: 0s}}")
+    words = ["run", "-p", "tasks", "-a", agent, "-o", agent, "-n", "2", "-y", "--extra-docker-compose", quick]
     subprocess.run([harbor, *words], cwd=project.root, env=os.environ | QUIET, stdout=sys.stderr, check=True)
     trials = [json.loads(path.read_bytes()) for path in project.root.glob(f"{agent}/*/*/result.json")]
     return {
@@ -42,7 +43,7 @@ def main(harbor):
             for result in project.run("tasks", "--agent", our_agent, "--backend", "docker"):
                 task, ours = result["task"], result["score"]
                 same += ours == theirs[task] == samples.REWARDS[task][column]
-                print(f"{task:12}{our_agent:10}Chalk {ours:<8g}Harbor {theirs[task]}")
+                print(f"{task:16}{our_agent:10}Chalk {ours:<8g}Harbor {theirs[task]}")
     print(f"Equal, and as the tests expect: {same} (target: all {2 * len(samples.TASKS)})")
     return same != 2 * len(samples.TASKS)
 

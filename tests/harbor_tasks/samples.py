@@ -125,6 +125,15 @@ TASKS = {
     "compose-as-data": job(
         "cp docker-compose.yml copy", "test -s copy", "COPY . .\n", **{"docker-compose.yml": "services:\n"}
     ),
+    "compose-main": {
+        **job(
+            'echo "$A $B $C $D" > seen',
+            "[ \"$(cat /srv/seen)\" = 'yes toml $x-toml d' ]",
+            toml='environment.env.B = "toml"',
+        ),
+        "environment/docker-compose.yaml": "services:\n  main:\n    working_dir: /srv\n    tty: true\n"
+        "    environment: {A: yes, B: compose, C: $$x-$B, D: '${NOT_SET_ANYWHERE:-d}'}\n",
+    },
     # The verifier gets the artifacts whole, without what is excluded or unsafe, and nothing else.
     "separate": {
         **job(
@@ -193,7 +202,9 @@ REWARDS = {
     "separate-steps": (0.75, 0.125),
     "final": (0.25, 0.125),
 }
-REWARDS |= dict.fromkeys(["setgid", "chroot", "setuid", "limits", "compose-as-data", "separate"], (1, 0))
+REWARDS |= dict.fromkeys(
+    ["setgid", "chroot", "setuid", "limits", "compose-as-data", "compose-main", "separate"], (1, 0)
+)
 if platform.machine() == "x86_64":
     GET_UID = 199
     TASKS["32-bit"] = job(

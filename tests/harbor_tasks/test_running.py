@@ -23,7 +23,9 @@ def test_the_rewards_are_harbors(project, column, agent):
     assert {result["isolation"] for result in results} == {"weaker"}
 
 
-@pytest.mark.parametrize("name", ["admin", "service", "plain-user", "setgid", "chroot", "setuid", "limits", "separate"])
+@pytest.mark.parametrize(
+    "name", ["admin", "service", "plain-user", "setgid", "chroot", "setuid", "limits", "separate", "compose-main"]
+)
 def test_on_the_local_backend(local, project, name):
     result = local.run(write(project, TASKS[name]))
     assert result.score == samples.REWARDS[name][0], result

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 from harbor_tasks import samples
 
 from chalk.testing import Project, events, wait_until
@@ -65,9 +66,10 @@ def test_a_script_and_a_repository_travel(project):
     assert result["score"] == 1
 
 
-def test_an_imported_task_travels(project):
-    (result,) = samples.write(project, samples.TASKS["two-steps"]).run(*RAY)
-    assert result["score"] == samples.REWARDS["two-steps"][0]
+@pytest.mark.parametrize("name", ["two-steps", "separate"])
+def test_an_imported_task_travels(project, name):
+    (result,) = samples.write(project, samples.TASKS[name]).run(*RAY)
+    assert result["score"] == samples.REWARDS[name][0]
 
 
 def test_a_node_that_cannot_run_the_backend_is_left_out(cluster, project):

@@ -18,7 +18,8 @@ from pydantic import (
 from chalk import Resources
 from chalk.sdk import UsageError, parse_size, read_toml
 
-_MAIN = "main"
+MAIN = "main"
+"""The Compose service that the student works in."""
 _LOWER = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _User = Annotated[str | None, BeforeValidator(str)]
 
@@ -113,7 +114,7 @@ class Artifact(BaseModel):
 
 class Collect(BaseModel):
     command: str
-    service: str = _MAIN
+    service: str = MAIN
     timeout_sec: PositiveFloat = 60
     user: _User = None
 
@@ -178,7 +179,7 @@ class Config(BaseModel):
         artifacts = [*self.artifacts, *(artifact for step in self.steps for artifact in step.artifacts)]
         services = {artifact.service for artifact in artifacts}
         services |= {hook.service for verifier in self.verifiers for hook in verifier.collect}
-        if services - {None, _MAIN}:
+        if services - {None, MAIN}:
             yield "collecting from a Compose service"
         if len({step.agent.user or self.agent.user for step in self.steps}) > 1:
             yield "an agent.user that differs between steps"

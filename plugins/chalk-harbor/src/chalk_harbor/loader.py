@@ -8,7 +8,7 @@ from typing import Any
 
 from chalk import Limits
 from chalk.sdk import BrokenTasks, Settings, TaskSpec, ToolCatalog, UsageError
-from chalk_harbor import network, sandboxes
+from chalk_harbor import compose, network, sandboxes
 from chalk_harbor.config import StepConfig
 from chalk_harbor.course import HarborCourse, Stage
 from chalk_harbor.folder import Folder, names_in, text_of
@@ -45,6 +45,7 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
     environment = config.environment
     steps = config.steps or [StepConfig(name="")]
     _refuse_unsupported(folder, steps[0])
+    compose.apply(folder)
     rows = [_row(folder, step) for step in steps]
     stages = [_stage(folder, step, index, rows[index]) for index, step in enumerate(steps)]
     for row, stage in zip(rows, stages, strict=True):
@@ -84,8 +85,6 @@ def _needs_instructions(folder: Folder) -> bool:
 
 def _refuse_unsupported(folder: Folder, first_step: StepConfig) -> None:
     lacking = list(folder.config.unsupported())
-    if folder.find("environment/docker-compose.yaml"):  # To Harbor, one that ends in .yml is only data.
-        lacking.append("Compose services (environment/docker-compose.yaml)")
     if _needs_instructions(folder) and folder.find(f"{first_step.place}trajectory.json"):
         lacking.append("a trajectory.json to continue from")
     if lacking:

@@ -39,7 +39,8 @@ def in_students_image(folder: Folder, task: TaskSpec) -> TaskSpec:
 
 def loose_files(folder: Folder) -> Path | None:
     """`environment/`, where no image is built from it. It is then copied into the working directory."""
-    return None if folder.find("environment/Dockerfile") else folder.find("environment")
+    is_described = folder.find("environment/Dockerfile", "environment/docker-compose.yaml")
+    return None if is_described else folder.find("environment")
 
 
 def tests_of(folder: Folder, step: StepConfig) -> list[Upload]:
