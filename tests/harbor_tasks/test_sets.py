@@ -82,3 +82,11 @@ def test_network_none_closes_what_allow_opens(local, project):
         solve = {"run": f": < /dev/tcp/127.0.0.1/{port} && echo 42 > answer.txt"}
         settings = {"agent": "command", "agent_options": solve, "allow": [f"localhost:{port}"]}
         assert [local.run(project.task(), network=mode, **settings).score for mode in ("task", "none")] == [1, 0]
+
+
+def test_a_regrade_takes_the_flags_that_its_refusals_name(project):
+    write_set(project, big=HUGE | {"task.toml": HUGE["task.toml"] + "\nallow_internet = true"})
+    flags = ("--network", "none", "--cpus", "1", "--memory-mb", "256")
+    (result,) = project.run(*RUN[1:], *flags)
+    assert "--network" in project.chalk("regrade", result["dir"], status=2).stderr
+    assert json.loads(project.chalk("regrade", result["dir"], "--json", *flags).stdout)["score"] == 1

@@ -5,13 +5,14 @@ import contextlib
 import functools
 import math
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from chalk.builtin.batch import BATCH
 from chalk.builtin.executor import as_finished, check_all, default_at_once
 from chalk.builtin.old_runs import TodaysTasks, settings_of
+from chalk.builtin.selection import with_resources
 from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.task import Job
 from chalk.engine.runner import Runner
@@ -28,7 +29,9 @@ _NOT_THE_JUDGES = ("agent", "agent_options", "seed")
 class Regrading:
     """It reports as a `Batch` does. Nothing is written to the old runs."""
 
-    def __init__(self, results: list[Result], settings: Settings, out: Path) -> None:
+    def __init__(
+        self, results: list[Result], settings: Settings, out: Path, resources: Mapping[str, float | None] = {}
+    ) -> None:
         backends = {result.backend for result in results} - {None}
         if not settings.backend and len(backends) == 1:
             settings = settings.replace(backend=backends.pop())
@@ -37,7 +40,8 @@ class Regrading:
         self.notes: list[str] = []
         self.skipped: dict[str, str] = {}
         todays = TodaysTasks(settings)
-        tasks = {result.task: todays.task_of(result) for result in results}
+        found = with_resources([todays.task_of(result) for result in results], resources)
+        tasks = {task.id: task for task in found}
         self.tasks = list(tasks.values())
         self.dir = new_folder(out)
         self._old: dict[Path, Result] = {}

@@ -1,10 +1,12 @@
 """From what the user typed to the tasks that it means."""
 
+import dataclasses
 import fnmatch
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from chalk.author.rules import source_of
 from chalk.engine.contracts.task import BrokenTasks, TaskSpec
@@ -49,6 +51,16 @@ def select_with_refusals(words: Sequence[str], settings: Settings) -> tuple[list
     chosen = choose(Found([*sound, *stand_ins]), names)
     tasks = [task for task in chosen if task.id not in refused]
     return tasks, {task.id: refused[task.id] for task in chosen if task.id in refused}
+
+
+def with_resources(tasks: list[TaskSpec], resources: Mapping[str, float | None]) -> list[TaskSpec]:
+    """The tasks, with each amount that is not None in place of their own."""
+    given: dict[str, Any] = {name: amount for name, amount in resources.items() if amount is not None}
+    if not given:
+        return tasks
+    # Tasks that shared their resources still do, which is how a batch tells that they are of one kind.
+    changed = {id(task.resources): dataclasses.replace(task.resources, **given) for task in tasks}
+    return [dataclasses.replace(task, resources=changed[id(task.resources)]) for task in tasks]
 
 
 def _reasons(problems: list[str]) -> dict[str, str]:

@@ -1,11 +1,9 @@
 """Which tasks `chalk run` takes, and what it says of the others."""
 
 import asyncio
-import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from chalk.builtin.selection import by_reason, select_tasks, select_with_refusals
+from chalk.builtin.selection import by_reason, select_tasks, select_with_refusals, with_resources
 from chalk.cli.terminal import echo, emit_json, note
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.runner import Runner
@@ -18,21 +16,12 @@ def choose_tasks(
 ) -> tuple[list[TaskSpec], dict[str, str]]:
     """The tasks to run, with any of `resources` in place of their own, and the reason for each that is skipped."""
     if not skip_refused:
-        return _with_resources(select_tasks(words, settings), resources), {}
+        return with_resources(select_tasks(words, settings), resources), {}
     tasks, refused = select_with_refusals(words, settings)
-    tasks = _with_resources(tasks, resources)
+    tasks = with_resources(tasks, resources)
     if settings.executor == "here":  # Elsewhere, this machine's backends say nothing about a task.
         refused |= asyncio.run(_refused_by_backends(tasks, settings))
     return [task for task in tasks if task.id not in refused], refused
-
-
-def _with_resources(tasks: list[TaskSpec], resources: Mapping[str, float | None]) -> list[TaskSpec]:
-    given: dict[str, Any] = {name: amount for name, amount in resources.items() if amount is not None}
-    if not given:
-        return tasks
-    # Tasks that shared their resources still do, which is how a batch tells that they are of one kind.
-    changed = {id(task.resources): dataclasses.replace(task.resources, **given) for task in tasks}
-    return [dataclasses.replace(task, resources=changed[id(task.resources)]) for task in tasks]
 
 
 async def _refused_by_backends(tasks: list[TaskSpec], settings: Settings) -> dict[str, str]:

@@ -24,6 +24,8 @@ Network = Annotated[
     Literal["task", "none"] | None,
     Option("--network", help="Give each task the public hosts that it asks for, or none."),
 ]
+Cpus = Annotated[float | None, Option(min=0.01, metavar="N", help="CPUs for each task, in place of its own.")]
+MemoryMb = Annotated[int | None, Option(min=16, metavar="N", help="Memory for each task, in place of its own.")]
 AtOnce = Annotated[int | None, Option("-j", min=1, metavar="N", help="Runs at once. Default: two for each core.")]
 Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Where runs are stored. Default: runs/.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, one object a line, and nothing else.")]

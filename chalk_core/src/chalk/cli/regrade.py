@@ -17,12 +17,18 @@ def regrade(
     backend: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the one that the runs had.")] = None,
     image: options.ImageName = None,
     pull: options.Pull = False,
+    network: options.Network = None,
+    cpus: options.Cpus = None,
+    memory_mb: options.MemoryMb = None,
     at_once: options.AtOnce = None,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
     """Grade kept work with today's judges, into a new batch. Exits with 1 if any run ends in an error."""
     results = results_in(runs)
-    settings = options.load_settings(project_of(results[0]), backend=backend, image=image, pull=pull or None)
+    settings = options.load_settings(
+        project_of(results[0]), backend=backend, image=image, pull=pull or None, network=network
+    )
     own_stdout()
-    Report(Regrading(results, settings, out or settings.project / "runs"), json=json).run_to_exit(at_once)
+    regrading = Regrading(results, settings, out or settings.project / "runs", {"cpus": cpus, "memory_mb": memory_mb})
+    Report(regrading, json=json).run_to_exit(at_once)

@@ -13,8 +13,6 @@ from chalk.cli.terminal import note, own_stdout
 from chalk.protocol.errors import Exit, UsageError
 
 _Keep = Annotated[Literal["all", "failed", "none"] | None, typer.Option(help="Whose work to keep. Default: all.")]
-_Cpus = Annotated[float | None, typer.Option(min=0.01, metavar="N", help="CPUs for each task, in place of its own.")]
-_Memory = Annotated[int | None, typer.Option(min=16, metavar="N", help="Memory for each task, in place of its own.")]
 
 
 def run(
@@ -33,8 +31,8 @@ def run(
     keep: _Keep = None,
     executor: Annotated[str | None, typer.Option(metavar="NAME", help="Where the runs happen.")] = None,
     network: options.Network = None,
-    cpus: _Cpus = None,
-    memory_mb: _Memory = None,
+    cpus: options.Cpus = None,
+    memory_mb: options.MemoryMb = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say which tasks are refused, and run none.")] = False,
     skip_refused: Annotated[bool, typer.Option("--skip-refused", help="Run the others, and count these.")] = False,
     json: options.Json = False,
