@@ -196,3 +196,14 @@ def test_the_judges_provider_is_not_served_to_the_student(run, model, post, monk
         f"Bearer {model.key}",
         "Bearer the-judges-key",
     ]
+
+
+def test_a_regrade_asks_the_judge_again_and_no_student(project, model):
+    model.script = ["Please.", verdicts(False, True), verdicts(True, True)]
+    project.task(TASK).write("student_data/answer.txt", "42")
+    env = {"CHALK_JUDGE_MODEL": JUDGE}
+    (old,) = project.run("--backend", "local", "--agent", "builtin", "--model", JUDGE, env=env)
+    project.task(TASK.replace("It is polite.", "It is brief."))
+    new = json.loads(project.chalk("regrade", old["dir"], "--json", env=env).stdout)
+    assert (old["score"], new["score"], len(model.requests)) == (0.75, 1, 3)
+    assert is_work(model.requests[2])

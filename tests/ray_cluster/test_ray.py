@@ -64,6 +64,7 @@ def test_a_script_and_a_repository_travel(project):
     project.write("script.json", '[{"tool": "bash", "arguments": {"command": "cp part.txt answer.txt"}}]')
     (result,) = project.run(*RAY, "--agent", "script", "-A", "file=script.json")
     assert result["score"] == 1
+    assert json.loads(project.chalk("regrade", result["dir"], "--json").stdout)["score"] == 1
 
 
 @pytest.mark.parametrize("name", ["two-steps", "separate"])

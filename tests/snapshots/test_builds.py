@@ -10,6 +10,8 @@ import time
 import zipfile
 
 import pytest
+from support import backends
+from support.users import ordinary
 
 from chalk.testing import wait_until
 
@@ -113,3 +115,28 @@ def test_cleanup_bounds_the_cache_and_spares_what_a_live_command_uses(project, t
         assert [json.loads(line)["score"] for line in live.stdout] == [1, 1, 1]
     project.chalk("cleanup", env=env)
     assert not list(cache.glob("build-*/"))
+
+
+BUILT_AND_CHANGED = """
+    build_cmd = "mkdir -p made/deep; echo 4 > made/deep/f; cd $VIRTUAL_ENV/bin; echo 'echo 2' > two; chmod +x two"
+
+    @property
+    def steps(self):
+        solution = "mv made/deep made/moved; echo $(cat made/moved/f)$(two) > made/moved/f"
+        return [Step("Go.", exact_answer(42, path="made/moved/f"), solution)]
+"""
+
+
+def scores_of_a_run_and_its_regrade(project, *flags, **how):
+    (old,) = project.run(*flags, **how)
+    return old["score"], json.loads(project.chalk("regrade", old["dir"], "--json", **how).stdout)["score"]
+
+
+def test_an_ordinary_user_builds_keeps_and_regrades(project):
+    assert scores_of_a_run_and_its_regrade(ordinary(project.task(BUILT_AND_CHANGED)), "--backend", "local") == (1, 1)
+
+
+@pytest.mark.parametrize("engine", backends.ENGINES[:1])
+def test_an_engine_with_no_host_mounts_builds_keeps_and_regrades(project, engine):
+    project.task(BUILT_AND_CHANGED)
+    assert scores_of_a_run_and_its_regrade(project, "--backend", engine, env={"CHALK_HOST_MOUNTS": "false"}) == (1, 1)
