@@ -59,7 +59,7 @@ def test_an_ordinary_user_runs_the_demo(project):
 
 
 def test_the_contract_holds_for_an_ordinary_user(tmp_path):
-    tests = ["core/test_contracts.py::TestBackends", "local/test_neighbours.py"]
+    tests = ["core/test_contracts.py::TestBackends", "core/test_neighbours.py"]
     suite = [*(f"{REPOSITORY}/tests/{name}" for name in tests), f"--basetemp={tmp_path}/inner"]
     command = [*as_ordinary_user(tmp_path), sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *suite]
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
