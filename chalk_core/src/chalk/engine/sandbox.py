@@ -100,6 +100,8 @@ class Sandbox:
 
     def __init__(self, spec: SandboxSpec, box: Box, *, host_mounts: bool) -> None:
         self.spec = spec
+        self.workdir = spec.workdir
+        """Its real path, once a task is set up. The spec may leave the choice to the image."""
         self.host_mounts = host_mounts
         self.image_id = box.image_id
         self.clock = Clock(self._read_load)
@@ -315,6 +317,7 @@ class Sandbox:
     async def read_steps(self, request: requests.ReadSteps, seconds: float) -> list[StepPlan]:
         loaded = await self.ask(request, seconds, "finish the task's setup")
         self._keep_printed(loaded.printed)
+        self.workdir = loaded.workdir
         return loaded.steps
 
     async def check_tasks(self, request: requests.CheckTasks, seconds: float) -> list[str | None]:

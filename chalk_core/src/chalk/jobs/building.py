@@ -20,7 +20,7 @@ from chalk.protocol import layout
 from chalk.protocol.errors import Fault
 from chalk.protocol.requests import BeginBuild
 from chalk.runtime import Mount, cache
-from chalk.snapshots import mark_base, take
+from chalk.snapshots import Entry, mark_base, take
 from chalk.snapshots.built import Built
 
 _ROOTS_MOUNTS = (layout.CODE, layout.DEPENDENCIES)
@@ -57,7 +57,7 @@ async def _build(runner: Runner, job: Job, spec: SandboxSpec, transport: GitTran
             async with run.open_desk(dataclasses.replace(spec, ram_disks=disks)) as desk:
                 await _build_at(desk, job, transport, Built(folder))
 
-    return Built(await cache.cached_async("build", (inputs, data), build))
+    return Built(await cache.cached_async("build", (inputs, data, Entry._fields), build))
 
 
 async def _build_at(desk: Desk, job: Job, transport: GitTransport | None, built: Built) -> None:

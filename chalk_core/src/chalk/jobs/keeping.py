@@ -55,7 +55,7 @@ class Keeper:
         spec = sandbox.spec
         source = self._job.task.source or self._job.settings.project
         built = str(spec.built) if spec.built else None
-        self._work = KeptWork(str(source), spec.workdir, built, layer, turns=[], is_spoiled=False)
+        self._work = KeptWork(str(source), sandbox.workdir, built, layer, turns=[], is_spoiled=False)
         if layer.is_cut_short:
             self._not_kept.append("files of the task's own that were too many or too deep to list")
 

@@ -75,7 +75,8 @@ class Grader:
         self._steps = await self._loading(read)
         self._set_up_at_ns = now_for_files()
         self._monitor.note_services()
-        return LoadedTask([_plan_of(step) for step in self._steps], self._monitor.log.take())
+        plans = [_plan_of(step) for step in self._steps]
+        return LoadedTask(plans, self._monitor.log.take(), os.path.realpath(seat.workdir))
 
     async def _loading(self, work: Callable[[], T]) -> T:
         def reporting() -> T:

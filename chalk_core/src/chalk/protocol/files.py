@@ -41,6 +41,8 @@ class Entry(NamedTuple):
     """The names in a folder that stay as the base has them. With None, each that does not stay has a `GONE` entry."""
     is_private: bool = False
     """The student cannot read it, so it may hold an answer."""
+    is_new: bool = False
+    """The base is known to have nothing at its path. In a folder of an image, that is often not known."""
     mtime_ns: int = 0
 
 

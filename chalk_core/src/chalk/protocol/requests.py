@@ -196,6 +196,7 @@ class SetUpTask(Request[None]):
 class LoadedTask:
     steps: list[StepPlan]
     printed: str
+    workdir: str
 
 
 @message
@@ -269,6 +270,7 @@ class Part(StrEnum):
     WHOLE = "whole"
     SETUP = "setup"  # This is the state that was marked after the task's setup.
     SINCE_SETUP = "since setup"
+    WITH_BASE = "with base"  # The files that have not changed are listed too.
 
 
 @message

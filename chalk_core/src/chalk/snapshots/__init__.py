@@ -1,14 +1,16 @@
 """Snapshots: what a sandbox's files have gained or lost since a base. `chalk.proctor.snapshots` is the other end."""
 
-from chalk.protocol.files import Entry, Kind
-from chalk.snapshots.contents import ContentStore, Damaged
-from chalk.snapshots.kept import KeptTurn, KeptWork
+from chalk.protocol.files import Entry, Kind, Tops
+from chalk.protocol.requests import Part
+from chalk.snapshots.built import Built
+from chalk.snapshots.contents import FOLDER, ContentStore, Damaged
+from chalk.snapshots.kept import WORK, KeptTurn, KeptWork
 from chalk.snapshots.layers import Layer, merged
 from chalk.snapshots.records import read_record, write_record
 from chalk.snapshots.transfer import mark_base, restore, take
 from chalk.snapshots.unpacking import unpack
 
 __all__ = [
-    "ContentStore", "Damaged", "Entry", "KeptTurn", "KeptWork", "Kind", "Layer", "mark_base", "merged", "read_record",
-    "restore", "take", "unpack", "write_record",
+    "Built", "ContentStore", "Damaged", "Entry", "FOLDER", "KeptTurn", "KeptWork", "Kind", "Layer", "Part", "Tops",
+    "WORK", "mark_base", "merged", "read_record", "restore", "take", "unpack", "write_record",
 ]  # fmt: skip

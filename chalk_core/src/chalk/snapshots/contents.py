@@ -39,6 +39,11 @@ class ContentStore:
     def has(self, digest: str) -> bool:
         return self._find(digest) is not None
 
+    def size_of(self, digest: str) -> int | None:
+        """None for a content that it lacks."""
+        path = self._find(digest) if digest else None
+        return os.lstat(path).st_size if path else None
+
     def _find(self, digest: str) -> str | None:
         paths = (f"{place}/{digest}" for place in self._places)
         return next(filter(os.path.exists, paths), None)

@@ -8,7 +8,7 @@ from chalk.protocol.errors import UsageError
 from chalk.snapshots.layers import Layer
 from chalk.snapshots.records import read_record, write_record
 
-_FILE = "work.json"
+WORK = "work.json"
 
 
 @dataclass
@@ -38,20 +38,20 @@ class KeptWork:
     """Whether something outside failed in a way that may have harmed the work."""
 
     def write(self, run_dir: Path) -> None:
-        write_record(run_dir / _FILE, self)
+        write_record(run_dir / WORK, self)
 
     @staticmethod
     def remove(run_dir: Path) -> None:
-        (run_dir / _FILE).unlink(missing_ok=True)
+        (run_dir / WORK).unlink(missing_ok=True)
 
     @staticmethod
     def read(run_dir: Path) -> "KeptWork":
         """Raises `UsageError` for a run that has none, and `Damaged`."""
         if not (run_dir / EVENTS).exists():
             raise UsageError(f"{run_dir} is not the folder of a run.")
-        if not (run_dir / _FILE).exists():
+        if not (run_dir / WORK).exists():
             raise UsageError(
                 f"{run_dir} has no kept work. It was not asked for, the run never got to a judge, or an older Chalk "
                 "made the run."
             )
-        return read_record(run_dir / _FILE, KeptWork)
+        return read_record(run_dir / WORK, KeptWork)

@@ -12,7 +12,7 @@ from chalk.snapshots.contents import ContentStore, Damaged
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _ODD_PATH = re.compile(r"\0|/\.{0,2}(/|\Z)|\A[^/]|\A\Z|[\ud800-\udc7f\udd00-\udfff]")
-_TYPES = (str, str, int, int, int, int, str, str, bool, int)
+_TYPES = (str, str, int, int, int, int, str, str, bool, bool, int)
 _KINDS = frozenset(Kind)
 _MOST_NAMED = 10
 

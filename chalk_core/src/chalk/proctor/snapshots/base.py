@@ -28,6 +28,8 @@ class Base(Walk):
         super().__init__(self.mounts)
         self.listings: dict[str, frozenset[str]] = {}
         """The names in each folder that was entered."""
+        self.private: set[str] = set()
+        """Those of their paths that the student cannot read."""
         self._started_ns = started_ns
         self._signatures: dict[str, tuple[int, ...]] = {}
         self._has_originals = layout.ORIGINALS in self.mounts.points
@@ -37,6 +39,8 @@ class Base(Walk):
 
     def _visit(self, item: Item) -> bool:
         info = item.info
+        if item.is_private:
+            self.private.add(item.path)
         if stat.S_ISDIR(info.st_mode):
             is_prepared = item.path in self._prepared.paths or self._prepared.is_below(item.path)
             if not self._may_hold_changes(info) and not is_prepared:

@@ -58,17 +58,18 @@ class Scan(Walk):
         if not self._is_wanted(item.path):
             return False
         if item.parent in self.new or self._base.lacks(item):
-            if self._add(item):
+            if self._add(item, is_new=True):
                 self.new.add(item.path)
         elif self._base.has_changed(item):
             self._add(item)
         return item.path in self.entries or item.path in self._base.listings
 
-    def _add(self, item: Item) -> bool:
+    def _add(self, item: Item, is_new: bool = False) -> bool:
         info = item.info
+        is_private = item.is_private or item.path in self._base.private
         kind = _KINDS.get(stat.S_IFMT(info.st_mode))
         if kind is None:  # A socket is nothing without its process, and no sandbox can make a device.
-            self.entries[item.path] = Entry(item.path, Kind.GONE, is_private=item.is_private)
+            self.entries[item.path] = Entry(item.path, Kind.GONE, is_private=is_private, is_new=is_new)
             return self._count(item.path)
         content = ""
         if kind is Kind.LINK:
@@ -87,7 +88,7 @@ class Scan(Walk):
             content = self._digest(item)
         mode = stat.S_IMODE(info.st_mode)
         entry = Entry(
-            item.path, kind, mode, info.st_uid, info.st_gid, size, content, same_as, None, item.is_private,
+            item.path, kind, mode, info.st_uid, info.st_gid, size, content, same_as, None, is_private, is_new,
             info.st_mtime_ns,
         )  # fmt: skip
         self.entries[item.path] = entry
@@ -132,7 +133,8 @@ class Scan(Walk):
         listing = self._base.listings.get(folder)
         if listing is not None:
             gone = (f"{folder}/{name}" for name in sorted(listing.difference(names)))
-            self.entries |= {path: Entry(path, Kind.GONE) for path in gone if self._is_wanted(path)}
+            for path in filter(self._is_wanted, gone):
+                self.entries[path] = Entry(path, Kind.GONE, is_private=path in self._base.private)
         else:
             paths = {name: f"{folder}/{name}" for name in names}
             keeps = [name for name, path in paths.items() if path not in self.entries and self._is_wanted(path)]
@@ -150,3 +152,15 @@ class Scan(Walk):
                 yield chunk
         for start in range(0, left, MAX_FRAME):
             yield bytes(min(MAX_FRAME, left - start))
+
+
+class FullScan(Scan):
+    """All that is at `paths`, changed or not. A folder above them names the rest of what it holds in `keeps`."""
+
+    def _visit(self, item: Item) -> bool:
+        return self._is_wanted(item.path) and self._add(item)
+
+    def _leave(self, folder: str, names: list[str]) -> None:
+        if folder:
+            keeps = [name for name in names if f"{folder}/{name}" not in self.entries]
+            self.entries[folder] = self.entries[folder]._replace(keeps=keeps)

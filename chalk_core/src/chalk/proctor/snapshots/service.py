@@ -13,7 +13,7 @@ from chalk.proctor.shells import shells
 from chalk.proctor.snapshots.attributes import Attributes
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.restoring import Restoration
-from chalk.proctor.snapshots.scanning import Scan
+from chalk.proctor.snapshots.scanning import FullScan, Scan
 from chalk.proctor.student import seat
 from chalk.protocol import layout
 from chalk.protocol.channel import Stream
@@ -76,6 +76,9 @@ class Snapshots:
         if request.part == Part.SETUP:
             assert self._setup, "the state after setup has not been marked"
             return self._setup, list(self._setup.entries.values())
+        if request.part == Part.WITH_BASE:
+            full = FullScan(self.base, request.max_bytes, paths=request.paths)
+            return full, list(full.entries.values())
         self._save_attributes()
         if request.part == Part.WHOLE or not self._setup:
             scan = Scan(self.base, request.max_bytes, paths=request.paths, max_entries=request.max_entries)
