@@ -8,10 +8,10 @@ from pathlib import Path
 from chalk.cli import load_settings
 from chalk.sdk import (
     EVENTS,
+    RESULT,
     EarlierSetup,
     Result,
     Sandbox,
-    StepPlan,
     TodaysTasks,
     UsageError,
     project_of,
@@ -36,7 +36,10 @@ class KeptRun:
     @classmethod
     def read(cls, folder: Path, step: int | None = None) -> "KeptRun":
         """By default, the last step that was kept. A batch of one run stands for that run."""
-        result, *others = results_in(folder)
+        try:
+            result, *others = results_in(folder)
+        except (AttributeError, TypeError):
+            raise snapshots.Damaged(f"A {RESULT} in {folder} is damaged.") from None
         if others:
             raise UsageError(f"{folder} is a batch. Name the folder of one of its runs, such as {result.dir}.")
         run_dir = Path(result.dir)
@@ -51,13 +54,13 @@ class KeptRun:
         return cls(result, work, turns[step], snapshots.ContentStore.beside(run_dir))
 
     @contextlib.asynccontextmanager
-    async def before_the_student(
-        self, step: int, **flags: str | int | None
-    ) -> AsyncIterator[tuple[Sandbox, list[StepPlan]]]:
-        """A sandbox of today's task, with the files that this run's setup made. `flags` are settings."""
+    async def open(self, *, with_work: bool, **flags: str | int | None) -> AsyncIterator[Sandbox]:
+        """A sandbox of today's task, as the student left it or else as the student found it. `flags` are settings."""
         todays = load_settings(project_of(self.result), None, **flags)
         settings = settings_of(self.result, todays)
         settings = settings.replace(backend=flags.get("backend") or self.result.backend, agent=None, model=None)
         task = TodaysTasks(todays).task_of(self.result)
-        async with visit(task, settings, step, EarlierSetup(self.store, self.work.setup)) as opened:
-            yield opened
+        setup = EarlierSetup(self.store, self.work.setup)
+        work = [turn.files for turn in self.work.turns if with_work and turn.step <= self.turn.step]
+        async with visit(task, settings, len(work) or 1, setup, work) as (sandbox, _):
+            yield sandbox

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from chalk.cli import ImageName, Network, Pull, load_settings, note, own_stdout, run_until_signal
-from chalk.sdk import BATCH, Sandbox, UsageError, open_terminal, project_for, select_tasks, snapshots, visit
+from chalk.sdk import BATCH, Sandbox, UsageError, open_terminal, project_for, select_tasks, visit
 from chalk_work.runs import KeptRun, is_run
 
 _SEEDS = 1 << 32
@@ -75,8 +75,7 @@ async def _open_task(word: str, step: int, introduce: _Say, **flags: str | int |
 @contextlib.asynccontextmanager
 async def _open_run(run: KeptRun, introduce: _Say, **flags: str | int | None) -> AsyncIterator[Sandbox]:
     files = run.turn.files
-    async with run.before_the_student(run.turn.step, **flags) as (sandbox, _):
-        await snapshots.restore(sandbox, run.store, [run.work.setup, files])
+    async with run.open(with_work=True, **flags) as sandbox:
         introduce(f"{run.result.task}, as the student left it after step {run.turn.step}.")
         if files.what_is_missing():
             note(f"Not kept: {', '.join(files.what_is_missing())}.")
