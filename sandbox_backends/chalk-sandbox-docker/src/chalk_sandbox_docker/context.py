@@ -7,7 +7,7 @@ import stat
 import tarfile
 from pathlib import Path
 
-from chalk.sdk import BATCH, Identity, SandboxSpec, UsageError
+from chalk.sdk import BATCH, EVENTS, Identity, SandboxSpec, UsageError, snapshots
 from chalk_sandbox_docker.builds import add_text
 from chalk_sandbox_docker.ignore import Ignored
 from chalk_sandbox_docker.recipe import Recipe
@@ -37,7 +37,7 @@ class Context:
 
         def is_private(path: Path) -> bool:
             holds_answers = path.name.endswith(".git") or path.name == "root_data" or os.path.exists(path / BATCH)
-            return path in hidden or (may_hold_answers and holds_answers)
+            return path in hidden or _holds_kept_work(path) or (may_hold_answers and holds_answers)
 
         return self._ignored().others_in(folder, is_private)
 
@@ -76,6 +76,11 @@ class Context:
         for name in reversed(self._names):  # A folder's mode may forbid writing to it, so that comes last.
             if os.path.lexists(folder / name):
                 shutil.copystat(self._folder / name, folder / name, follow_symlinks=False)
+
+
+def _holds_kept_work(folder: Path) -> bool:
+    """That has root's files in it. The runs of `open_run` have no batch file to be known by."""
+    return os.path.isdir(folder / snapshots.FOLDER) and any(folder.glob(f"*/{EVENTS}"))
 
 
 def read_recipe(dockerfile: Path) -> Recipe:
