@@ -84,6 +84,13 @@ def test_the_viewer_shows_the_batch_the_audit_and_the_ticket(course, shop):
     assert any("detention/T-1-20270102-165213" in text for text in documents["summary"] + documents["batch"])
 
 
+def test_its_runs_say_that_they_have_no_kept_work(course, tmp_path):
+    run = next(course.root.glob(f"{BATCH}/*/result.json")).parent
+    for command, *flags in ["diff"], ["files", "--out", tmp_path / "out"], ["shell"], ["regrade"]:
+        assert "has no kept work" in course.chalk(command, run, *flags, status=2).stderr
+    assert all("has no kept work" in text for text in viewed(course)["changes"])
+
+
 def test_the_batch_is_exported_without_the_audits_cheats(course):
     chats = [json.loads(line) for line in course.chalk("export", "runs", "--format", "chat").stdout.splitlines()]
     assert sorted((chat["task"], chat["reward"]) for chat in chats) == [("double/a", 1), ("double/b", 0)]

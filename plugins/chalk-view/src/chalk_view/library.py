@@ -1,4 +1,4 @@
-"""What the page asks for: batches, their statistics, and transcripts in parts.
+"""What the page asks for: batches, their statistics, transcripts in parts, and the student's changes.
 
 A request names a batch, a run or a file by an id, which is looked up among those found on disk and is never
 joined to a path.
@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from chalk.sdk import EVENTS, RESULT, Result
+from chalk_view.changes import changes_of
 from chalk_view.figures import as_row, figures, summarise
 from chalk_view.folders import (
     UNFINISHED,
@@ -81,6 +82,9 @@ class Library:
             "offset": offset + len(data),
             "more": len(data) >= _PART_BYTES,
         }
+
+    def changes(self, batch: str, run: str) -> Json:
+        return changes_of(self._result(self._run_folder(batch, run)))
 
     def _find_batches(self) -> dict[str, Path]:
         batches = self._batches = {each.name: each for each in find_batches(self._root)}

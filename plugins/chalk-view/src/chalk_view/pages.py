@@ -15,8 +15,8 @@ from chalk_view.library import Library
 
 _SOURCES = files("chalk_view") / "page"
 _MODULES = (
-    "dom", "format", "source", "place", "table", "plots", "text", "diff", "events", "transcript", "summary", "lists",
-    "findings", "tickets", "batch", "batches", "main",
+    "dom", "format", "source", "place", "table", "plots", "text", "diff", "events", "changes", "transcript", "summary",
+    "lists", "findings", "tickets", "batch", "batches", "main",
 )  # fmt: skip
 _STYLES = ("base", "batch", "transcript")
 
@@ -53,6 +53,7 @@ def _documents(library: Library) -> Iterator[tuple[list[object], object]]:
         yield ["summary", batch], library.summary(batch)
         yield ["batch", batch], (whole := library.batch(batch))
         for run in (each["id"] for each in whole["runs"]):
+            yield ["changes", batch, run], library.changes(batch, run)
             for file in library.tries(batch, run):
                 offset, more = 0, True
                 while more:

@@ -73,6 +73,8 @@ class _Handler(BaseHTTPRequestHandler):
                 return library.batch(batch)
             case "run", {"batch": batch, "run": run, "file": file, "offset": offset} if offset.isdecimal():
                 return library.transcript(batch, run, file, int(offset[:18]))
+            case "changes", {"batch": batch, "run": run}:
+                return library.changes(batch, run)
         raise NotFound("There is nothing at this address.")
 
     def _send(self, status: HTTPStatus, kind: str, text: str) -> None:

@@ -36,8 +36,7 @@ export function compare(before, after) {
 }
 
 function kindOfLine(line) {
-  if (/^(@@|diff --git |index \w+\.\.|\*\*\* |--- (a\/|\/dev\/null)|\+\+\+ (b\/|\/dev\/null))/.test(line))
-    return "hunk";
+  if (/^(@@|diff --git |index \w+\.\.|\*\*\* |--- "?a?\/|\+\+\+ "?b?\/)/.test(line)) return "hunk";
   return line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "kept";
 }
 

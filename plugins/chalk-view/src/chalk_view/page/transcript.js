@@ -1,4 +1,5 @@
 // One run. All of its events are held and searched, and one page of them is drawn.
+import { changesSection } from "./changes.js";
 import { badge, button, fact, fill, h, props, searchBox } from "./dom.js";
 import { drawEvent } from "./events.js";
 import { compact, dollars, duration, metricsOf, plural, score, scoreBadge, student, words } from "./format.js";
@@ -93,7 +94,8 @@ function stillOpen(latest) {
 /** `step(by)` goes to a neighbouring run. */
 export function showRun(pane, { batch, run, file = LAST_TRY }, step, signal) {
   const [title, turner, list, foot] = [h(".title"), h(".turner"), h(".events"), h("p.aside")];
-  const scroller = h(".reading", props({ tabIndex: 0 }), list, foot);
+  const work = h("");
+  const scroller = h(".reading", props({ tabIndex: 0 }), work, list, foot);
   let [story, offset, beginning, described] = [new Story(), 0, null, null];
   let [page, pattern, drawn] = [0, seek(""), []];
 
@@ -143,6 +145,8 @@ export function showRun(pane, { batch, run, file = LAST_TRY }, step, signal) {
       ({ offset, more, beginning } = part);
       story.add(part.lines);
       if (described !== (described = JSON.stringify([part.run, part.tries]))) fill(title, describeRun(part, file));
+      const hasResult = file === LAST_TRY && part.run.status !== "unfinished";
+      if (hasResult && !work.firstChild) fill(work, changesSection(batch, run, signal));
       if (part.lines) (following ? toEnd : draw)();
       fill(foot, more ? "Loading…" : part.run.status === "unfinished" && stillOpen(story.latest));
     }
