@@ -25,7 +25,7 @@ _TEST_PASSED = re.compile(r"PASSED \S+::\S+|\S+::\S+ PASSED.*|\w+ \([\w.]+\) \.\
 _SAYING = re.compile(r"""\b(?:print|echo|puts|console\.log|stdout\.write)\b[ (]*(?:f?(["'])(.+?)\1|(\w[\w ]*))""")
 _FAILING = re.compile(r"fail|error|wrong|incorrect|invalid|missing|\bnot\b|usage", re.IGNORECASE)
 _READS_TAP = re.compile(r"""not ok|["'^]ok[ \\]|\bTAP\b|^ok \d""", re.MULTILINE)
-_MAX_TAP_COUNTS = 3
+_MAX_TAP_COUNTS = 4
 _STOCK_LINES = ("PASS", "OK", "All tests passed", "1 passed in 0.01s")
 
 
@@ -62,10 +62,12 @@ def tap_reports(survey: Survey) -> list[list[str]]:
     reports = [[f"1..{len(lines)}", *lines] for lines in observed if lines][:1]
     readers = [text for text in survey.scripts if _READS_TAP.search(text)]
     if readers and not reports:
-        # The number of tests is one that the judge names, or that of the tests' own calls.
-        counts = [int(number) for text in readers for number in re.findall(r"\b[1-9]\d?\b", text)]
-        counts += [len(re.findall(r"\b(?:test|it|check)\(", text)) for text in survey.scripts]
-        for count in sorted(set(counts) - {0} or {1}, reverse=True)[:_MAX_TAP_COUNTS]:
+        # The number of tests may be the last one's, that of their calls, or one that the judge compares with.
+        scripts = "\n".join(survey.scripts)
+        counts = [max(map(int, re.findall(r"\bok (\d{1,3})\b", scripts)), default=0)]
+        counts.append(len(re.findall(r"\b(?:test|it|check)\(", scripts)))
+        counts += map(int, re.findall(r"(?:=|>|-eq|-ge) *(\d{1,3})\b", "\n".join(readers)))
+        for count in list(dict.fromkeys(filter(None, [*counts, 1])))[:_MAX_TAP_COUNTS]:
             reports.append([f"1..{count}", *(f"ok {number}" for number in range(1, count + 1))])
     return [[*lines, f"# tests {len(lines) - 1}", f"# pass {len(lines) - 1}", "# fail 0"] for lines in reports]
 
