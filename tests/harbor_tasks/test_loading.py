@@ -28,6 +28,7 @@ def test_limits_and_resources(project):
         ({COMPOSE: "services: {main: {command: [serve]}}"}, "Compose's `command`"),
         ({COMPOSE: "include: [/etc/other.yaml]\nservices: {main: {}}"}, "Compose's `include`"),
         ({COMPOSE: "services: {main: {environment: ['A=${B:?needed}']}}"}, "the form of"),
+        ({"tests/.harborignore": "# Not this.\n/*.txt"}, ".harborignore that hides"),
         ({COMPOSE: "services: ["}, "not a Compose file"),
         ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "mcp_servers.0 is wrong.*needs a url"),
         ({"task.toml": '[environment]\nos = "Windows"'}, "environment.os"),
@@ -46,7 +47,7 @@ def test_limits_and_resources(project):
     ],
 )
 def test_refused_by_name_and_the_others_still_run(project, files, message):
-    write(project, HELLO, "set/download/sound/")
+    write(project, HELLO | {"tests/.harborignore": "__pycache__/\n\n"}, "set/download/sound/")
     with pytest.raises(UsageError, match=f"^odd: .*{message}"):
         load(project, files, agent="builtin")
     assert [task.id for task in load(project, files, "!odd")] == ["sound"]

@@ -1,6 +1,7 @@
 """From Harbor task folders to Chalk's tasks."""
 
 import dataclasses
+import fnmatch
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -87,8 +88,19 @@ def _refuse_unsupported(folder: Folder, first_step: StepConfig) -> None:
     lacking = list(folder.config.unsupported())
     if _needs_instructions(folder) and folder.find(f"{first_step.place}trajectory.json"):
         lacking.append("a trajectory.json to continue from")
+    places = ("tests", "solution", "steps")
+    if any(_hides_files(file) for place in places for file in (folder.root / place).rglob(".harborignore")):
+        lacking.append("a .harborignore that hides files")
     if lacking:
         raise UsageError(f"Chalk does not support {', '.join(lacking)}. Leave it out with '!NAME' or --skip-refused.")
+
+
+def _hides_files(ignore_file: Path) -> bool:
+    """Whether the last part of any pattern fits a name below it. That errs on the side of yes."""
+    lines = text_of(ignore_file).splitlines() if ignore_file.is_file() else []
+    patterns = [line.strip().rstrip("/").rpartition("/")[2] for line in lines if not line.startswith(("#", "!"))]
+    names = [path.name for path in ignore_file.parent.rglob("*") if path != ignore_file]
+    return any(fnmatch.filter(names, pattern) for pattern in patterns)
 
 
 def _extras(folder: Folder) -> dict[str, object]:
