@@ -66,7 +66,7 @@ def test_no_page_or_export_has_roots_part(project, tmp_path):
 
     record = Path(result.dir, "work.json")
     record.symlink_to(record.rename(tmp_path / "elsewhere.json"))
-    assert changes_of(result)["notes"] == ["This run has no kept work."]
+    assert changes_of(result)["notes"][0] == "This run has no kept work."
 
 
 def test_many_large_changes_make_a_small_answer_and_damage_is_a_note(project, tmp_path):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harbor_tasks import samples
+from support.backends import BASE_IMAGE
 from work.terminals import on_a_terminal
 
 from chalk.sdk import snapshots
@@ -185,6 +186,15 @@ def test_an_images_files_are_read_from_a_fresh_sandbox_or_else_shown_whole(proje
     said = project.chalk("diff", run)
     assert "\n+9\n+10\n" in said.stdout
     assert "Shown whole, as it is not known what was there before: keep/new, src/a, t\n" in said.stderr
+
+
+def test_an_images_private_files_never_show(project, tmp_path):
+    made = "mkdir -p /app/deep; chown -R 1000 /app; cd /app; umask 077; touch secret deep/secret deep/secret2"
+    project.task("workdir = '/app'").write("Dockerfile", f"FROM {BASE_IMAGE}\nRUN {made}\n")
+    run = run_with(project, "rm -f secret deep/*; echo mine | tee deep/secret answer.txt", backend="docker")
+    assert stat_of(project, run) == ["new +1 -0 answer.txt"]
+    assert "secret" not in project.chalk("files", run, "--out", tmp_path / "out").stderr
+    assert os.listdir(tmp_path / "out") == ["answer.txt"]
 
 
 def test_repetitive_and_much_linked_files_stay_bounded(project, tmp_path):

@@ -8,11 +8,12 @@ from typing import Annotated
 
 import typer
 
-from chalk.cli import echo, note
+from chalk.cli import Pull, echo, note, own_stdout
 from chalk.sdk import UsageError, snapshots
 from chalk_work.changes import Change, Changes
 from chalk_work.leaving_out import Notes, why_always_left_out
-from chalk_work.options import RunFolder, StepNumber
+from chalk_work.options import ReadingBackend, RunFolder, StepNumber
+from chalk_work.originals import read_changes
 from chalk_work.runs import KeptRun
 from chalk_work.trees import Entry, Kind
 
@@ -25,11 +26,18 @@ def files(
     run: RunFolder,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that is new or empty.")],
     step: StepNumber = None,
+    backend: ReadingBackend = None,
+    pull: Pull = False,
 ) -> None:
     """Write the files that the student made or changed into a folder."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} is not an empty folder. Name one that is new or empty.")
-    changes = Changes(KeptRun.read(run, step))
+    own_stdout()
+    with read_changes(KeptRun.read(run, step), backend=backend, pull=pull or None) as changes:
+        _write_changes(changes, out)
+
+
+def _write_changes(changes: Changes, out: Path) -> None:
     notes = Notes()
     chosen = {changes.name_of(entry.path): entry for entry in _choose(changes, notes)}
     outside = _free_name(list(chosen))

@@ -1,17 +1,37 @@
 """What only the image has of the files that a student changed, read in a fresh sandbox of the task."""
 
-from collections.abc import Sequence
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from chalk.cli import note
-from chalk.sdk import Sandbox, snapshots
+from chalk.cli import note, run_until_signal
+from chalk.sdk import ChalkError, Sandbox, snapshots
 from chalk_work.changes import Changes, Source
+from chalk_work.runs import KeptRun
 from chalk_work.trees import Entry, Kind
 
 _MAX_BYTES = 1 << 30
 
 
-async def read_originals(changes: Changes, store: snapshots.ContentStore, **flags: str | int | None) -> Source:
-    """Their contents go into `store`. `flags` are settings."""
+@contextlib.contextmanager
+def read_changes(run: KeptRun, **flags: str | int | None) -> Iterator[Changes]:
+    """It starts a sandbox only if the kept work cannot tell what was there before. `flags` are settings."""
+    changes = Changes(run)
+    # An imported task may put files in place after its setup, and they are not the student's.
+    is_imported = run.result.isolation == "weaker"
+    with tempfile.TemporaryDirectory(prefix="chalk-") as scratch:
+        if is_imported or any(changes.unknown_paths()):
+            note("Starting a sandbox of the task, to read the files as they were before.")
+            store = snapshots.ContentStore(Path(scratch, "originals"))
+            try:
+                changes = Changes(run, run_until_signal(_read_originals(changes, store, **flags)))
+            except ChalkError as error:
+                note(f"They cannot be read. {error}")
+        yield changes
+
+
+async def _read_originals(changes: Changes, store: snapshots.ContentStore, **flags: str | int | None) -> Source:
     touched = changes.touched.values()
     folders = [entry for entry in touched if entry.kind == Kind.FOLDER]
     paths = [entry.path for entry in touched if entry.kind != Kind.FOLDER]
