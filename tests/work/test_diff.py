@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -262,3 +263,13 @@ def test_a_damaged_record_is_a_clear_error(busy, tmp_path, name):
     run = forged(busy, tmp_path)
     (run / name).write_text("[]")
     assert "damaged" in busy[0].chalk("diff", run, status=1).stderr
+
+
+def test_ctrl_c_after_the_fresh_sandbox_is_no_traceback(project):
+    project.task().write("student_data/large", "line\n" * 250_000)
+    run = run_with(project, "rm large", env={"CHALK_KEEP_SIZE": "1m"})
+    with project.start("diff", run) as process:
+        assert process.stdout.readline() == "diff --git a/large b/large\n"
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 128 + signal.SIGINT

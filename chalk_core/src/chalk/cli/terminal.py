@@ -47,6 +47,7 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     received: list[int] = []
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
 
     async def main() -> T:
         loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
@@ -57,8 +58,8 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
             received.append(number)
             loop.call_soon_threadsafe(task.cancel)
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        for number, handler in handlers.items():
+            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # nohup
                 signal.signal(number, on_signal)
         return await task
 
@@ -66,3 +67,6 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(main())
     except asyncio.CancelledError:
         raise SystemExit(128 + received[0]) from None
+    finally:
+        for number, handler in handlers.items():  # The command may go on, with no loop to cancel.
+            signal.signal(number, handler)
