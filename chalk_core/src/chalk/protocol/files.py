@@ -54,7 +54,11 @@ class Tops:
         self._above = {folder for top in self.paths for folder in _folders_above(top)}
 
     def holds(self, path: str) -> bool:
-        return path in self.paths or not self.paths.isdisjoint(_folders_above(path))
+        while path not in self.paths:
+            if not path:
+                return False
+            path = path.rpartition("/")[0]
+        return True
 
     def is_below(self, folder: str) -> bool:
         """Whether one of them is."""

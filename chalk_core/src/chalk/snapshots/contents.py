@@ -14,6 +14,7 @@ from chalk.protocol.errors import Fault
 from chalk.protocol.files import chunks_of
 
 FOLDER = ".work"
+_BUFFER = 1 << 13  # With a size given, `open` asks the kernel less.
 
 
 class Damaged(Fault):
@@ -45,8 +46,10 @@ class ContentStore:
         return os.lstat(path).st_size if path else None
 
     def _find(self, digest: str) -> str | None:
-        paths = (f"{place}/{digest}" for place in self._places)
-        return next(filter(os.path.exists, paths), None)
+        for place in self._places:
+            if os.access(f"{place}/{digest}", os.F_OK):
+                return f"{place}/{digest}"
+        return None
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder.parent).free
@@ -66,7 +69,7 @@ class ContentStore:
         if not os.path.isdir(place):
             os.makedirs(place, mode=0o700, exist_ok=True)
         try:
-            with open(path, "xb") as file:
+            with open(path, "xb", buffering=_BUFFER) as file:
                 content = NewContent(file)
                 yield content
             os.rename(path, f"{place}/{content.digest}")
@@ -76,17 +79,25 @@ class ContentStore:
 
     def chunks(self, digest: str, about: str) -> Iterator[bytes]:
         """A content, checked against its name once it has all been read. `about` says whose it is."""
-        path = self._find(digest) if digest else None
-        if path is None:
-            raise Damaged(f"{self.folder} lacks the content of {about}.")
-        info = os.lstat(path)
+        fd = self._open(digest, about)
+        info = os.fstat(fd)
         found = hashlib.sha256()
-        if stat.S_ISREG(info.st_mode):
-            for chunk in chunks_of(os.open(path, os.O_RDONLY), info.st_size):
-                found.update(chunk)
-                yield chunk
+        for chunk in chunks_of(fd, info.st_size if stat.S_ISREG(info.st_mode) else 0):
+            found.update(chunk)
+            yield chunk
         if found.hexdigest() != digest:
-            raise Damaged(f"{path}, which holds {about}, is damaged.")
+            raise Damaged(f"{self.folder / digest}, which holds {about}, is damaged.")
+
+    def _open(self, digest: str, about: str) -> int:
+        """A folder of runs may have come from someone else, with a link or a pipe in a content's place."""
+        for place in self._places:
+            try:
+                return os.open(f"{place}/{digest}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                raise Damaged(f"{place}/{digest}, which holds {about}, is damaged: {error.strerror}.") from None
+        raise Damaged(f"{self.folder} lacks the content of {about}.")
 
     def read(self, digest: str, about: str) -> bytes:
         return b"".join(self.chunks(digest, about))

@@ -1,15 +1,22 @@
 """Making the sandbox's files what a snapshot says. The student has no process here yet."""
 
 import contextlib
+import errno
+import functools
 import os
 import shutil
-from collections.abc import Sequence
+import stat
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.scanning import Scan
 from chalk.proctor.student import libc
 from chalk.protocol.errors import Fault
 from chalk.protocol.files import Contents, Entry, Kind, Tops
+
+T = TypeVar("T")
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class Restoration:
@@ -19,10 +26,12 @@ class Restoration:
         self._paths = paths
         self._tops = Tops(paths or ())
         self._base = base
-        self._entries = {path: entry for path, entry in sorted(entries.items()) if self._covers(path)}
-        self._above = {path: entry for path, entry in sorted(entries.items()) if self._tops.is_below(path)}
+        in_order = sorted(entries.items())
+        self._entries = {path: entry for path, entry in in_order if self._covers(path)}
+        self._above = {path: entry for path, entry in in_order if self._tops.is_below(path)}
         self._now = Scan(base, 0, earlier=self._entries, paths=paths)
-        self._made: list[Entry] = []
+        self._unfinished: list[Entry] = []
+        """Those that are in place, and have yet to get their owners, modes and times."""
 
     def _covers(self, path: str) -> bool:
         return self._paths is None or self._tops.holds(path)
@@ -39,10 +48,13 @@ class Restoration:
                 continue
             if entry.kind != Kind.FILE:
                 self._make(entry)
-            elif not self._is_hard_link(entry):
+            elif self._is_hard_link(entry):
+                continue
+            elif self._has_content(entry):
+                self._unfinished.append(entry)
+            else:
                 files.append(entry)
-        self._made += [entry for entry in files if self._has_content(entry)]
-        return [entry for entry in files if not self._has_content(entry)]
+        return files
 
     def _remove_the_rest(self) -> None:
         for path in self._now.new - self._entries.keys():
@@ -80,39 +92,44 @@ class Restoration:
         return entry.same_as in self._entries
 
     def _make(self, entry: Entry) -> None:
-        self._made.append(entry)
-        if entry.kind == Kind.FOLDER and _is_folder(entry.path):
-            return
-        _remove(entry.path)
-        if entry.kind == Kind.FOLDER:
-            os.mkdir(entry.path)
-        elif entry.kind == Kind.LINK:
-            os.symlink(entry.content, entry.path)
-        else:
-            os.mkfifo(entry.path)
+        self._unfinished.append(entry)
+        if entry.kind == Kind.LINK:
+            _in_place_of_any(entry.path, functools.partial(os.symlink, entry.content))
+        elif entry.kind == Kind.PIPE:
+            _in_place_of_any(entry.path, os.mkfifo)
+        elif not _is_folder(entry.path):
+            _in_place_of_any(entry.path, os.mkdir)
 
     async def write(self, entry: Entry, contents: Contents) -> None:
-        _remove(entry.path)
-        with open(entry.path, "xb", buffering=0) as file:
+        fd = _in_place_of_any(entry.path, lambda path: os.open(path, _NEW_FILE, 0o600))
+        try:
             left = entry.size
             while left:
                 chunk = await contents.read(left)
+                if chunk[0] == 0 and bytes(chunk) == bytes(len(chunk)):  # A sparse file must fit where it did.
+                    os.ftruncate(fd, os.lseek(fd, len(chunk), os.SEEK_CUR))
+                elif os.write(fd, chunk) < len(chunk):
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), entry.path)
                 left -= len(chunk)
-                if chunk[0] or chunk != bytes(len(chunk)):
-                    file.write(chunk)
-                else:  # A sparse file must fit where it did.
-                    file.truncate(file.seek(len(chunk), os.SEEK_CUR))
-        self._made.append(entry)
+            _set_attributes(entry, fd)
+        finally:
+            os.close(fd)
 
     def finish(self) -> None:
-        for entry in self._entries.values():
-            if self._is_hard_link(entry):
-                _remove(entry.path)
-                os.link(entry.same_as, entry.path)
+        for entry in filter(self._is_hard_link, self._entries.values()):
+            _in_place_of_any(entry.path, functools.partial(os.link, entry.same_as))
         # A folder comes after what it holds, which changes its time and which its mode may shut away.
         folders = [entry for entry in self._entries.values() if entry.kind == Kind.FOLDER]
-        for entry in sorted({each.path: each for each in (*self._made, *folders)}.values(), reverse=True):
-            _set_attributes(entry)
+        for entry in sorted({each.path: each for each in (*self._unfinished, *folders)}.values(), reverse=True):
+            _set_attributes(entry, entry.path)
+
+
+def _in_place_of_any(path: str, make: Callable[[str], T]) -> T:
+    try:
+        return make(path)
+    except FileExistsError:
+        _remove(path)
+        return make(path)
 
 
 def _is_folder(path: str) -> bool:
@@ -128,19 +145,24 @@ def _remove(path: str) -> None:
         shutil.rmtree(path)
 
 
-def _set_attributes(entry: Entry) -> None:
-    # A proctor that is not root cannot change a folder of root's, and neither could the one that took the snapshot.
-    with contextlib.suppress(PermissionError):
-        if os.getuid() == 0:
-            os.lchown(entry.path, entry.uid, entry.gid)
-        os.utime(entry.path, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
-        if entry.kind != Kind.LINK:
-            _set_mode(entry)
-
-
-def _set_mode(entry: Entry) -> None:
-    own_group = libc.setfsgid(entry.gid)  # The kernel lets only a member of its group set the setgid bit.
+def _set_attributes(entry: Entry, target: int | str) -> None:
+    is_open = isinstance(target, int)
     try:
-        os.chmod(entry.path, entry.mode)
+        if os.getuid() == 0:
+            os.chown(target, entry.uid, entry.gid, follow_symlinks=is_open)
+        os.utime(target, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=is_open)
+        if entry.mode & stat.S_ISGID:
+            _set_mode_as_its_group(entry, target)
+        elif entry.kind != Kind.LINK:
+            os.chmod(target, entry.mode)
+    except PermissionError:
+        pass  # A proctor that is not root cannot change root's folder, nor could the one that took the snapshot.
+
+
+def _set_mode_as_its_group(entry: Entry, target: int | str) -> None:
+    """The kernel lets only a member of its group set the setgid bit."""
+    own_group = libc.setfsgid(entry.gid)
+    try:
+        os.chmod(target, entry.mode)
     finally:
         libc.setfsgid(own_group)
