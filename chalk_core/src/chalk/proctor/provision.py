@@ -9,6 +9,7 @@ import stat
 import tempfile
 from pathlib import Path
 
+from chalk.proctor import built_files
 from chalk.proctor.activation import activated_variables
 from chalk.proctor.cgroup import own_cgroup
 from chalk.proctor.snapshots.base import now_for_files
@@ -137,15 +138,16 @@ def close_root_data() -> None:
 def hand_over(folder: str) -> None:
     """Give the student what root left in `folder`, except what root made private or read-only."""
     waiting = [folder] if demotes() else []
-    built_before_ns = seat.started_ns if os.path.isdir(layout.ORIGINALS) else 0
+    is_overlaid = built_files.is_overlaid()  # Built files are the student's already.
     while waiting:
-        with os.scandir(waiting.pop()) as entries:
-            for entry in entries:
-                info = entry.stat(follow_symlinks=False)
-                # Built files are the student's already, and an old folder of them has nothing new below it.
-                if not info.st_mode & stat.S_IROTH or info.st_ctime_ns < built_before_ns:
+        parent = waiting.pop()
+        for name in built_files.written_in(parent) if is_overlaid else os.listdir(parent):
+            path = f"{parent}/{name}"
+            with contextlib.suppress(FileNotFoundError):
+                info = os.lstat(path)
+                if not info.st_mode & stat.S_IROTH:
                     continue
                 if info.st_uid != student_id() and info.st_mode & stat.S_IWUSR:
-                    os.chown(entry, student_id(), student_id(), follow_symlinks=False)
+                    os.lchown(path, student_id(), student_id())
                 if stat.S_ISDIR(info.st_mode):
-                    waiting.append(entry.path)
+                    waiting.append(path)

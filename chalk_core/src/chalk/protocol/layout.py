@@ -19,7 +19,9 @@ DEPENDENCIES = f"{PRIVATE}/dependencies"
 CODE = f"{PRIVATE}/code"
 STORE = f"{PRIVATE}/store"
 STATE = f"{PRIVATE}/state"  # What a snapshot holds of the task's object and of the tools is written here.
-ORIGINALS = f"{PRIVATE}/originals"  # The built files that the working directory is an overlay of, if it is one.
+# If the working directory is an overlay, these are its two layers.
+ORIGINALS = f"{PRIVATE}/originals"
+WRITTEN = f"{PRIVATE}/written"
 
 WORKDIR = "/workdir"
 STUDENT_VENV = f"{WORKDIR}/.venv"

@@ -136,6 +136,7 @@ class Local(Backend):
             accounts=runtime.account_lines(uid, gid, spec.home) if uid else {},
             ram_disks=[(disk.target, disk.size, disk.mode) for disk in spec.ram_disks],
             disk_bases={disk.target: str(disk.base) for disk in spec.ram_disks if disk.base},
+            written=layout.WRITTEN,
             site=layout.SITE if spec.root_venv else None,
             public=[layout.PYTHON_HOME, layout.BASE],
             shown=[str(folder) for folder in self._toolchains],

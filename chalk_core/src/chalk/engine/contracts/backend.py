@@ -31,7 +31,10 @@ class RamDisk:
     size: int
     mode: int = 0o1777
     base: Path | None = None
-    """A host folder whose files it starts with, as an overlay. Only a backend with a `first_host_id` is given one."""
+    """A host folder whose files it starts with, as an overlay whose upper layer is also shown at `layout.WRITTEN`.
+
+    Only a backend with a `first_host_id` is given one, and only for the working directory.
+    """
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ import os
 import stat
 import time
 
-from chalk.proctor.snapshots.walking import Item, Mounts, Walk
-from chalk.proctor.student import seat
-from chalk.protocol import layout
+from chalk.proctor import built_files
+from chalk.proctor.snapshots.walking import Item, Listing, Mounts, Walk
 from chalk.protocol.files import Tops
 
 _FILES_CLOCK = 5  # This is CLOCK_REALTIME_COARSE, by which the kernel dates files.
@@ -26,13 +25,13 @@ class Base(Walk):
         """`started_ns` is from before the proctor's first write."""
         self.mounts = Mounts()
         super().__init__(self.mounts)
-        self.listings: dict[str, frozenset[str]] = {}
-        """The names in each folder that was entered."""
+        self.listings: dict[str, Listing] = {}
+        """Those of the folders that were entered."""
         self.private: set[str] = set()
         """Those of their paths that the student cannot read."""
         self._started_ns = started_ns
+        self._passed_over: set[str] = set()
         self._signatures: dict[str, tuple[int, ...]] = {}
-        self._has_originals = layout.ORIGINALS in self.mounts.points
         # A backend may have written to these before the proctor started.
         self._prepared = Tops([*self.mounts.points, "/etc"])
         self._walk()
@@ -44,6 +43,7 @@ class Base(Walk):
         if stat.S_ISDIR(info.st_mode):
             is_prepared = item.path in self._prepared.paths or self._prepared.is_below(item.path)
             if not self._may_hold_changes(info) and not is_prepared:
+                self._passed_over.add(item.path)
                 return False
         elif info.st_mtime_ns >= now_for_files():
             # Another write in this tick of the clock would leave its times as they are.
@@ -53,21 +53,20 @@ class Base(Walk):
         self._signatures[item.path] = _signature(info)
         return True
 
-    def _leave(self, folder: str, names: list[str]) -> None:
-        self.listings[folder] = frozenset(names)
+    def _leave(self, listing: Listing) -> None:
+        self.listings[listing.folder] = listing
 
     def _may_hold_changes(self, folder: os.stat_result) -> bool:
         return folder.st_dev not in self.mounts.overlays or folder.st_ctime_ns >= self._started_ns
 
     def lacks(self, item: Item) -> bool:
         """Whether the base is known to have nothing like it at its path."""
-        listing = self.listings.get(item.parent)
-        if listing is not None and item.name not in listing:
-            return True
-        is_folder = stat.S_ISDIR(item.info.st_mode)
-        if not is_folder or item.path in self.listings:
-            return False
-        return item.path in self._signatures or (self.has_changed(item) and self._was_moved_here(item))
+        if item.path in self._signatures:
+            was_a_file = item.path not in self.listings
+            return was_a_file and stat.S_ISDIR(item.info.st_mode)
+        if self.mounts.is_built(item.parent):
+            return not built_files.has_original(item.path)
+        return item.parent in self.listings and item.path not in self._passed_over
 
     def has_changed(self, item: Item) -> bool:
         """For a folder that was not entered, this also means that something below it may have."""
@@ -75,21 +74,6 @@ class Base(Walk):
         if signature is None:
             return item.info.st_ctime_ns >= self._started_ns
         return signature != _signature(item.info)
-
-    def _was_moved_here(self, folder: Item) -> bool:
-        """A folder of built files that is renamed takes along files that look untouched."""
-        if not self._has_originals or not folder.path.startswith(f"{seat.workdir}/"):
-            return False
-        original = layout.ORIGINALS + folder.path.removeprefix(seat.workdir)
-        try:
-            with os.scandir(folder.path) as entries:
-                for entry in entries:
-                    ctime_ns = entry.stat(follow_symlinks=False).st_ctime_ns
-                    if ctime_ns < self._started_ns:
-                        return ctime_ns != os.lstat(f"{original}/{entry.name}").st_ctime_ns
-        except OSError:
-            return True
-        return not os.path.isdir(original)
 
 
 def _signature(info: os.stat_result) -> tuple[int, ...]:

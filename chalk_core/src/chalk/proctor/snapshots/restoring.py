@@ -29,7 +29,6 @@ class Restoration:
         in_order = sorted(entries.items())
         self._entries = {path: entry for path, entry in in_order if self._covers(path)}
         self._above = {path: entry for path, entry in in_order if self._tops.is_below(path)}
-        self._now = Scan(base, 0, earlier=self._entries, paths=paths)
         self._unfinished: list[Entry] = []
         """Those that are in place, and have yet to get their owners, modes and times."""
 
@@ -38,6 +37,7 @@ class Restoration:
 
     def make_all_but_contents(self) -> list[Entry]:
         """Remove what is too much, make the folders and links, and give the files that have to be written."""
+        self._now = Scan(self._base, 0, earlier=self._entries, paths=self._paths)
         self._remove_the_rest()
         for entry in self._above.values():
             if entry.kind == Kind.FOLDER and not _is_folder(entry.path):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from chalk.proctor.snapshots.base import Base
-from chalk.proctor.snapshots.walking import Item, Walk, identity_of, open_item
+from chalk.proctor.snapshots.walking import Item, Listing, Walk, identity_of, open_item
 from chalk.protocol.channel import MAX_FRAME
 from chalk.protocol.files import MAX_ENTRIES, Entry, Kind, Tops, chunks_of
 
@@ -63,6 +63,12 @@ class Scan(Walk):
         elif self._base.has_changed(item):
             self._add(item)
         return item.path in self.entries or item.path in self._base.listings
+
+    def _may_skip_built_files(self, folder: str) -> bool:
+        return folder not in self.new and super()._may_skip_built_files(folder)
+
+    def _meet_moved(self, folder: str) -> None:
+        self.new.add(folder)
 
     def _add(self, item: Item, is_new: bool = False) -> bool:
         info = item.info
@@ -127,16 +133,18 @@ class Scan(Walk):
             self._remembered[item.path] = chunk
         return content
 
-    def _leave(self, folder: str, names: list[str]) -> None:
+    def _leave(self, listing: Listing) -> None:
         if self.is_cut_short:  # What was not seen must not be taken for deleted.
             return
-        listing = self._base.listings.get(folder)
-        if listing is not None:
-            gone = (f"{folder}/{name}" for name in sorted(listing.difference(names)))
-            for path in filter(self._is_wanted, gone):
+        folder = listing.folder
+        before = self._base.listings.get(folder)
+        knows_what_has_gone = listing.is_partial or (before and not before.is_partial)
+        if knows_what_has_gone or folder not in self.entries:
+            names = listing.gone.union(before.names if before else ()).difference(listing.names)
+            for path in filter(self._is_wanted, (f"{folder}/{name}" for name in sorted(names))):
                 self.entries[path] = Entry(path, Kind.GONE, is_private=path in self._base.private)
         else:
-            paths = {name: f"{folder}/{name}" for name in names}
+            paths = {name: f"{folder}/{name}" for name in listing.names}
             keeps = [name for name, path in paths.items() if path not in self.entries and self._is_wanted(path)]
             self.entries[folder] = self.entries[folder]._replace(keeps=keeps)
 
@@ -160,7 +168,11 @@ class FullScan(Scan):
     def _visit(self, item: Item) -> bool:
         return self._is_wanted(item.path) and self._add(item)
 
-    def _leave(self, folder: str, names: list[str]) -> None:
+    def _may_skip_built_files(self, folder: str) -> bool:
+        return False
+
+    def _leave(self, listing: Listing) -> None:
+        folder = listing.folder
         if folder:
-            keeps = [name for name in names if f"{folder}/{name}" not in self.entries]
+            keeps = [name for name in listing.names if f"{folder}/{name}" not in self.entries]
             self.entries[folder] = self.entries[folder]._replace(keeps=keeps)

@@ -96,7 +96,7 @@ class Snapshots:
         while batch := await stream.receive():
             entries |= {fields[0]: Entry(*fields) for fields in json.loads(batch)}
         try:
-            restoration = await on_authors_thread(lambda: Restoration(self.base, entries, request.paths))
+            restoration = Restoration(self.base, entries, request.paths)
             files = await on_authors_thread(restoration.make_all_but_contents)
             await stream.send_json([entry.path for entry in files])
             contents = Contents(stream)

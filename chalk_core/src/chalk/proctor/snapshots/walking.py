@@ -1,13 +1,13 @@
 """Walking the part of a sandbox that can be written to, while the student may be changing it."""
 
 import abc
-import contextlib
 import itertools
 import os
 import re
 import stat
 from typing import NamedTuple
 
+from chalk.proctor import built_files
 from chalk.proctor.student import demotes, seat, student_id
 from chalk.protocol import layout
 from chalk.protocol.files import MAX_ENTRIES, MAX_PATH
@@ -20,6 +20,7 @@ _KEPT_ALONE = {
     layout.PRIVATE: {layout.STORE, layout.STATE},
 }
 _ALWAYS_PRIVATE = (layout.ROOT_DATA, layout.PRIVATE, layout.SCRATCH)
+_ESCAPE = re.compile(r"\\([0-7]{3})")
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -33,9 +34,14 @@ class Mounts:
             for line in table:
                 self._add(os.fsdecode(line).split(" "))
         self.left_out -= {"/", *_KEPT_ALONE}
+        self._overlaid = f"{seat.workdir}/" if built_files.is_overlaid() else None
+
+    def is_built(self, folder: str) -> bool:
+        """Whether it lies in an overlay of built files."""
+        return self._overlaid is not None and f"{folder}/".startswith(self._overlaid)
 
     def _add(self, fields: list[str]) -> None:
-        point = re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), fields[4])
+        point = _ESCAPE.sub(lambda digits: chr(int(digits[1], 8)), fields[4])
         self.points.add(point)
         if fields[5].startswith("ro"):
             self.left_out.add(point)
@@ -51,6 +57,14 @@ class Item(NamedTuple):
     parent_fd: int
     info: os.stat_result
     is_private: bool
+
+
+class Listing(NamedTuple):
+    folder: str
+    names: list[str]
+    gone: set[str]
+    is_partial: bool
+    """It has only what was written, as the rest is known to be as it was built."""
 
 
 def identity_of(info: os.stat_result) -> tuple[int, ...]:
@@ -82,8 +96,8 @@ class Walk(abc.ABC):
         """Look at one entry. For a folder, say whether to go into it."""
 
     @abc.abstractmethod
-    def _leave(self, folder: str, names: list[str]) -> None:
-        """Each of a folder's `names` has been visited."""
+    def _leave(self, listing: Listing) -> None:
+        """Each of the folder's names has been visited."""
 
     def _walk(self, folder: Item | None = None) -> None:
         """By default it starts at the root, whose path is empty."""
@@ -96,13 +110,35 @@ class Walk(abc.ABC):
             self.is_cut_short |= bool(folder and os.getuid() in (0, folder.info.st_uid))
             return
         try:
-            names = self._names_in(path, fd)
-            for name in names:
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    self._take_in(path, fd, name, is_private)
-            self._leave(path, names)
+            self._go_through(path, fd, is_private)
         finally:
             os.close(fd)
+
+    def _go_through(self, folder: str, fd: int, is_private: bool) -> None:
+        written = built_files.written_in(folder, self._most_names) if self._may_skip_built_files(folder) else None
+        is_partial = written is not None and built_files.shows_its_originals(folder, written)
+        if written is not None and is_partial:
+            self.is_cut_short |= len(written) > self._most_names
+            names = sorted(name for name in written if f"{folder}/{name}" not in self._mounts.left_out)
+        else:
+            names = self._names_in(folder, fd)
+            if written is not None and not written.issuperset(names):
+                self._meet_moved(folder)
+        gone = set()
+        for name in names:
+            try:
+                self._take_in(folder, fd, name, is_private)
+            except FileNotFoundError:
+                gone.add(name)
+            except PermissionError:
+                continue
+        self._leave(Listing(folder, [name for name in names if name not in gone], gone, is_partial))
+
+    def _may_skip_built_files(self, folder: str) -> bool:
+        return self._mounts.is_built(folder)
+
+    def _meet_moved(self, folder: str) -> None:  # noqa: B027
+        """A folder of built files was renamed to this one, so even what looks untouched in it is new here."""
 
     def _names_in(self, path: str, fd: int) -> list[str]:
         with os.scandir(fd) as entries:

@@ -35,6 +35,7 @@ class Order(NamedTuple):
     accounts: dict[str, str]  # the line that each file must start with
     ram_disks: list[tuple[str, int, int]]
     disk_bases: dict[str, str]  # the host folder that a RAM disk is an overlay of
+    written: str  # where that overlay's upper layer is shown
     site: str | None
     public: list[str]
     shown: list[str]  # host folders that appear at their own paths

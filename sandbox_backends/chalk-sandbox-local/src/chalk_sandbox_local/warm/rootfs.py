@@ -44,7 +44,9 @@ def enter(order: Order, base: int) -> None:
     devices = linux.clone_tree("/dev", linux.RDONLY | linux.NOSUID)
     system = linux.clone_tree("/sys")
     _mount_overlay(order, base)
-    trees += [(disk[0], _overlay_disk(order, *disk)) for disk in order.ram_disks if disk[0] in order.disk_bases]
+    for target, size, mode in order.ram_disks:
+        if target in order.disk_bases:
+            trees += _overlay_disk(order, target, size, mode)
     # The proctor must see the student's processes; the student need not see root's.
     hiding = f"hidepid=2,gid={base}" if order.hide_processes else ""
     linux.mount("proc", f"{_NEW}/proc", hiding, linux.NOSUID | linux.NODEV | linux.NOEXEC)
@@ -95,9 +97,9 @@ def _mount_overlay(order: Order, base: int) -> None:
     linux.mount("overlay", _NEW, options, flags)
 
 
-def _overlay_disk(order: Order, target: str, size: int, mode: int) -> int:
+def _overlay_disk(order: Order, target: str, size: int, mode: int) -> list[tuple[str, int]]:
     """A RAM disk that starts with a host folder's files. Sandboxes share those in the page cache."""
-    disk = f"{_LAYERS}/disk-{list(order.disk_bases).index(target)}"
+    disk = f"{_LAYERS}/disk"
     os.mkdir(disk)
     linux.mount("tmpfs", disk, f"size={size}")
     for name in ("upper", "work", "merged"):
@@ -107,7 +109,8 @@ def _overlay_disk(order: Order, target: str, size: int, mode: int) -> int:
     os.symlink(HOST + order.disk_bases[target], f"{disk}/lower")
     options = f"lowerdir={disk}/lower,upperdir={disk}/upper,workdir={disk}/work,redirect_dir=on"
     linux.mount("overlay", f"{disk}/merged", options)
-    return linux.clone_tree(f"{disk}/merged", linux.NOSUID | linux.NODEV)
+    merged = linux.clone_tree(f"{disk}/merged", linux.NOSUID | linux.NODEV)
+    return [(target, merged), (order.written, linux.clone_tree(f"{disk}/upper"))]
 
 
 def place(tree: int, target: str, owner: int = 0) -> None:
