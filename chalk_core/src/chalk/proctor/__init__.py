@@ -64,6 +64,7 @@ def preload(tools: Mapping[str, str] = {}, modules: Collection[str] = ()) -> Non
     with without_collection():  # It also keeps each fork's collector from copying every page.
         import chalk.author.store
         import chalk.proctor.lifetime
+        import chalk.proctor.seccomp
         import chalk.subprocess  # noqa: F401
         from chalk.proctor.warmup import warm_up
 

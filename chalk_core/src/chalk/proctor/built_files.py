@@ -39,6 +39,11 @@ def shows_its_originals(folder: str, written: set[str]) -> bool:
                     built = original.stat(follow_symlinks=False)
                     shown = os.lstat(f"{folder}/{original.name}")
                     return (built.st_ctime_ns, built.st_mtime_ns) == (shown.st_ctime_ns, shown.st_mtime_ns)
+        return _has_nothing_but(folder, written)
     except OSError:
-        pass
-    return False
+        return False
+
+
+def _has_nothing_but(folder: str, names: set[str]) -> bool:
+    with os.scandir(folder) as entries:
+        return all(entry.name in names for entry in entries)

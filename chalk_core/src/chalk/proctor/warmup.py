@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import importlib
+import pkgutil
 import sys
 from collections.abc import Collection, Mapping
 
@@ -17,6 +18,7 @@ def slow_imports() -> list[SlowImport]:
 
 def warm_up(tools: Mapping[str, str], modules: Collection[str]) -> None:
     imports.defer_fastmcp()
+    pkgutil.resolve_name("chalk:Task")  # It compiles a large pattern at its first call.
     if tools:
         _load_tools(tools)
     if SlowImport.PYDANTIC in modules:

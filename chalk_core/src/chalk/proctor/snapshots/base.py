@@ -30,7 +30,8 @@ class Base(Walk):
         self.private: set[str] = set()
         """Those of their paths that the student cannot read."""
         self._started_ns = started_ns
-        self._passed_over: set[str] = set()
+        self.old: dict[str, tuple[int, int]] = {}
+        """The inode and change time of each file that was there before the sandbox, and of each folder not entered."""
         self._signatures: dict[str, tuple[int, ...]] = {}
         # A backend may have written to these before the proctor started.
         self._prepared = Tops([*self.mounts.points, "/etc"])
@@ -43,8 +44,10 @@ class Base(Walk):
         if stat.S_ISDIR(info.st_mode):
             is_prepared = item.path in self._prepared.paths or self._prepared.is_below(item.path)
             if not self._may_hold_changes(info) and not is_prepared:
-                self._passed_over.add(item.path)
+                self.old[item.path] = (info.st_ino, info.st_ctime_ns)
                 return False
+        elif info.st_ctime_ns < self._started_ns:
+            self.old[item.path] = (info.st_ino, info.st_ctime_ns)
         elif info.st_mtime_ns >= now_for_files():
             # Another write in this tick of the clock would leave its times as they are.
             earlier = (info.st_atime_ns, info.st_mtime_ns - _SECOND)
@@ -66,7 +69,7 @@ class Base(Walk):
             return was_a_file and stat.S_ISDIR(item.info.st_mode)
         if self.mounts.is_built(item.parent):
             return not built_files.has_original(item.path)
-        return item.parent in self.listings and item.path not in self._passed_over
+        return item.parent in self.listings and item.path not in self.old
 
     def has_changed(self, item: Item) -> bool:
         """For a folder that was not entered, this also means that something below it may have."""

@@ -37,9 +37,8 @@ class Scan(Walk):
         super().__init__(base.mounts, max_entries)
         self.entries: dict[str, Entry] = {}
         """Each folder comes before what it holds."""
-        self.new: set[str] = set()
-        """The paths that the base is known to lack."""
         self._base = base
+        self._untouched = self._skippable(base)
         self._earlier = earlier
         self._wanted = None if paths is None else Tops(paths)
         self._bytes_left = max_bytes
@@ -50,6 +49,9 @@ class Scan(Walk):
         self._first_links: dict[tuple[int, ...], Entry] = {}
         self._deadline = time.thread_time() + _MOST_CPU_S
         self._walk()
+
+    def _skippable(self, base: Base) -> Mapping[str, tuple[int, int]]:
+        return base.old
 
     def _is_wanted(self, path: str) -> bool:
         return self._wanted is None or self._wanted.holds(path) or self._wanted.is_below(path)
@@ -63,12 +65,6 @@ class Scan(Walk):
         elif self._base.has_changed(item):
             self._add(item)
         return item.path in self.entries or item.path in self._base.listings
-
-    def _may_skip_built_files(self, folder: str) -> bool:
-        return folder not in self.new and super()._may_skip_built_files(folder)
-
-    def _meet_moved(self, folder: str) -> None:
-        self.new.add(folder)
 
     def _add(self, item: Item, is_new: bool = False) -> bool:
         info = item.info
@@ -167,6 +163,9 @@ class FullScan(Scan):
 
     def _visit(self, item: Item) -> bool:
         return self._is_wanted(item.path) and self._add(item)
+
+    def _skippable(self, base: Base) -> Mapping[str, tuple[int, int]]:
+        return {}
 
     def _may_skip_built_files(self, folder: str) -> bool:
         return False

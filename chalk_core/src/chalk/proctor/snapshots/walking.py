@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import stat
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from chalk.proctor import built_files
@@ -86,6 +87,10 @@ class Walk(abc.ABC):
     def __init__(self, mounts: Mounts, max_entries: int = MAX_ENTRIES) -> None:
         self.is_cut_short = False
         """Whether something was left out for being too deep, too many or unreadable."""
+        self.new: set[str] = set()
+        """The paths that the base is known to lack."""
+        self._untouched: Mapping[str, tuple[int, int]] = {}
+        """The inode and change time at which a path needs no further look. Most that are met are such."""
         self._mounts = mounts
         self._student = student_id() if demotes() else None
         # A sandbox with little memory must not lose its proctor to a list of names.
@@ -123,7 +128,7 @@ class Walk(abc.ABC):
         else:
             names = self._names_in(folder, fd)
             if written is not None and not written.issuperset(names):
-                self._meet_moved(folder)
+                self.new.add(folder)  # A folder of built files was renamed to this, with all that it holds.
         gone = set()
         for name in names:
             try:
@@ -135,10 +140,7 @@ class Walk(abc.ABC):
         self._leave(Listing(folder, [name for name in names if name not in gone], gone, is_partial))
 
     def _may_skip_built_files(self, folder: str) -> bool:
-        return self._mounts.is_built(folder)
-
-    def _meet_moved(self, folder: str) -> None:  # noqa: B027
-        """A folder of built files was renamed to this one, so even what looks untouched in it is new here."""
+        return self._mounts.is_built(folder) and folder not in self.new
 
     def _names_in(self, path: str, fd: int) -> list[str]:
         with os.scandir(fd) as entries:
@@ -156,6 +158,8 @@ class Walk(abc.ABC):
             self.is_cut_short = True
             return
         info = os.lstat(name, dir_fd=parent_fd)
+        if self._untouched.get(path) == (info.st_ino, info.st_ctime_ns) and parent not in self.new:
+            return
         is_folder = stat.S_ISDIR(info.st_mode)
         if path in self._mounts.points and not is_folder:
             return  # It is the engine's, as `/etc/hosts` is.
