@@ -140,3 +140,11 @@ def test_an_ordinary_user_builds_keeps_and_regrades(project):
 def test_an_engine_with_no_host_mounts_builds_keeps_and_regrades(project, engine):
     project.task(BUILT_AND_CHANGED)
     assert scores_of_a_run_and_its_regrade(project, "--backend", engine, env={"CHALK_HOST_MOUNTS": "false"}) == (1, 1)
+
+
+def test_a_build_that_is_refused_a_host_says_how_to_allow_it(project, index):
+    fetch = f"no_proxy= NO_PROXY= pip install --no-index --retries 0 http://127.0.0.1:{index.server_port}/a-1-py3-none-any.whl"
+    project.task(f"build_cmd = {fetch!r}")
+    said = project.chalk("run", "--backend", "local", status=1).stderr
+    assert f"It was refused 127.0.0.1:{index.server_port}. To use a mirror" in said
+    assert index.downloads == 0

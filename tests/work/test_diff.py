@@ -273,3 +273,11 @@ def test_ctrl_c_after_the_fresh_sandbox_is_no_traceback(project):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 128 + signal.SIGINT
+
+
+def test_pythons_caches_are_named_and_not_shown(project):
+    run = run_with(project.task(), "echo 'x = 1' > mine.py; python -c 'import mine'")
+    said = project.chalk("diff", run["dir"])
+    assert "+x = 1" in said.stdout
+    assert "__pycache__" not in said.stdout
+    assert "Python's caches: __pycache__/mine" in said.stderr

@@ -25,6 +25,7 @@ from chalk.snapshots.built import Built
 
 _ROOTS_MOUNTS = (layout.CODE, layout.DEPENDENCIES)
 _QUOTED = 3000
+_PRIVATE_MIRROR = "To use a mirror whose address is not public, put that address in `tool_allow`."
 
 
 async def with_build(runner: Runner, job: Job, spec: SandboxSpec, transport: GitTransport | None) -> SandboxSpec:
@@ -66,18 +67,21 @@ async def _build_at(desk: Desk, job: Job, transport: GitTransport | None, built:
     await mark_base(sandbox)
     await deliver_students_files(sandbox, job.task, transport)
     await sandbox.ask(BeginBuild(has_venv(sandbox)), seconds, "prepare for the build")
+    gateways = [service for service in desk.services.values() if hasattr(service, "public_access")]
     async with contextlib.AsyncExitStack() as network:
         # Downloads would otherwise be cached in the home, which is the working directory.
-        env = {"CI": "true", "XDG_CACHE_HOME": "/tmp/cache", "npm_config_cache": "/tmp/cache/npm"}
-        for service in desk.services.values():
-            if hasattr(service, "public_access"):
-                env |= await network.enter_async_context(service.public_access())
+        env = {"XDG_CACHE_HOME": "/tmp/cache", "npm_config_cache": "/tmp/cache/npm"}
+        env |= {"CI": "true", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+        for gateway in gateways:
+            env |= await network.enter_async_context(gateway.public_access())
         ran = await sandbox.run(str(job.task.build_cmd), env=env, merge=True, timeout_s=seconds)
     about = f"The build_cmd of {job.task.id}"
     if ran.timed_out:
         raise Fault(f"{about} took over {seconds:g} s. Raise `setup_seconds`.\n{ran.stdout[-_QUOTED:]}")
     if not ran.ok:
-        raise Fault(f"{about} ended with status {ran.returncode}.\n{ran.stdout[-_QUOTED:]}")
+        refused = ", ".join(host for gateway in gateways for host in gateway.refused)
+        advice = f" It was refused {refused}. {_PRIVATE_MIRROR}" if refused else ""
+        raise Fault(f"{about} ended with status {ran.returncode}.{advice}\n{ran.stdout[-_QUOTED:]}")
     await sandbox.end_turn()
     await sandbox.run("rm -rf /tmp/* /var/tmp/*", root=True, timeout_s=seconds)
     snapshot = await take(sandbox, built.store, sandbox.spec.quota.memory)

@@ -77,7 +77,7 @@ def _choose(changes: Changes, bounds: Bounds, notes: Notes) -> list[Change]:
     for change in sorted(changes, key=lambda change: (not _is_inside(changes, change), "/." in change.path)):
         name = changes.name_of(change.path)
         size = sum(entry.size for entry in (change.old, change.new) if entry)
-        reason = why_always_left_out(change) or _why_git_cannot_say(change)
+        reason = why_always_left_out(change) or _why_it_is_noise(change) or _why_git_cannot_say(change)
         if reason:
             notes.add(reason, name)
         elif size > bounds.file_bytes:
@@ -90,6 +90,13 @@ def _choose(changes: Changes, bounds: Bounds, notes: Notes) -> list[Change]:
             if not change.is_old_known:
                 notes.add("Shown whole, as it is not known what was there before", name)
     return chosen
+
+
+def _why_it_is_noise(change: Change) -> str | None:
+    """Running Python leaves these beside nearly any work, and they would bury it."""
+    if "/__pycache__/" in change.path or "/.pytest_cache/" in change.path:
+        return "Left out, as Python's caches"
+    return None
 
 
 def _why_git_cannot_say(change: Change) -> str | None:
