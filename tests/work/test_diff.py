@@ -277,7 +277,7 @@ def test_ctrl_c_after_the_fresh_sandbox_is_no_traceback(project):
 
 def test_pythons_caches_are_named_and_not_shown(project):
     run = run_with(project.task(), "echo 'x = 1' > mine.py; python -c 'import mine'")
-    said = project.chalk("diff", run["dir"])
+    said = project.chalk("diff", run)
     assert "+x = 1" in said.stdout
     assert "__pycache__" not in said.stdout
     assert "Python's caches: __pycache__/mine" in said.stderr
