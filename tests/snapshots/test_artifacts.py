@@ -83,3 +83,18 @@ def test_bad_artifacts_fail_before_the_student_starts(local, project, given):
     result = local.run(project.task(f'steps = [Step("Go.", bool, {given})]'))
     assert result.score is None
     assert "artifact" in result.error
+
+
+def test_an_artifact_may_be_named_through_a_link_of_the_tasks_own(local, project):
+    project.task("""
+        def setup(self):
+            Path("releases/1").mkdir(parents=True)
+            Path("current").symlink_to("releases/1")
+
+        @property
+        def steps(self):
+            return [Step("Go.", exact_answer(42, path="current/answer"), artifacts=["current/answer"])]
+    """)
+    student = local.seat(project)
+    student.bash("echo 42 > current/answer")
+    assert student.end_step().score == 1

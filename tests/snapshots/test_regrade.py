@@ -162,3 +162,43 @@ def test_resume_does_not_take_a_regrade_for_its_batch(project):
     regrade(project, old["dir"])
     (second,) = run(project, "--resume", "-n", "2")
     assert batch_of(second) == batch_of(old)
+
+
+NOTING = """
+    def setup(self):
+        import threading
+        os.mkfifo("/tmp/pipe")
+        os.chmod("/tmp/pipe", 0o666)
+        pipe = open(os.open("/tmp/pipe", os.O_RDWR))
+        os.mkfifo("/tmp/done", 0o644)
+        self.heard = []
+
+        def serve():
+            for line in pipe:
+                self.heard.append(line.strip())
+                ProtectedStore().write("last", line.strip())
+                open("/tmp/done", "w").close()
+
+        threading.Thread(target=serve, daemon=True).start()
+
+    def first(self, attempt):
+        self.note = "NOTE"
+        ProtectedStore().write("note", "NOTE")
+        ProtectedStore().write("last", "NOTE")
+        return 1
+
+    def second(self, attempt):
+        return Score(1, [self.note, ProtectedStore().read("note"), ProtectedStore().read("last"), *self.heard])
+
+    @property
+    def steps(self):
+        say = "echo {} > /tmp/pipe; cat /tmp/done".format
+        return [Step("One.", self.first, solution=say("one")), Step("Two.", self.second, solution=say("two"))]
+"""
+
+
+def test_a_judge_reads_what_the_old_turns_recorded_and_what_todays_judges_noted(project):
+    (old,) = run(project.task(NOTING.replace("NOTE", "old")))
+    (new,) = regrade(project.task(NOTING.replace("NOTE", "mended")), old["dir"])
+    assert old["steps"][1]["details"] == ["old", "old", "two", "one", "two"]
+    assert new["steps"][1]["details"] == ["mended", "mended", "two", "one", "two"]

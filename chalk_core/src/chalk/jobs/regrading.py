@@ -70,7 +70,7 @@ class Regrade(Try):
     async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
         turn = self._turns[index + 1]
         await copy_events(Path(self._old.dir), turn.first_event, turn.end_event, self._run.log)
-        await restore(desk.sandbox, self._store, [self._setup, turn.files])
+        await restore(desk.sandbox, self._store, [self._setup, turn.files], is_turn=True)
         self._holds_students_work = True
         return Reply(turn.answer, turn.stop_reason)
 

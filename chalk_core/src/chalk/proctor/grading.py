@@ -101,6 +101,8 @@ class Grader:
         with self._clock.counting(request.seconds) as time_to_grade:
             attempt = Attempt(answer, self._link, self._clock, time_to_grade)
             judgement = await on_authors_thread(lambda: self._judge(step, attempt))
+        if request.step + 1 < len(self._steps):
+            await on_authors_thread(self._snapshots.mark_start_of_turn)
         if not step.keep_alive:
             await kill_student()
         return judgement
@@ -176,7 +178,9 @@ def _trusted_by_git(folder: str) -> Iterator[None]:
 def _plan_of(step: Step) -> StepPlan:
     artifacts = None
     if step.artifacts is not None:
-        artifacts = [os.path.normpath(os.path.join(seat.workdir, path)) for path in step.artifacts]
+        named = [os.path.normpath(os.path.join(seat.workdir, path)) for path in step.artifacts]
+        # A snapshot follows no link. Those that exist now are the task's own, as the student has yet to act.
+        artifacts = list(dict.fromkeys([*named, *map(os.path.realpath, named)]))
     return StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight), artifacts)
 
 

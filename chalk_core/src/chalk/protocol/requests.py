@@ -298,6 +298,8 @@ class RestoreFiles(Request[None]):
 
     paths: Sequence[str] | None
     with_attributes: bool
+    is_turn: bool
+    """Of the store and the task's attributes, take only what the snapshot's last turn changed."""
 
 
 # What the proctor asks of the host.

@@ -111,6 +111,7 @@ async def restore(
     *,
     paths: Sequence[str] | None = None,
     with_attributes: bool = False,
+    is_turn: bool = False,
 ) -> None:
     """Make the sandbox's files its base with `layers` on top, or only those at `paths`.
 
@@ -119,8 +120,9 @@ async def restore(
     if any(layer.is_cut_short for layer in layers):
         raise Damaged("The snapshot is incomplete, as the sandbox had too many files, or some too deep.")
     files: dict[str, Entry] = {}
+    request = RestoreFiles(paths, with_attributes, is_turn)
     try:
-        async with sandbox.converse(RestoreFiles(paths, with_attributes), _PATIENCE_S, "take in a snapshot") as stream:
+        async with sandbox.converse(request, _PATIENCE_S, "take in a snapshot") as stream:
             for batch in (batch for layer in layers for batch in layer.batches(store)):
                 entries = [_as_restored(entry) for entry in batch]
                 files |= {entry.path: entry for entry in entries if entry.kind == Kind.FILE}

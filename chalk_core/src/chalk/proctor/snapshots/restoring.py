@@ -60,7 +60,8 @@ class Restoration:
         for path in self._now.new - self._entries.keys():
             self._remove(path)
         for entry in (*self._above.values(), *self._entries.values()):
-            if entry.kind == Kind.GONE:
+            # A socket is listed as gone too. One that `setup()` has made again is in use, and stays.
+            if entry.kind == Kind.GONE and self._now.entries.get(entry.path) != entry:
                 self._remove(entry.path)
             elif entry.keeps is not None:
                 self._leave_only(entry.path, entry.keeps)
@@ -96,12 +97,17 @@ class Restoration:
         if entry.kind == Kind.LINK:
             _in_place_of_any(entry.path, functools.partial(os.symlink, entry.content))
         elif entry.kind == Kind.PIPE:
-            _in_place_of_any(entry.path, os.mkfifo)
+            if not self._is_a_pipe_now(entry.path):  # A service may have it open.
+                _in_place_of_any(entry.path, os.mkfifo)
         elif not _is_folder(entry.path):
             _in_place_of_any(entry.path, os.mkdir)
 
+    def _is_a_pipe_now(self, path: str) -> bool:
+        now = self._now.entries.get(path)
+        return now is not None and now.kind == Kind.PIPE
+
     async def write(self, entry: Entry, contents: Contents) -> None:
-        fd = _in_place_of_any(entry.path, lambda path: os.open(path, _NEW_FILE, 0o600))
+        fd = _open_empty(entry)
         try:
             left = entry.size
             while left:
@@ -122,6 +128,15 @@ class Restoration:
         folders = [entry for entry in self._entries.values() if entry.kind == Kind.FOLDER]
         for entry in sorted({each.path: each for each in (*self._unfinished, *folders)}.values(), reverse=True):
             _set_attributes(entry, entry.path)
+
+
+def _open_empty(entry: Entry) -> int:
+    """A file that differs only in its content is reused, as a service may have it open for a log or a database."""
+    with contextlib.suppress(OSError):
+        info = os.lstat(entry.path)
+        if (info.st_mode, info.st_uid, info.st_nlink) == (stat.S_IFREG | entry.mode, entry.uid, 1):
+            return os.open(entry.path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW)
+    return _in_place_of_any(entry.path, lambda path: os.open(path, _NEW_FILE, 0o600))
 
 
 def _in_place_of_any(path: str, make: Callable[[str], T]) -> T:

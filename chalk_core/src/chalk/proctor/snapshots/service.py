@@ -14,7 +14,8 @@ from chalk.proctor.snapshots.attributes import Attributes
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.restoring import Restoration
 from chalk.proctor.snapshots.scanning import FullScan, Scan
-from chalk.proctor.student import seat
+from chalk.proctor.snapshots.turns import TurnsChanges
+from chalk.proctor.student import demotes, seat
 from chalk.protocol import layout
 from chalk.protocol.channel import Stream
 from chalk.protocol.errors import Fault
@@ -30,6 +31,7 @@ class Snapshots:
         self._base: Base | None = None
         self._setup: Scan | None = None
         self._attributes: Attributes | None = None
+        self._turn: TurnsChanges | None = None
 
     @property
     def base(self) -> Base:
@@ -41,6 +43,8 @@ class Snapshots:
 
     def follow(self, task: Task) -> None:
         self._attributes = Attributes(task)
+        if demotes():  # A student that is root could have put anything in the store.
+            self._turn = TurnsChanges(self._attributes)
 
     @contextlib.contextmanager
     def leaving_out_the_judges(self, task: Task) -> Iterator[None]:
@@ -50,11 +54,17 @@ class Snapshots:
         yield
         assert self._attributes
         self._attributes.left_out |= vars(task).keys() - attributes
+        self._attributes.mark_originals()
         self.base.mounts.left_out |= {f"{layout.ROOT_DATA}/{name}" for name in set(_names_in_root_data()) - names}
 
     def mark_setup(self) -> None:
         self._save_attributes()
         self._setup = Scan(self.base, math.inf, remembered_bytes=_REMEMBERED_BYTES)
+        self.mark_start_of_turn()
+
+    def mark_start_of_turn(self) -> None:
+        if self._setup and self._turn:
+            self._turn.mark_start()
 
     def _save_attributes(self) -> None:
         if self._attributes:
@@ -83,6 +93,8 @@ class Snapshots:
         if request.part == Part.WHOLE or not self._setup:
             scan = Scan(self.base, request.max_bytes, paths=request.paths, max_entries=request.max_entries)
             return scan, list(scan.entries.values())
+        if self._turn:
+            self._turn.save()
         before = self._setup.entries
         scan = Scan(self.base, request.max_bytes, earlier=before)
         changed = [entry for path, entry in scan.entries.items() if before.get(path) != entry]
@@ -92,6 +104,16 @@ class Snapshots:
         return scan, changed
 
     async def restore(self, request: RestoreFiles, stream: Stream) -> None:
+        with contextlib.ExitStack() as stack:
+            if request.is_turn and self._turn:
+                stack.enter_context(self._turn.taking_only_these())
+            await self._restore_files(request, stream)
+        if request.with_attributes and self._attributes:
+            await on_authors_thread(self._attributes.load)
+            shells.offer_saved_state()
+        await stream.send_json(None)
+
+    async def _restore_files(self, request: RestoreFiles, stream: Stream) -> None:
         entries: dict[str, Entry] = {}
         while batch := await stream.receive():
             entries |= {fields[0]: Entry(*fields) for fields in json.loads(batch)}
@@ -105,10 +127,6 @@ class Snapshots:
             await on_authors_thread(restoration.finish)
         except OSError as error:
             raise Fault(f"{error.filename or 'A file'} cannot be put back: {error.strerror}.") from None
-        if request.with_attributes and self._attributes:
-            await on_authors_thread(self._attributes.load)
-            shells.offer_saved_state()
-        await stream.send_json(None)
 
 
 def _names_in_root_data() -> list[str]:
