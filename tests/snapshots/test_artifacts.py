@@ -98,3 +98,20 @@ def test_an_artifact_may_be_named_through_a_link_of_the_tasks_own(local, project
     student = local.seat(project)
     student.bash("echo 42 > current/answer")
     assert student.end_step().score == 1
+
+
+def test_artifacts_that_fitted_the_students_disk_fit_the_judges(local, project):
+    project.task("""
+        from chalk import Resources
+        resources = Resources(disk_mb=20)
+
+        def setup(self):
+            Path("source").write_bytes(b"x" * (12 << 20))
+
+        @property
+        def steps(self):
+            return [Step("Go.", exact_answer(42, path="source"), artifacts=["."])]
+    """)
+    student = local.seat(project)
+    student.bash("mv source result; echo 42 > source")
+    assert student.end_step().score == 1

@@ -202,3 +202,16 @@ def test_a_judge_reads_what_the_old_turns_recorded_and_what_todays_judges_noted(
     (new,) = regrade(project.task(NOTING.replace("NOTE", "mended")), old["dir"])
     assert old["steps"][1]["details"] == ["old", "old", "two", "one", "two"]
     assert new["steps"][1]["details"] == ["mended", "mended", "two", "one", "two"]
+
+
+def test_a_value_that_only_todays_setup_stores_is_an_error_and_not_a_0(project):
+    (old,) = run(project.task())
+    project.task("""
+        def setup(self):
+            ProtectedStore().write("wanted", "42")
+
+        def judge(self, attempt):
+            return attempt.read_text("answer.txt").strip() == ProtectedStore().read("wanted")
+    """)
+    (new,) = regrade(project, old["dir"], status=1)
+    assert "Today's setup() stores 'wanted'" in new["error"]

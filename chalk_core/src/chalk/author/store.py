@@ -8,9 +8,12 @@ from typing import Any
 from urllib.parse import quote
 
 from chalk.protocol import layout
-from chalk.protocol.errors import SubmissionError
+from chalk.protocol.errors import ChalkError, SubmissionError
 
 _REQUIRED: Any = object()
+
+dropped: set[str] = set()
+"""The files of values that `setup()` stored here, and that a restored snapshot does not have."""
 
 
 class ProtectedStore:
@@ -27,9 +30,16 @@ class ProtectedStore:
         try:
             return json.loads(_path(name).read_bytes())
         except FileNotFoundError:
-            if default is _REQUIRED:
-                raise SubmissionError(f"Nothing was stored as {name!r}.") from None
-            return default
+            if default is not _REQUIRED:
+                return default
+            if str(_path(name)) in dropped:
+                problem = f"Today's setup() stores {name!r}, but that of the student's run did not. Make a new run."
+                raise ChalkError(problem) from None
+            raise SubmissionError(f"Nothing was stored as {name!r}.") from None
+
+
+def stored_files() -> set[str]:
+    return {str(path) for path in Path(layout.STORE).glob("*.json")}
 
 
 def _path(name: str) -> Path:

@@ -49,11 +49,13 @@ class Restoration:
             if entry.kind != Kind.FILE:
                 self._make(entry)
             elif self._is_hard_link(entry):
-                continue
+                self._remove(entry.path)
             elif self._has_content(entry):
                 self._unfinished.append(entry)
             else:
                 files.append(entry)
+                if os.path.lexists(entry.path):  # Another file may need the room that this one takes now.
+                    os.close(_open_empty(entry))
         return files
 
     def _remove_the_rest(self) -> None:

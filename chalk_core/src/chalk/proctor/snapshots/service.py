@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Iterator
 
+from chalk.author import store
 from chalk.author.task import Task
 from chalk.proctor import census
 from chalk.proctor.authors_code import on_authors_thread
@@ -104,11 +105,13 @@ class Snapshots:
         return scan, changed
 
     async def restore(self, request: RestoreFiles, stream: Stream) -> None:
+        stored = store.stored_files()
         with contextlib.ExitStack() as stack:
             if request.is_turn and self._turn:
                 stack.enter_context(self._turn.taking_only_these())
             await self._restore_files(request, stream)
         if request.with_attributes and self._attributes:
+            store.dropped.update(stored - store.stored_files())
             await on_authors_thread(self._attributes.load)
             shells.offer_saved_state()
         await stream.send_json(None)

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from chalk.author.store import stored_files
 from chalk.proctor.snapshots.attributes import Attributes
 from chalk.protocol import layout
 
@@ -43,7 +44,7 @@ class TurnsChanges:
         todays = _read_store()
         yield
         changed = set(json.loads(_FILE.read_bytes()) if _FILE.exists() else ())
-        for path in _read_store().keys() - todays.keys() - changed:
+        for path in stored_files() - todays.keys() - changed:
             os.unlink(path)
         for path in todays.keys() - changed:
             Path(path).write_bytes(todays[path])
@@ -51,4 +52,4 @@ class TurnsChanges:
 
 
 def _read_store() -> dict[str, bytes]:
-    return {str(path): path.read_bytes() for path in Path(layout.STORE).glob("*.json")}
+    return {path: Path(path).read_bytes() for path in stored_files()}
