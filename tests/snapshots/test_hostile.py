@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import stat
 from pathlib import Path
 
@@ -35,13 +36,14 @@ def test_a_0_stays_a_0_when_it_is_kept_and_regraded(project, kind):
 
 
 def test_a_student_that_swaps_links_in_gets_no_file_of_roots_into_its_work(local, project):
-    project.write("root_data/f", "the key")
+    key = secrets.token_hex()  # Other tests share the store.
+    project.write("root_data/f", key)
     student = local.seat(project.task())
     student.bash("mkdir d; echo its own > d/f; while :; do mv d e; ln -s /root_data d; rm d; mv e d; done &")
     for _ in range(30):
         snapshot = local.wait(student.run.snapshot())
     store = snapshots.ContentStore.beside(snapshot.path.parent)
-    assert b"the key" not in {path.read_bytes() for path in store.folder.iterdir()}
+    assert key.encode() not in {path.read_bytes() for path in store.folder.iterdir()}
 
 
 def test_a_write_through_mmap_is_kept(local, project):
