@@ -65,7 +65,7 @@ def test_a_transient_fault_is_tried_again_as_often_as_the_setting_says(local, pr
                 raise Transient("The API is overloaded.")
             return Reply()
 
-    monkeypatch.setattr("chalk.jobs.retries.make_agent", Flaky)
+    monkeypatch.setattr("chalk.jobs.steps.make_agent", Flaky)
     result = local.run(project.task())
     assert result.score == score
     assert len(list(Path(result.dir).glob("events*.jsonl"))) == 3

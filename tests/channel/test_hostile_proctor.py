@@ -24,7 +24,7 @@ VITALS = {
     "slow_imports": [],
 }
 HONEST = {
-    "ReadSteps": {"steps": [STEP, STEP | {"solution": "true"}], "printed": ""},
+    "ReadSteps": {"steps": [STEP, STEP | {"solution": "true"}], "printed": "", "workdir": "/workdir"},
     "Judge": {"outcome": {"value": 1, "details": None, "metrics": {"brief": 1}}, "vitals": VITALS},
     "ReadVitals": VITALS,
     "initialize": {},
