@@ -19,6 +19,7 @@ VITALS = {
     "memory": {"kills": 0, "met_limit": False},
     "hosts_disk_was_full": False,
     "student_filled_a_disk": False,
+    "waits_for_a_named_pipe": False,
     "students_threads": 0,
     "dead_services": [],
     "slow_imports": [],
