@@ -158,7 +158,8 @@ class Shared(GitTransport):
 
     async def _list_refs(self, sandbox: Sandbox, *filters: str) -> dict[str, str]:
         command = ["git", "for-each-ref", "--format=%(refname) %(objectname)", *filters, "refs/heads", "refs/stash"]
-        ran = await sandbox.run(command, timeout_s=_SCRIPT_S)
+        # In a ticket the proctor's user is the student's. As that, a command starts with no copy of the proctor.
+        ran = await sandbox.run(command, env={"PATH": self.search_path}, root=True, timeout_s=_SCRIPT_S)
         return dict(_REF.findall(ran.stdout))
 
     async def edited_submodules(self, sandbox: Sandbox) -> list[str]:
