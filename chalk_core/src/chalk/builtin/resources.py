@@ -14,7 +14,6 @@ from typing import ClassVar
 from chalk.builtin.external import OpenRun
 from chalk.builtin.loading_apart import Catalog
 from chalk.builtin.selection import project_for
-from chalk.engine.admission import Admission
 from chalk.engine.contracts.task import Job
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner, make_agent
@@ -24,6 +23,7 @@ from chalk.jobs.forking import Snapshot
 from chalk.jobs.keeping import keeps_work
 from chalk.jobs.retries import run_job
 from chalk.protocol.errors import UsageError
+from chalk.runtime.admission import Admission
 
 _Folder = str | os.PathLike[str] | None
 _KEPT_SETTINGS = 64

@@ -7,9 +7,9 @@ fault. The machine's size decides, and not what is free, so that a score does no
 import dataclasses
 
 from chalk.engine.contracts.backend import RamDisk, SandboxSpec
-from chalk.engine.notices import warn
 from chalk.protocol import layout
 from chalk.protocol.layout import Identity
+from chalk.runtime.notices import warn
 
 _MB = 1 << 20
 _LEAST_KEPT_BACK = 320 * _MB  # Chalk itself and a warm backend take about half of this.

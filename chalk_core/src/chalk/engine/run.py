@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from chalk.author.task import Limits
 from chalk.engine import events
-from chalk.engine.admission import Place
 from chalk.engine.budget import Budget
 from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.agent import Agent
@@ -21,7 +20,6 @@ from chalk.engine.contracts.backend import SandboxSpec
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.desk import Desk
 from chalk.engine.fitting import fit_to_machine
-from chalk.engine.notices import warn
 from chalk.engine.runner import Runner
 from chalk.engine.sandbox import Sandbox
 from chalk.engine.scoring import mean_metrics
@@ -31,6 +29,8 @@ from chalk.engine.transcript import Transcript
 from chalk.protocol.errors import Fault, describe, traceback_of
 from chalk.protocol.layout import Identity
 from chalk.protocol.reasons import StopReason
+from chalk.runtime.admission import Place
+from chalk.runtime.notices import warn
 
 T = TypeVar("T")
 _SEED_BITS = 53  # These are too many to guess, and few enough for every reader of JSON.

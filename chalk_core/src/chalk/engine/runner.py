@@ -7,7 +7,6 @@ import resource
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, Self, TypeVar
 
-from chalk.engine.admission import Admission
 from chalk.engine.contracts.agent import Agent
 from chalk.engine.contracts.backend import Backend, SandboxSpec
 from chalk.engine.desk import Service
@@ -16,6 +15,7 @@ from chalk.engine.settings import Settings
 from chalk.protocol.errors import ChalkError, Unavailable, UsageError
 from chalk.protocol.layout import Identity
 from chalk.runtime import cache
+from chalk.runtime.admission import Admission
 
 T = TypeVar("T")
 _DESCRIPTORS = 10240  # Each open sandbox holds a few, and the usual soft limit is 1024.

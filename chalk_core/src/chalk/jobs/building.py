@@ -7,12 +7,10 @@ import functools
 import tempfile
 from pathlib import Path
 
-from chalk.engine.conditions import digest_of_data
 from chalk.engine.contracts.backend import RamDisk, SandboxSpec
 from chalk.engine.contracts.task import Job
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
-from chalk.engine.notices import warn
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner
 from chalk.jobs.setting_up import deliver_students_files, has_venv
@@ -20,6 +18,8 @@ from chalk.protocol import layout
 from chalk.protocol.errors import Fault
 from chalk.protocol.requests import BeginBuild
 from chalk.runtime import Mount, cache
+from chalk.runtime.digests import digest_of_data
+from chalk.runtime.notices import warn
 from chalk.snapshots import Entry, mark_base, take
 from chalk.snapshots.built import Built
 

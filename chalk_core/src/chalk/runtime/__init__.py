@@ -1,4 +1,4 @@
-"""What is mounted or packed into a sandbox: the interpreter and the venvs. This is a library for backends."""
+"""The machine's part: the interpreter and venvs that go into a sandbox, the cache and memory. Backends use it."""
 
 from chalk.protocol.accounts import account_lines
 from chalk.protocol.errors import Unavailable

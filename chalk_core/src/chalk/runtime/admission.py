@@ -12,8 +12,8 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from chalk.engine.notices import warn
 from chalk.runtime.machine import free_memory
+from chalk.runtime.notices import warn
 
 _USUAL_NEED = 256 << 20
 _SETTLING_S = 3
