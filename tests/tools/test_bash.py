@@ -176,7 +176,8 @@ def test_a_cancelled_call_stops_its_command(student, classrooms, backend):
 def test_a_shell_is_the_same_however_it_was_started(classroom, project):
     """The first starts with no fork. The second cannot, as a process of the student's is alive."""
     facts = (
-        "grep -E '^(Uid|Gid|Groups|Cap|NoNew|Seccomp:|SigBlk|SigIgn)' /proc/$$/status; ls /proc/$$/fd; nice; ulimit -a;"
+        "grep -E '^(Uid|Gid|Groups|Cap|NoNew|Seccomp:|SigBlk|SigIgn)' /proc/self/status;"
+        "ls /proc/$$/fd; nice; ulimit -a;"
         "cat /proc/$$/oom_score_adj; read -ra stat < /proc/$$/stat; echo $((stat[5] == $$)); echo again > /dev/stdout"
     )
     student = classroom.seat(project.task("def judge(self, attempt): return os.nice(0) < 19 and not os.getgid()"))
