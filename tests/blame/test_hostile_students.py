@@ -183,13 +183,29 @@ LIVE = "steps = property(lambda self: [Step('', self.judge, keep_alive=True)])\n
 @pytest.mark.parametrize("identity", [Identity.TASK, Identity.ROOT])
 def test_spinning_while_the_judge_works_scores_zero(local, project, monkeypatch, identity):
     monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1, raising=False)
-    judge = "def judge(self, attempt):\n  until = time.thread_time() + 0.5\n  while time.thread_time() < until: pass"
+    monkeypatch.setattr("chalk.protocol.clock._PATIENCE_S", 3, raising=False)
+    judge = "def judge(self, attempt):\n  until = time.thread_time() + 0.2\n  while time.thread_time() < until: pass"
     project.task(f"{LIVE}limits = Limits(judge_seconds=1)\nresources = Resources(cpus=0.3)\n{judge}\n  return 0")
     spinners = 300 if identity is Identity.TASK else 20
     spin = f"for _ in {{1..{spinners}}}; do (until [ -e go ]; do sleep 1; done; while :; do :; done) >&- 2>&- & done"
     job = local.job(project, retries=0, **command(f"{spin}; : > go; sleep 1"))
     job = dataclasses.replace(job, task=dataclasses.replace(job.task, identity=identity))
     assert local.wait(run_job(local.runner, job)).score == 0
+
+
+@pytest.mark.parametrize(("students_part", "score"), [("while :; do :; done", 0), ("sleep 600", None)])
+def test_a_silent_proctor_is_the_students_doing_only_if_the_cpu_time_is_all_used(
+    classroom, project, monkeypatch, students_part, score
+):
+    """Some kernels starve the proctor in a crowd. Here the judge silences it, by never letting go of the GIL."""
+    monkeypatch.setattr("chalk.engine.sandbox._JUDGE_GRACE_S", 1)
+    monkeypatch.setattr("chalk.engine.sandbox._LAST_VITALS_S", 0.1)
+    monkeypatch.setattr("chalk.protocol.clock._PATIENCE_S", 0.5)
+    freeze = "if os.path.exists('/workdir/acted'): __import__('ctypes').PyDLL(None).sleep(600)"
+    limits = "limits = Limits(judge_seconds=1)\nresources = Resources(cpus=0.4)"
+    project.task(f"{LIVE}{limits}\ndef judge(self, attempt):\n  {freeze}\n  return 0")
+    result = classroom.run(project, retries=0, **command(f": > acted; ({students_part}) >&- 2>&- &"))
+    assert result.score == score, result
 
 
 def test_hundreds_of_spinners_do_not_outlast_the_end_of_the_turn(local, project):

@@ -205,6 +205,8 @@ def _grounds_for_suspicion(evidence: Evidence, error: Exception) -> tuple[str, .
         grounds.append("The student was root.")
     if isinstance(error, JudgeFailed) and _could_cause(error.shortage, evidence):
         grounds.append(f"The judge ran out of {error.shortage}, which it shares with the student's work.")
+    if isinstance(error, Unresponsive) and error.was_throttled:
+        grounds.append("The sandbox was using all of its CPU time.")
     if isinstance(error, Unresponsive) and evidence.vitals and evidence.vitals.waits_for_a_named_pipe:
         grounds.append("A file that the task opened was a named pipe.")
     if failed_inside and evidence.vitals and evidence.vitals.dead_services:

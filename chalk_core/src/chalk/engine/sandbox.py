@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,8 @@ _START_S = 120
 _TOOLS_START_S = 300
 _END_TURN_S = 60
 _LAST_VITALS_S = 10
+_THROTTLING_SAMPLE_S = 2
+_THROTTLED_SHARE = 0.6  # One busy thread of the proctor's takes only half of the default two CPUs.
 _JUDGE_GRACE_S = 10
 _JUDGE_GRACE_SHARE = 0.2  # The proctor keeps the judge's time too, and its count must run out first.
 
@@ -37,10 +40,12 @@ _JUDGE_GRACE_SHARE = 0.2  # The proctor keeps the judge's time too, and its coun
 class Unresponsive(Fault):
     """The proctor took too long, on a clock that ran only while the sandbox could have the CPU."""
 
-    def __init__(self, message: str, was_crowded: bool = False) -> None:
+    def __init__(self, message: str, was_crowded: bool = False, was_throttled: bool = False) -> None:
         super().__init__(message)
         self.was_crowded = was_crowded
         """Whether the student's own processes were taking all of the sandbox's CPU time."""
+        self.was_throttled = was_throttled
+        """Whether the sandbox was at its limit of CPU time, while the proctor could not even say who was using it."""
 
 
 class JudgeFailed(Fault):
@@ -198,7 +203,19 @@ class Sandbox:
             async with self.clock.timeout(seconds) as countdown:
                 yield
         except TimeoutError:
-            raise Unresponsive(f"The sandbox did not {what} within {seconds:g} s.", countdown.was_crowded) from None
+            message = f"The sandbox did not {what} within {seconds:g} s."
+            was_throttled = countdown.last_reading_failed and await self._is_throttled()
+            raise Unresponsive(message, countdown.was_crowded, was_throttled) from None
+
+    async def _is_throttled(self) -> bool:
+        """Under a limit on CPU time, a crowd of processes can keep the proctor from running, whatever its priority."""
+        before = await self._box.cpu_seconds()
+        if before is None:
+            return False
+        started = time.monotonic()
+        await asyncio.sleep(_THROTTLING_SAMPLE_S)
+        used = (await self._box.cpu_seconds() or 0) - before
+        return used > _THROTTLED_SHARE * self.spec.quota.cpus * (time.monotonic() - started)
 
     async def _read_load(self) -> Load | None:
         with contextlib.suppress(Fault):

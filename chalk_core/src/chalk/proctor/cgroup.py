@@ -5,7 +5,8 @@ It is found before the student starts and kept open, as a root student could put
 
 import os
 
-from chalk.protocol.memory import MemoryRecord, count_in, read_memory_record
+from chalk.protocol.cpu_time import read_cpu_seconds
+from chalk.protocol.memory import MemoryRecord, read_memory_record
 
 _TOP = "/sys/fs/cgroup"
 
@@ -28,12 +29,7 @@ class OwnCgroup:
         return None if self._memory is None else read_memory_record(f"/proc/self/fd/{self._memory}")
 
     def cpu_seconds(self) -> float:
-        try:
-            with open(f"/proc/self/fd/{self._cpu}/cpuacct.usage", "rb") as nanoseconds:
-                return int(nanoseconds.read()) / 1e9
-        except FileNotFoundError:
-            with open(f"/proc/self/fd/{self._cpu}/cpu.stat", "rb") as counters:
-                return count_in(counters.read(), "usage_usec") / 1e6
+        return read_cpu_seconds(f"/proc/self/fd/{self._cpu}")
 
 
 own_cgroup = OwnCgroup()

@@ -119,6 +119,10 @@ class Countdown:
         return self._counted >= self.seconds
 
     @property
+    def last_reading_failed(self) -> bool:
+        return self._load is None
+
+    @property
     def was_crowded(self) -> bool:
         """Whether the student kept all of the sandbox's CPUs busy for most of the time."""
         return self._crowded > self._awake / 2

@@ -62,6 +62,11 @@ class ContainerBox(Box):
         with contextlib.suppress(ChalkError):
             self.check_disk(await self._engine.call(self._engine.written_by, self._id))
 
+    async def cpu_seconds(self) -> float | None:
+        with contextlib.suppress(ChalkError, KeyError):
+            return await self._engine.call(self._engine.cpu_seconds, self._id)
+        return None
+
     def check_disk(self, written: int) -> None:
         if written > self._quota.disk and self._streams:
             self._overfull = True

@@ -150,6 +150,10 @@ class Engine:
                 written += sum(each["UsageData"]["Size"] for each in self.api.df()["Volumes"] if each["Name"] in names)
         return written
 
+    def cpu_seconds(self, container: str) -> float:
+        stats = self.api.stats(container, stream=False)
+        return int(stats["cpu_stats"]["cpu_usage"]["total_usage"]) / 1e9
+
     @contextlib.contextmanager
     def unstarted(self, image: str) -> Iterator[str]:
         """A container that only gives access to an image's files."""

@@ -177,6 +177,9 @@ class _LocalBox(Box):
         self._witness = witness
         self._warm = warm
 
+    async def cpu_seconds(self) -> float | None:
+        return hierarchy.cpu_seconds(self._cgroup)
+
     def note_imports(self, modules: Collection[str]) -> None:
         self._warm.note_imports(modules)
 

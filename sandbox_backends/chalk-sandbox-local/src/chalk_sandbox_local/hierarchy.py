@@ -7,6 +7,8 @@ import signal
 import time
 from pathlib import Path
 
+from chalk.sdk import runtime
+
 CONTROLLERS = ("memory", "pids", "cpu")
 _ON_V1 = (*CONTROLLERS, "cpuacct")  # v2 counts CPU time without a controller.
 
@@ -44,6 +46,14 @@ def _unified(own: Path, top: Path) -> dict[str, str]:
 def prefix(project: Path) -> str:
     """How the names of a project's cgroups start. The owner's pid and a random word follow."""
     return f"chalk-{hashlib.sha256(os.fsencode(project)).hexdigest()[:10]}-"
+
+
+def cpu_seconds(name: str) -> float | None:
+    """How much one sandbox has used, if it has a cgroup that counts that."""
+    parents = find_parents()
+    with contextlib.suppress(KeyError, OSError):
+        return runtime.read_cpu_seconds(f"{parents.get('cpuacct') or parents['cpu']}/{name}")
+    return None
 
 
 def sweep(project: Path, *, live: bool) -> list[str]:

@@ -111,6 +111,10 @@ class Box(abc.ABC):
     async def measure_disk(self) -> None:  # noqa: B027
         """For a backend that measures writes and cannot refuse them: look now, so that `remove` can report it."""
 
+    async def cpu_seconds(self) -> float | None:
+        """How much the sandbox has used, as seen from outside. It is asked only once the proctor has fallen silent."""
+        return None
+
     def note_imports(self, modules: Collection[str]) -> None:  # noqa: B027
         """Told what the proctor found slow to import. A backend that forks can pass it to `chalk.proctor.preload`."""
 
