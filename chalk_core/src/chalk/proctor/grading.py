@@ -21,6 +21,7 @@ from chalk.proctor.bad_data import bad_data_behind
 from chalk.proctor.killing import kill_student
 from chalk.proctor.snapshots.base import now_for_files
 from chalk.proctor.snapshots.service import Snapshots
+from chalk.proctor.snapshots.variables import variables
 from chalk.proctor.student import seat
 from chalk.proctor.venv import share_root_venv
 from chalk.proctor.verdicts import grade_of
@@ -66,7 +67,7 @@ class Grader:
         attempt = Attempt("", self._link, self._clock, Countdown(math.inf))
 
         def read() -> list[Step]:
-            with self._snapshots.leaving_out_the_judges(self._task):
+            with self._snapshots.leaving_out_the_judges():
                 steps = _checked_steps(self._task, attempt)
             if request.marks_setup or any(step.artifacts is not None for step in steps):
                 self._snapshots.mark_setup()
@@ -130,6 +131,7 @@ def _raises_again(step: Step, attempt: Attempt, error: BaseException) -> bool:
 def _set_up(request: SetUpTask) -> Task:
     imports.extend_root_venv()
     share_root_venv()
+    variables.follow_imports()
     random.seed(request.seed)
     with without_collection():
         task = instantiate(pkgutil.resolve_name(request.target), request.row, request.seed)

@@ -107,7 +107,9 @@ class Services:
                 writer.close()
 
         server = await asyncio.start_server(forward, "127.0.0.1", request.port)
-        return int(server.sockets[0].getsockname()[1])
+        port: int = server.sockets[0].getsockname()[1]
+        seat.chalks_ports.add(port)
+        return port
 
     async def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
         async with self._starting_tools:

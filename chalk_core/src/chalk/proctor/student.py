@@ -44,6 +44,8 @@ class Seat:
     """What the run's transcript must say about this sandbox."""
     turn_is_over: bool = False
     channel_fds: tuple[int, ...] = ()
+    chalks_ports: set[int] = field(default_factory=set)
+    """Those that the proctor listens on for Chalk, and not for the task."""
     log_inode: int = 0
     judges_programs: str = ""
     """What leads the PATH of the commands that a judge runs."""

@@ -11,8 +11,10 @@ from chalk.author.task import Task
 from chalk.proctor import census
 from chalk.proctor.authors_code import on_authors_thread
 from chalk.proctor.shells import shells
+from chalk.proctor.snapshots import ports
 from chalk.proctor.snapshots.attributes import Attributes
 from chalk.proctor.snapshots.base import Base
+from chalk.proctor.snapshots.descriptors import keeping_logs_at_their_ends
 from chalk.proctor.snapshots.restoring import Restoration
 from chalk.proctor.snapshots.scanning import FullScan, Scan
 from chalk.proctor.snapshots.turns import TurnsChanges
@@ -48,18 +50,19 @@ class Snapshots:
             self._turn = TurnsChanges(self._attributes)
 
     @contextlib.contextmanager
-    def leaving_out_the_judges(self, task: Task) -> Iterator[None]:
+    def leaving_out_the_judges(self) -> Iterator[None]:
         """What `steps` and the judges' checks leave behind is not kept, so that today's judges can make their own."""
-        attributes = set(vars(task))
+        assert self._attributes
+        attributes = set(self._attributes.values())
         names = set(_names_in_root_data())
         yield
-        assert self._attributes
-        self._attributes.left_out |= vars(task).keys() - attributes
+        self._attributes.left_out |= self._attributes.values().keys() - attributes
         self._attributes.mark_originals()
         self.base.mounts.left_out |= {f"{layout.ROOT_DATA}/{name}" for name in set(_names_in_root_data()) - names}
 
     def mark_setup(self) -> None:
         self._save_attributes()
+        ports.save()
         self._setup = Scan(self.base, math.inf, remembered_bytes=_REMEMBERED_BYTES)
         self.mark_start_of_turn()
 
@@ -109,10 +112,13 @@ class Snapshots:
         with contextlib.ExitStack() as stack:
             if request.is_turn and self._turn:
                 stack.enter_context(self._turn.taking_only_these())
+            if request.with_attributes:
+                stack.enter_context(keeping_logs_at_their_ends())
             await self._restore_files(request, stream)
         if request.with_attributes and self._attributes:
             store.dropped.update(stored - store.stored_files())
             await on_authors_thread(self._attributes.load)
+            await ports.relay_saved()
             shells.offer_saved_state()
         await stream.send_json(None)
 
