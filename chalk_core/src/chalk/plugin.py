@@ -25,8 +25,11 @@ class Entry:
     summary: str = ""
     order: int = 50
     """Lower comes first, in lists and wherever Chalk takes the first that fits."""
-    starts_sandboxes: bool = False
-    """For a command: the backend is given a head start before the command is imported."""
+    starts_sandboxes: bool | tuple[str, ...] = False
+    """For a command: the backend is given a head start before the command is imported.
+
+    A group of commands may name those of its own that need one.
+    """
     head_start: str | None = None
     """For a backend: a function that begins slow work and does not wait for it. It is given the built-in tools.
 

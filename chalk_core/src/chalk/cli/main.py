@@ -18,8 +18,10 @@ def _give_a_head_start(command: str, words: list[str]) -> None:
     """Let the backend that the command will probably use get ready, while typer and the command are imported."""
     from chalk.engine.registry import builtin_tools, registry
 
-    entries = [entry for entry in registry().all("commands") if entry.name == command]
-    if not any(entry.starts_sandboxes for entry in entries) or {"-h", "--help"} & set(words):
+    wanted = next((entry.starts_sandboxes for entry in registry().all("commands") if entry.name == command), False)
+    if isinstance(wanted, tuple):
+        wanted = any(word in wanted for word in words[:1])
+    if not wanted or {"-h", "--help"} & set(words):
         return
     from chalk.engine.settings import Settings, find_project
 

@@ -4,7 +4,13 @@ from chalk.plugin import Entry, Setting, hookimpl
 @hookimpl
 def chalk_commands() -> list[Entry]:
     return [
-        Entry("ticket", "chalk_tickets.commands:ticket", "Leave an agent on this repository.", 40),
+        Entry(
+            "ticket",
+            "chalk_tickets.commands:ticket",
+            "Leave an agent on this repository.",
+            40,
+            starts_sandboxes=("run", "check", "shell"),
+        ),
         Entry("office-hours", "chalk_tickets.commands.run:office_hours", "Record your fix, and resume a ticket.", 41),
         Entry("lessons", "chalk_tickets.commands.lessons:lessons", "List, edit and remove lessons.", 42),
     ]
