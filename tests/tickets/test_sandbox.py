@@ -46,9 +46,11 @@ def test_the_scripts_work_by_their_arguments_alone(shop):
         git log --format='%an: %s' "$base.."
         run export.sh "$base"; git bundle list-heads /chalk/out.bundle | grep -c "$(git rev-parse HEAD)"
         touch scribble; echo more > a; run reset.sh; git status --porcelain
+        mkdir empty; BASE=$(git rev-parse HEAD) run reset.sh; [[ -e empty ]] && echo "An empty folder stayed."
+        touch ignored; : > .gitignore; BASE=$(git rev-parse HEAD) run reset.sh; ls ignored
     """
     (answer,) = kept(shop.work(agent, env={"CHALK_MOUNTS": f"{SCRIPTS}:/scripts"}), "answer.txt")
-    assert answer.splitlines() == ["refused", "Pat O'Teacher: Full", "Pat O'Teacher: Empty", "1"]
+    assert answer.splitlines() == ["refused", "Pat O'Teacher: Full", "Pat O'Teacher: Empty", "1", "ignored"]
 
 
 def test_what_the_users_git_obeys_does_not_reach_the_checkout(shop):

@@ -60,19 +60,20 @@ def receive(repository: Repository, bundle: Path, base: str, message: str, files
         tip = _read_header(file, base)
         Path(quarantine, "info").mkdir()
         Path(quarantine, "info/alternates").write_text("..\n", encoding="ascii")
-        git = Git(repository.root, GIT_OBJECT_DIRECTORY=quarantine, GIT_ALLOC_LIMIT=str(2 * MAX_BUNDLE))
+        git = Git(
+            repository.root,
+            GIT_OBJECT_DIRECTORY=quarantine,
+            GIT_ALLOC_LIMIT=str(2 * MAX_BUNDLE),
+            GIT_INDEX_FILE=f"{quarantine}/no-index",  # `diff-tree` would read all of the user's, to no purpose.
+        )
         try:
             git.read("unpack-objects", "-q", "--strict", stdin=file)
-            commit = _COMMIT.fullmatch(git.read("cat-file", "commit", tip).decode(errors="replace"))
+            # The listing begins while the commit is read.
+            with git.start("ls-tree", "-rtz", "--name-only", tip, stderr=subprocess.DEVNULL) as listing:
+                _check_commit(git.read("cat-file", "commit", tip), base, repository.author, message)
+                _check_size(listing, 2 * files + _SPARE_ENTRIES)
         except GitError as error:
             raise Refused(f"The bundle is malformed. {error}") from None
-        if not commit or commit["parent"] != base:
-            raise Refused(f"The bundle is not one commit on top of {base[:12]}.")
-        name, email = repository.author
-        authors = (f"{name} <{email}>", f"{name.strip('., ')} <{email}>")  # before 2.42, git drops the dot of "Jr."
-        if commit["author"] not in authors or commit["message"].strip() != message.strip():
-            raise Refused("The bundle's commit has another author or message than Chalk gave it.")
-        _check_size(git, tip, 2 * files + _SPARE_ENTRIES)
         work = Work(tip, changes_between(git, base, tip))
         _admit(Path(quarantine), repository.objects)
     return work
@@ -104,18 +105,27 @@ def _read_header(file: IO[bytes], base: str) -> str:
     return header["tip"].decode()
 
 
-def _check_size(git: Git, commit: str, max_entries: int) -> None:
+def _check_commit(content: bytes, base: str, author: tuple[str, str], message: str) -> None:
+    commit = _COMMIT.fullmatch(content.decode(errors="replace"))
+    if not commit or commit["parent"] != base:
+        raise Refused(f"The bundle is not one commit on top of {base[:12]}.")
+    name, email = author
+    authors = (f"{name} <{email}>", f"{name.strip('., ')} <{email}>")  # before 2.42, git drops the dot of "Jr."
+    if commit["author"] not in authors or commit["message"].strip() != message.strip():
+        raise Refused("The bundle's commit has another author or message than Chalk gave it.")
+
+
+def _check_size(listing: "subprocess.Popen[bytes]", max_entries: int) -> None:
     """A few small trees can name billions of files. `diff-tree` would hold them all, where `ls-tree` streams."""
+    assert listing.stdout
     entries = size = 0
-    with git.start("ls-tree", "-rtz", commit, stderr=subprocess.DEVNULL) as process:
-        assert process.stdout
-        while chunk := process.stdout.read(1 << 16):
-            entries += chunk.count(0)
-            size += len(chunk)
-            if entries > max_entries or size > max_entries * _ENTRY_SIZE:
-                process.kill()
-                break
-    if process.returncode:
+    while chunk := listing.stdout.read(1 << 16):
+        entries += chunk.count(0)
+        size += len(chunk)
+        if entries > max_entries or size > max_entries * _ENTRY_SIZE:
+            listing.kill()
+            break
+    if listing.wait():
         raise Refused(f"The commit has over {max_entries} files and folders. Have git ignore what was generated.")
 
 

@@ -7,9 +7,14 @@ cd /work/repo
 
 for lock in .git/{,refs/**/,reftable/}*.lock; do rm "$lock"; done # left by a git that was killed
 
-# `status` reads a large tree on several cores, and `reset` on one. It is seldom that there is something to reset.
+# There is seldom anything to discard. Two looks that change no file find that out, side by side.
+exec 3< <(git clean --dry-run -ffd || echo "It failed.")
 state=$(git status --porcelain=v2 --branch --no-ahead-behind --untracked-files=no --ignore-submodules=dirty)
+mapfile -u 3 untracked
+
 if [[ $state != "# branch.oid ${BASE-}"$'\n'* || $state == *$'\n'[^#]* || -e .git/MERGE_MSG ]]; then
   git reset --quiet --hard "${BASE:-HEAD}"
+elif ((${#untracked[@]} == 0)); then
+  exit 0
 fi
 git clean --quiet -ffd
