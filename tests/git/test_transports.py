@@ -79,6 +79,12 @@ class TestShared(OnEachBackend):
         assert self.shell(room, source, "cat big.bin; git status --porcelain") == pointer_to(b"big")
         assert "has not fetched big.bin" in survey(Repository(source), head).warnings()[0]
 
+    def test_a_large_clone_is_older_than_its_index_and_still_shows_an_edit(self, room, source, monkeypatch):
+        monkeypatch.setattr("chalk_git.shared._MAX_BACKDATED", 0)
+        commit(source, {"note": "third\n"})
+        look = "(($(stat -c %Y note) < $(stat -c %Y .git/index))) && echo THIRD > note; git status --porcelain"
+        assert self.shell(room, source, look) == " M note\n"
+
     @pytest.mark.parametrize("how", ["--no-local", "--shared", "--depth=3"])
     def test_tags_and_the_base_branch(self, room, source, how):
         git(source, "tag", "--annotate", "--message=One", "v1.0")

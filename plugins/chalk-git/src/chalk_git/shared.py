@@ -26,7 +26,7 @@ SUBMODULE_EDITS = "/chalk/submodules.diff"
 _USUAL_BASES = ("main", "master")
 _REF = re.compile(r"^refs/(?:heads/)?(\S{1,200}) ([0-9a-f]+)$", re.MULTILINE)
 _SCRIPT_S = 600
-_MAX_BACKDATED = 10_000  # a larger clone ages by itself, and would only have every file read again
+_MAX_BACKDATED = 25_000  # Backdating has every file read once more. With more files, it is quicker to wait.
 
 
 class Shared(GitTransport):
@@ -77,8 +77,8 @@ class Shared(GitTransport):
 
     async def deliver(self, sandbox: Sandbox, *, for_edits: bool = True) -> None:
         variables = {}
-        if for_edits and len(self.files) <= _MAX_BACKDATED:
-            variables["BACKDATE"] = "1"
+        if for_edits:
+            variables["AGE_BY"] = "backdating" if len(self.files) <= _MAX_BACKDATED else "waiting"
         if for_edits and self.contents.top.tree.has_attributes:
             variables["CHECK_LINE_ENDS"] = "1"
         # What the image lacks says more than the clone's failure does, so its error comes first.
@@ -202,9 +202,8 @@ class Shared(GitTransport):
         env = without_hooks({"BASE": self.base, "GIT_CONFIG_GLOBAL": "/chalk/gitconfig", **variables})
         for role in ("AUTHOR", "COMMITTER"):
             env |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": email}
-        command = "set -e\n" + "".join(
-            f"(set -- {shlex.join(words)}\n{_source_of(script)})\n" for script, *words in calls
-        )
+        *earlier, last = (f"set -- {shlex.join(words)}\n{_source_of(script)}" for script, *words in calls)
+        command = "set -e\n" + "".join(f"({text})\n" for text in earlier) + last
         ran = await sandbox.run(
             command, input=input, env=env, cwd="/work", merge=True, timeout_s=_SCRIPT_S, max_output=4000
         )

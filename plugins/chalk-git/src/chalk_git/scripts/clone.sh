@@ -2,7 +2,7 @@
 # clone.sh BRANCH AUTHOR EMAIL: clones the branch into /work/repo, committing as the user.
 # With $MEND, it only brings back a .git that the student deleted or replaced, at $BASE, and leaves the files alone.
 # Standard input is then a pack of the commits made since the first clone.
-# $BACKDATE and $CHECK_LINE_ENDS make the clone ready for edits.
+# $AGE_BY (`backdating` or `waiting`) and $CHECK_LINE_ENDS make the clone ready for edits.
 set -euo pipefail
 
 # The store may belong to another user, and git takes this setting from no repository's own config.
@@ -57,9 +57,14 @@ fi
 
 cd /work/repo
 
-# git reads again, at every command, each file that is as new as the index. Older ones it takes on trust.
-if [[ ${BACKDATE-} ]] && command -v xargs >/dev/null; then
+# At every command, git reads again each file that is from the same second as the index, and `add` stores it again.
+# Older ones it takes on trust.
+if [[ ${AGE_BY-} == backdating ]] && command -v xargs >/dev/null; then
   git ls-files -z | xargs -0r touch -hcd "@$((EPOCHSECONDS - 1))" --
+elif [[ ${AGE_BY-} == waiting ]]; then
+  # Nothing else runs here yet, so the index is still right in the next second. The clock for files lags a little.
+  sleep "$((1020000 - 10#${EPOCHREALTIME: -6}))e-6"
+  touch .git/index
 fi
 
 # A file whose CRLFs were committed before an attribute forbade them would pass for the student's edit.
