@@ -19,7 +19,10 @@ def _config_path(tool: str) -> Path:
 
 
 def configured_tools() -> list[str]:
-    return sorted(unquote(path.stem) for path in _config_path("").parent.glob("*.json"))
+    folder = _config_path("").parent
+    if not folder.is_dir():
+        return []
+    return sorted(unquote(path.stem) for path in folder.glob("*.json"))
 
 
 class ToolConfigWriter:

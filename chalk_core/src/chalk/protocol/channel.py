@@ -26,6 +26,7 @@ MAX_STREAMS = 512
 MAX_CONNECTIONS = 128  # of the student's to the proctor, so that a judge still has streams and descriptors
 WINDOW = 1 << 20
 FRAME_COST = 64  # so that empty frames use up the window too
+_WORTH_A_WRITE = 32 << 10
 
 
 class Kind(IntEnum):
@@ -178,6 +179,7 @@ class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, host: bool) -> None:
         self._reader = reader
         self._writer = writer
+        self._unsent = bytearray()
         self.is_host = host
         self._parity = int(host)
         self._ids = itertools.count(2 + self._parity, 2)
@@ -208,13 +210,24 @@ class Channel:
             return await stream.receive_json()
 
     def write(self, kind: Kind, stream_id: int = 0, payload: bytes = b"") -> None:
+        """Small frames wait for the loop's next turn, so that a request or an answer wakes the other side once."""
+        if not self._unsent:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._unsent += HEADER.pack(kind, stream_id, len(payload))
+        self._unsent += payload
+        if len(self._unsent) >= _WORTH_A_WRITE:
+            self._flush()
+
+    def _flush(self) -> None:
+        frames = self._unsent
+        self._unsent = bytearray()
         transport = self._writer.transport
-        if transport.is_closing():
+        if not frames or transport.is_closing():
             return
         if transport.get_write_buffer_size() > MAX_HELD:
             self.close("The other side of the channel stopped reading.")
         else:
-            transport.write(HEADER.pack(kind, stream_id, len(payload)) + payload)
+            transport.write(frames)
 
     async def serve(self) -> None:
         """Deliver frames until the channel ends."""

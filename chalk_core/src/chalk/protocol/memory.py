@@ -1,7 +1,6 @@
 """What the kernel records about running out of memory."""
 
 import contextlib
-import re
 from dataclasses import dataclass
 
 _NEAR_THE_LIMIT = 4 << 20  # The kernel charges memory in batches, so the peak can fall just short of the limit.
@@ -45,8 +44,12 @@ def kernel_kills() -> int | None:
 
 def count_in(text: bytes, name: str) -> int:
     """The number after `name` in one of the kernel's lists of counters, or 0 if it is not listed."""
-    found = re.search(rb"\n%s:?\s+(\d+)" % name.encode(), b"\n" + text)
-    return int(found[1]) if found else 0
+    lines = b"\n" + text
+    for separator in (":", " "):
+        _, found, rest = lines.partition(f"\n{name}{separator}".encode())
+        if found:
+            return int(rest.split(maxsplit=1)[0])
+    return 0
 
 
 def _read(path: str) -> bytes:

@@ -18,6 +18,7 @@ _POLL_S = 0.05
 _GRACE_S = 2.0
 _ABORT = 62  # A real-time signal that scripts have no use for.
 _OUT, _REPORT = 50, 51
+_TOKEN_AND_VALUE = re.compile(r"([0-9a-f]{12}) ([0-9]{1,3})\n")
 
 # A builtin given too many arguments makes bash drop the whole line that it is running, from any depth of
 # loops and functions, and read the next. Nothing else does so without ending the shell or needing a terminal.
@@ -174,7 +175,7 @@ class Shell:
             self._hung_up = True
             self._loop.remove_reader(self._reports)
             self.wake()
-        for token, value in re.findall(r"([0-9a-f]{12}) ([0-9]{1,3})\n", chunk.decode("latin-1")):
+        for token, value in _TOKEN_AND_VALUE.findall(chunk.decode("latin-1")):
             if token == self._status_token:
                 self.status = int(value)
             if token in (self._status_token, self._idle_token):
