@@ -54,7 +54,7 @@ class Restoration:
                 self._unfinished.append(entry)
             else:
                 files.append(entry)
-                if os.path.lexists(entry.path):  # Another file may need the room that this one takes now.
+                if _size_of(entry.path) > entry.size:  # Another file may need the room that this one gives up.
                     os.close(_open_empty(entry))
         return files
 
@@ -101,7 +101,7 @@ class Restoration:
         elif entry.kind == Kind.PIPE:
             if not self._is_a_pipe_now(entry.path):  # A service may have it open.
                 _in_place_of_any(entry.path, os.mkfifo)
-        elif not _is_folder(entry.path):
+        elif os.path.islink(entry.path) or not os.path.isdir(entry.path):
             _in_place_of_any(entry.path, os.mkdir)
 
     def _is_a_pipe_now(self, path: str) -> bool:
@@ -147,6 +147,12 @@ def _in_place_of_any(path: str, make: Callable[[str], T]) -> T:
     except FileExistsError:
         _remove(path)
         return make(path)
+
+
+def _size_of(path: str) -> int:
+    with contextlib.suppress(OSError):
+        return os.lstat(path).st_size
+    return 0
 
 
 def _is_folder(path: str) -> bool:

@@ -27,6 +27,7 @@ from chalk.protocol.requests import MarkBase, Part, RestoreFiles, SnapshotBatch,
 
 # The host may ask for the state after setup only once the student has changed it.
 _REMEMBERED_BYTES = 1 << 20
+_REMEMBERED_WORK = 4 << 20  # This much is not read a second time, to be sent.
 
 
 class Snapshots:
@@ -100,7 +101,7 @@ class Snapshots:
         if self._turn:
             self._turn.save()
         before = self._setup.entries
-        scan = Scan(self.base, request.max_bytes, earlier=before)
+        scan = Scan(self.base, request.max_bytes, earlier=before, remembered_bytes=_REMEMBERED_WORK)
         changed = [entry for path, entry in scan.entries.items() if before.get(path) != entry]
         if not scan.is_cut_short:
             gone = (entry for path, entry in before.items() if path not in scan.entries)
