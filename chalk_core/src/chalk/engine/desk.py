@@ -47,6 +47,8 @@ class Desk:
         self.services: dict[str, Any] = {}
         self.turn_checks: list[Callable[[], Awaitable[None]]] = []
         """Awaited after each turn. A service raises `Fault` in one if the student was left waiting on it."""
+        self.ran_out_of_time = False
+        """Whether the latest turn has met its time limit."""
         self._limits = limits
         self._turn = 0
         self._targets = dict(tools)
@@ -173,6 +175,7 @@ class Desk:
         self._calls.start_turn(self._limits.tool_calls, self._resumed_after or 0)
         self._resumed_after = None
         self._said = ""
+        self.ran_out_of_time = False
         try:
             reply = await self._act(self.agent, prompt)
         except Stop as stop:
@@ -191,13 +194,17 @@ class Desk:
             self.log.record(events.Message("system", prompt.system))
         self.log.record(events.Message("user", prompt.text))
 
+    def _time_is_up(self) -> None:
+        self.ran_out_of_time = True
+        self.interrupt(Stop(StopReason.TIME_LIMIT))
+
     async def _act(self, agent: Agent, prompt: Prompt) -> Reply:
         interruption: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._interruption = interruption
         acting = asyncio.create_task(agent.act(self, prompt))
         endings: list[asyncio.Future[Any]] = [acting, interruption, self.sandbox.serving]
         try:
-            with self.clock.counting(self._limits.seconds, lambda: self.interrupt(Stop(StopReason.TIME_LIMIT))):
+            with self.clock.counting(self._limits.seconds, self._time_is_up):
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._interruption = None

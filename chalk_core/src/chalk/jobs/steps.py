@@ -126,7 +126,8 @@ class Try:
         self._first_event = self._run.log.size
         with _on_the_students_ground():
             await task.course.before_turn(desk, index)
-        reply = await self._take_turn(desk, index, Prompt(step.instructions, task.system_prompt, step.solution))
+        with _stopping_the_student_on_time(desk, step):
+            reply = await self._take_turn(desk, index, Prompt(step.instructions, task.system_prompt, step.solution))
         with _on_the_students_ground():
             await desk.sandbox.end_turn(keep_alive=step.keep_alive)
             await task.course.after_turn(desk, index)
@@ -192,3 +193,19 @@ def _on_the_students_ground() -> Iterator[None]:
         raise
     except Fault as fault:
         raise Obstructed(str(fault), traceback_of(fault)) from fault
+
+
+@contextlib.contextmanager
+def _stopping_the_student_on_time(desk: Desk, step: StepPlan) -> Iterator[None]:
+    """The checks after a turn may wait long for a model, and the student's processes must not gain that time."""
+
+    async def stop() -> None:
+        if desk.ran_out_of_time:
+            with _on_the_students_ground():
+                await desk.sandbox.end_turn(keep_alive=step.keep_alive)
+
+    desk.turn_checks.insert(0, stop)
+    try:
+        yield
+    finally:
+        desk.turn_checks.remove(stop)

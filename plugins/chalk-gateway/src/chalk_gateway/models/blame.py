@@ -18,7 +18,7 @@ from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import pacer_for
 from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import CHAT, COMPACT, RESPONSES, Request
-from chalk_gateway.models.tries import Call, Tries
+from chalk_gateway.models.tries import PROBE_S, Call, Tries
 
 _LIVELY_S = 1
 _SMALL_OUTPUT = 16
@@ -169,7 +169,9 @@ class Blame:
             if upstream.subscription:  # it is good only for the CLI's own requests
                 request.headers = {**failed.headers, **request.headers}
                 request.body["system"] = pattern.preamble.get("system") or failed.body.get("system", "")
-            probe = dataclasses.replace(call, request=request, pacer=pacer_for(upstream, request.model), progress=None)
+            pacer = pacer_for(upstream, request.model)
+            silence_s = min(call.silence_s, PROBE_S)
+            probe = dataclasses.replace(call, request=request, pacer=pacer, silence_s=silence_s, progress=None)
             try:
                 await self._tries.until_answered(probe, self._desk.settings.model_retries, final=final)
             except ModelCallError as error:

@@ -68,15 +68,22 @@ class Budget:
     @contextlib.asynccontextmanager
     async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
         try:
-            await self.set_aside(request, price)
-            if not request.allowance:
-                self._count_turn()
-            yield
+            async with self.holding(request, price):
+                if not request.allowance:
+                    self._count_turn()
+                yield
         except ModelCallError as error:
             # The builtin agent mends such a request and sends it again, which is no turn of the student's.
             if request.route == "host" and error.about_the_request:
                 self._calls -= 1
             raise
+
+    @contextlib.asynccontextmanager
+    async def holding(self, request: Request, price: Price) -> AsyncIterator[None]:
+        """Keep the call's cost set aside during this block."""
+        try:
+            await self.set_aside(request, price)
+            yield
         finally:
             self._release(request)
 

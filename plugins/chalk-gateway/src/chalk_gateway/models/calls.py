@@ -10,6 +10,7 @@ from chalk_gateway.models.blame import Blame
 from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.client import Client
 from chalk_gateway.models.failures import ModelCallError
+from chalk_gateway.models.overtime import Overtime
 from chalk_gateway.models.pacing import Pacer, pacer_for
 from chalk_gateway.models.prices import Price, covers, free, require_price
 from chalk_gateway.models.requests import COUNT_TOKENS, Request
@@ -24,6 +25,7 @@ class Models:
         self._budget = Budget(desk)
         self._tries = Tries(desk, self._budget)
         self._blame = Blame(desk, self._budget, self._tries)
+        self._overtime = Overtime(desk, self._budget, self._tries)
         self._truncation = Truncation(desk, self._tries)
         self._clients: dict[tuple[str, str | None], Client] = {}
         self._pacers: set[Pacer] = set()
@@ -43,7 +45,13 @@ class Models:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         self._blame.most_at_once = max(self._blame.most_at_once, len(self._tasks))
-        return await task
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            # A student's call outlasts the step's time, so that the check of the turn can hear it out.
+            if request.route == "judge" or not self._desk.ran_out_of_time:
+                await _cancel([task])
+            raise
 
     def note(self, route: str, error: ModelCallError) -> ModelCallError:
         """Put a refusal in the transcript."""
@@ -56,8 +64,9 @@ class Models:
                 return Answer(headers, b"".join([chunk async for chunk in chunks]))
         request.apply(self._desk.settings)
         price = self._price(request, client.upstream)
-        call = Call(request, client, pacer_for(client.upstream, request.model), price, progress)
-        self._pacers.add(call.pacer)
+        pacer = pacer_for(client.upstream, request.model)
+        call = Call(request, client, pacer, price, self._desk.settings.model_timeout_s, progress)
+        self._pacers.add(pacer)
         async with self._budget.admit(request, price):
             if request.route == "judge":
                 return await self._answer(call)
@@ -141,15 +150,30 @@ class Models:
         """A turn that ended while the student waited on a broken API is not graded."""
         call = self._unanswered
         self._unanswered = None
+        if call and self._overtime.applies_to(call):
+            await self._check_overtime(call)
+            return
         await self._abandon()
         if call:
             await self._blame.check_unanswered(call)
 
+    async def _check_overtime(self, call: Call) -> None:
+        was_working = await self._overtime.was_working(call)
+        await self._abandon()
+        self._unanswered = None
+        if not was_working:
+            await self._overtime.repeat(call)
+        if call.failure or not was_working:
+            await self._blame.check_unanswered(call)
+
     async def _abandon(self) -> None:
-        tasks = list(self._tasks)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await _cancel(list(self._tasks))
+
+
+async def _cancel(tasks: list[asyncio.Task[Answer]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 @functools.cache

@@ -45,11 +45,17 @@ class Call:
     client: Client
     pacer: Pacer
     price: Price
+    silence_s: float
+    """How long a try may stay silent."""
     progress: Progress | None = None
     ticket: int = field(default_factory=lambda: next(_tickets))
     """Its place in the pacer's line, which it keeps from try to try."""
     heard: float | None = None
     """When this try's last chunk came."""
+    silent_since: float | None = None
+    """When the open try began or was last heard from. It is None between tries."""
+    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set by each chunk, and by the end of a try."""
     failure: ModelCallError | None = None
     """Of the last try, until another is heard from."""
     in_line: bool = False
@@ -136,19 +142,19 @@ class Tries:
 
     async def _try(self, call: Call) -> Answer:
         request = call.request
-        silence_s = self._desk.settings.model_timeout_s
-        if request.route == "probe":
-            silence_s = min(silence_s, PROBE_S)
         started = time.monotonic()
         meter = None
         body = bytearray()
         call.heard = None
+        call.silent_since = started
         call.used = Usage()
         try:
-            async with call.client.send(request, silence_s) as (headers, chunks):
+            async with call.client.send(request, call.silence_s) as (headers, chunks):
                 meter = Meter(request, streaming="event-stream" in headers["content-type"])
                 async for chunk in chunks:
                     call.heard = time.monotonic()
+                    call.silent_since = call.heard
+                    call.stirred.set()
                     call.failure = None
                     meter.feed(chunk)
                     body += chunk
@@ -162,6 +168,8 @@ class Tries:
             meter = meter or Meter(request, streaming=True)  # the provider charges for an abandoned call too
             raise
         finally:
+            call.silent_since = None
+            call.stirred.set()
             if meter:
                 call.used = self._budget.charge(call.client.upstream, meter, time.monotonic() - started)
         call.pacer.answered()
