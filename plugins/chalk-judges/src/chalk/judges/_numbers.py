@@ -11,7 +11,15 @@ _UNITS = "zero one two three four five six seven eight nine ten eleven twelve th
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {word: n for n, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
 _WORDS |= {word: 10 * n for n, word in enumerate(_TENS.split(), 2)}
-_SCALES = {"hundred": 100, "k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "k": 10**3,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
 
 # Each turns a way of writing into a plainer one. They apply in this order.
 _SPELLINGS = [
@@ -20,6 +28,11 @@ _SPELLINGS = [
     (r"\\(?:times|cdot)|[\u00d7\u00b7\u22c5]", "*"),
     (r"\{([,.])\}", r"\1"),
     (r"\\[,; ]", " "),
+    (r"\^ ?\{?\\circ\}?", ""),
+    (r"([$\u20ac\u00a3][\d.,]{1,30})mn?\b(?!\$)", r"\1 million"),  # With no currency, it is metres.
+    (r"([$\u20ac\u00a3][\d.,]{1,30})b\b(?!\$)", r"\1 billion"),
+    (r"(?<=\d) ?bn\b", " billion"),
+    (r"(?<=[{=]) ?- (?=[\d\\])", "-"),  # Elsewhere, a dash and a space may be a list's bullet.
     (r"\\!|\\left|\\right|\\?[$\u20ac\u00a3\u00a5]|\\[()\[\]]|`", ""),
     (r"\\%", "%"),
     (r"(?<=\d)\*\*(?=[-+]?\d)", "^"),
@@ -48,7 +61,9 @@ _NUMBER = re.compile(
         (?: (?: e | [ ]?[*x][ ]?10\^ ) (?P<exponent>[-+]?\d+) | \^ (?P<power>[-+]?\d+) )?
         (?: [ ]?/[ ]? (?P<divisor_sign>-)? (?P<divisor>{_DIGITS}) )?
     )
-    (?: (?P<percent> [ ]?% | [ ]per[ ]?cent\b ) | (?P<scale> k | [ ](?:hundred|thousand|[mb]illion|trillion) ) \b )?
+    (?: (?P<percent> [ ]?% | [ ]per[ ]?cent\b )
+      | (?P<scale> k | [ ](?:dozen|hundred|thousand|[mb]illion|trillion) ) \b
+    )?
     """,
     re.VERBOSE,
 )
@@ -61,8 +76,12 @@ _MARKED = re.compile(
 _CHANGES_THE_VALUE = re.compile(
     r"[<>\u2264\u2265\u2260\u221a\u03c0\u221e^]|!=|\\(?:[lgn]eq?|infty)\b|\d[ij]\b|\d\.\d"
     r"|(?<![a-z])(?:sqrt|pi|(?:log|ln|exp|sin|cos|tan)(?= ?[(\d{_]))(?![a-z])"
+    r"|[\u00b1\u2030]|\\pm(?![a-z])|\d (?:halves|(?:third|quarter|fifth|tenth|hundredth|thousandth)s)\b"
     r"|(?:\bnot|n't|\b(?:more|less|greater|fewer) than|\bat (?:least|most)) -?\d"
 )
+
+# A point or an interval, whose comma is no decimal one.
+_PAIR = re.compile(r"[(\[]-?\d+,\d\d?[)\]]")
 
 
 class Unreadable(ValueError):
@@ -81,7 +100,7 @@ def read_number(text: str) -> tuple[Fraction, bool]:
     parts = [part for part in marked if _NUMBER.search(part) or _in_words(part) is not None] or [text]
     found: dict[Fraction, bool] = {}
     for part in parts:
-        if _CHANGES_THE_VALUE.search(_NUMBER.sub("0", part)):
+        if _CHANGES_THE_VALUE.search(_NUMBER.sub("0", part)) or _PAIR.search(part):
             raise Unreadable("is a formula or a bound, and not a number")
         for match in _NUMBER.finditer(part):
             found[_value_of(match)] = bool(match["percent"])
@@ -98,7 +117,7 @@ def read_number(text: str) -> tuple[Fraction, bool]:
 def _plainly(text: str) -> str:
     text = re.sub(r"[\u207b\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+", r"^\g<0>", text)  # These are superscripts.
     text = re.sub(r"(?<=\d)[\u00bc-\u00be\u2150-\u215e]", r" \g<0>", text)  # These are fractions.
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\r\n", "\n").removeprefix("\ufeff")
     for pattern, plain in _SPELLINGS:
         text = re.sub(pattern, plain, text)
     return re.sub(r"[^\S\n]+", " ", text)
@@ -139,6 +158,8 @@ def _in_words(text: str) -> int | None:
     if words[:1] in (["minus"], ["negative"]):
         sign = -1
         words = words[1:]
+    if words[:1] == ["a"] and words[1:2] and words[1] in _SCALES:
+        words[0] = "one"
     if not words or words[0] not in _WORDS or len(words) > 30:
         return None
     total = 0
