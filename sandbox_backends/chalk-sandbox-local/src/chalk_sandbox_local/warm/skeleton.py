@@ -23,6 +23,8 @@ _LINKS = {
     "var/lock": "/run/lock",
     "var/run": "/run",
 }
+# PHP's own, which PHPUnit and Composer need. The settings of another module may hold a licence key.
+_PHP_MODULES = ("ctype", "dom", "iconv", "mbstring", "phar", "simplexml", "tokenizer", "xml", "xmlreader", "xmlwriter")
 # What installed programs need in order to work, and nothing that describes the machine or its users. Files in which
 # people keep passwords, such as Maven's settings.xml and R's Renviron.site, are left out.
 _ETC = (
@@ -32,6 +34,8 @@ _ETC = (
     "pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt", "protocols", "R/ldpaths", "R/Makeconf", "R/Renviron",
     "R/repositories", "services", "shells", "ssl/cert.pem", "ssl/certs/ca-certificates.crt", "ssl/certs/java/cacerts",
     "ssl/openssl.cnf", "terminfo",
+    *(f"php/*/cli/conf.d/*-{name}.ini" for name in _PHP_MODULES),
+    *(f"php/*/mods-available/{name}.ini" for name in _PHP_MODULES),
 )  # fmt: skip
 _WRITTEN = {
     "passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
