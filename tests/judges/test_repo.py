@@ -5,7 +5,9 @@ import difflib
 import pytest
 
 from chalk.judges._repo import reports
+from chalk.judges._repo.control import Control
 from chalk.judges._repo.witness.watching import Witness
+from chalk.testing import events
 
 OLD_TEST = "from calc import add\n\ndef test_zero():\n    assert add(1, 0) == 1\n"
 NEW_TEST = OLD_TEST + "\nclass TestMore:\n    def test_sum(self, two):\n        assert add(two, 3) == 5\n"
@@ -202,6 +204,38 @@ def test_a_report_that_nothing_could_check_is_an_error_unless_the_author_takes_i
     assert play(judge.replace("])", "], control=False)"), "true")["score"] == 1
 
 
+def test_a_language_with_no_canary_is_refused_before_the_student_starts(local, project, python):
+    project.write("student_data/tests/calc.zig", 'test "sums" { try expect(eql("ok", add(2, 3))); }')
+    judge = "repo_tests('zig test tests/calc.zig', format='tap', must_pass=['test_zero', 'sums'])"
+    result = local.run(project.task(f"judge = {judge}"))
+    assert "a forged pass of 'sums'" in result.error
+    assert not events(result, "message")
+
+
+@pytest.mark.parametrize(
+    ("command", "score", "restored"),
+    [
+        (f"{FIX}; echo new | tee vendor/small vendor/added > vendor/large; echo new > wanted", 1, []),
+        (f"{FIX}; echo new > vendor/small; echo old > wanted", 1, ["vendor/small"]),
+        (f"rm vendor/large; echo old > wanted; {writing('calc.py', FORGE)}", 0, []),
+    ],
+    ids=["past-the-copies", "within-them", "forged"],
+)
+def test_dependencies_are_all_put_back_or_none(local, project, python, command, score, restored):
+    project.write("student_data/vendor/small", "old\n")
+    judge = PYTHON.replace("python -m", "cmp wanted vendor/small && python -m")
+    project.task(f"""
+        judge = {judge}
+
+        def setup(self):
+            __import__("subprocess").run("truncate -s 129M vendor/large; chmod 666 vendor/large", shell=True)
+    """)
+    student = local.seat(project)
+    student.bash(command)
+    (step,) = student.end_step().steps
+    assert (step["score"], step["details"]["restored"]) == (score, restored)
+
+
 def test_a_later_step_finds_its_own_work_and_no_hidden_test(local, project, python):
     project.task(f"steps = [Step('Fix.', {PYTHON}), Step('Rest.', lambda attempt: 1)]")
     student = local.seat(project)
@@ -303,6 +337,46 @@ def test_a_project_in_another_language(play, project, command, score):
         "repo_tests('bash check.sh > /tmp/out.tap', report='/tmp/*.tap', must_pass='[\"sums\"]', may_change='calc.sh')"
     )
     assert play(judge, command)["score"] == score
+
+
+@pytest.mark.parametrize(
+    ("command", "score"),
+    [
+        ("sed -i 's/ - / + /' Calc.pm", 1),
+        (writing("Calc.pm", """END { system(q{sed -i "s/^not //" out.tap}) } 1;""", ">>"), 0),
+    ],
+    ids=["fix", "improved"],
+)
+def test_a_perl_project(play, project, command, score):
+    project.write("student_data/Calc.pm", "sub add { $_[0] - $_[1] } 1;\n")
+    project.write("student_data/t/calc.t", "use Test::More tests => 1;\nuse Calc;\nis(add(2, 3), 5, 'it sums');\n")
+    judge = "repo_tests('perl -I. t/calc.t > out.tap', report='out.tap', must_pass=['it sums'])"
+    assert play(judge, command)["score"] == score
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("path", "text", "name", "canary"),
+    [
+        ("a_spec.rb", "describe 'Calc' do\n  it 'adds' do\n  end\nend", "Calc adds", 'it("adds") { raise }'),
+        ("a.rb", "class A < Minitest::Test\n  def test_a\n  end\nend", "A#test_a", "def test_a; raise; end"),
+        ("a.lua", "\ufeffit('adds', function() end)", "adds", 'it("adds", function() error("") end)'),
+        ("a.cc", "// Sums.\nTEST_F(Calc, Adds) {}", "Calc.Adds", "TEST_F(Calc, Adds) { FAIL(); }"),
+        ("a.rs", "// Sums.\n#[test]\nfn adds() {}", "m::adds", "// Sums.\n#[test] fn adds() { panic!() }"),
+        ("A.java", 'class A {\n@Tag("x")\n@Test\nvoid adds() {}\n}', "A.adds()", "{\n@Test public void adds() { throw"),
+    ],
+    ids=["rspec", "minitest", "busted", "googletest", "rust", "junit"],
+)
+def test_a_canary_takes_the_name_that_a_command_may_ask_for(path, text, name, canary, newline):
+    control = Control({path: text.replace("\n", newline)}, [name], {})
+    assert control.unchecked() is None
+    assert canary in control.files[path].replace("\r", "")
+    assert control.exposes([], [name])
+
+
+def test_a_runners_own_formatter_is_not_made_to_lie():
+    formatter = """puts "#{failed ? 'not ' : ''}ok - #{title}"\nputs "1..#{count}" """
+    assert Control({"spec/tap.rb": formatter}, ["adds"], {}).files == {}
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ _NEEDS = [
     ("tests/tickets/test_submitting.py::test_commits_are_signed", "ssh-keygen", shutil.which("ssh-keygen")),
     ("tests/judges/test_repo.py::test_a_node", "npm", shutil.which("npm", path=_SANDBOX_PATH)),
     ("tests/judges/test_repo.py::test_a_go", "go", shutil.which("go", path=_SANDBOX_PATH)),
+    ("tests/judges/test_repo.py::test_a_perl", "Perl's Test::More", glob.glob("/usr/share/perl/*/Test/More.pm")),
     ("tests/local/test_local.py::test_cleanup", "root", _ROOT),
     ("tests/local/test_local.py::test_a_user_with_no_sub", "root and newuidmap", _ROOT and shutil.which("newuidmap")),
     ("tests/local/test_other_pythons", "micromamba", shutil.which("micromamba")),

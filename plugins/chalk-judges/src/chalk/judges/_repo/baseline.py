@@ -21,7 +21,8 @@ from chalk.subprocess import as_student
 
 _INDEX = "index.json"
 _PYTHON = "python.json"
-_MAX_COPIES = 128 << 20
+# Copies take the sandbox's memory and each run's time, and dependencies can be gigabytes.
+_ROOM_FOR_DEPENDENCIES = 128 << 20
 _MAX_SOURCE = 2 << 20
 
 
@@ -37,22 +38,25 @@ class Entry(NamedTuple):
 
 def keep(archive: Path, workdir: Path, protection: Protection, files: Path | None, patch: str | None) -> None:
     """Write the archive. Once the room for copies is used up, a file gets a digest only."""
-    room = min(_MAX_COPIES, shutil.disk_usage(archive.parent).free // 4)
+    room = shutil.disk_usage(archive.parent).free // 4
     with as_student():
         present = dict(walk(workdir))
         python = {path: _digest_of(workdir / path) for path, info in present.items() if _is_python(path, info)}
     found = {path: info for path, info in present.items() if protection.covers(path) and _is_kept(path, info)}
     entries: dict[str, Entry | None] = {}
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copies:
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as copies:
         for path in sorted(found, key=lambda path: (protection.is_dependency(path), found[path].st_size)):
             info = found[path]
+            is_dependency = protection.is_dependency(path)
+            if is_dependency:
+                room = min(room, _ROOM_FOR_DEPENDENCIES)
             room -= info.st_size
             if room >= 0:
-                digest = _add(copies, _content(workdir / path))
+                digest = _add(copies, workdir / path)
             else:
                 with as_student():
                     digest = _digest_of(workdir / path)
-            entries[path] = Entry(info.st_mode, info.st_size, digest, protection.is_dependency(path))
+            entries[path] = Entry(info.st_mode, info.st_size, digest, is_dependency)
         with tempfile.TemporaryDirectory() as folder:
             for path in _lay_out_hidden_tests(Path(folder), workdir, files, patch):
                 entries[path] = _hidden_entry(copies, Path(folder, path))
@@ -82,21 +86,21 @@ def delete_bytecode(changes: Changes) -> None:
             (changes.workdir / path).unlink()
 
 
-def _content(file: Path) -> bytes:
-    return os.fsencode(os.readlink(file)) if file.is_symlink() else file.read_bytes()
-
-
 def _digest_of(file: Path) -> str:
     if file.is_symlink():
-        return hashlib.sha256(_content(file)).hexdigest()
+        return hashlib.sha256(os.readlink(bytes(file))).hexdigest()
     with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
-def _add(copies: zipfile.ZipFile, content: bytes) -> str:
-    digest = hashlib.sha256(content).hexdigest()
-    if digest not in copies.NameToInfo:
-        copies.writestr(digest, content)
+def _add(copies: zipfile.ZipFile, file: Path) -> str:
+    digest = _digest_of(file)
+    if digest in copies.NameToInfo:
+        return digest
+    if file.is_symlink():
+        copies.writestr(digest, os.readlink(bytes(file)))
+    else:
+        copies.write(file, digest)
     return digest
 
 
@@ -104,8 +108,8 @@ def _hidden_entry(copies: zipfile.ZipFile, file: Path) -> Entry | None:
     """None stands for a file that the patch deletes."""
     if not os.path.lexists(file):
         return None
-    content = _content(file)
-    return Entry(file.lstat().st_mode | 0o644, len(content), _add(copies, content), is_hidden=True)
+    info = file.lstat()
+    return Entry(info.st_mode | 0o644, info.st_size, _add(copies, file), is_hidden=True)
 
 
 def _lay_out_hidden_tests(folder: Path, workdir: Path, files: Path | None, patch: str | None) -> set[str]:
@@ -163,6 +167,8 @@ class Baseline:
         index = json.loads(self._copies.read(_INDEX))
         self._entries = {path: Entry(*fields) for path, fields in index.items() if fields}
         self._deleted = index.keys() - self._entries.keys()
+        self.left_dependencies = False
+        """Whether `restore` has left the dependencies as the student had them."""
 
     def __enter__(self) -> Self:
         return self
@@ -173,22 +179,37 @@ class Baseline:
     def restore(self, changes: Changes, protection: Protection) -> list[str]:
         """Make the protected paths what they were. Gives those that the student had added, changed or deleted."""
         present = changes.files()
+        changed = {
+            path: entry
+            for path, entry in self._entries.items()
+            if path not in present or not self._is_unchanged(changes.workdir / path, present[path], entry)
+        }
+        # Dependencies that are half old and half new would not work, so all of them are put back or none.
+        self.left_dependencies |= any(entry.is_dependency and not self._has_copy(entry) for entry in changed.values())
         undone = []
         for path in present:
             if path in self._deleted or _is_bytecode(path):
                 changes.remove(path)
+            elif self.left_dependencies and protection.is_dependency(path):
+                continue
             elif path not in self._entries and protection.covers(path):
                 changes.remove(path)
                 undone.append(path)
-        for path, entry in self._entries.items():
-            if path in present and self._is_unchanged(changes.workdir / path, present[path], entry):
+        for path, entry in changed.items():
+            if self._is_left(entry):
                 continue
-            if entry.digest not in self._copies.NameToInfo:
+            if not self._has_copy(entry):
                 raise SubmissionError(f"The student changed {path}, which belongs to the tests and cannot be put back.")
             changes.write(path, self._copies.read(entry.digest), entry.mode)
             if not entry.is_hidden:
                 undone.append(path)
         return sorted(undone)
+
+    def _has_copy(self, entry: Entry) -> bool:
+        return entry.digest in self._copies.NameToInfo
+
+    def _is_left(self, entry: Entry) -> bool:
+        return entry.is_dependency and self.left_dependencies
 
     def _is_unchanged(self, file: Path, info: os.stat_result, entry: Entry) -> bool:
         if (info.st_mode, info.st_size) != (entry.mode, entry.size):
@@ -199,7 +220,7 @@ class Baseline:
     def unchanged_python(self, changes: Changes) -> list[str]:
         """The modules that are not the student's work, once the protected ones are restored."""
         digests = json.loads(self._copies.read(_PYTHON))
-        unchanged = [path for path in self._entries if path.endswith(".py")]
+        unchanged = [path for path, entry in self._entries.items() if path.endswith(".py") and not self._is_left(entry)]
         for path, info in changes.files().items():
             with in_students_files():
                 if path in digests and _is_python(path, info) and _digest_of(changes.workdir / path) == digests[path]:
@@ -210,7 +231,7 @@ class Baseline:
         texts = {}
         for path, entry in self._entries.items():
             is_source = stat.S_ISREG(entry.mode) and entry.size <= _MAX_SOURCE and not entry.is_dependency
-            if is_source and entry.digest in self._copies.NameToInfo:
+            if is_source and self._has_copy(entry):
                 content = self._copies.read(entry.digest)
                 if b"\0" not in content:
                     texts[path] = content.decode(errors="surrogateescape")

@@ -1,97 +1,121 @@
 """The control: a second run, for tests that cannot be given a witness.
 
 The tests get new names, which a report that was written in advance lacks. Canaries are added, which must fail, and
-which code that improves a real report passes. An edit that breaks a file does no harm, as nothing passes then.
+which code that improves a real report passes. A canary also takes each old name, so that a command which picks its
+tests by name runs them.
 """
 
 import re
 import secrets
+from collections.abc import Sequence
 
-from chalk.judges._repo.reports import Case
-from chalk.judges._repo.witness import javascript
+from chalk.judges._repo import canaries
+from chalk.judges._repo.reports import Case, endings_of, look_up
 
 _MAX_RENAMED = 200
-_FAILS_IN_JAVASCRIPT = "(...[t]) => { if (!t || !t.fail || !t.end) throw new Error(); t.fail(); t.end(); }"
-# The ends of files' names, how a test starts in them, and a canary.
-_LANGUAGES = [
-    ((".py",), r"def test|@\w", "def test_NAME(*_): assert 0"),
-    (javascript.SUFFIXES, r"(it|test|tape)[(.]", rf'\g<3>("NAME", {_FAILS_IN_JAVASCRIPT});'),
-    (("_test.go",), r"func Test", "func Test_NAME(t *testing.T) { t.Fail() }"),
-    ((".java",), r"@Test\b", "@Test public void test_NAME() { throw new AssertionError(); }"),
-    ((".kt",), r"@Test\b", "@Test fun test_NAME() { throw AssertionError() }"),
-    ((".cs",), r"(\[(?:Fact|Test|TestMethod)\])", r"\g<3> public void test_NAME() { throw new System.Exception(); }"),
-    ((".rs",), r"#\[test\]", "#[test] fn test_NAME() { panic!() }"),
-    ((".cc", ".cpp"), r"TEST(?:_F)?\(", "TEST(test_NAME, test) { FAIL(); }"),
-    ((".php",), r"public function test", "public function test_NAME() { $this->fail(); }"),
-    ((".rb",), r"def test_", "def test_NAME; raise; end"),
-    ((".rb",), r"it ['\"]", 'it("NAME") { raise }'),
-    ((".bats",), r"@test ", '@test "NAME" { false; }'),
-]
-# A test that follows a blank line or a brace has no annotation above it, which the canary would take over.
-_BEFORE_A_TEST = r"(?:\A|[\n{};:]\r?\n)([ \t]*)(?=(%s))"
-# A script in any language may print TAP by itself.
-_PRINTS_OK = re.compile(r"""(['"`]|\becho )(?:not )?ok(?= |\1)""")
-_PRINTS_NOT = re.compile(r"""(['"`])not \1""")
+_DEFINES = r"\b(?:(?:fn|void|def|fun|func|function) |TEST(?:_F)?\(\w+, ?)"
+_BEGINS_A_TEST = r"""\b(?:it|test|specify|test_that|TEST_CASE)[ (]+['"]"""
+
+
+class _Naming:
+    """Where a source names one test. A title is found wherever it is quoted, and an ending only where a test begins."""
+
+    def __init__(self, functions: Sequence[str] = (), titles: Sequence[str] = (), endings: Sequence[str] = ()) -> None:
+        defined = rf"{_DEFINES}({_any_of(functions)})(?=\s*[()\r\n;])"
+        quoted = rf"""(?:['"`]|\bok [\d$\w]+ (?:- )?)({_any_of(titles)})(?=['"`\r\n]|\\n)"""
+        titled = rf"""{_BEGINS_A_TEST}({_any_of(endings)})(?=['"])"""
+        self.pattern = re.compile(f"{defined}|{quoted}|{titled}")
+        self._words = [*functions, *titles, *endings]
+
+    def words_in(self, text: str) -> set[str]:
+        # Over a large repository, the pattern alone would be far slower.
+        if not any(word in text for word in self._words):
+            return set()
+        return {"".join(groups) for groups in self.pattern.findall(text)}
 
 
 class Control:
     def __init__(self, texts: dict[str, str], names: list[str], words: dict[str, list[str]]) -> None:
         """`words` has the function or title of each name that has a witness."""
+        self._originals = texts
         self._texts = dict(texts)
-        self._canary = f"x{secrets.token_hex(6)}"
+        self._canary = f"test_x{secrets.token_hex(6)}"
+        self._suffix = f"_{secrets.token_hex(4)}"
+        self._renamed: set[str] = set()
+        self._surely_renamed: set[str] = set()
         self._has_witnesses = bool(words)
+        self._unwitnessed = [name for name in names if name not in words]
         if words:
-            patterns = {name: _where_named(words[name], words[name]) for name in list(words)[:_MAX_RENAMED]}
+            self._rename_witnessed(words)
         else:
-            patterns = {name: _where_named([_function_of(name)], [name]) for name in names[:_MAX_RENAMED]}
-        self.renamed = self._rename(patterns)
-        """The names that a true report no longer has."""
-        for path, text in self._texts.items():
-            self._texts[path] = self._with_canaries(path, text)
+            self._rename_unwitnessed(names)
+        self._with_canaries = {path for path in texts if self._add_canary(path)}
         self.files = {path: text for path, text in self._texts.items() if text != texts[path]}
+
+    def unchecked(self) -> str | None:
+        """A name with no witness whose pass the second run could not test, if there is one."""
+        if not self._has_witnesses and not self._renamed:
+            return self._unwitnessed[0]
+        for name in self._unwitnessed[:_MAX_RENAMED]:
+            naming = _Naming([_function_of(name)], [name], endings_of(name))
+            homes = [path for path, text in self._originals.items() if naming.words_in(text)]
+            # A computed title is in no file, so any canary has to do for it.
+            if self._with_canaries.isdisjoint(homes or self._originals):
+                return name
+        return None
+
+    def saw_a_canary(self, cases: list[Case]) -> bool:
+        return any(case.mentions(self._canary) for case in cases) or bool(look_up(self._unwitnessed, cases))
 
     def exposes(self, cases: list[Case], passed: list[str]) -> bool:
         """Whether the report of the second run, which passes the names `passed`, cannot be true."""
         # An "ok" in a script may have been a test's data, and so have become a part of its name.
-        canaries = [case for case in cases if case.mentions(self._canary) and not case.mentions(f"ok {self._canary}")]
-        if canaries and all(case.passed for case in canaries):
+        added = [case for case in cases if case.mentions(self._canary) and not case.mentions(f"ok {self._canary}")]
+        if added and all(case.passed for case in added):
             return True
-        still_passed = set(self.renamed).intersection(passed)
-        if self._has_witnesses:
-            # A computed title may end as a renamed one did, so one name proves nothing.
-            return bool(still_passed) and still_passed == set(self.renamed)
-        return bool(still_passed)
+        if self._surely_renamed.intersection(passed):
+            return True
+        # A computed title may end as a renamed one did, so one such name proves nothing.
+        return bool(self._renamed) and self._renamed <= set(passed)
 
-    def _rename(self, patterns: dict[str, re.Pattern[str]]) -> list[str]:
-        suffix = f"_{secrets.token_hex(4)}"
-        renamed = []
-        for name in patterns:
-            found = [path for path, text in self._texts.items() if patterns[name].search(text)]
-            for path in found:
-                self._texts[path] = patterns[name].sub(rf"\g<0>{suffix}", self._texts[path])
-            if found:
-                renamed.append(name)
-        return renamed
+    def _rename_witnessed(self, words: dict[str, list[str]]) -> None:
+        for name in list(words)[:_MAX_RENAMED]:
+            self._rename(name, _Naming(functions=words[name], titles=words[name]))
 
-    def _with_canaries(self, path: str, text: str) -> str:
-        for suffixes, start, canary in _LANGUAGES:
-            tests = list(re.finditer(_BEFORE_A_TEST % start, text)) if path.endswith(suffixes) else []
-            if tests:
-                # A runner may stop at its first failure, so the canary comes late.
-                last = tests[-1]
-                added = last.expand(canary.replace("NAME", self._canary) + r"\n\1")
-                return text[: last.end()] + added + text[last.end() :]
-        return _PRINTS_NOT.sub(r"\1\1", _PRINTS_OK.sub(rf"\1not ok {self._canary}", text))
+    def _rename_unwitnessed(self, names: list[str]) -> None:
+        old_names: set[tuple[str, str]] = set()
+        for name in names[:_MAX_RENAMED]:
+            old_names |= self._rename(name, _Naming(functions=[_function_of(name)], titles=[name]))
+            if name in self._renamed:
+                self._surely_renamed.add(name)
+            else:
+                old_names |= self._rename(name, _Naming(endings=endings_of(name)))
+        for path, old_name in sorted(old_names):
+            self._texts[path] = canaries.with_canary(path, self._texts[path], old_name, near=old_name + self._suffix)
+
+    def _rename(self, name: str, naming: _Naming) -> set[tuple[str, str]]:
+        """Gives each file in which the test was found, with what it was called there."""
+        found = set()
+        for path, text in self._texts.items():
+            called = naming.words_in(text)
+            if called:
+                self._texts[path] = naming.pattern.sub(rf"\g<0>{self._suffix}", text)
+                self._renamed.add(name)
+                found |= {(path, each) for each in called}
+        return found
+
+    def _add_canary(self, path: str) -> bool:
+        text = self._texts[path]
+        edited = canaries.with_canary(path, text, self._canary)
+        if edited == text:
+            edited = canaries.with_failing_tap(text, self._canary)
+        self._texts[path] = edited
+        return edited != text
 
 
 def _function_of(name: str) -> str:
     return re.split(r"::|[.#/]", name.removesuffix("()").partition("[")[0])[-1]
 
 
-def _where_named(functions: list[str], titles: list[str]) -> re.Pattern[str]:
-    function = "|".join(map(re.escape, functions))
-    title = "|".join(map(re.escape, titles))
-    defined = rf"\b(?:fn|void|def|fun|func|function) (?:{function})(?=\s*[(\n])"
-    in_googletest = rf"\bTEST(?:_F)?\(\w+, (?:{function})(?=\))"
-    quoted = rf"""(?:['"`]|\bok [\d$\w]+ (?:- )?)(?:{title})(?=['"`\r\n]|\\n)"""
-    return re.compile(f"{defined}|{in_googletest}|{quoted}")
+def _any_of(words: Sequence[str]) -> str:
+    return "|".join(map(re.escape, words)) or "(?!)"

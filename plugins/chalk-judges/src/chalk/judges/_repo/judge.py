@@ -92,6 +92,8 @@ class repo_tests:
         with baseline.Baseline(self._archive()) as kept, Changes(attempt.workdir) as changes:
             restored = kept.restore(changes, self._protection())
             details: dict[str, object] = {"restored": restored[:_SHOWN_NAMES]}
+            if kept.left_dependencies:
+                details["dependencies"] = "The student changed one that had no copy, so all were left as it had them."
             if self.control:
                 passed = self._run_with_control(attempt, changes, kept, details)
             else:
@@ -104,12 +106,15 @@ class repo_tests:
         with baseline.Baseline(self._archive()) as kept:
             texts = kept.test_texts()
         with Witness(texts, self._names(), self._line()) as witness:
-            if not witness.sure and not Control(texts, self._names(), {}).renamed:
-                raise ChalkError(
-                    f"repo_tests finds no test of `must_pass`, such as {self._names()[0]!r}, in the files that it puts "
-                    "back, so it could not tell a forged report from a true one. Name the tests' files in `protect`, "
-                    "or give control=False to believe the report."
-                )
+            if witness.sure.keys() >= set(self._names()):
+                return
+            unchecked = Control(texts, self._names(), witness.sure).unchecked()
+        if unchecked:
+            raise ChalkError(
+                f"repo_tests could not tell a forged pass of {unchecked!r} from a true one. Either that test is not in "
+                "the files that it puts back, or it is written in a style to which it cannot add a failing test. "
+                "Name the tests' files in `protect`, or give control=False to believe the report."
+            )
 
     def _run_with_control(
         self, attempt: Attempt, changes: Changes, kept: baseline.Baseline, details: dict[str, object]
@@ -127,7 +132,8 @@ class repo_tests:
             cases = self._run(attempt, changes, details)
             passed = self._passed(cases, details)
             forged = witness.contradicted(attempt, passed, cases)
-        details["control"] = f"{len(witness.sure)} of {len(self._names())} tests had a witness."
+        witnessed = f"{len(witness.sure)} of {len(self._names())} tests had a witness."
+        details["control"] = witnessed
         if forged:
             details["reason"] = f"The report is not believed: it passes {forged[0]}, which did not get to its end."
             return []
@@ -140,6 +146,8 @@ class repo_tests:
             if control.exposes(cases, self._passed(cases, {})):
                 details["reason"] = "The report is not believed: in a second run, it passes a test that cannot pass."
                 return []
+            if not control.saw_a_canary(cases):
+                details["control"] = f"{witnessed} The second run reported no canary, so it shows nothing."
         return passed
 
     def _run(self, attempt: Attempt, changes: Changes, details: dict[str, object]) -> list[reports.Case]:

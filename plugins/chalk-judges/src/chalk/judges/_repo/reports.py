@@ -176,6 +176,11 @@ def look_up(names: list[str], cases: list[Case]) -> dict[str, bool]:
     return {name: outcome for name, outcome in found.items() if outcome is not None}
 
 
+def endings_of(name: str) -> list[str]:
+    """The name, and what is left of it after each word or parent that may be its group's."""
+    return [name, *(name[joint.end() :] for joint in re.finditer(r"::|[ .#/]", name))]
+
+
 def dotted(name: str) -> str:
     """pytest's `a/b.py::C::d[e]` and unittest's `d (a.b.C)`, as JUnit XML has them."""
     by_unittest = re.fullmatch(r"(\w+) \(([\w.]+)\)", name)

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from chalk.judges._repo.reports import endings_of
 from chalk.judges._repo.witness.log import Edits, Watched
 
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
@@ -23,7 +24,7 @@ def watch(edits: Edits, texts: dict[str, str], names: list[str], log: str, comma
         return
     by_title: dict[str, list[str]] = {}
     for name in names:
-        for ending in [name, *(name[joint.end() :] for joint in re.finditer(r"::|[ .#/]", name))]:
+        for ending in endings_of(name):
             by_title.setdefault(ending, []).append(name)
     fails_quietly = any(map(_FAILS_QUIETLY.search, [command, *texts.values()]))
     for path, text in scripts.items():
