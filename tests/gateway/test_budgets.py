@@ -6,7 +6,7 @@ import time
 import pytest
 
 from chalk.testing import events
-from chalk_gateway.testing import Say, Stall
+from chalk_gateway.testing import Call, Say, Stall
 
 DOLLAR_A_THOUSAND = {"*": {"input": 0, "output": 1000}}
 
@@ -83,6 +83,13 @@ def test_each_try_of_a_call_has_to_fit_the_budget(local, project, model):
     task = project.task("tools = []")
     result = local.run(task, agent="builtin", model="anthropic/claude-sonnet-4-5", **settings)
     assert (result.stop_reason, len(model.requests)) == ("cost_limit", 1)
+
+
+@pytest.mark.parametrize(("trouble", "score"), [([], 0), ([Say("Well", stop="abort")], None)], ids=["none", "aborted"])
+def test_a_budget_that_a_broken_answer_helped_to_use_up_is_no_zero(local, project, model, trouble, score):
+    model.script = [*trouble, Call("bash", {"command": "true"})]
+    settings = {"budget_usd": 1, "prices": {"*": {"input": 0, "output": 20_000}}, "retries": 0}
+    assert local.run(project.task(), agent="builtin", model="openai/mine", **settings).score == score
 
 
 def test_a_call_that_only_fills_the_cache_stays_one(run, model, post):

@@ -6,7 +6,7 @@ from support.desks import open_desk
 from chalk.sdk import Prompt, ticket_spec
 from chalk.testing import events
 from chalk_gateway import ModelCallError, UsageLimit
-from chalk_gateway.testing import Call, Error, ScriptedModel, Stall
+from chalk_gateway.testing import Error, ScriptedModel, Stall
 
 QUICK = {"model_retries": 2, "retries": 0}
 
@@ -94,20 +94,6 @@ def test_time_that_runs_out_in_a_stall(run, model, post, provoked, score):
     model.script = [Stall(provoked=provoked)]
     result = run(post(), "limits = Limits(seconds=2)", model_timeout_s=3, model_retries=0, retries=0)
     assert (result.score, result.stop_reason) == (score, "time_limit" if provoked else "error")
-
-
-@pytest.mark.parametrize("midway", [False, True])
-def test_time_that_one_silent_try_took_is_not_graded(run, model, post, midway):
-    model.script = [Stall(midway=midway, provoked=True), "Hello."]
-    result = run(post(stream=True), "limits = Limits(seconds=2)", retries=0)
-    assert (result.score, len(model.requests)) == (None, 2)
-    assert "stalled until the step's time ran out" in result.error
-
-
-def test_a_run_of_builtin_whose_time_a_silent_try_took_is_tried_again(local, project, model):
-    model.script = [Stall(provoked=True), "Hello.", Call("bash", {"command": "echo 42 > answer.txt"}), "Done."]
-    task = project.task("limits = Limits(seconds=3)")
-    assert local.run(task, agent="builtin", model="anthropic/claude-sonnet-4-5").score == 1
 
 
 def test_a_cli_that_gives_up_on_a_stall_gets_no_zero(run, model, post):

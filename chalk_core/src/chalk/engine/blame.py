@@ -85,7 +85,9 @@ def decide(evidence: Evidence) -> Verdict | None:
         return Verdict(Party.OUTSIDE, " ".join(outside), outside, may_pass=True)
     if error is None:
         if evidence.cut_short_by_earlier_spend:
-            fact = "A try that was lost had spent part of the budget, and too little was left. Run it again."
+            fact = (
+                "A try or an answer that was lost had spent part of the budget, and too little was left. Run it again."
+            )
             return Verdict(Party.OUTSIDE, fact, (fact,))
         return None
     message = describe(error)

@@ -63,11 +63,14 @@ class Budget:
         self.unreported = Spending()
         """What no stored result holds yet."""
         self.is_short = False
-        """Whether earlier tries have left this one less than its limit."""
+        """Whether earlier tries, or answers that a provider broke off, have left this try less than its limit."""
+        self.lost_dollars = 0.0
+        """What this try has paid for such answers."""
 
     def start_try(self) -> None:
         self.this_try = Spending()
         self.is_short = False
+        self.lost_dollars = 0.0
 
     def charge(self, charge: Charge) -> None:
         for spending in (self.overall, self.this_try, self.unreported):
@@ -80,7 +83,7 @@ class Budget:
 
     def dollars_left(self, limit: float | None, cap: float) -> float:
         """What the student may still spend, under the task's `limit` for this try and the user's `cap`."""
-        limit = min(cap, math.inf if limit is None else limit)
+        limit = min(cap + self.lost_dollars, math.inf if limit is None else limit)
         left_of_limit = limit - self.this_try.by_role[STUDENT].cost_usd
         left_of_cap = cap - self.overall.by_role[STUDENT].cost_usd
         self.is_short = left_of_cap < left_of_limit

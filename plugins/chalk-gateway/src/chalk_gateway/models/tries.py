@@ -89,6 +89,7 @@ class Tries:
         """Raises the last `ModelCallError`. It does so at once for one whose status is among the `final` ones."""
         tries = 0
         uncounted = 0
+        lost_dollars = 0.0
         answers_before = call.pacer.answers
         with contextlib.ExitStack() as trouble:
             while True:
@@ -96,9 +97,11 @@ class Tries:
                     tries = retries
                 rewind_clock = self._desk.clock.mark()
                 try:
-                    return await self._try(call)
+                    answer = await self._try(call)
+                    break
                 except ModelCallError as error:
                     call.failure = self.note(call.request.route, error)
+                    lost_dollars += call.used.cost_usd
                     # A provider that answers others is only sharing out what it has, and this call's turn will come.
                     is_serving = error.throttled and call.pacer.answers > answers_before
                     answers_before = call.pacer.answers
@@ -113,6 +116,10 @@ class Tries:
                     rewind_clock()
                 trouble.enter_context(self.clock_stopped(call))
                 await self._back_off(call, wait_s)
+        # The same request has now been answered, so the tries before it were the provider's failures.
+        if call.request.route != "judge" and not self.student_provokes:
+            self._desk.run.budget.lost_dollars += lost_dollars
+        return answer
 
     def _is_trusted(self, call: Call) -> bool:
         return call.request.route == "judge" or not self.student_provokes
