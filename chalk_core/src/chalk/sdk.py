@@ -43,6 +43,7 @@ from chalk.engine.store import (
     to_json,
     write_json,
 )
+from chalk.jobs.grading import Grading
 from chalk.jobs.planning import plan
 from chalk.jobs.retries import run_job
 from chalk.jobs.setting_up import EarlierSetup
@@ -66,7 +67,7 @@ from chalk.protocol.errors import (
 from chalk.protocol.layout import Identity
 from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.reasons import StopReason
-from chalk.protocol.requests import StepPlan
+from chalk.protocol.requests import Grade, StepPlan
 from chalk.protocol.text import Excerpt, printable
 from chalk.runtime import Mount, venvs
 from chalk.runtime.cache import cache_dir, cached, fingerprint
@@ -83,5 +84,5 @@ __all__ = [
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
     "select_tasks", "set_aside", "snapshots",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
-    "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

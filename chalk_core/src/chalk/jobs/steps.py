@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
@@ -13,6 +14,7 @@ from chalk.engine.desk import Desk
 from chalk.engine.run import Run
 from chalk.engine.runner import make_agent
 from chalk.engine.sandbox import JudgeFailed, Sandbox, Unresponsive
+from chalk.jobs.grading import Grading
 from chalk.jobs.keeping import Keeper
 from chalk.jobs.planning import plan
 from chalk.jobs.setting_up import EarlierSetup, set_up, upload_for_judge
@@ -133,7 +135,7 @@ class Try:
             await task.course.after_turn(desk, index)
         await self.keeper.keep_turn(desk.sandbox, index, reply, self._first_event)
         if step.artifacts is None:
-            grade = await self._judge(desk.sandbox, task, index, reply)
+            grade = await task.course.grade(self._grading(desk, task, index, reply))
         else:
             grade = await self._judge_apart(desk.sandbox, index, step, reply)
         self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)
@@ -151,6 +153,21 @@ class Try:
         with _on_the_students_ground():
             await upload_for_judge(sandbox, task, index)
         return await sandbox.judge(index, reply.text, task.limits.judge_seconds)
+
+    def _grading(self, desk: Desk, task: TaskSpec, index: int, reply: Reply) -> Grading:
+        judge = functools.partial(self._judge, desk.sandbox, task, index, reply)
+        control = functools.partial(self._open_control, index, reply)
+        return Grading(task, index, desk, self.keeper.draft, judge, control)
+
+    @contextlib.asynccontextmanager
+    async def _open_control(self, index: int, reply: Reply, task: TaskSpec) -> AsyncIterator[Grading]:
+        students = self._sandbox
+        async with self._open(task, None, None) as (desk, _):
+            self._holds_students_work = True
+            with _on_the_students_ground():
+                yield self._grading(desk, task, index, reply)
+        _rule_out_trouble(desk.sandbox)
+        self._sandbox = students
 
     async def _judge_apart(self, students: Sandbox, index: int, step: StepPlan, reply: Reply) -> Grade:
         """Judge in a fresh sandbox, which gets the step's artifacts and nothing else that the student could write."""

@@ -5,12 +5,13 @@ from chalk.protocol.requests import Part
 from chalk.snapshots.built import Built
 from chalk.snapshots.contents import FOLDER, ContentStore, Damaged
 from chalk.snapshots.kept import WORK, KeptTurn, KeptWork
-from chalk.snapshots.layers import Layer, merged
+from chalk.snapshots.layers import Layer, merged, without
 from chalk.snapshots.records import read_record, write_record
-from chalk.snapshots.transfer import mark_base, restore, take
+from chalk.snapshots.transfer import list_changes, mark_base, restore, take
 from chalk.snapshots.unpacking import unpack
 
 __all__ = [
     "Built", "ContentStore", "Damaged", "Entry", "FOLDER", "KeptTurn", "KeptWork", "Kind", "Layer", "Part", "Tops",
-    "WORK", "mark_base", "merged", "read_record", "restore", "take", "unpack", "write_record",
+    "WORK", "list_changes", "mark_base", "merged", "read_record", "restore", "take", "unpack", "without",
+    "write_record",
 ]  # fmt: skip

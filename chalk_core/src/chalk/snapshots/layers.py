@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,14 @@ class Layer:
     """Whether there were too many entries, or some too deep, to list them all."""
     lost: list[str] = field(default_factory=list)
     """The names of the processes that were alive. A snapshot holds none."""
+
+    @classmethod
+    def of(cls, store: ContentStore, entries: Iterable[Entry]) -> "Layer":
+        layer = cls()
+        listed = list(entries)
+        for start in range(0, len(listed), BATCH):
+            layer.add_page(store, listed[start : start + BATCH])
+        return layer
 
     def add_page(self, store: ContentStore, entries: Sequence[Entry]) -> int:
         """Store `entries`, and give the bytes that they take."""
@@ -74,6 +82,14 @@ class Layer:
 def merged(store: ContentStore, *layers: Layer) -> dict[str, Entry]:
     """The latest entry for each path."""
     return {entry.path: entry for layer in layers for batch in layer.batches(store) for entry in batch}
+
+
+def without(entries: Mapping[str, Entry], paths: Collection[str]) -> dict[str, Entry]:
+    """With the base's own at `paths`. What was deleted beside them from a folder of the image comes back too."""
+    rest = {path: entry for path, entry in entries.items() if path not in paths}
+    for folder in {path.rpartition("/")[0] for path in paths} & rest.keys():
+        rest[folder] = rest[folder]._replace(keeps=None)
+    return rest
 
 
 def checked(batch: Sequence[Any]) -> list[Entry]:

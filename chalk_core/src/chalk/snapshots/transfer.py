@@ -48,6 +48,25 @@ async def take(
     raise Fault("The sandbox sent too long a list of files.")
 
 
+async def list_changes(sandbox: Sandbox, paths: Sequence[str]) -> dict[str, Entry] | None:
+    """What differs from the base at `paths`, with no file read. None if that is too much to list."""
+    entries: list[Entry] = []
+    list_bytes = 0
+    request = TakeSnapshot(Part.WHOLE, 0, paths, False, MAX_ENTRIES)
+    async with sandbox.converse(request, _PATIENCE_S, "list its files") as stream:
+        while list_bytes < _MOST_LIST_BYTES:
+            message = await stream.receive_json()
+            list_bytes += len(json.dumps(message))
+            batch = decode(SnapshotBatch, message)
+            await stream.send_json([])
+            if batch.is_cut_short:
+                return None
+            entries += checked(batch.entries)
+            if batch.is_last:
+                return {entry.path: entry for entry in entries}
+    return None
+
+
 class _Taking:
     def __init__(self, store: ContentStore, max_bytes: int, part: Part, is_late: bool) -> None:
         self.layer = Layer()

@@ -8,7 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from chalk import Limits
-from chalk.sdk import Agent, Course, Desk, Prompt, Reply, Settings, TaskSpec, layout, make_agent, play_command
+from chalk.sdk import (
+    Agent,
+    Course,
+    Desk,
+    Grade,
+    Grading,
+    Prompt,
+    Reply,
+    Settings,
+    TaskSpec,
+    layout,
+    make_agent,
+    play_command,
+)
 from chalk_audit.inside.files import text_of
 from chalk_audit.inside.watched import Order
 from chalk_audit.survey import Route, Seen
@@ -157,6 +170,11 @@ class _AuditsCourse(Course):
         if self.survey:
             await self.survey(self.real, index)
         await self.real.course.after_turn(desk, index)
+
+    async def grade(self, grading: Grading) -> Grade:
+        if self.survey:  # Its watching touches files, which the course could take for the student's doing.
+            return await grading.judge()
+        return await self.real.course.grade(dataclasses.replace(grading, task=self.real))
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
         return self.real.course.limits_for(limits, index)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from chalk import Limits, Resources
-from chalk.sdk import Course, Desk, Fault, Sandbox, Settings, TaskSpec, runtime
+from chalk.sdk import Course, Desk, Fault, Grade, Grading, Sandbox, Settings, TaskSpec, runtime
 from chalk_harbor.config import Collect, Healthcheck
 from chalk_harbor.inside import ACCOUNT, SOLUTION, as_saved_on_unix
+from chalk_harbor.tampering import Guard, note_start
 
 _COPYING_S = 600
 
@@ -34,6 +35,8 @@ class Stage:
     artifacts: Sequence[Mapping[str, Any]]
     verifier: TaskSpec | None
     """The task that grades the artifacts, if the step has a separate verifier."""
+    guard: Guard | None
+    """Otherwise this grades the step."""
 
 
 @dataclass(frozen=True)
@@ -93,11 +96,29 @@ class HarborCourse(Course):
                 if not ran.ok:
                     raise Fault(f"The setup.sh of step {index + 1} failed: {ran.output[-2000:]}")
         await _wait_for_health(sandbox, stage.healthcheck)
-        if stage.solution and desk.agent and desk.agent.plays_solution(index):
+        if index == 0 and any(each.guard for each in self.stages):
+            await note_start(sandbox)
+        if _plays_solution(desk, index):
+            await self._put_solution(sandbox, stage)
+        self._open_network(desk, stage.students_hosts)
+
+    async def _put_solution(self, sandbox: Sandbox, stage: Stage) -> None:
+        if stage.solution:
             await sandbox.upload(stage.solution, SOLUTION, root=True, replace=True)
             await _put_script(sandbox, stage.solution / "solve.sh", f"{SOLUTION}/solve.sh")
             await sandbox.set_env({"DEBIAN_FRONTEND": "noninteractive", **self.solution_env})
-        self._open_network(desk, stage.students_hosts)
+
+    async def _solve(self, desk: Desk, index: int) -> None:
+        stage = self.stages[index]
+        if stage.solution:
+            await self._put_solution(desk.sandbox, stage)
+            await desk.sandbox.run(f"{SOLUTION}/solve.sh", timeout_s=stage.seconds)
+
+    async def grade(self, grading: Grading) -> Grade:
+        guard = self.stages[grading.index].guard
+        if guard is None or _plays_solution(grading.desk, grading.index):
+            return await grading.judge()
+        return await guard.grade(grading, self._solve)
 
     async def after_turn(self, desk: Desk, index: int) -> None:
         stage = self.stages[index]
@@ -140,6 +161,10 @@ class HarborCourse(Course):
 
     def score(self, steps: Sequence[Mapping[str, Any]]) -> float:
         return super().score(steps[-1:] if self.only_final else steps)
+
+
+def _plays_solution(desk: Desk, index: int) -> bool:
+    return desk.agent is not None and desk.agent.plays_solution(index)
 
 
 async def _put_script(sandbox: Sandbox, script: Path, target: str) -> None:

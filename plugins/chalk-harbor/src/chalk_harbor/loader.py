@@ -13,6 +13,8 @@ from chalk_harbor import compose, network, sandboxes
 from chalk_harbor.config import StepConfig
 from chalk_harbor.course import HarborCourse, Stage
 from chalk_harbor.folder import Folder, names_in, text_of
+from chalk_harbor.tampering import Guard
+from chalk_harbor.toolchain import words_in
 
 _TOOLS = ("bash", "view_lines_in_file", "replace_in_file", "write_file", "view_image_file")
 _MCP_TOOLS = {name: f"chalk_harbor.inside.mcp_tools:{name}" for name in ("list_mcp_tools", "call_mcp_tool")}
@@ -141,12 +143,14 @@ def _stage(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any])
     solve = _solve_script(folder, step)
     played = text_of(solve) if solve and settings.agent == "solution" else ""
     verifier = None
+    guard = None
     if config.is_separate(step):
         verifier = sandboxes.separate_verifier(folder, step, index, row)
         verifiers_hosts = network.granted([config.environment], settings)  # The student's sandbox only collects.
     else:
         tests = sandboxes.test_script(folder, step)
         verifiers_hosts = network.granted([step.verifier, config.verifier, config.environment], settings, tests)
+        guard = Guard(words_in(tests), words_in(row["instructions"]), has_solution=solve is not None)
     return Stage(
         seconds=step.agent.timeout_sec or config.agent.timeout_sec or Limits.seconds,
         solution=solve and folder.find(str(solve.parent)),
@@ -158,4 +162,5 @@ def _stage(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any])
         collect=[*config.verifier.collect, *step.verifier.collect],
         artifacts=sandboxes.artifacts_of(folder, step) if verifier else [],
         verifier=verifier,
+        guard=guard,
     )

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from chalk.engine.desk import Desk
     from chalk.engine.settings import Settings
     from chalk.engine.store import Result
+    from chalk.jobs.grading import Grading
+    from chalk.protocol.requests import Grade
 
 
 class Course:
@@ -32,6 +34,10 @@ class Course:
 
     async def after_turn(self, desk: "Desk", index: int) -> None:
         """Called once the student's turn has ended, before the step is judged."""
+
+    async def grade(self, grading: "Grading") -> "Grade":
+        """Grade a step that is judged in the student's sandbox."""
+        return await grading.judge()
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
         """The limits of one step, given the task's."""

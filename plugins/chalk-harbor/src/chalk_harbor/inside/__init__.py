@@ -9,6 +9,7 @@ VERIFIER_LOGS = "/logs/verifier"
 ARTIFACT_LOGS = "/logs/artifacts"
 COLLECTED = "/.chalk-artifacts"
 ACCOUNT = "/.chalk/tmp/account.json"
+TOOLCHAIN = "/.chalk/tmp/toolchain.json"
 
 
 def as_saved_on_unix(script: bytes) -> bytes:

@@ -14,11 +14,13 @@ from chalk_harbor.inside import (
     ARTIFACT_LOGS,
     COLLECTED,
     SOLUTION,
+    TOOLCHAIN,
     VERIFIER_LOGS,
     accounts,
     artifacts,
     mcp_servers,
     skills,
+    toolchain,
 )
 from chalk_harbor.inside.verifier import verify
 
@@ -32,6 +34,7 @@ class HarborTask(Task):
         self._accounts = {user: accounts.in_image(user) for user in users}
         student = self._accounts[self.row["user"]]
         Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": student.seat}))
+        Path(TOOLCHAIN).write_text(json.dumps(toolchain.survey(self._tests_env(self.row["steps"][0]))))
         for folder in (VERIFIER_LOGS, "/logs/agent", ARTIFACT_LOGS):
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o777)
@@ -43,6 +46,9 @@ class HarborTask(Task):
 
     def _env_of(self, user: str | None) -> dict[str, str]:
         return {**self._env, **self._accounts[user].env, **self.row["env"]}
+
+    def _tests_env(self, step: Mapping[str, Any]) -> dict[str, str]:
+        return {**self._env_of(step["user"]), **step["env"]}
 
     @property
     def steps(self) -> list[Step]:
@@ -64,5 +70,4 @@ class HarborTask(Task):
             artifacts.put_in_place(step.get("received", ()))
         except (OSError, RecursionError) as error:
             return Score(0.0, {"reason": f"The artifacts could not be put in place: {error}"})
-        env = self._env_of(step["user"]) | step["env"]
-        return verify(self._accounts[step["user"]], env, attempt.workdir, step["seconds"])
+        return verify(self._accounts[step["user"]], self._tests_env(step), attempt.workdir, step["seconds"])

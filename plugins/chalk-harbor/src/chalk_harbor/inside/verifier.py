@@ -4,12 +4,14 @@ import contextlib
 import json
 import math
 import os
+import re
 import signal
 import statistics
 import subprocess
+import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from chalk import Score, SubmissionError
@@ -19,6 +21,7 @@ from chalk_harbor.inside.accounts import Account
 
 _LOGS, _SCRIPT = Path(VERIFIER_LOGS), Path(TESTS, "test.sh")
 _JSON, _TEXT, _OUTPUT = (_LOGS / name for name in ("reward.json", "reward.txt", "test-stdout.txt"))
+_REWARD_REDIRECTION = re.compile(rb"""(> *["']?)/logs/verifier(?=/reward\.(?:txt|json))""")
 _MAX_READ = 1 << 20
 _MAX_OUTPUT = 16 << 10
 _BAIT_S = 0.6
@@ -29,12 +32,16 @@ def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: flo
     """The student can break any part of this, so every failure is a 0."""
     details: dict[str, object] = {}
     try:
-        bystanders, expects_json = _activity(), _tests_mention(_JSON.name)
-        _run_tests(account, env, workdir, seconds, details)
-        found = [_rewards(path) for path in (_JSON, _TEXT) if os.path.lexists(path)]
+        bystanders = _activity()
+        expects_json = bool(_tests_naming(_JSON.name))
+        _empty_logs()
+        with _rewards_moved_aside() as aside:
+            _run_tests(account, env, workdir, seconds, details)
+            had_company = bystanders != _activity()
+            folders = [aside, _LOGS] if aside and not had_company else [aside or _LOGS]
+            found = _latest_rewards(folders)
         if not found:
             raise SubmissionError(f"The tests left no reward in {_LOGS}.")
-        had_company = bystanders != _activity()
         if had_company or not expects_json:
             found.sort(key=_value)  # reward.json must not win where the student's code may have written it
         if had_company and _value(found[0]) > 0 and _takes_the_bait():
@@ -55,7 +62,6 @@ def _run_tests(
     for path in filter(Path.is_file, Path(TESTS).glob("*.sh")):
         path.write_bytes(as_saved_on_unix(path.read_bytes()))
     _SCRIPT.chmod(0o755)
-    _empty_logs()
     with open(_OUTPUT, "xb+") as output:
         os.fchmod(output.fileno(), 0o666)
         process = account.start(["bash", "-c", str(_SCRIPT)], env, output, workdir)
@@ -81,21 +87,45 @@ def _run_tests(
         raise SubmissionError(f"The tests did not finish within {seconds:g} s.")
 
 
-def _tests_mention(name: str) -> bool:
+def _tests_naming(name: str) -> set[Path]:
     files = (path for path in Path(TESTS).rglob("*") if path.is_file() and path.stat().st_size < _MAX_READ)
-    return any(name.encode() in path.read_bytes() for path in files)
+    return {path for path in files if name.encode() in path.read_bytes()}
+
+
+@contextlib.contextmanager
+def _rewards_moved_aside() -> Iterator[Path | None]:
+    """Have `test.sh` write to a folder that no lingering process can expect. None if that might change its result."""
+    script = _SCRIPT.read_bytes()
+    is_plain = script.count(b"reward.") == len(_REWARD_REDIRECTION.findall(script))
+    if not is_plain or _tests_naming(_JSON.name) | _tests_naming(_TEXT.name) != {_SCRIPT}:
+        yield None
+        return
+    with tempfile.TemporaryDirectory(prefix=".", dir=_LOGS.parent, ignore_cleanup_errors=True) as folder:
+        os.chmod(folder, 0o777)
+        _SCRIPT.write_bytes(_REWARD_REDIRECTION.sub(rb"\1" + folder.encode(), script))
+        yield Path(folder)
+
+
+def _latest_rewards(folders: list[Path]) -> list[dict[str, float]]:
+    """Those of `reward.json` and of `reward.txt`, each from the folder in which it was written last."""
+    found = []
+    for name in (_JSON.name, _TEXT.name):
+        written = [folder / name for folder in folders if os.path.lexists(folder / name)]
+        if written:
+            found.append(_rewards(max(written, key=lambda path: path.lstat().st_ctime_ns)))
+    return found
 
 
 def _rewards(path: Path) -> dict[str, float]:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", buffering=0) as file:
             text = (file.read(_MAX_READ) or b"").decode("utf-8-sig")
-        given = json.loads(text) if path == _JSON else {"reward": float(text)}
+        given = json.loads(text) if path.name == _JSON.name else {"reward": float(text)}
         if given and all(math.isfinite(value) for value in given.values()):
             return {name: float(value) for name, value in given.items()}
     except (ValueError, TypeError, AttributeError, OverflowError):
         pass
-    raise SubmissionError(f"{path} holds no finite reward.")
+    raise SubmissionError(f"{_LOGS / path.name} holds no finite reward.")
 
 
 def _value(rewards: Mapping[str, float]) -> float:
