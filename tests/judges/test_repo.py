@@ -446,6 +446,17 @@ def test_tap_names_and_outcomes():
     assert outcomes("tap", report, *expected, "quoted") == expected
 
 
+@pytest.mark.parametrize(
+    ("format", "report"),
+    [
+        ("tap", "\x1b[32mok 1 - a\x1b[0m\n1..1"),
+        ("junit", "<testsuite><testcase name='a'/><system-out>\x1b[1;31mno\x1b[m</system-out></testsuite>"),
+    ],
+)
+def test_colours_do_not_spoil_a_report(format, report):
+    assert outcomes(format, report, "a") == {"a": True}
+
+
 def test_go_needs_each_test_and_its_package_to_end():
     events = [("a", "T", "pass"), ("a", "U", "run"), ("a", "V/x", "pass"), ("a", "", "fail"), ("b", "W", "pass")]
     report = "# noise\n[]\n" + "\n".join(f'{{"Package": "{p}", "Test": "{t}", "Action": "{a}"}}' for p, t, a in events)

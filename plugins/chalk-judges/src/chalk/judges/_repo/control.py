@@ -65,7 +65,8 @@ class Control:
         return None
 
     def saw_a_canary(self, cases: list[Case]) -> bool:
-        return any(case.mentions(self._canary) for case in cases) or bool(look_up(self._unwitnessed, cases))
+        """One may have a new name, or the old name of a test."""
+        return any(case.mentions(self._canary) for case in cases) or bool(look_up(sorted(self._renamed), cases))
 
     def exposes(self, cases: list[Case], passed: list[str]) -> bool:
         """Whether the report of the second run, which passes the names `passed`, cannot be true."""

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 _JOINTS = ("::", ".", " ", " > ", "#", "/")
 _MAX_PARTS = 2_000_000
+# A runner may colour its lines of TAP, or quote a coloured message in XML, which allows no such character.
+_COLOUR = re.compile(rb"\x1b\[[\d;]{0,40}m")
 # The parser takes every "#" after "ok" for the start of a directive.
 _HASH_IN_A_NAME = re.compile(r"\\#|(?<=.)#(?!\s*(skip|todo|time=))", re.IGNORECASE)
 
@@ -159,7 +161,7 @@ def parse(format: str, report: bytes) -> list[Case]:
     if report.count(b"<" if format == "junit" else b"\n") > _MAX_PARTS:
         raise BadReport(f"it has more than {_MAX_PARTS:,} lines or elements.")
     try:
-        return PARSERS[format](report)
+        return PARSERS[format](_COLOUR.sub(b"", report))
     except ValueError as error:
         raise BadReport(str(error)) from None
 
