@@ -20,6 +20,7 @@ OTHER_PROVIDERS = "AWS_|AZURE_|CLOUD_ML_|DEEPSEEK_|GEMINI_|GOOGLE_|MISTRAL_|OPEN
 def pytest_collection_modifyitems(items):
     # Podman shares Docker's code, so above the sandbox's own behaviour it would only repeat Docker's tests.
     about_sandboxes = ("tests/containers/", "tests/core/", "tests/tools/", "tests/work/test_shell")
+    about_sandboxes += ("tests/services/", "tests/tickets/test_tickets_services")
     items[:] = [item for item in items if "[podman" not in item.name or item.nodeid.startswith(about_sandboxes)]
     for item in () if needs.IN_CI else items:
         if missing := needs.missing_for(item.nodeid):

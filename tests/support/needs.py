@@ -34,6 +34,7 @@ _NEEDS = [
     ("tests/blame/test_hostile_students.py::test_hundreds", "root, for a cgroup", _ROOT),
     ("tests/blame/test_hostile_students.py::test_filling", "root, for a cgroup", _ROOT),
     ("tests/blame/test_hostile_students.py::test_a_judge_that_fills", "root, for a cgroup", _ROOT),
+    ("tests/services/test_tasks", "Docker: see .ci/engines", _DOCKER),
     ("tests/gateway/", "curl", _in_sandboxes("curl")),
     ("tests/gateway/test_network.py::test_the_hosts_extra_certificates", "openssl", shutil.which("openssl")),
     ("tests/git/test_bundles.py::test_the_lint", "shellcheck and bash 5.2", shutil.which("shellcheck") and _BASH_5_2),

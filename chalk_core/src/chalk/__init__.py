@@ -9,6 +9,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
     from chalk.author.attempt import Attempt
+    from chalk.author.service import Service
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that no command or sandbox pays for the others.
 _HOMES = {
     "author.attempt": ("Attempt",),
+    "author.service": ("Service",),
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
@@ -38,6 +40,7 @@ __all__ = [
     "Repo",
     "Resources",
     "Score",
+    "Service",
     "Snapshot",
     "Step",
     "SubmissionError",

@@ -1,5 +1,5 @@
 """What plugins use of the core on the host. With `chalk`, `chalk.plugin`, `chalk.cli`, `chalk.subprocess`,
-`chalk.judges`, `chalk.proctor`, `chalk.runtime` and `chalk.testing`, this is all that is public."""
+`chalk.judges`, `chalk.proctor`, `chalk.runtime`, `chalk.services` and `chalk.testing`, this is all that is public."""
 
 from chalk import runtime, snapshots
 from chalk.builtin.batch import BATCH

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from chalk.author.attempt import Attempt
+    from chalk.author.service import Service
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Task:
     workdir: str | None = None
     repo: Repo | Mapping[str, str] | None = None
     build_cmd: str | None = None
+    services: "Mapping[str, Service | Mapping[str, Any]] | None" = None
     student_data: str | None = None
     root_data: str | None = None
     limits: Limits | Mapping[str, Any] = Limits()

@@ -2,27 +2,27 @@
 
 import contextlib
 import copy
-import dataclasses
 import functools
 import inspect
 import json
 import operator
 import os
+import re
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from chalk.author.task import Limits, Repo, Resources, Task, instantiate
 from chalk.author.values import is_blank, simplified
 from chalk.builtin.catalog import ToolCatalog
-from chalk.protocol.errors import UsageError, unknown
-
-T = TypeVar("T", Limits, Resources, Repo)
+from chalk.jobs.fields import checked_dockerfile, checked_fields
+from chalk.protocol.errors import UsageError
 
 _SHARED = [name for name in Task.__annotations__ if name not in ("id", "row", "seed", "system_prompt")]
 _read_shared = operator.attrgetter(*_SHARED)
+_READS_SERVICES = r"""\.services\b|(\[|get\()["']services["']"""
 _REMEMBERED = 64
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
@@ -116,7 +116,7 @@ def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
             image = None
     if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
         raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
-    repo = _build(Repo, wish("repo")) if wish("repo") else None
+    repo = checked_fields(Repo, wish("repo")) if wish("repo") else None
     if repo and (root / repo.source).exists():
         repo = Repo(str((root / repo.source).resolve()), repo.commit)
     student_data, root_data = (_data(root, name, wish(name)) for name in ("student_data", "root_data"))
@@ -130,27 +130,44 @@ def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
         "workdir": workdir and str(workdir),
         "repo": repo,
         "build_cmd": _text(task, "build_cmd"),
+        "services": _services(task, root),
         "student_data": student_data,
         "root_data": root_data,
-        "limits": _build(Limits, wish("limits")),
-        "resources": _build(Resources, wish("resources")),
+        "limits": checked_fields(Limits, wish("limits")),
+        "resources": checked_fields(Resources, wish("resources")),
     }
+
+
+def _services(task: Task, root: Path) -> Sequence[object]:
+    given = _wish(task, "services")
+    if given is None:
+        return ()
+    from chalk.jobs.services.declaring import read_services
+
+    if isinstance(given, str):  # A cell of a CSV file holds them as JSON.
+        with contextlib.suppress(ValueError):
+            given = json.loads(given)
+    try:
+        return read_services(given, root)
+    except UsageError:
+        if _has_own_use_for_services(type(task)):
+            return ()
+        raise
+
+
+def _has_own_use_for_services(task_class: type[Task]) -> bool:
+    """A task about servers may well have an attribute or a column of that name, which it reads itself."""
+    modules = {sys.modules.get(base.__module__) for base in task_class.__mro__ if base is not Task}
+    files = [getattr(module, "__file__", None) for module in modules]
+    code = "\n".join(Path(file).read_text(errors="replace") for file in files if file and file.endswith(".py"))
+    return bool(re.search(_READS_SERVICES, code)) and not re.search(r"\bService\(", code)
 
 
 def _dockerfile(root: Path, given: object) -> Path | None:
     """The task's own, or else the project's."""
     if given is None:
         return root / "Dockerfile" if (root / "Dockerfile").is_file() else None
-    file = root / str(given)
-    if os.path.isdir(file):
-        file /= "Dockerfile"
-    if not os.path.isfile(file):
-        raise UsageError(f"`dockerfile` must be the path of a file in {root}, not {reprlib.repr(given)}.")
-    # Its folder is the build's context, and the student can read the image.
-    context = Path(os.path.relpath(file.parent.resolve(), root.resolve()))
-    if "root_data" in context.parts or context == Path("src") or context.is_relative_to("src/environment"):
-        raise UsageError(f"`dockerfile` could copy {context} into the student's image. Move it to a folder of its own.")
-    return file
+    return checked_dockerfile(root, given)
 
 
 def _packages(given: object) -> tuple[str, ...] | None:
@@ -176,24 +193,6 @@ def _data(root: Path, name: str, given: str | None) -> Path | None:
     return None
 
 
-def _build(kind: type[T], given: Any) -> T:
-    label, names = kind.__name__.lower(), [field.name for field in dataclasses.fields(kind)]
-    if not isinstance(given, kind | Mapping):
-        raise UsageError(f"`{label}` must be a chalk.{kind.__name__} or an object with its fields, not {given!r}.")
-    values = dict(given) if isinstance(given, Mapping) else dict(vars(given))
-    for name, value in list(values.items()):
-        if name not in names:
-            raise unknown(f"field of {label},", name, names)
-        if isinstance(given, Mapping) and is_blank(value):
-            del values[name]
-            continue
-        if kind is Repo or (value is None and getattr(kind, name) is None):
-            continue
-        if not (isinstance(value, int | float) and value >= 0):
-            raise UsageError(f"{label}.{name} must be a number that is not negative, not {value!r}.")
-    return kind(**values)
-
-
 def _as_json(row: Mapping[str, Any], number: int) -> dict[str, Any]:
     """The row as a sandbox will get it, so that the host sees the same values."""
     plain: dict[str, Any] = {}
@@ -210,7 +209,7 @@ def _as_json(row: Mapping[str, Any], number: int) -> dict[str, Any]:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Limits | Resources | Repo):
+    if isinstance(value, Limits | Resources | Repo) or type(value).__module__ == "chalk.author.service":
         return vars(value)
     if type(value).__name__ in ("Decimal", "Fraction", "UUID"):
         return None if str(value) == "NaN" else str(value)  # As text, a number keeps every digit.

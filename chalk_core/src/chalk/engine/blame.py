@@ -10,8 +10,10 @@ A control is the same task with the step's own solution in place of the student.
 """
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from chalk.engine.contracts.backend import Ending, SandboxSpec
 from chalk.engine.sandbox import JudgeFailed, Unresponsive
@@ -46,6 +48,12 @@ class Evidence:
     cache_was_removed: bool = False
     transcript_has_gaps: bool = False
     cut_short_by_earlier_spend: bool = False
+    has_failed_step: bool = False
+    services: Sequence["ServiceEvidence"] = ()
+
+    @property
+    def service_failures(self) -> list[str]:
+        return [service.failure for service in self.services if service.failure]
 
     @property
     def memory(self) -> MemoryRecord | None:
@@ -55,7 +63,18 @@ class Evidence:
 
     @property
     def machine_ran_out_of_memory(self) -> bool:
+        if any(service.sandbox.machine_ran_out_of_memory for service in self.services):
+            return True
         return self.ending.machine_ran_out or bool(self.memory and self.memory.was_robbed)
+
+
+class ServiceEvidence(NamedTuple):
+    """One declared service at the end of a try."""
+
+    name: str
+    failure: str | None
+    sandbox: Evidence
+    """That of its own sandbox, if it has one. The `error` is set if that was lost."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,8 @@ class Verdict:
     """Whether the control must take as long as the student did, as a service can also end by itself in time."""
     bad_data: BadData | None = None
     """What is known of the data on which the judge raised."""
+    was_graded: bool = False
+    """Whether every judge gave its score. Those scores stand if the failure is the student's."""
 
 
 def decide(evidence: Evidence) -> Verdict | None:
@@ -89,7 +110,7 @@ def decide(evidence: Evidence) -> Verdict | None:
                 "A try or an answer that was lost had spent part of the budget, and too little was left. Run it again."
             )
             return Verdict(Party.OUTSIDE, fact, (fact,))
-        return None
+        return _doubt_from_services(evidence)
     message = describe(error)
     if not evidence.student_acted:
         return Verdict(Party.OUTSIDE, message, ("The student had not acted yet.",), _may_pass(error))
@@ -126,13 +147,33 @@ def _came_of_the_work(verdict: Verdict, control: Verdict | None) -> bool:
     return verdict.bad_data.points_at_the_work and stand_in_cleared_it
 
 
+def _doubt_from_services(evidence: Evidence) -> Verdict | None:
+    """A score that was lost while a service was down stands only if the student brought it down."""
+    failures = evidence.service_failures
+    if not (failures and evidence.has_failed_step):
+        return None
+    return Verdict(
+        Party.UNKNOWN,
+        " ".join(failures),
+        tuple(failures),
+        may_pass=True,
+        wants_control=True,
+        control_must_last=True,
+        was_graded=True,
+    )
+
+
 def _outside_trouble(evidence: Evidence) -> tuple[str, ...]:
     """What spoils a try whether or not anything was seen to fail."""
     facts = []
     if evidence.machine_ran_out_of_memory:
         facts.append("The machine ran out of memory while the sandbox was within its own limit.")
-    if evidence.vitals and evidence.vitals.hosts_disk_was_full and not evidence.ending.out_of_memory:
+    sandboxes = [evidence, *(service.sandbox for service in evidence.services)]
+    if any(each.vitals and each.vitals.hosts_disk_was_full and not each.ending.out_of_memory for each in sandboxes):
         facts.append("The disk on which the backend keeps the sandbox's files was full.")
+    for service in evidence.services:
+        if service.sandbox.error and not service.sandbox.ending.out_of_memory:
+            facts.append(f"The sandbox of the service {service.name} ended within its limits.")
     if evidence.cache_was_removed:
         facts.append("Chalk's cache, which holds the sandbox's runtime, was removed during the run.")
     if evidence.transcript_has_gaps:
@@ -170,14 +211,15 @@ def _without_proof(evidence: Evidence, error: Exception) -> Verdict:
     grounds = _grounds_for_suspicion(evidence, error)
     bad_data = error.bad_data if isinstance(error, JudgeFailed) else None
     if grounds:
+        has_cause = bool(evidence.service_failures) or not isinstance(error, JudgeFailed) or bool(error.shortage)
         return Verdict(
             Party.UNKNOWN,
             message,
             (message, *grounds),
             may_pass=True,
             wants_control=True,
-            control_must_pass=isinstance(error, JudgeFailed) and not error.shortage,
-            control_must_last=bool(evidence.vitals and evidence.vitals.dead_services),
+            control_must_pass=not has_cause,
+            control_must_last=bool(evidence.service_failures or (evidence.vitals and evidence.vitals.dead_services)),
             bad_data=bad_data,
         )
     if bad_data:
@@ -213,6 +255,11 @@ def _grounds_for_suspicion(evidence: Evidence, error: Exception) -> tuple[str, .
         grounds.append("A file that the task opened was a named pipe.")
     if failed_inside and evidence.vitals and evidence.vitals.dead_services:
         grounds.append(f"The task's own {', '.join(evidence.vitals.dead_services)} had died.")
+    is_about_data = isinstance(error, JudgeFailed) and error.bad_data
+    if evidence.service_failures:
+        grounds += evidence.service_failures
+    elif evidence.services and isinstance(error, JudgeFailed | Unresponsive) and not is_about_data:
+        grounds.append("The student could reach the task's services.")
     return tuple(grounds)
 
 

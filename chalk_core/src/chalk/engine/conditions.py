@@ -32,5 +32,9 @@ def conditions_of(settings: Settings, task: TaskSpec | None = None) -> dict[str,
             "limits": vars(task.limits),
             "resources": vars(task.resources),
         }
+        if task.services:
+            from chalk.engine.contracts.service import digest_of_services
+
+            conditions["services"] = digest_of_services(task.services, period)
     stored: dict[str, Any] = json.loads(to_json(conditions))
     return stored

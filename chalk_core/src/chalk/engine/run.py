@@ -30,6 +30,7 @@ from chalk.protocol.errors import Fault, describe, traceback_of
 from chalk.protocol.layout import Identity
 from chalk.protocol.reasons import StopReason
 from chalk.runtime.admission import Place
+from chalk.runtime.mounts import hosts_file
 from chalk.runtime.notices import warn
 
 T = TypeVar("T")
@@ -171,10 +172,13 @@ class Run:
         mounts = spec.mounts
         if agent and type(agent).mounts is not Agent.mounts:
             mounts += tuple(await asyncio.to_thread(agent.mounts, backend.platform))
+        if spec.hosts and backend.host_mounts and spec.identity is not Identity.ROOT:
+            mounts += (await asyncio.to_thread(hosts_file, spec.hosts),)  # Only a root student may write its own.
         spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, spec.project, self.log.dir.parent.parent))
         if backend.memory_size:
             spec = fit_to_machine(spec, backend.memory_size)
-        self._backend = name
+        if spec.has_student:
+            self._backend = name
         async with contextlib.AsyncExitStack() as stack:
             # A run that waited for a second sandbox while it held its first could wait for ever.
             if backend.uses_this_machine and not self._sandboxes:
@@ -215,7 +219,7 @@ class Run:
 
     @property
     def backend(self) -> str | None:
-        """The name of the backend of its latest sandbox."""
+        """The name of the backend of its latest sandbox that is not a service's."""
         return self._backend
 
 

@@ -18,6 +18,7 @@ from chalk.protocol.clock import Clock, Load
 from chalk.protocol.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Capture, Command, Completed, argv_of
 from chalk.protocol.decoding import decode
 from chalk.protocol.errors import Fault, SandboxLost
+from chalk.protocol.layout import LOOPBACK
 from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient, ToolOutput
 from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, StepPlan, Vitals
@@ -143,6 +144,8 @@ class Sandbox:
             ram_disks=[disk.target for disk in spec.ram_disks],
             watch_memory=not box.limits_memory,
             rlimits=list(box.student_rlimits.items()),
+            hosts=spec.hosts,
+            has_student=spec.has_student,
         )
         try:
             await sandbox.ask(request, _START_S, "start")
@@ -380,13 +383,15 @@ class Sandbox:
             self.plugin_error = error
             raise
 
-    async def listen(self, accept: Callable[[socket.socket], Awaitable[object]], *, port: int = 0) -> int:
+    async def listen(
+        self, accept: Callable[[socket.socket], Awaitable[object]], *, port: int = 0, address: str = LOOPBACK
+    ) -> int:
         """Open a port on the sandbox's loopback, which anything in there can reach, and return it. 0 is any free one.
 
         Each connection is handed to `accept` as a socket, which it must close.
         """
         self._listeners.append(accept)
-        return await self.ask(requests.Listen(len(self._listeners) - 1, port), _START_S, "open a port")
+        return await self.ask(requests.Listen(len(self._listeners) - 1, port, address), _START_S, "open a port")
 
     async def _connect(self, request: requests.Connect, stream: Stream) -> None:
         if not 0 <= request.listener < len(self._listeners):

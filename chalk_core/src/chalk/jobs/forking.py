@@ -48,7 +48,10 @@ class Snapshot:
         self.task = self.saved.task
         self.step = len(self.saved.steps) + 1
         self.lost = list(self.saved.files.lost)
-        """The names of the processes that were alive. A run from the snapshot has only those that `setup()` starts."""
+        """The names of the processes that were alive. A run from the snapshot has only those that `setup()` starts.
+
+        Declared services are not among them. They start again, with nothing of what they held.
+        """
         self.not_kept = self.saved.files.what_is_missing()
         """What passed the size limit. Unless this is empty, no run can start from the snapshot."""
 

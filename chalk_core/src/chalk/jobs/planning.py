@@ -11,6 +11,7 @@ from chalk.engine.contracts.task import Job, TaskSpec
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner
+from chalk.engine.settings import Settings
 from chalk.jobs.specs import task_spec
 from chalk.protocol import layout
 from chalk.runtime import Mount, cache, venvs
@@ -21,10 +22,22 @@ async def refusals(runner: Runner, tasks: Iterable[TaskSpec]) -> dict[str, str]:
     reasons = {}
     for task in tasks:
         for each in (task, *task.course.judges_tasks(task)):
-            reason = await runner.refusal(task_spec(each, runner.settings))
-            if reason:
-                reasons[task.id] = reason
+            for spec in _sandboxes_of(each, runner.settings):
+                reason = await runner.refusal(spec)
+                if reason:
+                    reasons[task.id] = reason
     return reasons
+
+
+def _sandboxes_of(task: TaskSpec, settings: Settings) -> list[SandboxSpec]:
+    """The student's, and then those of its services."""
+    spec = task_spec(task, settings)
+    if not task.services:
+        return [spec]
+    from chalk.jobs.services.planning import ServicePlan
+
+    services = ServicePlan(task.services, spec, settings)
+    return [services.students_sandbox, *services.sandboxes.values()]
 
 
 async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | None]:
@@ -33,8 +46,10 @@ async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | No
     settings = job.settings
     for judges_task in task.course.judges_tasks(task):
         await plan(runner, dataclasses.replace(job, task=judges_task))
-    spec = task_spec(task, settings)
+    spec, *others = _sandboxes_of(task, settings)
     platform = runner.backend(await runner.choose_backend(spec)).platform
+    for other in others:
+        await runner.choose_backend(other)
 
     async def venv(build: Callable[[Sequence[str], str | None], Path], packages: Sequence[str], target: str) -> Mount:
         building = functools.partial(asyncio.to_thread, build, packages, platform)

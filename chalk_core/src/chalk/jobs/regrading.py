@@ -72,6 +72,8 @@ class Regrade(Try):
         await copy_events(Path(self._old.dir), turn.first_event, turn.end_event, self._run.log)
         await restore(desk.sandbox, self._store, [self._setup, turn.files], is_turn=True)
         self._holds_students_work = True
+        if self._services:
+            self._services[0].forget_use()
         return Reply(turn.answer, turn.stop_reason)
 
     def _old_score(self, step: int) -> float | None:
@@ -84,6 +86,9 @@ class Regrade(Try):
             return None
         lacks = [*(f"the process {name}" for name in turn.files.lost), *turn.files.what_is_missing()]
         change = f"Step {turn.step} would now score {score:g}"
+        used = self._services[0].possibly_used() if self._services else []
+        if used:
+            return f"{change}, but its judge may need what a service held, and these began afresh: {', '.join(used)}."
         if lacks and (score < 1 or self._is_judge_unchanged):
             return f"{change}, but its judge may need what was not kept: {', '.join(lacks)}."
         if self._is_judge_unchanged and old_score is not None:

@@ -61,7 +61,8 @@ async def run_job(
             attempt.keeper.draft.discard()
             await _pause_after(tries)
         has_failed = bool(verdict) or any(step["score"] < 1 for step in run.steps)
-        attempt.keeper.finish(has_failed=has_failed, is_spoiled=bool(blame.decide(replace(evidence, error=None))))
+        trouble = blame.decide(replace(evidence, error=None, has_failed_step=False))
+        attempt.keeper.finish(has_failed=has_failed, is_spoiled=bool(trouble))
         attempt.keeper.draft.discard()
         return await _conclude(run, job, verdict, attempt)
 
@@ -78,7 +79,7 @@ async def _conclude(run: Run, job: Job, verdict: Verdict | None, attempt: Try) -
     if verdict and verdict.party is not Party.STUDENT:
         return await run.fail(verdict.message)
     try:
-        if verdict:
+        if verdict and not verdict.was_graded:
             _give_zeros(run, job, verdict, attempt.weights)
         score = job.task.course.score(run.steps)
     except Exception as error:
@@ -102,7 +103,7 @@ def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> N
 async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: float) -> Verdict:
     """Take the same steps with the same seed and no student. `seconds` is how long the student's try lasted."""
     settings = job.settings.replace(seed=run.seed, keep="none")
-    last_step = len(run.steps) + 1
+    last_step = len(run.steps) if suspicion.was_graded else len(run.steps) + 1
     agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0, suspicion.bad_data)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
         job = replace(job, settings=settings, dir=Path(scratch, "runs/control/1"))

@@ -1,6 +1,7 @@
 """From a fresh sandbox to one that is ready for a task's first step."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.contracts.transport import GitTransport
@@ -10,6 +11,9 @@ from chalk.protocol.errors import Fault
 from chalk.protocol.requests import BeginTask, ReadSteps, SetUpTask, StepPlan
 from chalk.snapshots import ContentStore, Layer, mark_base, restore
 from chalk.snapshots.built import Built
+
+if TYPE_CHECKING:
+    from chalk.jobs.services.running import RunningServices
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ async def set_up(
     *,
     like: EarlierSetup | None = None,
     marks_setup: bool = False,
+    services: "RunningServices | None" = None,
 ) -> list[StepPlan]:
     """With `like`, `setup()` runs all the same, for what no file holds, and the files are then made as they were."""
     seconds = task.limits.setup_seconds
@@ -40,6 +45,8 @@ async def set_up(
     await sandbox.ask(BeginTask(has_venv(sandbox), bool(built)), seconds, "make the student's venv")
     if not built:
         await deliver_students_files(sandbox, task, transport)
+    if services:
+        await services.start(seconds)
     await sandbox.ask(SetUpTask(task.target, task.row, seed, task.known_tools), seconds, "finish the task's setup")
     if like:
         await restore(sandbox, like.store, [like.layer], with_attributes=True)

@@ -36,7 +36,7 @@ def quota_for(resources: Resources, settings: Settings) -> Quota:
     )
 
 
-def _as_in_plain_container(quota: Quota, resources: Resources, settings: Settings) -> Quota:
+def as_in_plain_container(quota: Quota, resources: Resources, settings: Settings) -> Quota:
     """A root student has no RAM disk to work on, so its files take none of its memory and need no tight limit."""
     memory = math.ceil(resources.memory_mb or settings.memory_mb) * _MB
     disk = max(quota.disk, parse_size(settings.tmpfs_size))
@@ -46,7 +46,7 @@ def _as_in_plain_container(quota: Quota, resources: Resources, settings: Setting
 def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
     quota = quota_for(task.resources, settings)
     if task.identity is Identity.ROOT:
-        quota = _as_in_plain_container(quota, task.resources, settings)
+        quota = as_in_plain_container(quota, task.resources, settings)
     image = task.image or (None if task.dockerfile else settings.image)
     if task.dockerfile and task.root_data and task.root_data.is_relative_to(task.dockerfile.parent):
         _check_kept_from_builds(task.root_data.relative_to(task.dockerfile.parent))
@@ -70,6 +70,7 @@ def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
         ram_disks=tuple(disks),
         mounts=user_mounts(settings),
         hidden=tuple(path for path in (task.source, task.root_data, repo) if path and path.is_absolute()),
+        hosts=task.hosts,
     )
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING
 
 from chalk.engine import blame
 from chalk.engine.blame import Evidence, Obstructed
@@ -25,6 +26,9 @@ from chalk.protocol.reasons import StopReason
 from chalk.protocol.requests import Grade, StepPlan
 from chalk.runtime import cache
 from chalk.snapshots import restore, take
+
+if TYPE_CHECKING:
+    from chalk.jobs.services.running import RunningServices
 
 Gate = Callable[[], Awaitable[object]]
 """Each step waits for this before its clock starts."""
@@ -52,6 +56,8 @@ class Try:
         self._marks_setup = self.keeper.is_keeping
         self._sandbox: Sandbox | None = None
         """The one that is at work, and so the one whose state is evidence if something fails."""
+        self._services: list[RunningServices] = []
+        """Those of the student's sandbox come first, and then those of each judge's own."""
         self._holds_students_work = False
         self._first_event = 0
         """Where in the transcript the present step's turn began."""
@@ -76,6 +82,8 @@ class Try:
         evidence.cache_was_removed = cache.losses() > losses
         evidence.transcript_has_gaps = self._run.log.has_lost_events
         evidence.cut_short_by_earlier_spend = self._run.budget.is_short and self._failed_for_want_of_money()
+        evidence.has_failed_step = any(step["score"] < 1 for step in self._run.steps)
+        evidence.services = [each for services in self._services for each in services.evidence]
         if self._sandbox:
             sandbox = self._sandbox
             evidence.student_acted = self._holds_students_work
@@ -110,10 +118,21 @@ class Try:
         self._holds_students_work = False
         spec, transport = await plan(run.runner, dataclasses.replace(self._job, task=task))
         settings = task.course.narrow(self._job.settings)
-        async with run.open_desk(spec, agent, settings=settings, limits=task.limits, tools=task.tools) as desk:
+        async with contextlib.AsyncExitStack() as stack:
+            opening = run.open_desk(spec, agent, settings=settings, limits=task.limits, tools=task.tools)
+            desk = await stack.enter_async_context(opening)
             self._sandbox = desk.sandbox
+            services = None
+            if task.services:
+                from chalk.jobs.services.running import RunningServices
+
+                services = await stack.enter_async_context(RunningServices(desk, task.services))
+                self._services.append(services)
             try:
-                yield desk, await set_up(desk.sandbox, task, transport, run.seed, like=like, marks_setup=marks_setup)
+                steps = await set_up(
+                    desk.sandbox, task, transport, run.seed, like=like, marks_setup=marks_setup, services=services
+                )
+                yield desk, steps
             except JudgeFailed:
                 raise  # Its vitals are from the very moment.
             except Fault:

@@ -35,7 +35,15 @@ class Process(NamedTuple):
     @property
     def is_students(self) -> bool:
         """Where the student and the proctor are one user, every process but the proctor counts as the student's."""
-        return self.pid != 1 and (not demotes() or count_in(self.status, "Uid") == student_id())
+        return self.pid != 1 and (not demotes() or self.uid == student_id())
+
+    @property
+    def uid(self) -> int:
+        return count_in(self.status, "Uid")
+
+    @property
+    def is_a_services(self) -> bool:
+        return self.uid in seat.service_ids
 
     @property
     def is_alive(self) -> bool:

@@ -43,7 +43,7 @@ class MemoryWatch:
     def _enforce(self) -> int:
         """Returns how many bytes there were to spare."""
         processes = census.processes()
-        students = [process for process in processes if process.is_students]
+        students = [process for process in processes if process.is_students or process.is_a_services]
         unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(students)
         in_kernel = in_socket_buffers() + (sum(count_in(process.status, "VmPTE") for process in processes) << 10)
         # The quick figures count a page once for each process that shares it.

@@ -7,13 +7,13 @@ that could run an image's code removed, and the proctor gives them up for good b
 
 import contextlib
 import ctypes
-import json
 import os
 import socket
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from chalk.proctor.image_users import image_config
 from chalk.proctor.student import seat
 from chalk.proctor.user_namespace import NEW_USER_NAMESPACE, call, enter_user_namespace
 from chalk.protocol.layout import STARTING_CAPABILITIES, STARTING_VARIABLES
@@ -119,7 +119,7 @@ def _keep_only(kept: set[int]) -> None:
 
 
 def _restore_variables() -> None:
-    image = json.loads(os.environ.get("CHALK_IMAGE_CONFIG", "{}"))
+    image = image_config()
     for name in STARTING_VARIABLES:
         os.environ.pop(name, None)
     for line in image.get("Env") or ():

@@ -27,6 +27,7 @@ async def run_process(
     cwd: str | None = None,
     root: bool = False,
     merge: bool = False,
+    make_preexec: Callable[..., Callable[[], None]] = make_preexec,
 ) -> int:
     """Run a command and return its status. Cancelling kills its process group.
 

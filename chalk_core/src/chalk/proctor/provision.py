@@ -1,21 +1,22 @@
 """Making a fresh sandbox ready for the student: the account and the environment."""
 
 import contextlib
-import json
 import os
 import resource
 import shutil
 import stat
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.proctor import built_files
 from chalk.proctor.activation import activated_variables
 from chalk.proctor.cgroup import own_cgroup
+from chalk.proctor.image_users import image_config
 from chalk.proctor.snapshots.base import now_for_files
 from chalk.proctor.student import as_student, demotes, seat, student_env, student_id
 from chalk.protocol import layout
-from chalk.protocol.accounts import account_lines
+from chalk.protocol.accounts import account_lines, host_lines
 from chalk.protocol.errors import Fault
 from chalk.protocol.layout import Identity
 from chalk.protocol.requests import Start
@@ -32,7 +33,7 @@ def prepare(request: Start) -> None:
     os.environ["HOME"] = home if identity is Identity.TICKET else "/root"
     path = os.environ.setdefault("PATH", layout.DEFAULT_PATH)
     user = "root" if identity is Identity.ROOT else "student"
-    image = json.loads(os.environ.get("CHALK_IMAGE_CONFIG", "{}"))
+    image = image_config()
     seat.root_only_env.add("CHALK_IMAGE_CONFIG")
     workdir = request.workdir
     if workdir == ".":
@@ -54,24 +55,41 @@ def prepare(request: Start) -> None:
     seat.env = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": path}
     if identity is Identity.ROOT:  # An imported task relies on its image's HOME and USER too.
         seat.env |= seat.image_env | {"PATH": path}
-    if not shutil.which("bash"):
+    if request.has_student and not shutil.which("bash"):
         raise Fault("The image has no bash on its PATH. Install bash in it, or choose another image.")
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # 1 also keeps a dump from the host's crash handler
     with contextlib.suppress(FileNotFoundError):  # a RAM disk takes the mode of a folder that the image has there
         os.chmod(layout.PRIVATE, 0o700)
+    if request.hosts:
+        _add_hosts(request.hosts)
     os.makedirs(workdir, exist_ok=True)
     os.chdir(workdir)
     if identity is not Identity.TICKET:
         os.makedirs(layout.STORE, mode=0o700)
         os.makedirs(layout.SCRATCH, mode=0o755, exist_ok=True)
         tempfile.tempdir = layout.SCRATCH
-        if image and (image.get("User") or "root").partition(":")[0] in ("root", "0"):
+        if request.has_student and image and (image.get("User") or "root").partition(":")[0] in ("root", "0"):
             _activate(identity)
     if identity is Identity.TASK:
         _seat_below_root(workdir, home)
     for notice in seat.notices:
         print(notice)
+
+
+def _add_hosts(hosts: Sequence[tuple[str, str]]) -> None:
+    """The host has mounted a file that has them all, where it could."""
+    file = Path(layout.HOSTS)
+    text = file.read_text(errors="replace") if file.exists() else ""
+    listed = [line.split() for line in text.splitlines()]
+    missing = [(name, address) for name, address in hosts if [address, name] not in listed]
+    if not missing:
+        return
+    try:
+        with file.open("a") as appending:
+            appending.write(f"\n{host_lines(missing)}")
+    except OSError as error:
+        raise Fault(f"The name {missing[0][0]} cannot be added to {file} on this backend: {error.strerror}.") from None
 
 
 def _usable_home(home: str) -> str | None:
@@ -108,8 +126,7 @@ def _seat_below_root(workdir: str, home: str) -> None:
     student = student_id()
     if os.getgroups():  # an engine gives root its groups, which would still count while it acts as the student
         os.setgroups([])
-    for name, line in account_lines(student, student, home).items():
-        (file := Path(name)).write_bytes(line.encode() + (file.read_bytes() if file.exists() else b""))
+    add_account(student, home)
     os.chown(workdir, student, student)
     close_root_data()
     with as_student():
@@ -120,6 +137,13 @@ def _seat_below_root(workdir: str, home: str) -> None:
         seat.env[name] = os.environ[name]
         folders = [Path(folder) for folder in os.environ[name].split(":")]
         os.environ[name] = ":".join(str(folder) for folder in folders if _is_safe_for_root(folder, workdir, home))
+
+
+def add_account(uid: int, home: str, name: str = "student") -> None:
+    for path, line in account_lines(uid, uid, home, name).items():
+        file = Path(path)
+        others = file.read_bytes() if file.exists() else b""
+        file.write_bytes(line.encode() + others)
 
 
 def _is_safe_for_root(folder: Path, workdir: str, home: str) -> bool:

@@ -55,6 +55,7 @@ class Services:
         link.converse(requests.PutFiles, _put_files)
         link.converse(requests.GetFile, _get_file)
         link.answer(requests.Listen, self._listen)
+        link.answer(requests.HostServices, self._host_services)
         link.converse(requests.ServeTools, self._serve_tools)
         link.answer(requests.ServeToolsInside, self._serve_tools_inside)
         link.answer(requests.BeginTurn, _begin_turn)
@@ -106,10 +107,15 @@ class Services:
                 self._connections -= 1
                 writer.close()
 
-        server = await asyncio.start_server(forward, "127.0.0.1", request.port)
+        server = await asyncio.start_server(forward, request.address, request.port)
         port: int = server.sockets[0].getsockname()[1]
         seat.chalks_ports.add(port)
         return port
+
+    async def _host_services(self, _: requests.HostServices) -> None:
+        from chalk.proctor.daemons import Daemons
+
+        Daemons().register(self._link)
 
     async def _dispatcher_for(self, tools: Mapping[str, str]) -> Dispatcher:
         async with self._starting_tools:

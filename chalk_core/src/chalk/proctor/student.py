@@ -49,6 +49,8 @@ class Seat:
     log_inode: int = 0
     judges_programs: str = ""
     """What leads the PATH of the commands that a judge runs."""
+    service_ids: set[int] = field(default_factory=set)
+    """The users of the declared services that run beside the student."""
     started_ns: int = 0
     """When the proctor began to change files, on the clock that dates them."""
 
@@ -108,8 +110,11 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
     `fds` are the child's descriptors that are pipes made for it. They are handed over, so that the child can
     reopen them by path.
     """
-    student, change = student_id(), demotes()
-    groups = _image_groups()
+    return _make_demote_fn_as(student_id(), _image_groups(), *fds)
+
+
+def _make_demote_fn_as(student: int, groups: list[int], *fds: int) -> Callable[[], None]:
+    change = student != os.getuid()
     gid = groups[0] if groups else student
 
     def demote() -> None:
@@ -152,7 +157,11 @@ def put_first_in_line(process: int | str) -> None:
 
 def make_preexec(*fds: int) -> Callable[[], None]:
     """Like `make_demote_fn`, in a new session, so that the child's process group can be killed."""
-    demote = make_demote_fn(*fds)
+    return make_preexec_as(student_id(), _image_groups(), *fds)
+
+
+def make_preexec_as(uid: int, groups: list[int], *fds: int) -> Callable[[], None]:
+    demote = _make_demote_fn_as(uid, groups, *fds)
 
     def preexec() -> None:
         os.setsid()

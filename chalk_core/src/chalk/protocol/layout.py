@@ -9,6 +9,7 @@ PYTHON = f"{PYTHON_HOME}/bin/python"
 BASE = "/.chalk/base"
 JUDGE_VENV = "/.chalk/venv"  # holds `student_dependencies`, which the student's own venv borrows
 BUILT = "/.chalk/built"  # holds the packages that a task's `build_cmd` installed
+SERVICES = "/.chalk/services"  # holds a folder for each service beside the student, which no snapshot takes
 SCRATCH = "/.chalk/tmp"
 ROOTS_PYTHON = f"{SCRATCH}/python"  # the venv that `sys.executable` starts
 
@@ -30,6 +31,8 @@ NOT_DATA = ("__pycache__", ".venv")  # left out of both data folders: stale byte
 VENV_PACKAGES = f"lib/python3.{sys.version_info.minor}/site-packages"
 # With the system's packages would come the user's, and so a `usercustomize` that the student planted.
 VENV_CONFIG = f"home = {PYTHON_HOME}/bin\ninclude-system-site-packages = false\n"
+HOSTS = "/etc/hosts"
+LOOPBACK = "127.0.0.1"
 STUDENT_ID = 1000
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

@@ -34,6 +34,8 @@ class Start(Request[None]):
     watch_memory: bool
     """The backend cannot limit the sandbox's memory, so the proctor must."""
     rlimits: Sequence[tuple[int, int]]
+    hosts: Sequence[tuple[str, str]] = ()
+    has_student: bool = True
 
 
 @message
@@ -124,6 +126,12 @@ class Listen(Request[int]):
 
     listener: int
     port: int
+    address: str
+
+
+@message
+class HostServices(Request[None]):
+    """From now on, also answer what is in `chalk.protocol.service_requests`."""
 
 
 # Tools and turns.

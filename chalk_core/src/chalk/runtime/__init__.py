@@ -13,6 +13,7 @@ from chalk.runtime.mounts import (
     Mount,
     Source,
     can_lend,
+    hosts_file,
     interpreter,
     lend,
     mounts_for,
@@ -24,6 +25,6 @@ from chalk.runtime.oom import OomWitness
 
 __all__ = [
     "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "Unavailable",
-    "account_lines", "can_lend", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for", "packages",
-    "python_arguments", "read_cpu_seconds", "user_for",
+    "account_lines", "can_lend", "hosts_file", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for",
+    "packages", "python_arguments", "read_cpu_seconds", "user_for",
 ]  # fmt: skip

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from chalk.entry_points import plugin_entry_points
 from chalk.protocol import layout
+from chalk.protocol.accounts import host_lines
 from chalk.protocol.errors import Unavailable
 from chalk.runtime.cache import cached, fingerprint
 from chalk.runtime.venvs import site_folders
@@ -75,6 +76,13 @@ def mounts_for(python: Path, site: Sequence[Source]) -> tuple[Mount, ...]:
     """The runtime of a copied `python`, with a root venv made of `site`."""
     numbered = (Mount(path, f"{layout.SITE}/{n:03}/{name}".rstrip("/")) for n, (path, name) in enumerate(site))
     return (Mount(python, layout.PYTHON_HOME), Mount(_base(), layout.BASE), *numbered)
+
+
+def hosts_file(hosts: Sequence[tuple[str, str]] = ()) -> Mount:
+    """An `/etc/hosts` with the sandbox's own names and these."""
+    text = f"127.0.0.1 localhost chalk\n::1 localhost\n{host_lines(hosts)}"
+    folder = cached("hosts", text, lambda folder: (folder / "hosts").write_text(text, encoding="utf-8"))
+    return Mount(folder / "hosts", layout.HOSTS)
 
 
 def _base() -> Path:

@@ -125,7 +125,7 @@ class Gateway:
         env: dict[str, str] = {}
         if desk.sandbox.spec.identity is Identity.TICKET and not settings.allow:
             # This proxy refuses everything, and so a person can be told what was wanted.
-            env = proxy_variables(await desk.sandbox.listen(self._accept_for_proxy))
+            env = proxy_variables(desk.sandbox.spec, await desk.sandbox.listen(self._accept_for_proxy))
         elif settings.network != "none" and (settings.allow or settings.tool_allow):
             await self._access.grant_settings()
         for dialect in self._students_dialects():

@@ -72,6 +72,12 @@ class Installer:
         self._ticket.say("Running setup.")
         async with workspace.gateway.public_access() as env:
             check = await self._run_setup(workspace, transport.files, env)
+        used = workspace.services.possibly_used() if workspace.services else []
+        if used:
+            raise SetupFailed(
+                f"Setup used the service {used[0]}. Later sandboxes get setup's files from a cache, and a service "
+                "that holds nothing. Move that part, such as a migration, from `setup_cmd` to `test_cmd`."
+            )
         if not check.ok:
             raise SetupFailed(f"Setup failed, so nothing was spent. {_advice(workspace)}\n{check.summary}")
         folders = await workspace.leftovers.claim_folders(transport.files)

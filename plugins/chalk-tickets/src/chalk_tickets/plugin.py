@@ -29,6 +29,7 @@ def chalk_settings() -> list[Setting]:
             "Which of this machine's `uv`, `go`, `cargo` and `node` a ticket's sandbox gets, read-only.",
             needs_trust=True,
         ),
+        Setting("services", dict[str, dict[str, object]], {}, "A ticket's services: the fields of each, by its name."),
         Setting("commit_template", str | None, None, "The message that `submit` gives a ticket's commits."),
         Setting("sign_off", bool, False, "Have `submit` add your `Signed-off-by` to a ticket's commits."),
         Setting("max_loops", int, 30, "Loops that one run of a ticket may take.", minimum=1),

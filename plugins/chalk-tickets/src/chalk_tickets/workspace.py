@@ -6,7 +6,7 @@ import dataclasses
 import posixpath
 import time
 from collections.abc import AsyncIterator, Collection, Iterator
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import chalk_gateway
 from chalk import Limits, Repo
@@ -17,6 +17,9 @@ from chalk_tickets.leftovers import Leftovers
 from chalk_tickets.stages import TicketStage
 from chalk_tickets.ticket import Ticket
 from chalk_tickets.toolchains import Toolchain, find_toolchains
+
+if TYPE_CHECKING:
+    from chalk.services import RunningServices
 
 _USERS_PROGRAMS = "/home/chalk/.local/bin"
 _MIN_PAUSE_S = 1
@@ -36,6 +39,7 @@ class Workspace:
         """Where output is kept. One workspace may serve several stages in turn."""
         self.leftovers = Leftovers(self.sandbox)
         self.gateway = desk.service(chalk_gateway.Gateway)
+        self.services: RunningServices | None = None
         self.refused: list[str] = []
         """The hosts that something in here asked for, and was refused."""
         self.installed: dict[str, str] | None = None
@@ -65,8 +69,16 @@ class Workspace:
         spec = dataclasses.replace(
             spec, mounts=tuple(mounts), hidden=(*spec.hidden, repository.root, repository.common)
         )
-        async with stage.run.open_desk(spec, agent, tools=tools) as desk:
+        if settings.services:
+            from chalk.services import RunningServices, ServicePlan, read_services
+
+            services = read_services(settings.services, settings.project)
+            spec = ServicePlan(services, spec, settings).students_sandbox
+        async with stage.run.open_desk(spec, agent, tools=tools) as desk, contextlib.AsyncExitStack() as stack:
             workspace = cls(ticket, desk, transport, stage)
+            if settings.services:
+                workspace.services = await stack.enter_async_context(RunningServices(desk, services))
+                await workspace.services.start(settings.test_timeout_s)
             if settings.setup_cmd:  # Its cache is a snapshot, whose base is quickest to mark before the clone.
                 await snapshots.mark_base(desk.sandbox)
             await workspace._prepare(toolchains, for_edits=bool(agent))
@@ -98,6 +110,9 @@ class Workspace:
     async def end_processes(self) -> None:
         await self.sandbox.end_turn()
         self.report_refusals()
+        if self.services:
+            for failure in await self.services.restart_failed(self.settings.test_timeout_s):
+                self.ticket.say(f"{failure}\nIt has been started again.")
 
     def report_refusals(self) -> None:
         for place in self.gateway.refused[len(self.refused) :]:

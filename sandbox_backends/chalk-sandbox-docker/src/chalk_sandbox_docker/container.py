@@ -76,7 +76,7 @@ def configure(
             "Init": False,
             "LogConfig": {"Type": "none"},
             "NetworkMode": "none",
-            "ExtraHosts": [] if has_hosts else ["chalk:127.0.0.1"],
+            "ExtraHosts": [] if has_hosts else ["chalk:127.0.0.1", *map(":".join, spec.hosts)],
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
             "IpcMode": "private",
             "CapDrop": ["ALL"],

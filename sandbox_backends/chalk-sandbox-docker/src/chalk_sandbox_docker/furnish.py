@@ -25,7 +25,6 @@ from chalk_sandbox_docker.engine import Engine
 
 PYTHON_IMAGE = f"python:3.{sys.version_info.minor}-slim-bookworm"
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
-_HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
 
 
 def _machine(about: Mapping[str, Any]) -> str:
@@ -56,9 +55,8 @@ class Furnisher:
             return image, ()
         if spec.identity is Identity.TICKET:
             image = self._derive(image, user, spec.home, (), ())
-        hosts = cached("hosts", _HOSTS, lambda folder: (folder / "hosts").write_text(_HOSTS, encoding="utf-8"))
         # A student that is root may edit /etc/hosts, so it gets the engine's own.
-        extra = [] if spec.identity is Identity.ROOT else [Mount(hosts / "hosts", "/etc/hosts")]
+        extra = [] if spec.identity is Identity.ROOT else [runtime.hosts_file()]
         return image, list({mount.target: mount for mount in (*extra, *mounts, *spec.mounts)}.values())
 
     def _runtime(self, root_venv: bool, project: Path) -> tuple[Mount, ...]:

@@ -132,7 +132,7 @@ def describe(engine: Engine, image: dict[str, Any]) -> Image:
 
 
 def config_variable(image: dict[str, Any]) -> str:
-    """Tells the proctor how the image would have started, which an imported task goes by."""
+    """Tells the proctor how the image would have started, which imported tasks and services go by."""
     config = image.get("Config") or {}
-    facts = {key: config.get(key) for key in ("User", "WorkingDir", "Entrypoint", "Env")}
+    facts = {key: config.get(key) for key in ("User", "WorkingDir", "Entrypoint", "Cmd", "Healthcheck", "Env")}
     return f"CHALK_IMAGE_CONFIG={json.dumps(facts)}"

@@ -80,6 +80,10 @@ class SandboxSpec:
     """Host folders that must not show, for a backend that shows any of the host."""
     built: Path | None = None
     """What the task's `build_cmd` made. The core puts it in place."""
+    hosts: tuple[tuple[str, str], ...] = ()
+    """Names, each with an address on the sandbox's loopback. The core adds those that `/etc/hosts` lacks."""
+    has_student: bool = True
+    """False for a service's own sandbox."""
 
 
 @dataclass(frozen=True)

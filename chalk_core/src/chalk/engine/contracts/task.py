@@ -11,6 +11,7 @@ from chalk.protocol.errors import UsageError
 from chalk.protocol.layout import Identity
 
 if TYPE_CHECKING:
+    from chalk.engine.contracts.service import ServiceSpec
     from chalk.engine.desk import Desk
     from chalk.engine.settings import Settings
     from chalk.engine.store import Result
@@ -87,6 +88,9 @@ class TaskSpec:
     workdir: str | None = None
     repo: Repo | None = None
     build_cmd: str | None = None
+    services: Sequence["ServiceSpec"] = ()
+    hosts: tuple[tuple[str, str], ...] = ()
+    """Names for the sandbox's `/etc/hosts`, each with an address on its loopback."""
     student_data: Path | None = None
     root_data: Path | None = None
     judge_data: Sequence[Sequence[Upload]] = ()

@@ -79,7 +79,8 @@ class Snapshots:
         if request.with_shells:
             await shells.save()
         scan, entries = await on_authors_thread(lambda: self._list(request))
-        lost = [each.name for each in census.processes() if each.pid != 1 and not shells.has(each.pid)]
+        alive = (each for each in census.processes() if each.pid != 1 and not each.is_a_services)
+        lost = [each.name for each in alive if not shells.has(each.pid)]
         for start in range(0, len(entries) or 1, BATCH):
             batch = entries[start : start + BATCH]
             is_last = start + BATCH >= len(entries)

@@ -66,4 +66,4 @@ class Access:
             if files := outbound.ca_files():
                 await self._desk.sandbox.write(_CA_BUNDLE, outbound.ca_bundle(files).encode(), root=True)
                 self._certificates = dict.fromkeys(outbound.CA_VARIABLES, _CA_BUNDLE)
-        return proxy_variables(self._port, password) | self._certificates
+        return proxy_variables(self._desk.sandbox.spec, self._port, password) | self._certificates

@@ -18,6 +18,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from chalk import ChalkError
+from chalk.subprocess import account_in_image
 from chalk_harbor.inside import COLLECTED, accounts, remove
 
 _SAFE_MODES = 0o755
@@ -27,7 +29,7 @@ def collect() -> None:
     """In the student's sandbox, as a process of its own, with its order on standard input."""
     order = json.load(sys.stdin)
     for hook in order["commands"]:
-        with contextlib.suppress(OSError, accounts.UnknownAccount):  # As in Harbor, one that fails stops nothing.
+        with contextlib.suppress(OSError, ChalkError):  # As in Harbor, one that fails stops nothing.
             _run(hook, order["env"])
     if not order["artifacts"]:
         return
@@ -41,9 +43,11 @@ def collect() -> None:
 
 
 def _run(hook: Mapping[str, Any], variables: Mapping[str, str]) -> None:
-    account = accounts.in_image(hook["user"])
+    account = account_in_image(hook["user"])
     with open(os.devnull, "wb") as nowhere:
-        process = account.start(["bash", "-c", hook["command"]], {**os.environ, **account.env, **variables}, nowhere)
+        process = accounts.start(
+            account, ["bash", "-c", hook["command"]], {**os.environ, **account.env, **variables}, nowhere
+        )
     try:
         process.wait(hook["timeout_sec"])
     except subprocess.TimeoutExpired:

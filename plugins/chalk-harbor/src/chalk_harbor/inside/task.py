@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from chalk import Attempt, Score, Step, Task
-from chalk.subprocess import student_env
+from chalk.subprocess import account_in_image, student_env
 from chalk_harbor.inside import (
     ACCOUNT,
     ARTIFACT_LOGS,
@@ -31,9 +31,9 @@ class HarborTask(Task):
         self._env = student_env(bashrc=False)  # Harbor runs the tests in a shell that is not interactive.
         # Looked up now, before the student can edit /etc/passwd.
         users = [None, self.row["user"], *(step["user"] for step in self.row["steps"])]
-        self._accounts = {user: accounts.in_image(user) for user in users}
+        self._accounts = {user: account_in_image(user) for user in users}
         student = self._accounts[self.row["user"]]
-        Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": student.seat}))
+        Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": accounts.seat_of(student)}))
         Path(TOOLCHAIN).write_text(json.dumps(toolchain.survey(self._tests_env(self.row["steps"][0]))))
         for folder in (VERIFIER_LOGS, "/logs/agent", ARTIFACT_LOGS):
             os.makedirs(folder, exist_ok=True)
@@ -42,7 +42,8 @@ class HarborTask(Task):
         if entrypoint := image.get("Entrypoint"):
             # It may start the task's services. Harbor gives it this command to end with.
             with open(os.devnull, "wb") as nowhere:
-                self._accounts[None].start([*entrypoint, "sh", "-c", "sleep infinity"], self._env_of(None), nowhere)
+                argv = [*entrypoint, "sh", "-c", "sleep infinity"]
+                accounts.start(self._accounts[None], argv, self._env_of(None), nowhere)
 
     def _env_of(self, user: str | None) -> dict[str, str]:
         return {**self._env, **self._accounts[user].env, **self.row["env"]}

@@ -15,9 +15,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from chalk import Score, SubmissionError
-from chalk.subprocess import Timer
-from chalk_harbor.inside import TESTS, VERIFIER_LOGS, as_saved_on_unix, remove
-from chalk_harbor.inside.accounts import Account
+from chalk.subprocess import Account, Timer
+from chalk_harbor.inside import TESTS, VERIFIER_LOGS, accounts, as_saved_on_unix, remove
 
 _LOGS, _SCRIPT = Path(VERIFIER_LOGS), Path(TESTS, "test.sh")
 _JSON, _TEXT, _OUTPUT = (_LOGS / name for name in ("reward.json", "reward.txt", "test-stdout.txt"))
@@ -64,7 +63,7 @@ def _run_tests(
     _SCRIPT.chmod(0o755)
     with open(_OUTPUT, "xb+") as output:
         os.fchmod(output.fileno(), 0o666)
-        process = account.start(["bash", "-c", str(_SCRIPT)], env, output, workdir)
+        process = accounts.start(account, ["bash", "-c", str(_SCRIPT)], env, output, workdir)
         late = threading.Event()
         ended = threading.Event()
 
