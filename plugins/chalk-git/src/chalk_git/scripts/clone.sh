@@ -61,6 +61,7 @@ cd /work/repo
 # Older ones it takes on trust.
 if [[ ${AGE_BY-} == backdating ]] && command -v xargs >/dev/null; then
   git ls-files -z | xargs -0r touch -hcd "@$((EPOCHSECONDS - 1))" --
+  git update-index -q --refresh
 elif [[ ${AGE_BY-} == waiting ]]; then
   # Nothing else runs here yet, so the index is still right in the next second. The clock for files lags a little.
   sleep "$((1020000 - 10#${EPOCHREALTIME: -6}))e-6"

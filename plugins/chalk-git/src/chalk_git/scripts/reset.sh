@@ -7,8 +7,9 @@ cd /work/repo
 
 for lock in .git/{,refs/**/,reftable/}*.lock; do rm "$lock"; done # left by a git that was killed
 
-# There is seldom anything to discard. Two looks that change no file find that out, side by side.
-exec 3< <(git clean --dry-run -ffd || echo "It failed.")
+# There is seldom anything to discard. Two looks that write nothing find that out, side by side.
+export GIT_OPTIONAL_LOCKS=0
+exec 3< <(git clean --dry-run -ffd || echo "It failed.") # `wait` sometimes loses the status of such a process.
 state=$(git status --porcelain=v2 --branch --no-ahead-behind --untracked-files=no --ignore-submodules=dirty)
 mapfile -u 3 untracked
 
