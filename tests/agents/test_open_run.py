@@ -159,7 +159,7 @@ def test_a_call_that_fails_after_its_step_has_ended_leaves_the_next_step_alone(t
     project = two_steps()
     next_step_began = asyncio.Event()
 
-    async def meet_a_limit_late(*_):
+    async def meet_a_limit_late(*_, **__):
         await next_step_began.wait()
         raise Stop("tool_call_limit")
 

@@ -128,7 +128,7 @@ def test_the_public_names():
     assert all(getattr(chalk, name) for name in chalk.__all__)
     assert set(chalk.__all__) == {
         *("Attempt", "ChalkError", "Completed", "Limits", "ProtectedStore", "Repo", "Resources", "Score", "Step"),
-        *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "Snapshot", "open_run", "rollout"),
+        *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "Snapshot", "open_run", "rollout", "tasks"),
     }
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
     from chalk.author.tool import ToolBase, ToolConfigWriter
+    from chalk.builtin.listing import tasks
     from chalk.builtin.rollouts import open_run, rollout
     from chalk.jobs.forking import Snapshot
     from chalk.protocol.command import Completed
@@ -25,6 +26,7 @@ _HOMES = {
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
     "author.tool": ("ToolBase", "ToolConfigWriter"),
+    "builtin.listing": ("tasks",),
     "builtin.rollouts": ("open_run", "rollout"),
     "jobs.forking": ("Snapshot",),
     "protocol.command": ("Completed",),
@@ -49,6 +51,7 @@ __all__ = [
     "ToolConfigWriter",
     "open_run",
     "rollout",
+    "tasks",
 ]
 
 

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import copy
 import itertools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from chalk.builtin.callers_tokens import record_tokens
+from chalk.engine import events
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
@@ -27,6 +29,8 @@ from chalk.snapshots import Damaged
 class NextStep:
     number: int
     instructions: str
+    score: float | None = field(default=None, compare=False)
+    """That of the step which has just ended, or None if that step has no score of its own."""
 
 
 class External(Agent):
@@ -64,6 +68,8 @@ class OpenRun:
         self.result: Result | None = None
         self._turn: _Turn | None = None
         self._is_untouched = True
+        self._said: str | None = None
+        """The student's last message in this step."""
         self._ending = asyncio.Lock()
         self._origin = origin
         self._steps = itertools.count(origin.step if origin else 1)
@@ -117,29 +123,74 @@ class OpenRun:
             return self._turn.desk.clock.stopped()
         return contextlib.nullcontext()
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> ToolOutput:
+    async def call(self, name: str, arguments: Mapping[str, Any] | None = None, *, id: str | None = None) -> ToolOutput:
         """Call a tool, and get what a model should see: the first content block of its result."""
         self._is_untouched = False
         turn = self._turn
         if turn and not self.stopped:
-            try:
-                output = await turn.desk.call(name, arguments or {})
+            with _ending_at_a_limit_or_fault(turn):
+                output = await turn.desk.call(name, arguments or {}, id=id)
                 return ToolOutput(output.content[:1], output.is_error)
-            except (Stop, Fault) as cause:
-                if not turn.reply.done():
-                    turn.desk.interrupt(cause)
-                    turn.reply.cancel()
         return ToolOutput.of_text("The step is over.", is_error=True)
 
+    async def record_call(
+        self, name: str, arguments: object, output: str, *, is_error: bool = False, id: str | None = None
+    ) -> None:
+        """Put a call of one of the caller's own tools in the transcript. It counts as any other does."""
+        self._is_untouched = False
+        turn = self._turn
+        if turn and not self.stopped:
+            with _ending_at_a_limit_or_fault(turn):
+                id = turn.desk.record_call(name, arguments, id)
+                turn.desk.record_result(id, name, ToolOutput.of_text(output, is_error=is_error), 0)
+
+    async def say(
+        self,
+        text: str,
+        *,
+        role: Literal["assistant", "user", "system"] = "assistant",
+        reasoning: str | None = None,
+        prompt_token_ids: Sequence[int] | None = None,
+        completion_token_ids: Sequence[int] | None = None,
+        logprobs: Sequence[float] | None = None,
+    ) -> None:
+        """Put a message in the transcript, before any tool calls that it makes. Once the step is over, it is left out.
+
+        The ids are all that the model saw and all that it made for this message, its tool calls included.
+        """
+        has_tokens = any(given is not None for given in (prompt_token_ids, completion_token_ids, logprobs))
+        if not isinstance(text, str):
+            raise UsageError(f"A message must be text, not {type(text).__name__}.")
+        if role not in ("assistant", "user", "system"):
+            raise UsageError(f"role must be assistant, user or system, not {role!r}.")
+        if role != "assistant" and (has_tokens or reasoning):
+            raise UsageError(f"Only the assistant's messages have token ids or reasoning, and not the {role}'s.")
+        self._is_untouched = False
+        if not self._turn or self.stopped:
+            return
+        desk = self._turn.desk
+        if has_tokens:
+            record_tokens(desk, prompt_token_ids, completion_token_ids, logprobs)
+        if role == "assistant":
+            desk.say(text, **({"reasoning": reasoning} if reasoning else {}))
+            self._said = text
+        else:
+            desk.log.record(events.Message(role, text))
+        self.messages.append({"role": role, "content": text})
+
     async def end_step(self, answer: str | None = None, *, stop_reason: str = FINISHED) -> NextStep | Result:
-        """Have the step graded, and get the next one or, after the last, the result."""
+        """Have the step graded, and get the next one or, after the last, the result.
+
+        The answer is by default the student's last message in this step.
+        """
         self._is_untouched = False
         async with self._ending:
             if self._turn and not self.stopped:
+                if answer is None:
+                    answer = self._said
+                if answer and answer != self._said:
+                    await self.say(answer)
                 self._turn.reply.set_result(Reply(answer or "", stop_reason))
-                if answer:
-                    self._turn.desk.say(answer)
-                    self.messages.append({"role": "assistant", "content": answer})
             return self.result or await self._advance()
 
     async def _wait(self) -> None:
@@ -160,4 +211,17 @@ class OpenRun:
             self.messages.append({"role": "system", "content": turn.prompt.system})
         self.messages.append({"role": "user", "content": turn.prompt.text})
         self.tools = turn.tools
-        return NextStep(next(self._steps), turn.prompt.text)
+        self._said = None
+        number = next(self._steps)
+        scores = dict(enumerate((step["score"] for step in turn.desk.run.steps), 1))
+        return NextStep(number, turn.prompt.text, scores.get(number - 1))
+
+
+@contextlib.contextmanager
+def _ending_at_a_limit_or_fault(turn: _Turn) -> Iterator[None]:
+    try:
+        yield
+    except (Stop, Fault) as cause:
+        if not turn.reply.done():
+            turn.desk.interrupt(cause)
+            turn.reply.cancel()

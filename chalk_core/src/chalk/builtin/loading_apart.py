@@ -1,26 +1,22 @@
-"""Loading a project's tasks in a process of their own.
-
-Loading imports the project as `environment`, runs its code in its folder, and may take seconds. None of that may
-happen in a trainer's process. The child is the user's own code, so what it sends back can be unpickled.
-"""
+"""Finding a project's tasks with none of its code run in this process."""
 
 import asyncio
-import io
+import contextlib
 import os
-import pickle
-import subprocess
-import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from chalk.builtin.child import Child
+from chalk.builtin.given_rows import checked_row, task_for_row
 from chalk.builtin.selection import Found, choose, load_folder, nothing_at
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
-from chalk.protocol.errors import ChalkError, Fault, UsageError
+from chalk.protocol.errors import ChalkError, UsageError
 
-_CHILD = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {} as m; m.serve_one_load()"
-_TASKS_IN_A_PICKLE = 200  # Unpickling holds the interpreter's lock, and so the caller's loop.
+T = TypeVar("T")
+_TASKS_IN_A_PICKLE = 200
 
 
 class _NoTasksThere(UsageError):
@@ -49,6 +45,30 @@ class Catalog:
         self._loads: list[_Load] = []
         self._not_folders_of_tasks: set[str] = set()
         self._loading = asyncio.Lock()
+        self._children: dict[Path, Child] = {}
+        """For each project that was given a row. They last, because a trainer gives a new row for every group."""
+
+    def close(self) -> None:
+        while self._children:
+            self._children.popitem()[1].close()
+
+    async def for_row(self, name: str, row: object, folder: Path) -> TaskSpec:
+        """The instance of the dataset `name` that has this row."""
+        plain = checked_row(row)
+        async with self._loading:
+            return await asyncio.to_thread(self._ask_for_row, name, plain, folder)
+
+    def _ask_for_row(self, name: str, row: dict[str, Any], folder: Path) -> TaskSpec:
+        if folder in self._children:
+            # A fresh child has the last word, as the task may have been mended since, or the cache removed.
+            with contextlib.suppress(ChalkError):
+                (task,) = self._children[folder].collect(_yield_task_for_row, folder, name, row)
+                if task.code and task.code.exists():
+                    return task
+            self._children.pop(folder).close()
+        self._children[folder] = Child()
+        (task,) = self._children[folder].collect(_yield_task_for_row, folder, name, row)
+        return task
 
     async def find(self, name: str, folder: Path, settings: Settings) -> TaskSpec:
         """The one task that `name` means."""
@@ -90,40 +110,32 @@ def _only(name: str, tasks: list[TaskSpec]) -> TaskSpec:
 
 
 def _load_in_a_child(folder: Path, settings: Settings, name: str) -> _Load:
-    order = pickle.dumps(sys.path) + pickle.dumps((folder, settings, name))
-    command = [sys.executable, "-P", "-c", _CHILD.format(__name__)]
-    child = subprocess.run(command, input=order, stdout=subprocess.PIPE, check=False)
-    if child.returncode:
-        raise Fault(f"The process that loads the tasks of {folder} ended with status {child.returncode}.")
-    pickles = io.BytesIO(child.stdout)
-    head = pickle.load(pickles)
-    if isinstance(head, ChalkError):
-        raise head
-    settings_read, problems = head
-    tasks: list[TaskSpec] = []
-    while pickles.tell() < len(child.stdout):
-        tasks += pickle.load(pickles)
+    with contextlib.closing(Child()) as child:
+        answer = child.collect(_yield_load, folder, settings)
+    if not answer:
+        raise _NoTasksThere(str(nothing_at(name, folder)))
+    settings_read, problems, *batches = answer
+    tasks = [task for batch in batches for task in batch]
     by_id = {task.id: task for task in tasks}
     return _Load(folder, settings_read, Found(tasks, problems), by_id)
 
 
-def serve_one_load() -> None:
-    """The child's part."""
-    folder, settings, name = pickle.load(sys.stdin.buffer)
-    with os.fdopen(os.dup(1), "wb") as parent:
-        os.dup2(2, 1)  # What the project prints must not mix with the pickles.
-        watched = _WatchedSettings(settings)
-        try:
-            found = load_folder(folder, watched)
-        except ChalkError as error:
-            pickle.dump(UsageError(str(error)) if isinstance(error, UsageError) else Fault(str(error)), parent)
-            return
-        if found is None:
-            pickle.dump(_NoTasksThere(str(nothing_at(name, folder))), parent)
-            return
-        pickle.dump((watched.read, found.problems), parent)
-        for start in range(0, len(found.tasks), _TASKS_IN_A_PICKLE):
-            pickle.dump(found.tasks[start : start + _TASKS_IN_A_PICKLE], parent)
+def _yield_load(folder: Path, settings: Settings) -> Iterator[Any]:
+    watched = _WatchedSettings(settings)
+    found = load_folder(folder, watched)
+    if found is not None:
+        yield watched.read
+        yield found.problems
+        yield from in_batches(found.tasks)
+
+
+def _yield_task_for_row(folder: Path, name: str, row: dict[str, Any]) -> Iterator[TaskSpec]:
+    yield task_for_row(folder, name, row)
+
+
+def in_batches(tasks: list[T]) -> Iterator[list[T]]:
+    for start in range(0, len(tasks), _TASKS_IN_A_PICKLE):
+        yield tasks[start : start + _TASKS_IN_A_PICKLE]
 
 
 class _WatchedSettings(Settings):

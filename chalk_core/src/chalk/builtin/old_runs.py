@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from chalk.builtin.given_rows import dataset_of, task_for_row
 from chalk.builtin.selection import load_folder, project_for
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings, find_project
@@ -37,10 +38,15 @@ def _original(result: Result) -> Result:
     return original
 
 
-def _source_of(result: Result) -> str | None:
+def _work_of(result: Result) -> KeptWork | None:
     with contextlib.suppress(ChalkError):
-        return KeptWork.read(Path(result.dir)).source
+        return KeptWork.read(Path(result.dir))
     return None
+
+
+def _source_of(result: Result) -> str | None:
+    work = _work_of(result)
+    return work.source if work else None
 
 
 def project_of(result: Result) -> Path:
@@ -65,6 +71,9 @@ class TodaysTasks:
         self._problems: list[str] = []
 
     def task_of(self, result: Result) -> TaskSpec:
+        work = _work_of(result)
+        if work and work.given_row:
+            return task_for_row(self._settings.project, dataset_of(result.task, work.given_row), work.given_row)
         self._load(self._settings.project)
         if result.task not in self._tasks:
             self._load(Path(_source_of(result) or self._settings.project))

@@ -8,8 +8,9 @@ import os
 import shutil
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from chalk.author import imports
 from chalk.author.rules import source_of
@@ -28,7 +29,7 @@ from chalk.runtime.cache import cached, fingerprint
 class Environment:
     """A project's tasks, imported on the host. What is wrong with any of them is in `problems`."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, with_tasks: bool = True) -> None:
         self.root = root
         self.package = root / "src/environment"
         if not self.package.is_dir():
@@ -42,16 +43,21 @@ class Environment:
         self._targets: dict[type[Task], str] = {}
         self._make_importable()
         with contextlib.chdir(root), contextlib.redirect_stdout(sys.stderr):
-            for task_class in self._task_classes():
-                try:
-                    specs = list(self._specs_of(task_class))
-                except (Exception, SystemExit) as error:
-                    self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
-                    continue
-                for spec in specs:
-                    if (other := self.tasks.setdefault(spec.id, spec)) is not spec:
-                        twice = " and ".join(_name(each.target) for each in (other, spec))
-                        raise UsageError(f"Duplicate task id {spec.id!r}, in {twice}. Give each its own.")
+            self.task_classes = list(self._task_classes())
+            if with_tasks:
+                self._add_tasks()
+
+    def _add_tasks(self) -> None:
+        for task_class in self.task_classes:
+            try:
+                specs = list(self.specs_of(task_class, rows_of(task_class)))
+            except (Exception, SystemExit) as error:
+                self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
+                continue
+            for spec in specs:
+                if (other := self.tasks.setdefault(spec.id, spec)) is not spec:
+                    twice = " and ".join(_name(each.target) for each in (other, spec))
+                    raise UsageError(f"Duplicate task id {spec.id!r}, in {twice}. Give each its own.")
 
     def _snapshot(self) -> Path:
         """The code as it is now, compiled, so that editing it does not disturb a running batch."""
@@ -104,11 +110,11 @@ class Environment:
             elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
-    def _specs_of(self, task_class: type[Task]) -> Iterator[TaskSpec]:
+    def specs_of(self, task_class: type[Task], rows: Iterable[dict[str, Any]]) -> Iterator[TaskSpec]:
         wishes = Wishes(task_class, self.root, self.catalog)
         target = self._targets[task_class]
         course = Course()
-        for row in rows_of(task_class):
+        for row in rows:
             try:
                 id, system_prompt, fields = wishes.of(row)
             except UsageError as error:

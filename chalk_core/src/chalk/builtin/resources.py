@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from chalk.builtin.external import OpenRun
+from chalk.builtin.given_rows import dataset_of
 from chalk.builtin.loading_apart import Catalog
-from chalk.builtin.selection import project_for
+from chalk.builtin.selection import folder_of, project_for
 from chalk.engine.contracts.task import Job
 from chalk.engine.registry import registry
 from chalk.engine.runner import Runner, make_agent
@@ -26,6 +27,7 @@ from chalk.protocol.errors import UsageError
 from chalk.runtime.admission import Admission
 
 _Folder = str | os.PathLike[str] | None
+_Row = Mapping[str, object] | None
 _KEPT_SETTINGS = 64
 _PATIENCE_S = 10  # The runs that are open may never end until the one that waits has started.
 
@@ -44,6 +46,7 @@ class SharedResources:
         self._folders: dict[str, Path] = {}
         self._numbers = itertools.count(1)
         self._exits = contextlib.AsyncExitStack()
+        self._exits.callback(self._catalog.close)
         self._keeper = asyncio.create_task(self._keep(asyncio.get_running_loop()))
 
     @classmethod
@@ -61,9 +64,13 @@ class SharedResources:
         finally:
             del self._by_loop[loop]
 
-    async def open_run(self, start: object, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> OpenRun:
+    async def open_run(
+        self, start: object, row: _Row, project: _Folder, out: _Folder, flags: Mapping[str, object]
+    ) -> OpenRun:
         """`start` is a task's id, a snapshot, or a snapshot's path."""
         origin = await _snapshot_at(start)
+        if origin and row is not None:
+            raise UsageError("A run from a snapshot has the snapshot's row, so it takes no other.")
         with contextlib.ExitStack() as stopped_clocks:
             # A caller that opens a whole group before it uses any of it must not lose the first runs' time.
             for run in list(self._open_runs):
@@ -71,15 +78,15 @@ class SharedResources:
             if origin:
                 job = await self._job_from(origin, project, out, flags)
             else:
-                job = await self._job(str(start), project, out, {**flags, "agent": "external"})
+                job = await self._job(str(start), row, project, out, {**flags, "agent": "external"})
             run = await OpenRun.start(self._runner_for(job.settings), job, origin)
         self._open_runs.add(run)
         return run
 
     async def rollout(
-        self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object], count: int
+        self, name: str, row: _Row, project: _Folder, out: _Folder, flags: Mapping[str, object], count: int
     ) -> list[Result]:
-        jobs = [await self._job(name, project, out, flags) for _ in range(count)]
+        jobs = [await self._job(name, row, project, out, flags) for _ in range(count)]
         await asyncio.to_thread(make_agent, jobs[0].settings)  # A missing key is an error before any run.
         runner = self._runner_for(jobs[0].settings)
         async with asyncio.TaskGroup() as group:
@@ -93,15 +100,17 @@ class SharedResources:
         known = {setting.name for setting in registry().all("settings")}
         inherited = {name: value for name, value in saved.settings.items() if name in known}
         flags = {**inherited, **flags, "seed": saved.seed}
-        return await self._job(saved.task, project or saved.source, out or origin.path.parents[2], flags)
+        name = dataset_of(saved.task, saved.given_row) if saved.given_row else saved.task
+        return await self._job(name, saved.given_row, project or saved.source, out or origin.path.parents[2], flags)
 
-    async def _job(self, name: str, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> Job:
-        source = Path(os.path.abspath(project)) if project else None
-        if source and not source.is_dir():
-            raise UsageError(f"The project {source} is not a folder.")
+    async def _job(self, name: str, row: _Row, project: _Folder, out: _Folder, flags: Mapping[str, object]) -> Job:
+        source = folder_of(project)
         settings = await self._settings_for(source, flags)
         keeps_work(settings)
-        task = await self._catalog.find(name, source or settings.project, settings)
+        if row is None:
+            task = await self._catalog.find(name, source or settings.project, settings)
+        else:
+            task = await self._catalog.for_row(name, row, source or settings.project)
         out = os.path.abspath(out or settings.project / "runs")
         if out not in self._folders:
             self._folders[out] = new_folder(Path(out))

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import importlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from chalk.protocol.errors import UsageError
@@ -20,17 +20,24 @@ if TYPE_CHECKING:
     from chalk.jobs.forking import Snapshot
 
 _Folder = str | os.PathLike[str] | None
+_Row = Mapping[str, object] | None
 _imported: list[Any] = []
 
 
 @contextlib.asynccontextmanager
 async def open_run(
-    task_id: "str | Snapshot | os.PathLike[str]", *, project: _Folder = None, out: _Folder = None, **settings: Any
+    task_id: "str | Snapshot | os.PathLike[str]",
+    *,
+    row: _Row = None,
+    project: _Folder = None,
+    out: _Folder = None,
+    **settings: Any,
 ) -> AsyncIterator["OpenRun"]:
     """Start a run whose student is the caller. Leaving the block, or being cancelled, removes the sandbox.
 
     `project` is a folder of tasks, by default the project around the current folder. Runs are stored under
-    `out`, by default its `runs/`. Any setting can be given by name, such as `seed`.
+    `out`, by default its `runs/`. Any setting can be given by name, such as `seed`. With `row`, the id is a
+    dataset's, and the run has that row in place of one from `instances()`.
 
     Given a snapshot, or its `path`, in place of a task's id, the run starts where that was taken.
     """
@@ -41,7 +48,7 @@ async def open_run(
             f"`await chalk.rollout({task_id!r}, agent={agent!r})`."
         )
     resources = await _shared_resources()
-    run = await resources.open_run(task_id, project, out, settings)
+    run = await resources.open_run(task_id, row, project, out, settings)
     try:
         yield run
     finally:
@@ -49,13 +56,20 @@ async def open_run(
 
 
 async def rollout(
-    task_id: str, *, agent: str, n: int = 1, project: _Folder = None, out: _Folder = None, **settings: Any
+    task_id: str,
+    *,
+    agent: str,
+    n: int = 1,
+    row: _Row = None,
+    project: _Folder = None,
+    out: _Folder = None,
+    **settings: Any,
 ) -> list["Result"]:
     """Have an agent make `n` runs of a task at once, and get their results. The rest is as for `open_run`."""
     if n < 1:
         raise UsageError(f"n must be at least 1, not {n}.")
     resources = await _shared_resources()
-    return await resources.rollout(task_id, project, out, settings | {"agent": agent}, n)
+    return await resources.rollout(task_id, row, project, out, settings | {"agent": agent}, n)
 
 
 async def _shared_resources() -> "SharedResources":

@@ -40,7 +40,7 @@ def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, (dict, Mapping)):  # The first is much quicker to tell.
             raise UsageError(f"row {number} of instances() must be a JSON object with an `id`.")
-        plain = _as_json(row, number)
+        plain = as_json(row, f"row {number} of instances()")
         if is_blank(plain.get("id")):
             raise UsageError(f"row {number} of instances() must be a JSON object with an `id`, which is not blank.")
         yield plain
@@ -193,7 +193,7 @@ def _data(root: Path, name: str, given: str | None) -> Path | None:
     return None
 
 
-def _as_json(row: Mapping[str, Any], number: int) -> dict[str, Any]:
+def as_json(row: Mapping[str, Any], label: str) -> dict[str, Any]:
     """The row as a sandbox will get it, so that the host sees the same values."""
     plain: dict[str, Any] = {}
     for column, value in row.items():
@@ -204,7 +204,7 @@ def _as_json(row: Mapping[str, Any], number: int) -> dict[str, Any]:
                 value = json.loads(_encode(value))
             plain[sys.intern(column)] = value  # The rows of a dataset then share their columns' names.
         except (TypeError, ValueError, RecursionError) as error:
-            raise UsageError(f"row {number} of instances(), column `{column}`: {error}.") from None
+            raise UsageError(f"{label}, column `{column}`: {error}.") from None
     return plain
 
 

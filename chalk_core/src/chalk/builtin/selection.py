@@ -23,6 +23,16 @@ def project_for(words: Sequence[str]) -> Path:
     return next(named, None) or find_project(Path.cwd())
 
 
+def folder_of(project: str | os.PathLike[str] | None) -> Path | None:
+    """The folder that a caller gave as `project`, if it gave one."""
+    if not project:
+        return None
+    folder = Path(os.path.abspath(project))
+    if not folder.is_dir():
+        raise UsageError(f"The project {folder} is not a folder.")
+    return folder
+
+
 @dataclass
 class Found:
     """The tasks of some folders."""

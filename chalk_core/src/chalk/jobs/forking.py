@@ -37,6 +37,7 @@ class Saved:
     """Where in the transcript the step's turn began, and how far it had got, in bytes."""
     setup: Layer
     files: Layer
+    given_row: dict[str, object] | None = None
 
 
 class Snapshot:
@@ -85,6 +86,7 @@ class Forkable(Try):
             end_event=run.log.size,
             setup=self._lasting_setup,
             files=files,
+            given_row=self._task.given_row,
         )
         path = run.log.dir / f"snapshot-{next(self._numbers)}.json"
         write_record(path, saved)

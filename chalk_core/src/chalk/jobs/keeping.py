@@ -56,6 +56,7 @@ class Keeper:
         source = self._job.task.source or self._job.settings.project
         built = str(spec.built) if spec.built else None
         self._work = KeptWork(str(source), sandbox.workdir, built, layer, turns=[], is_spoiled=False)
+        self._work.given_row = self._job.task.given_row
         if layer.is_cut_short:
             self._not_kept.append("files of the task's own that were too many or too deep to list")
 

@@ -36,6 +36,7 @@ class KeptWork:
     turns: list[KeptTurn]
     is_spoiled: bool
     """Whether something outside failed in a way that may have harmed the work."""
+    given_row: dict[str, object] | None = None
 
     def write(self, run_dir: Path) -> None:
         write_record(run_dir / WORK, self)

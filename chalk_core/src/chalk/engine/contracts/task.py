@@ -101,6 +101,8 @@ class TaskSpec:
     """The folder that it was loaded from, which the student must not see."""
     course: Course = field(default_factory=Course)
     """The host's part in the steps, for a format with rules of its own."""
+    given_row: dict[str, Any] | None = None
+    """Its row, if that came from a caller. Its id is then not enough to find the task again."""
 
 
 class BrokenTasks(UsageError):

@@ -1,0 +1,60 @@
+"""`chalk.tasks`: what a trainer needs to know of a project before any run."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chalk.author import rules
+from chalk.author.outline import Outline
+from chalk.builtin.child import Child
+from chalk.builtin.loading_apart import in_batches
+from chalk.builtin.selection import choose, folder_of, load_folder, nothing_at, project_for
+from chalk.engine.settings import Settings
+from chalk.runtime import schemas
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    id: str
+    row: Mapping[str, Any]
+    """It is empty for a task that is no dataset. It may hold the answer, so keep it from the student."""
+    tools: list[dict[str, Any]]
+    """As in `run.tools`."""
+    system_prompt: str | None
+
+
+def tasks(project: str | os.PathLike[str] | None = None, *names: str, **settings: Any) -> list[TaskInfo]:
+    """A project's tasks, or those that `names` choose as they do for `chalk run`. No sandbox starts."""
+    source = folder_of(project)
+    loaded = Settings.load(project_for([str(source)] if source else []), **settings)
+    with contextlib.closing(Child()) as child:
+        batches = child.collect(_describe_tasks, source or loaded.project, list(names), loaded)
+    return [task for batch in batches for task in batch]
+
+
+def _describe_tasks(folder: Path, names: list[str], settings: Settings) -> Iterator[list[TaskInfo]]:
+    found = load_folder(folder, settings)
+    if found is None:
+        raise nothing_at(None, folder)
+    listings: dict[object, list[dict[str, Any]]] = {}
+    described = []
+    for task in choose(found, names):
+        key = tuple(task.tools.items())
+        if key not in listings:
+            listings[key] = asyncio.run(_list_tools(task.tools))
+        described.append(TaskInfo(task.id, task.row, listings[key], task.system_prompt))
+    return in_batches(described)
+
+
+async def _list_tools(targets: Mapping[str, str]) -> list[dict[str, Any]]:
+    outlines = [Outline.of(name, rules.load_tool(name, target)) for name, target in targets.items()]
+    plain = [outline.json for outline in outlines if outline.json]
+    if len(plain) == len(outlines):  # A sandbox asks for the same, so they share the cached answer.
+        return [described["listing"] for described in await schemas.describe(plain)]
+    from chalk.author.by_fastmcp import FastMcpTool
+
+    return [await FastMcpTool(outline).listing() for outline in outlines]
