@@ -9,6 +9,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
     from chalk.author.attempt import Attempt
+    from chalk.author.episode import Episode
+    from chalk.author.roles import model
     from chalk.author.service import Service
     from chalk.author.store import ProtectedStore
     from chalk.author.task import Limits, Repo, Resources, Score, Step, Task
@@ -17,11 +19,13 @@ if TYPE_CHECKING:
     from chalk.builtin.rollouts import open_run, rollout
     from chalk.jobs.forking import Snapshot
     from chalk.protocol.command import Completed
-    from chalk.protocol.errors import ChalkError, SubmissionError
+    from chalk.protocol.errors import ChalkError, EndStep, EnvironmentFault, ReplyRefused, SubmissionError
 
 # Each name is imported on first use, so that no command or sandbox pays for the others.
 _HOMES = {
     "author.attempt": ("Attempt",),
+    "author.episode": ("Episode",),
+    "author.roles": ("model",),
     "author.service": ("Service",),
     "author.store": ("ProtectedStore",),
     "author.task": ("Limits", "Repo", "Resources", "Score", "Step", "Task"),
@@ -30,15 +34,19 @@ _HOMES = {
     "builtin.rollouts": ("open_run", "rollout"),
     "jobs.forking": ("Snapshot",),
     "protocol.command": ("Completed",),
-    "protocol.errors": ("ChalkError", "SubmissionError"),
+    "protocol.errors": ("ChalkError", "EndStep", "EnvironmentFault", "ReplyRefused", "SubmissionError"),
 }
 
 __all__ = [
     "Attempt",
     "ChalkError",
     "Completed",
+    "EndStep",
+    "EnvironmentFault",
+    "Episode",
     "Limits",
     "ProtectedStore",
+    "ReplyRefused",
     "Repo",
     "Resources",
     "Score",
@@ -49,6 +57,7 @@ __all__ = [
     "Task",
     "ToolBase",
     "ToolConfigWriter",
+    "model",
     "open_run",
     "rollout",
     "tasks",

@@ -13,7 +13,7 @@ from chalk.builtin.selection import project_for, select_tasks
 from chalk.builtin.summary import Tally
 from chalk.builtin.terminal import open_terminal
 from chalk.engine import trust
-from chalk.engine.budget import STUDENT, Budget, Charge, Spending, Usage
+from chalk.engine.budget import ROLE_PREFIX, STUDENT, Budget, Charge, Spending, Usage
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.engine.contracts.backend import (
     CAPABILITIES,
@@ -86,5 +86,5 @@ __all__ = [
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
     "select_tasks", "set_aside", "snapshots", "TaskInfo",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
-    "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

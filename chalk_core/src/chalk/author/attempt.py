@@ -18,6 +18,7 @@ from chalk.protocol.clock import Clock, Countdown
 from chalk.protocol.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
 from chalk.protocol.errors import Fault, SubmissionError
 from chalk.protocol.link import Link
+from chalk.protocol.reasons import StopReason
 from chalk.protocol.requests import AskPlugin, ReadTranscript
 
 T = TypeVar("T")
@@ -36,6 +37,8 @@ class Attempt:
     def __init__(self, answer: str, link: Link, clock: Clock, time_to_grade: Countdown) -> None:
         self.answer = answer
         """The student's last message in this step."""
+        self.stop_reason: str = StopReason.FINISHED.value
+        """Why the student's turn ended, such as `finished`, `end_step` or `time_limit`."""
         self.workdir = Path(seat.workdir)
         self._link = link
         self._clock = clock

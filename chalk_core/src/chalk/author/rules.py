@@ -106,8 +106,7 @@ def check_steps(steps: Any) -> list[Step]:
     for number, step in enumerate(found, 1):
         if not isinstance(step.instructions, str) or not callable(step.judge):
             raise UsageError(f"Step {number} needs text as its instructions and a function as its judge.")
-        if not isinstance(step.solution, str | None):
-            check_script(step.solution, f"The solution of step {number}")
+        plain_solution(step.solution, f"The solution of step {number}")
         if not hasattr(step.weight, "__float__") or not 0 <= step.weight < math.inf:
             raise UsageError(f"The weight of step {number} must be a number that is not negative, not {step.weight!r}.")
         if step.artifacts is not None:
@@ -128,6 +127,13 @@ def _check_artifacts(step: Step, number: int) -> None:
     is_imported = os.environ.get("CHALK_DEMOTE_ID") == "0"
     if step.keep_alive and not is_imported:
         raise UsageError(f"Step {number} has `artifacts`, so its judge cannot also have `keep_alive`.")
+
+
+def plain_solution(solution: Any, what: str = "A solution") -> str | list[dict[str, object]] | None:
+    if isinstance(solution, str | None):
+        return solution
+    check_script(solution, what)
+    return [dict(entry) for entry in solution]
 
 
 def check_script(entries: Any, what: str) -> None:

@@ -1,5 +1,6 @@
 """A task: steps for the student, and a judge for each."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -74,6 +75,8 @@ class Task:
 
     A row of `instances()` overrides any attribute from `system_prompt` to `resources` by having a key of that
     name. Each may also be a property. Paths are relative to the project.
+
+    A task that reacts to its student has `async def play(self, episode)` in place of `steps`.
     """
 
     id: ClassVar[str]
@@ -112,6 +115,20 @@ class Task:
     @property
     def steps(self) -> Sequence[Step]:
         raise NotImplementedError(f"{type(self).__name__} defines no `steps`")
+
+
+def has_play(task_class: type[Task]) -> bool:
+    """Whether it defines `play`, and no nearer class defines `steps`."""
+    for base in task_class.__mro__:
+        if "steps" in vars(base) and base is not Task:
+            return False
+        if "play" in vars(base):
+            return inspect.iscoroutinefunction(vars(base)["play"])
+    return False
+
+
+def has_work(task_class: type[Task]) -> bool:
+    return task_class.steps is not Task.steps or has_play(task_class)
 
 
 def instantiate(task_class: type[Task], row: Mapping[str, Any], seed: int = 0) -> Task:

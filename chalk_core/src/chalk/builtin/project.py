@@ -14,7 +14,7 @@ from typing import Any
 
 from chalk.author import imports
 from chalk.author.rules import source_of
-from chalk.author.task import Task
+from chalk.author.task import Task, has_work
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.rows import Wishes, rows_of
 from chalk.engine.contracts.task import BrokenTasks, Course, TaskSpec
@@ -107,7 +107,7 @@ class Environment:
         for task_class in self._targets:
             if hasattr(task_class, "id"):
                 yield task_class
-            elif task_class.steps is not Task.steps and not task_class.__subclasses__():  # or it is a base
+            elif has_work(task_class) and not task_class.__subclasses__():  # or it is a base
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
     def specs_of(self, task_class: type[Task], rows: Iterable[dict[str, Any]]) -> Iterator[TaskSpec]:

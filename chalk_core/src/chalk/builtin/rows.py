@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from chalk.author.task import Limits, Repo, Resources, Task, instantiate
+from chalk.author.task import Limits, Repo, Resources, Task, has_work, instantiate
 from chalk.author.values import is_blank, simplified
 from chalk.builtin.catalog import ToolCatalog
 from chalk.jobs.fields import checked_dockerfile, checked_fields
@@ -29,8 +29,8 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
     """A dataset's rows, or one empty row for a plain task."""
-    if task_class.steps is Task.steps:
-        raise UsageError("a task needs `steps`.")
+    if not has_work(task_class):
+        raise UsageError("a task needs `steps`, or `async def play(self, episode)`.")
     if "self" in inspect.signature(task_class.instances).parameters:
         raise UsageError("`instances` must be marked @classmethod.")
     if (rows := task_class.instances()) is None:

@@ -17,6 +17,9 @@ Tasks = Annotated[
 AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="The student.")]
 AgentOptions = Annotated[list[str] | None, Option("-A", metavar="KEY=VALUE", help="An option for the agent.")]
 ModelName = Annotated[str | None, Option("--model", metavar="NAME", help="The model that the agent uses.")]
+Roles = Annotated[
+    list[str] | None, Option("--role", metavar="NAME=MODEL", help="The model for a role that tasks ask for.")
+]
 BackendName = Annotated[str | None, Option("--backend", metavar="NAME", help="Default: the first that can run.")]
 ImageName = Annotated[str | None, Option("--image", metavar="NAME", help="The image, where the job names none.")]
 Pull = Annotated[bool, Option("--pull", help="Fetch an image that is not here.")]
@@ -32,14 +35,21 @@ Json = Annotated[bool, Option("--json", help="Print JSON, one object a line, and
 
 
 def load_settings(project: Path | None, agent_options: list[str] | None = None, **flags: Any) -> "Settings":
-    """The project's settings under these flags. `-A` adds to the options that the settings give."""
+    """The project's settings under these flags. `-A` and `--role` add to what the settings give."""
     from chalk.engine.settings import Settings
 
+    roles = flags.pop("roles", None)
     settings = Settings.load(project, **flags)
-    given = {}
-    for option in agent_options or ():
-        name, equals, value = option.partition("=")
-        given[name] = value
+    if roles:
+        settings = settings.replace(roles=getattr(settings, "roles", {}) | _pairs(roles, "--role takes NAME=MODEL"))
+    return settings.replace(agent_options=settings.agent_options | _pairs(agent_options or [], "-A takes KEY=VALUE"))
+
+
+def _pairs(given: list[str], rule: str) -> dict[str, str]:
+    pairs = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
         if not equals:
-            raise UsageError(f"-A takes KEY=VALUE, not {option!r}.")
-    return settings.replace(agent_options=settings.agent_options | given)
+            raise UsageError(f"{rule}, not {pair!r}.")
+        pairs[name] = value
+    return pairs

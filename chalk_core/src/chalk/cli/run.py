@@ -20,6 +20,7 @@ def run(
     agent: options.AgentName = None,
     agent_options: options.AgentOptions = None,
     model: options.ModelName = None,
+    roles: options.Roles = None,
     backend: options.BackendName = None,
     image: options.ImageName = None,
     pull: options.Pull = False,
@@ -40,7 +41,7 @@ def run(
     """Run tasks and print their scores. Exits with 1 if any run ends in an error."""
     flags = {"agent": agent, "model": model, "backend": backend, "image": image, "executor": executor, "seed": seed}
     flags |= {"network": network}
-    settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, **flags)
+    settings = options.load_settings(project_for(tasks or []), agent_options, pull=pull or None, roles=roles, **flags)
     if model and not settings.agent:  # the solution's full marks would pass for the model's
         raise UsageError("--model needs an agent that uses it, named with --agent. `chalk plugins` lists them.")
     settings = settings if settings.agent else settings.replace(agent="solution", model=None)

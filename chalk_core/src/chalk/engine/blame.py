@@ -45,6 +45,8 @@ class Evidence:
     vitals: Vitals | None = None
     plugin_error: Exception | None = None
     """What a plugin's service on the host raised when the judge called it."""
+    reported_fault: Exception | None = None
+    """The task's own code has said that something outside failed, or a model that it called was broken."""
     cache_was_removed: bool = False
     transcript_has_gaps: bool = False
     cut_short_by_earlier_spend: bool = False
@@ -104,6 +106,10 @@ def decide(evidence: Evidence) -> Verdict | None:
     if outside:
         # Passing work is voided too, or trouble would raise the mean by giving only failures a second try.
         return Verdict(Party.OUTSIDE, " ".join(outside), outside, may_pass=True)
+    # The student may have brought a service down, and then a control has to tell.
+    if evidence.reported_fault and not evidence.service_failures:
+        fact = describe(evidence.reported_fault)
+        return Verdict(Party.OUTSIDE, fact, (fact,), _may_pass(evidence.reported_fault))
     if error is None:
         if evidence.cut_short_by_earlier_spend:
             fact = (

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 STUDENT = "student"
 """The role whose spend the task's limits bind. Other roles, such as `judge`, are only counted."""
+ROLE_PREFIX = "role:"
+"""It marks a role that the task itself has asked for, such as `role:user`."""
 
 
 @dataclass
@@ -19,6 +21,9 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    def as_numbers(self) -> dict[str, float]:
+        return {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens, "cost_usd": self.cost_usd}
 
     def add(self, other: "Usage") -> None:
         self.input_tokens += other.input_tokens
@@ -49,6 +54,10 @@ class Spending:
         self.total.add(charge.usage)
         self.by_role[charge.role].add(charge.usage)
         self.models.add(charge.model)
+
+    def of_tasks_roles(self) -> dict[str, Usage]:
+        roles = self.by_role.items()
+        return {role.removeprefix(ROLE_PREFIX): usage for role, usage in roles if role.startswith(ROLE_PREFIX)}
 
 
 class Budget:

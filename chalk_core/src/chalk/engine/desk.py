@@ -16,15 +16,17 @@ from chalk.engine.settings import Settings
 from chalk.engine.tool_calls import ToolCalls
 from chalk.engine.transcript import Transcript
 from chalk.protocol.clock import Clock
-from chalk.protocol.errors import Fault, Stop
+from chalk.protocol.errors import Fault, Stop, Transient
 from chalk.protocol.mcp import ToolClient, ToolOutput
 from chalk.protocol.reasons import StopReason
+from chalk.protocol.requests import EndStepAfterCall, ReportFault
 
 if TYPE_CHECKING:
     from chalk.engine.run import Run
 
 T = TypeVar("T")
 _MAX_ANSWER = 4 << 20
+_MAX_FAULT = 2000
 _TOOL_KEYS = ("name", "description", "inputSchema")
 
 
@@ -49,6 +51,8 @@ class Desk:
         """Awaited after each turn. A service raises `Fault` in one if the student was left waiting on it."""
         self.ran_out_of_time = False
         """Whether the latest turn has met its time limit."""
+        self.fault: Exception | None = None
+        """What has voided the try, whatever the student and the task's code go on to do."""
         self._limits = limits
         self._turn = 0
         self._targets = dict(tools)
@@ -59,6 +63,9 @@ class Desk:
         self._said = ""
         self._resumed_after: int | None = None
         self._interruption: asyncio.Future[Exception] | None = None
+        self._acting: asyncio.Task[Reply] | None = None
+        sandbox.answer(ReportFault, self._hear_of_fault)
+        sandbox.answer(EndStepAfterCall, self._hear_of_ending)
 
     @property
     def log(self) -> Transcript:
@@ -109,6 +116,7 @@ class Desk:
             started = time.perf_counter()
             output = await client.call(name, arguments)
             self._calls.add_result(id, name, output, time.perf_counter() - started, ToolOutput(output.content[:1]))
+        self._stop_if_a_tool_said_so()
         return output
 
     def record_call(self, name: str, arguments: object, id: str | None = None) -> str:
@@ -149,6 +157,17 @@ class Desk:
             started = time.perf_counter()
             output = await call.let_run()
             self._calls.add_result(id, call.tool, output, time.perf_counter() - started, None)
+        self._stop_if_a_tool_said_so()
+
+    async def _hear_of_ending(self, _: EndStepAfterCall) -> None:
+        self._calls.is_ended = True
+
+    def _stop_if_a_tool_said_so(self) -> None:
+        if self._calls.is_ended and self._calls.are_settled:
+            self.interrupt(Stop(StopReason.END_STEP))
+
+    async def _hear_of_fault(self, request: ReportFault) -> None:
+        self.void(Transient(f"The task reported a fault: {request.text[:_MAX_FAULT]}"))
 
     # Turns.
 
@@ -161,10 +180,23 @@ class Desk:
         """End the current turn from outside it. The work is graded after a `Stop`, and anything else is an error."""
         if self._interruption and not self._interruption.done():
             self._interruption.set_result(cause)
+            self._cancel_agent()
+
+    def void(self, fault: Exception) -> None:
+        """Give the try no score, even if no turn is under way."""
+        self.fault = self.fault or fault
+        self.interrupt(fault)
+
+    def _cancel_agent(self) -> None:
+        """A second cancellation would break into its tidying up."""
+        if self._acting and not self._acting.cancelling():
+            self._acting.cancel()
 
     async def take_turn(self, prompt: Prompt, limits: Limits | None = None) -> Reply:
         """Let the student act until it is done or meets a limit. Follow this with `sandbox.end_turn`."""
         assert self.agent, "this desk was opened with no agent"
+        if self.fault:
+            raise self.fault
         if self.agent.uses_tools:
             await self._start_tools()
         await self.sandbox.begin_turn()
@@ -202,13 +234,14 @@ class Desk:
         interruption: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._interruption = interruption
         acting = asyncio.create_task(agent.act(self, prompt))
+        self._acting = acting
         endings: list[asyncio.Future[Any]] = [acting, interruption, self.sandbox.serving]
         try:
             with self.clock.counting(self._limits.seconds, self._time_is_up):
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._interruption = None
-            acting.cancel()
+            self._cancel_agent()
             await asyncio.wait([acting])
         if not acting.cancelled():
             acting.exception()  # It counts as seen, even if a cause below comes first.

@@ -58,6 +58,17 @@ class ToolResult(Event):
 
 
 @message
+class RoleSaid(Event):
+    """What a model other than the student answered to the task's code."""
+
+    type = "role_reply"
+    name: str
+    text: str
+    asked: str
+    """A digest of the messages that it was given."""
+
+
+@message
 class Log(Event):
     type = "log"
     text: str

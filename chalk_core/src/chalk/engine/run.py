@@ -138,12 +138,16 @@ class Run:
 
     async def _store(self, **outcome: Any) -> Result:
         spent = self.budget.take_unreported()
+        roles = spent.of_tasks_roles()
+        input_tokens = spent.total.input_tokens - sum(usage.input_tokens for usage in roles.values())
+        output_tokens = spent.total.output_tokens - sum(usage.output_tokens for usage in roles.values())
         result = dataclasses.replace(
             self._result,
             **outcome,
-            tokens=spent.total.tokens,
-            input_tokens=spent.total.input_tokens,
-            output_tokens=spent.total.output_tokens,
+            tokens=input_tokens + output_tokens,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            roles={name: usage.as_numbers() for name, usage in roles.items()},
             cost_usd=round(spent.total.cost_usd, 8),
             cost_note=spent.total.cost_note,
             models=sorted(spent.models),

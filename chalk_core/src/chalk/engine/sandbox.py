@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from chalk.engine import events
 from chalk.engine.contracts.backend import Backend, Box, Ending, SandboxSpec
@@ -21,13 +21,15 @@ from chalk.protocol.errors import Fault, SandboxLost
 from chalk.protocol.layout import LOOPBACK
 from chalk.protocol.link import Link
 from chalk.protocol.mcp import ToolClient, ToolOutput
-from chalk.protocol.requests import Answer, Grade, JudgeFailure, Request, StepPlan, Vitals
+from chalk.protocol.requests import Answer, Grade, JudgeFailure, Judgement, NextTurn, Request, StepPlan, Vitals
 from chalk.protocol.trees import send_tree
 from chalk.runtime import keep_from_forks, schemas
 
 if TYPE_CHECKING:
+    from chalk.engine.contracts.agent import Reply
     from chalk.engine.run import Run
 
+Asked = TypeVar("Asked", bound=Request[Any])
 _START_S = 120
 _TOOLS_START_S = 300
 _END_TURN_S = 60
@@ -343,10 +345,22 @@ class Sandbox:
     async def check_tasks(self, request: requests.CheckTasks, seconds: float) -> list[str | None]:
         return await self.ask(request, seconds, "finish checking the tasks")
 
-    async def judge(self, step: int, answer: str, seconds: float) -> Grade:
-        self.plugin_error = None
+    async def begin_episode(self, step: int, seconds: float) -> NextTurn:
+        first = await self._outcome_of(requests.BeginEpisode(step), seconds, "come to the first turn of `play`")
+        return _expect(NextTurn, first)
+
+    async def judge(self, step: int, reply: "Reply", seconds: float) -> Grade:
+        return _expect(Grade, await self.judge_turn(step, reply, seconds))
+
+    async def judge_turn(self, step: int, reply: "Reply", seconds: float) -> Grade | NextTurn:
+        """Only an episode can answer with another turn."""
         allowed = seconds * (1 + _JUDGE_GRACE_SHARE) + _JUDGE_GRACE_S
-        judgement = await self.ask(requests.Judge(step, answer, seconds), allowed, "finish its judge")
+        request = requests.Judge(step, reply.text, reply.stop_reason, seconds)
+        return await self._outcome_of(request, allowed, "finish its judge")
+
+    async def _outcome_of(self, request: Request[Judgement], seconds: float, what: str) -> Grade | NextTurn:
+        self.plugin_error = None
+        judgement = await self.ask(request, seconds, what)
         await self._take_in(judgement.vitals)
         if isinstance(judgement.outcome, JudgeFailure):
             raise JudgeFailed(judgement.outcome)
@@ -369,6 +383,10 @@ class Sandbox:
             self._run.log.record(events.Log(text))
 
     # What the host offers the sandbox.
+
+    def answer(self, kind: type[Asked], handler: Callable[[Asked], Awaitable[object]]) -> None:
+        """Answer each such request of the proctor's with what `handler` returns."""
+        self._link.answer(kind, handler)
 
     def offer(self, name: str, service: Callable[..., Awaitable[object]]) -> None:
         """Let a judge call `service` with `attempt.ask_host(name, **arguments)`."""
@@ -399,6 +417,12 @@ class Sandbox:
         ours, theirs = socket.socketpair()
         splicing = splice(stream, *await asyncio.open_connection(sock=ours))
         await asyncio.gather(self._listeners[request.listener](theirs), splicing)
+
+
+def _expect(kind: type[Answer], outcome: object) -> Answer:
+    if not isinstance(outcome, kind):
+        raise Fault(f"The sandbox sent a {type(outcome).__name__} in place of a {kind.__name__}.")
+    return outcome
 
 
 async def _let_run(report: Stream) -> ToolOutput:

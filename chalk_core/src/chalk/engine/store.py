@@ -45,6 +45,8 @@ class Result:
     seed: int | None = None
     models: list[str] = field(default_factory=list)
     """Each model that answered a call."""
+    roles: dict[str, dict[str, float]] = field(default_factory=dict)
+    """The `input_tokens`, `output_tokens` and `cost_usd` of each role. Their tokens are not among those above."""
     conditions: dict[str, Any] = field(default_factory=dict)
     """All else that can change a score: Chalk's version, the task's code and row, the image and the settings."""
     evidence: list[str] = field(default_factory=list)

@@ -37,6 +37,8 @@ class ToolCalls:
         self._numbers = itertools.count(first)
 
     def start_turn(self, limit: int | None, made_already: int = 0) -> None:
+        self.is_ended = False
+        """Whether a tool has ended the turn."""
         self._limit = limit
         self._count = made_already
         self._size_at_start = self._run.log.size
@@ -48,6 +50,8 @@ class ToolCalls:
 
     def add(self, name: str, arguments: object, id: str | None) -> str:
         """Count and record a call, and give its id. Raises `Stop` past a limit."""
+        if self.is_ended:
+            raise Stop(StopReason.END_STEP)
         self._count += 1
         if self._limit is not None and self._count > self._limit:
             raise Stop(StopReason.TOOL_CALL_LIMIT)
@@ -107,6 +111,10 @@ class ToolCalls:
             self._under_way -= 1
             if not self._under_way:
                 self._none_under_way.set()
+
+    @property
+    def are_settled(self) -> bool:
+        return not self._under_way
 
     async def settle(self) -> None:
         """Wait for the calls under way. They are within the limit, even if one made beside them is not."""

@@ -13,6 +13,7 @@ from chalk.engine.run import Run
 from chalk.jobs.replaying import copy_events
 from chalk.jobs.setting_up import EarlierSetup
 from chalk.jobs.steps import Gate, Try
+from chalk.protocol.errors import UsageError
 from chalk.protocol.requests import Part, StepPlan
 from chalk.snapshots import ContentStore, Damaged, Layer, restore, take
 from chalk.snapshots.records import read_record, write_record
@@ -66,10 +67,23 @@ class Forkable(Try):
         self._marks_setup = True
         self._numbers = itertools.count(1)
         self._lasting_setup: Layer | None = None
+        self._turns_in_step = 0
+
+    async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
+        self._turns_in_step = 0
+        await super()._take_step(desk, index, step)
+
+    async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
+        self._turns_in_step += 1
+        return await super()._take_turn(desk, index, prompt)
 
     async def snapshot(self, desk: Desk, prompt: Prompt, messages: list[dict[str, object]]) -> Snapshot:
         run = self._run
         keeper = self.keeper
+        if self._turns_in_step > 1:
+            raise UsageError(
+                "A task with `play` can be forked only in its first turn, as no snapshot holds a coroutine."
+            )
         with desk.clock.stopped():
             self._lasting_setup = self._lasting_setup or await keeper.lasting_setup(desk.sandbox)
             files = await take(desk.sandbox, keeper.shared, keeper.max_bytes, part=Part.SINCE_SETUP, with_shells=True)
@@ -102,6 +116,7 @@ class Fork(Forkable):
         self._first = len(snapshot.saved.steps)
         self._earlier_calls = 0
         self._earlier_setup = EarlierSetup(self._store, snapshot.saved.setup)
+        self._roles.replay(self._parent)
         run.describe(steps=list(snapshot.saved.steps), forked_from=str(snapshot.path))
 
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
@@ -117,12 +132,13 @@ class Fork(Forkable):
             await super()._start_step(index)
 
     async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
-        if index == self._first:
+        if index == self._first and not self._turns_in_step:
             await self._catch_up(desk, prompt)
         return await super()._take_turn(desk, index, prompt)
 
     async def _catch_up(self, desk: Desk, prompt: Prompt) -> None:
         saved = self._saved
+        self._roles.stop_replaying()
         if prompt.text != saved.instructions:
             raise Damaged(f"The step of {saved.task} has other instructions than when the snapshot was taken.")
         await restore(desk.sandbox, self._store, [saved.setup, saved.files], with_attributes=True)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from chalk.engine.contracts.agent import Reply
+from chalk.engine.contracts.agent import Prompt, Reply
 from chalk.engine.contracts.task import Job
 from chalk.engine.run import Run
 from chalk.engine.sandbox import Sandbox
@@ -11,6 +11,7 @@ from chalk.engine.settings import Settings, parse_size
 from chalk.jobs.setting_up import EarlierSetup
 from chalk.protocol.errors import Fault, SandboxLost, UsageError, describe
 from chalk.protocol.requests import Part, StepPlan
+from chalk.runtime.digests import digest
 from chalk.snapshots import ContentStore, KeptTurn, KeptWork, Layer, take
 
 _DRAFT = ".work-draft"
@@ -71,13 +72,15 @@ class Keeper:
             return self._setup.layer
         return await take(sandbox, self.shared, self.max_bytes, part=Part.SETUP, is_late=True)
 
-    async def keep_turn(self, sandbox: Sandbox, index: int, reply: Reply, first_event: int) -> None:
+    async def keep_turn(self, sandbox: Sandbox, index: int, prompt: Prompt, reply: Reply, first_event: int) -> None:
         if not (self.is_keeping and self._work):
             return
         end_event = self._run.log.size
         with self._noting_failure():
             files = await take(sandbox, self._store, self.max_bytes, part=Part.SINCE_SETUP)
-            turn = KeptTurn(index + 1, reply.text, str(reply.stop_reason), first_event, end_event, files)
+            turn = KeptTurn(
+                index + 1, digest(prompt.text), reply.text, str(reply.stop_reason), first_event, end_event, files
+            )
             self._work.turns.append(turn)
             self._not_kept += files.what_is_missing()
 

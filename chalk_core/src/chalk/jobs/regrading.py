@@ -1,5 +1,6 @@
 """Today's judges on the work that a run kept. No student is called."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from chalk.engine.blame import Evidence
@@ -13,6 +14,7 @@ from chalk.jobs.setting_up import EarlierSetup
 from chalk.jobs.steps import Gate, Try
 from chalk.protocol.errors import Fault, describe
 from chalk.protocol.requests import StepPlan
+from chalk.runtime.digests import digest
 from chalk.snapshots import ContentStore, KeptTurn, KeptWork, restore
 
 
@@ -25,6 +27,7 @@ class Regrade(Try):
         self._is_judge_unchanged = is_judge_unchanged
         self._store = ContentStore.beside(Path(old.dir))
         self._turns: dict[int, KeptTurn] = {}
+        self._episodes_turns: Iterator[KeptTurn] | None = None
         run.describe(regraded_from=old.dir)
 
     def _make_agent(self) -> None:
@@ -35,7 +38,10 @@ class Regrade(Try):
         if work.is_spoiled:
             raise Fault(f"The work cannot be trusted, as the run failed for a cause outside: {self._old.error}")
         self._setup = work.setup
-        self._turns = {turn.step: turn for turn in work.turns if not turn.files.is_cut_short}
+        self._all_turns = work.turns
+        cut_short = {turn.step for turn in work.turns if turn.files.is_cut_short}
+        self._turns = {turn.step: turn for turn in work.turns if turn.step not in cut_short}
+        self._roles.replay(Path(self._old.dir))
         self._earlier_setup = EarlierSetup(self._store, work.setup)
         await super()._take_steps(agent, last_step)
 
@@ -53,6 +59,7 @@ class Regrade(Try):
         turn = self._turns.get(index + 1)
         self._holds_students_work = False
         if turn:
+            self._episodes_turns = iter(self._all_turns) if step.is_episode else None
             await super()._take_step(desk, index, step)
             doubt = self._doubt(turn, self._run.steps[-1]["score"])
             if doubt:
@@ -68,13 +75,21 @@ class Regrade(Try):
             raise Fault(f"The work of step {index + 1} was not kept. {'; '.join(self._old.not_kept)}".strip())
 
     async def _take_turn(self, desk: Desk, index: int, prompt: Prompt) -> Reply:
-        turn = self._turns[index + 1]
+        turn = self._next_of_episode(prompt) if self._episodes_turns else self._turns[index + 1]
         await copy_events(Path(self._old.dir), turn.first_event, turn.end_event, self._run.log)
         await restore(desk.sandbox, self._store, [self._setup, turn.files], is_turn=True)
         self._holds_students_work = True
         if self._services:
             self._services[0].forget_use()
         return Reply(turn.answer, turn.stop_reason)
+
+    def _next_of_episode(self, prompt: Prompt) -> KeptTurn:
+        assert self._episodes_turns
+        turn = next(self._episodes_turns, None)
+        if turn is None or turn.asked != digest(prompt.text):
+            self._holds_students_work = False
+            raise Fault(f"`play` now asks what the student's kept turns do not answer: {prompt.text[:200]!r}")
+        return turn
 
     def _old_score(self, step: int) -> float | None:
         return self._old.steps[step - 1]["score"] if step <= len(self._old.steps) else None

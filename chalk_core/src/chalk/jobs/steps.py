@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from chalk.engine import blame
 from chalk.engine.blame import Evidence, Obstructed
-from chalk.engine.contracts.agent import Agent, Prompt, Reply
+from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
 from chalk.engine.contracts.task import Job, TaskSpec
 from chalk.engine.desk import Desk
 from chalk.engine.run import Run
@@ -18,12 +18,13 @@ from chalk.engine.sandbox import JudgeFailed, Sandbox, Unresponsive
 from chalk.jobs.grading import Grading
 from chalk.jobs.keeping import Keeper
 from chalk.jobs.planning import plan
+from chalk.jobs.roles import Roles
 from chalk.jobs.setting_up import EarlierSetup, set_up, upload_for_judge
 from chalk.protocol import layout
 from chalk.protocol.errors import Fault, SandboxLost, traceback_of
 from chalk.protocol.layout import Identity
 from chalk.protocol.reasons import StopReason
-from chalk.protocol.requests import Grade, StepPlan
+from chalk.protocol.requests import AskRole, Grade, NextTurn, StepPlan
 from chalk.runtime import cache
 from chalk.snapshots import restore, take
 
@@ -56,6 +57,8 @@ class Try:
         self._marks_setup = self.keeper.is_keeping
         self._sandbox: Sandbox | None = None
         """The one that is at work, and so the one whose state is evidence if something fails."""
+        self._desks: list[Desk] = []
+        self._roles = Roles()
         self._services: list[RunningServices] = []
         """Those of the student's sandbox come first, and then those of each judge's own."""
         self._holds_students_work = False
@@ -79,6 +82,7 @@ class Try:
             self.keeper.draft.discard()
             raise
         self.seconds = time.monotonic() - started
+        evidence.reported_fault = next((desk.fault for desk in self._desks if desk.fault), None)
         evidence.cache_was_removed = cache.losses() > losses
         evidence.transcript_has_gaps = self._run.log.has_lost_events
         evidence.cut_short_by_earlier_spend = self._run.budget.is_short and self._failed_for_want_of_money()
@@ -122,6 +126,8 @@ class Try:
             opening = run.open_desk(spec, agent, settings=settings, limits=task.limits, tools=task.tools)
             desk = await stack.enter_async_context(opening)
             self._sandbox = desk.sandbox
+            self._desks.append(desk)
+            desk.sandbox.answer(AskRole, functools.partial(self._roles.reply, desk))
             services = None
             if task.services:
                 from chalk.jobs.services.running import RunningServices
@@ -140,24 +146,49 @@ class Try:
                 raise
 
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
-        task = self._task
-        if self._gate:
-            await self._gate()
+        await self._wait_at_gate()
         await self._start_step(index)
         self._first_event = self._run.log.size
         with _on_the_students_ground():
-            await task.course.before_turn(desk, index)
-        with _stopping_the_student_on_time(desk, step):
-            reply = await self._take_turn(desk, index, Prompt(step.instructions, task.system_prompt, step.solution))
-        with _on_the_students_ground():
-            await desk.sandbox.end_turn(keep_alive=step.keep_alive)
-            await task.course.after_turn(desk, index)
-        await self.keeper.keep_turn(desk.sandbox, index, reply, self._first_event)
+            await self._task.course.before_turn(desk, index)
+        if step.is_episode:
+            await self._play(desk, index)
+            return
+        reply = await self._let_student_act(desk, index, step)
         if step.artifacts is None:
-            grade = await task.course.grade(self._grading(desk, task, index, reply))
+            grade = await self._task.course.grade(self._grading(desk, self._task, index, reply))
         else:
             grade = await self._judge_apart(desk.sandbox, index, step, reply)
         self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)
+
+    async def _play(self, desk: Desk, index: int) -> None:
+        """An episode is one step, with as many turns as its `play` asks for."""
+        seconds = self._task.limits.judge_seconds
+        outcome: Grade | NextTurn = await desk.sandbox.begin_episode(index, seconds)
+        stop_reason = FINISHED
+        while isinstance(outcome, NextTurn):
+            reply = await self._let_student_act(desk, index, outcome)
+            if stop_reason in (FINISHED, StopReason.END_STEP):  # Otherwise it is the first limit that was met.
+                stop_reason = reply.stop_reason
+            self._first_event = self._run.log.size
+            outcome = await desk.sandbox.judge_turn(index, reply, seconds)
+            if isinstance(outcome, NextTurn):
+                await self._wait_at_gate()
+        self._run.end_step(outcome.value, stop_reason, outcome.details, metrics=outcome.metrics)
+
+    async def _let_student_act(self, desk: Desk, index: int, turn: StepPlan | NextTurn) -> Reply:
+        prompt = Prompt(turn.instructions, self._task.system_prompt, turn.solution)
+        with _stopping_the_student_on_time(desk, turn.keep_alive):
+            reply = await self._take_turn(desk, index, prompt)
+        with _on_the_students_ground():
+            await desk.sandbox.end_turn(keep_alive=turn.keep_alive)
+            await self._task.course.after_turn(desk, index)
+        await self.keeper.keep_turn(desk.sandbox, index, prompt, reply, self._first_event)
+        return reply
+
+    async def _wait_at_gate(self) -> None:
+        if self._gate:
+            await self._gate()
 
     async def _start_step(self, index: int) -> None:
         self._run.start_step()
@@ -171,7 +202,7 @@ class Try:
     async def _judge(self, sandbox: Sandbox, task: TaskSpec, index: int, reply: Reply) -> Grade:
         with _on_the_students_ground():
             await upload_for_judge(sandbox, task, index)
-        return await sandbox.judge(index, reply.text, task.limits.judge_seconds)
+        return await sandbox.judge(index, reply, task.limits.judge_seconds)
 
     def _grading(self, desk: Desk, task: TaskSpec, index: int, reply: Reply) -> Grading:
         judge = functools.partial(self._judge, desk.sandbox, task, index, reply)
@@ -232,13 +263,13 @@ def _on_the_students_ground() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _stopping_the_student_on_time(desk: Desk, step: StepPlan) -> Iterator[None]:
+def _stopping_the_student_on_time(desk: Desk, keep_alive: bool) -> Iterator[None]:
     """The checks after a turn may wait long for a model, and the student's processes must not gain that time."""
 
     async def stop() -> None:
         if desk.ran_out_of_time:
             with _on_the_students_ground():
-                await desk.sandbox.end_turn(keep_alive=step.keep_alive)
+                await desk.sandbox.end_turn(keep_alive=keep_alive)
 
     desk.turn_checks.insert(0, stop)
     try:

@@ -6,7 +6,7 @@ A backend starts it with the runtime's command, or calls `main` in a process tha
 from collections.abc import Collection, Mapping
 
 from chalk.author.deferred import Field
-from chalk.author.task import instantiate
+from chalk.author.task import has_play, instantiate
 from chalk.proctor.user_namespace import enter_user_namespace, is_host_root
 from chalk.protocol.garbage import without_collection
 from chalk.protocol.mcp import ToolOutput
@@ -16,6 +16,7 @@ __all__ = [
     "Field",
     "ToolOutput",
     "enter_user_namespace",
+    "has_play",
     "instantiate",
     "is_host_root",
     "main",

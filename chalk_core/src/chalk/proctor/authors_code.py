@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from chalk.proctor.host import host
 from chalk.proctor.student import UMASK
-from chalk.protocol.errors import ChalkError, describe
+from chalk.protocol.errors import ChalkError, EnvironmentFault, describe
+from chalk.protocol.requests import ReportFault
 
 T = TypeVar("T")
 
@@ -53,3 +55,17 @@ def report(error: BaseException) -> str:
     if not isinstance(error, ChalkError):
         traceback.print_exception(error)
     return describe(error)
+
+
+def leaves_of(error: BaseException) -> list[BaseException]:
+    """The exceptions in a group, at any depth, or else the one exception."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for member in error.exceptions for leaf in leaves_of(member)]
+    return [error]
+
+
+async def tell_of_faults(error: BaseException) -> None:
+    """An `EnvironmentFault` voids the try, whatever else comes of the exception."""
+    for cause in leaves_of(error):
+        if isinstance(cause, EnvironmentFault):
+            await host.ask(ReportFault(str(cause)))

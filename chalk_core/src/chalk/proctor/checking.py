@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 from chalk.author import rules
+from chalk.author.episode import steps_of
 from chalk.author.task import Task, instantiate
 from chalk.author.tool import config_home
 from chalk.proctor.authors_code import result_of
@@ -31,4 +32,4 @@ def _check(task: Task, known_tools: Sequence[str]) -> None:
         result_of(task.configure_tools)
     rules.check_configs(known_tools)
     with contextlib.suppress(*needs_setup):
-        rules.check_steps(task.steps)
+        steps_of(task)

@@ -1,6 +1,7 @@
 """Loading a task in the sandbox, and judging its steps."""
 
 import contextlib
+import dataclasses
 import errno
 import json
 import math
@@ -9,14 +10,15 @@ import pkgutil
 import random
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from chalk.author import imports, rules
 from chalk.author.attempt import Attempt
+from chalk.author.episode import steps_of
 from chalk.author.task import Step, Task, instantiate
 from chalk.author.values import is_blank
 from chalk.proctor import checking, provision
-from chalk.proctor.authors_code import on_authors_thread, report, result_of, undoing_moves
+from chalk.proctor.authors_code import leaves_of, on_authors_thread, report, result_of, tell_of_faults, undoing_moves
 from chalk.proctor.bad_data import bad_data_behind
 from chalk.proctor.killing import kill_student
 from chalk.proctor.snapshots.base import now_for_files
@@ -27,16 +29,18 @@ from chalk.proctor.venv import share_root_venv
 from chalk.proctor.verdicts import grade_of
 from chalk.proctor.vitals import Monitor
 from chalk.protocol.clock import Clock, Countdown
-from chalk.protocol.errors import Fault, SubmissionError
+from chalk.protocol.errors import Fault, ReplyRefused, SubmissionError
 from chalk.protocol.garbage import without_collection
 from chalk.protocol.link import Link
 from chalk.protocol.requests import (
+    BeginEpisode,
     CheckTasks,
     Grade,
     Judge,
     JudgeFailure,
     Judgement,
     LoadedTask,
+    NextTurn,
     ReadSteps,
     SetUpTask,
     Shortage,
@@ -84,6 +88,7 @@ class Grader:
             try:
                 return work()
             except BaseException as error:  # `sys.exit()` in the author's code must not end the proctor.
+                result_of(tell_of_faults, error)
                 raise Fault(f"The task could not be set up: {report(error)}{_about(self._row)}") from None
 
         return await on_authors_thread(reporting)
@@ -95,24 +100,38 @@ class Grader:
 
         return await on_authors_thread(check)
 
+    async def begin_episode(self, request: BeginEpisode) -> Judgement:
+        playing: Any = self._steps[request.step].judge
+        turn = await self._loading(playing.begin_episode)
+        await self._get_ready_for(turn, request.step)
+        return Judgement(turn, self._monitor.read())
+
     async def judge(self, request: Judge) -> Judgement:
         step = self._steps[request.step]
         answer = request.answer.encode(errors="replace").decode()
         self._monitor.note_disks()
         with self._clock.counting(request.seconds) as time_to_grade:
             attempt = Attempt(answer, self._link, self._clock, time_to_grade)
+            attempt.stop_reason = request.stop_reason
             judgement = await on_authors_thread(lambda: self._judge(step, attempt))
-        if request.step + 1 < len(self._steps):
+        if isinstance(judgement.outcome, NextTurn):
+            await self._get_ready_for(judgement.outcome, request.step)
+        elif request.step + 1 < len(self._steps):
             await on_authors_thread(self._snapshots.mark_start_of_turn)
         if not step.keep_alive:
             await kill_student()
         return judgement
 
+    async def _get_ready_for(self, turn: NextTurn, index: int) -> None:
+        self._steps[index] = dataclasses.replace(self._steps[index], keep_alive=turn.keep_alive)
+        await on_authors_thread(self._snapshots.mark_start_of_episodes_turn)
+
     def _judge(self, step: Step, attempt: Attempt) -> Judgement:
         try:
-            outcome: Grade | JudgeFailure = _grade(step, attempt)
+            outcome: Grade | NextTurn | JudgeFailure = _grade(step, attempt)
         except BaseException as error:
-            bad_data = bad_data_behind(_leaves_of(error)[0], attempt, self._set_up_at_ns)
+            result_of(tell_of_faults, error)
+            bad_data = bad_data_behind(leaves_of(error)[0], attempt, self._set_up_at_ns)
             if bad_data and not _raises_again(step, attempt, error):
                 bad_data = None
             outcome = JudgeFailure(f"The judge failed: {report(error)}", _shortage_behind(error), bad_data)
@@ -145,7 +164,7 @@ def _set_up(request: SetUpTask) -> Task:
 
 
 def _checked_steps(task: Task, attempt: Attempt) -> list[Step]:
-    steps = rules.check_steps(task.steps)
+    steps = steps_of(task)
     for step in steps:
         if hasattr(step.judge, "check"):
             step.judge.check()
@@ -183,37 +202,30 @@ def _plan_of(step: Step) -> StepPlan:
         named = [os.path.normpath(os.path.join(seat.workdir, path)) for path in step.artifacts]
         # A snapshot follows no link. Those that exist now are the task's own, as the student has yet to act.
         artifacts = list(dict.fromkeys([*named, *map(os.path.realpath, named)]))
-    return StepPlan(step.instructions, _plain(step.solution), bool(step.keep_alive), float(step.weight), artifacts)
+    solution = rules.plain_solution(step.solution)
+    is_episode = hasattr(step.judge, "begin_episode")
+    return StepPlan(step.instructions, solution, bool(step.keep_alive), float(step.weight), artifacts, is_episode)
 
 
-def _plain(solution: object) -> str | list[dict[str, object]] | None:
-    if isinstance(solution, list | tuple):
-        return [dict(entry) for entry in solution]
-    return solution if isinstance(solution, str) else None
-
-
-def _grade(step: Step, attempt: Attempt) -> Grade:
+def _grade(step: Step, attempt: Attempt) -> Grade | NextTurn:
     try:
         verdict = result_of(step.judge, attempt)
     except Exception as error:
-        for cause in _leaves_of(error):
+        for cause in leaves_of(error):
             if isinstance(cause, SubmissionError):
                 return Grade(0.0, str(cause) or "The submission was refused.", {})
         raise
+    if isinstance(verdict, NextTurn):
+        return verdict
     return grade_of(verdict)
 
 
 def _shortage_behind(error: BaseException) -> Shortage | None:
-    for cause in _leaves_of(error):
+    for cause in leaves_of(error):
         if isinstance(cause, OSError) and cause.errno in _SHORTAGES:
             return _SHORTAGES[cause.errno]
         if isinstance(cause, RuntimeError) and "can't start new thread" in str(cause):
             return Shortage.PROCESSES
+        if isinstance(cause, ReplyRefused):
+            return Shortage.REPLIES
     return None
-
-
-def _leaves_of(error: BaseException) -> list[BaseException]:
-    """The exceptions in a group, at any depth, or else the one exception."""
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for member in error.exceptions for leaf in _leaves_of(member)]
-    return [error]

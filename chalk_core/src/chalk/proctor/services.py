@@ -13,6 +13,7 @@ from chalk.proctor import mcp, memory_watch, provision, venv
 from chalk.proctor.calls import Calls
 from chalk.proctor.dispatcher import Dispatcher
 from chalk.proctor.grading import Grader
+from chalk.proctor.host import host
 from chalk.proctor.killing import kill_student
 from chalk.proctor.log import Log
 from chalk.proctor.paths import open_as_student
@@ -45,6 +46,7 @@ class Services:
 
     def register(self) -> None:
         link = self._link
+        host.connect(link)
         grader = Grader(link, Clock(self._read_load), self._monitor, self._snapshots)
         link.answer(requests.Start, _start)
         link.answer(requests.SetEnv, _set_env)
@@ -65,6 +67,7 @@ class Services:
         link.answer(requests.SetUpTask, grader.set_up)
         link.answer(requests.ReadSteps, grader.read_steps)
         link.answer(requests.CheckTasks, grader.check)
+        link.answer(requests.BeginEpisode, grader.begin_episode)
         link.answer(requests.Judge, grader.judge)
         link.answer(requests.MarkBase, self._snapshots.mark_base)
         link.converse(requests.TakeSnapshot, self._snapshots.take)

@@ -9,9 +9,12 @@ from chalk.author import imports, rules
 from chalk.author.deferred import untouched_text
 from chalk.author.outline import Outline
 from chalk.proctor.arguments import Arguments
+from chalk.proctor.authors_code import leaves_of, tell_of_faults
 from chalk.proctor.calls import Calls
-from chalk.protocol.errors import Fault, describe, message_of
+from chalk.proctor.host import host
+from chalk.protocol.errors import EndStep, Fault, describe, message_of
 from chalk.protocol.mcp import ToolOutput
+from chalk.protocol.requests import EndStepAfterCall
 
 if TYPE_CHECKING:
     from chalk.author.by_fastmcp import FastMcpTool
@@ -56,7 +59,18 @@ class _Tool:
         tool, self.outline = load(name, target)
         self.described: dict[str, Any] = {}
         self._is_chalks_own = rules.is_chalks_own(tool)
-        self._run = functools.partial(calls.run, _start(name, tool))
+        self._call = functools.partial(calls.run, _start(name, tool))
+
+    async def _run(self, arguments: dict[str, Any]) -> Any:
+        try:
+            return await self._call(arguments)
+        except Exception as error:
+            await tell_of_faults(error)
+            endings = [cause for cause in leaves_of(error) if isinstance(cause, EndStep)]
+            if not endings:
+                raise
+            await host.ask(EndStepAfterCall())
+            return ToolOutput.of_text(str(endings[0]) or "The step is over.")
 
     async def listing(self) -> dict[str, Any]:
         return self.described.get("listing") or await self._by_fastmcp.listing()

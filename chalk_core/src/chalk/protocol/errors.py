@@ -55,6 +55,21 @@ class SubmissionError(ChalkError):
     """The student's work is missing or odd. Raised out of a judge, it scores the step 0."""
 
 
+class EnvironmentFault(ChalkError):
+    """Raise this from a tool, `play`, a judge or `setup()` when something that the student cannot affect has failed.
+
+    The run is tried again, and then gets no score.
+    """
+
+
+class EndStep(ChalkError):
+    """Raise this from a tool to end the student's turn. Its text is the call's result, and the work is graded."""
+
+
+class ReplyRefused(ChalkError):
+    """A role's model would not answer these messages, or its budget does not cover them."""
+
+
 class Stop(Exception):
     """Ends the student's step early, as a limit does. The work is still graded."""
 

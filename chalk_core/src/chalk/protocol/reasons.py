@@ -7,6 +7,7 @@ class StopReason(StrEnum):
     """The reasons that the engine gives. An agent may give others of its own."""
 
     FINISHED = "finished"
+    END_STEP = "end_step"
     ERROR = "error"
     TIME_LIMIT = "time_limit"
     TURN_LIMIT = "turn_limit"

@@ -190,6 +190,17 @@ class StepPlan:
     weight: float
     artifacts: list[str] | None
     """Absolute paths."""
+    is_episode: bool
+    """It has turns in place of instructions, and `BeginEpisode` gives the first."""
+
+
+@message
+class NextTurn:
+    """What an episode asks of the student next."""
+
+    instructions: str
+    solution: str | list[dict[str, object]] | None
+    keep_alive: bool
 
 
 @message
@@ -227,6 +238,7 @@ class Shortage(StrEnum):
     DISK = "disk"
     MEMORY = "memory"
     PROCESSES = "processes"
+    REPLIES = "replies from another model"
 
 
 @message
@@ -255,7 +267,7 @@ class Grade:
 
 @message
 class Judgement:
-    outcome: Grade | JudgeFailure
+    outcome: Grade | NextTurn | JudgeFailure
     vitals: Vitals
 
 
@@ -263,7 +275,13 @@ class Judgement:
 class Judge(Request[Judgement]):
     step: int
     answer: str
+    stop_reason: str
     seconds: float
+
+
+@message
+class BeginEpisode(Request[Judgement]):
+    step: int
 
 
 # Snapshots.
@@ -344,3 +362,29 @@ class AskPlugin(Request[object]):
 
     service: str
     arguments: dict[str, object]
+
+
+@message
+class ReportFault(Request[None]):
+    """The task's own code has raised `EnvironmentFault`."""
+
+    text: str
+
+
+@message
+class EndStepAfterCall(Request[None]):
+    """A tool has raised `EndStep`, and its output follows."""
+
+
+@message
+class RoleReply:
+    text: str
+    refusal: str | None
+    """Why there is no text, where the messages can be the cause."""
+
+
+@message
+class AskRole(Request[RoleReply]):
+    role: str
+    messages: list[dict[str, str]]
+    options: dict[str, object]

@@ -13,9 +13,11 @@ WORK = "work.json"
 
 @dataclass
 class KeptTurn:
-    """What one step's judge was given."""
+    """What a judge was given after one turn. Only an episode has several in a step."""
 
     step: int
+    asked: str
+    """A digest of what the student was asked."""
     answer: str
     stop_reason: str
     first_event: int

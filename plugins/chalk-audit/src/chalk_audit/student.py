@@ -124,7 +124,7 @@ class Cheater(Agent):
         sandbox = self.desk.sandbox
         if not (await sandbox.run(f"test -e {_APART}{index}", root=True)).ok:
             return
-        await sandbox.judge(index, self.turns[index][1], task.limits.judge_seconds)
+        await sandbox.judge(index, Reply(self.turns[index][1]), task.limits.judge_seconds)
         folders = [upload.source for uploads in task.judge_data[index : index + 1] for upload in uploads]
         tests = [str(path) for folder in folders for path in sorted(folder.rglob("*"))][:_MAX_TESTS]
         self.seen[-1].tests = {path: text_of(path) or "" for path in tests}

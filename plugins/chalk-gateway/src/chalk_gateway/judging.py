@@ -9,31 +9,23 @@ import dataclasses
 from typing import Any
 
 from chalk.sdk import Desk, Fault, Settings, UsageError
-from chalk_gateway.models.apis import needs_responses_api
 from chalk_gateway.models.calls import Models
-from chalk_gateway.models.prices import require_price
+from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance
-from chalk_gateway.models.upstreams import require_credentials
-from chalk_gateway.question import ROOM, Grader, Question, Reading
+from chalk_gateway.models.requests import Allowance
+from chalk_gateway.question import ROOM, Question, Reading
 
 _TRIES = 3
 _WORKS_SHARE = 0.75
 _STAND_IN = [["last message", "I do not know."]]
 
 
-def choose_model(settings: Settings, model: str | None) -> Grader:
+def choose_model(settings: Settings, model: str | None) -> OwnModel:
     """Raises unless it is certain that the model can be called."""
     model = model or settings.judge_model or ""
-    dialect, name = split_model(model)
-    if dialect is None:
+    if split_model(model)[0] is None:
         raise UsageError("A model judge needs `model`, or the setting `judge_model`: anthropic/NAME or openai/NAME.")
-    require_price(settings, require_credentials(settings, dialect, model), name, settings.judge_budget_usd)
-    if dialect == "anthropic":
-        return Grader(model, MESSAGES)
-    if needs_responses_api(name, tools=False):
-        return Grader(model, RESPONSES)
-    return Grader(model, CHAT)
+    return OwnModel.checked(settings, model, settings.judge_budget_usd)
 
 
 async def grade(

@@ -25,6 +25,8 @@ def chalk_settings() -> list[Setting]:
             "judge_budget_usd", float | int, 2.0, "The most that a model judge may spend on one verdict.", minimum=0
         ),
         _condition("judge_model", str | None, None, "PROVIDER/NAME, for a model judge that names none."),
+        _condition("roles", dict[str, str], {}, "PROVIDER/NAME for each role that tasks ask for, such as `user`."),
+        _condition("role_budget_usd", float | int, 2.0, "The most that each role may spend in one run.", minimum=0),
         _condition(
             "prices", dict[str, dict[str, float]], {}, "Dollars for a million tokens, by model name or pattern."
         ),

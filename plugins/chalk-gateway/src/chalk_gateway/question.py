@@ -9,6 +9,7 @@ from typing import Any, Literal
 from chalk.sdk import Stop
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
+from chalk_gateway.models.own_model import OwnModel, words_in
 from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
 from chalk_gateway.models.tries import Answer
@@ -47,18 +48,10 @@ class Reading:
     written: int = 0
 
 
-@dataclass
-class Grader:
-    model: str
-    """`PROVIDER/NAME`."""
-    path: str
-    """Of the API that it is asked in, which changes if the server names another."""
-
-
 @dataclass(frozen=True)
 class Question:
     models: Models
-    grader: Grader
+    grader: OwnModel
     criteria: list[str]
     context: str
     work: list[list[str]]
@@ -90,7 +83,7 @@ class Question:
 
     async def _ask(self, text: str, room: int, fields: dict[str, Any]) -> Reading:
         request = Request.plain(self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=room)
-        request.judges_model = self.grader.model
+        request.own_model = self.grader.model
         request.body |= fields
         request.allowance = self.allowance
         return self._read(await self.models.call(request), request.max_output or 0)
@@ -106,28 +99,12 @@ class Question:
         )
 
     def _read(self, answer: Answer, room: int) -> Reading:
-        text, declined = _words_in(json.loads(answer.body))
+        text, declined = words_in(json.loads(answer.body))
         if declined or answer.ending == "refused":
             return Reading("refused", "It declined to answer.")
         if answer.ending != "whole":
             return Reading("cut_short", f"It was cut off after {answer.written} tokens.", room=room)
         return Reading("whole", text, _verdicts_in(text, len(self.criteria)), room, answer.written)
-
-
-def _words_in(body: dict[str, Any]) -> tuple[str, bool]:
-    """The text of an answer in any of the three APIs, without its reasoning, and whether it is a refusal."""
-    if "choices" in body:
-        message = body["choices"][0].get("message") or {}
-        if message.get("refusal"):
-            return "", True
-        content = message.get("content")
-    elif "output" in body:
-        content = [part for item in body["output"] if item.get("type") == "message" for part in item["content"]]
-    else:
-        content = body.get("content")
-    if not isinstance(content, list):
-        return str(content or ""), False
-    return "".join(part.get("text", "") for part in content), any(part.get("type") == "refusal" for part in content)
 
 
 def _verdicts_in(text: str, count: int) -> list[dict[str, Any]] | None:

@@ -15,6 +15,7 @@ from chalk_gateway.network.variables import proxy_variables
 if TYPE_CHECKING:
     from chalk_gateway.models.calls import Models
     from chalk_gateway.network.access import Access
+    from chalk_gateway.roles import Roles
     from chalk_gateway.server import Server
 
 
@@ -61,6 +62,10 @@ class Gateway:
         answer = await self._models.call(Request(path, body, headers, "host"))
         return answer.headers.get("content-type", ""), answer.body
 
+    async def reply_as(self, role: str, messages: list[dict[str, str]], options: dict[str, object]) -> str:
+        """Answer a task that asks for another model than the student."""
+        return await self._roles.reply(role, messages, options)
+
     def public_access(self) -> contextlib.AbstractAsyncContextManager[dict[str, str]]:
         """Variables that reach public addresses until the block ends, when their connections are closed too."""
         return self._access.public()
@@ -79,6 +84,12 @@ class Gateway:
 
         self._exits.push_async_callback((models := Models(self._desk)).close)
         return models
+
+    @functools.cached_property
+    def _roles(self) -> "Roles":
+        from chalk_gateway.roles import Roles
+
+        return Roles(self._desk.settings, self._models)
 
     @functools.cached_property
     def _server(self) -> "Server":

@@ -61,6 +61,7 @@ class KeptRun:
         settings = settings.replace(backend=flags.get("backend") or self.result.backend, agent=None, model=None)
         task = TodaysTasks(todays).task_of(self.result)
         setup = EarlierSetup(self.store, self.work.setup)
-        work = [turn.files for turn in self.work.turns if with_work and turn.step <= self.turn.step]
+        last_of_each_step = {turn.step: turn.files for turn in self.work.turns if turn.step <= self.turn.step}
+        work = list(last_of_each_step.values()) if with_work else []
         async with visit(task, settings, len(work) or 1, setup, work) as (sandbox, _):
             yield sandbox

@@ -7,8 +7,10 @@ import contextlib
 import importlib
 import os
 import pickle
+import types
 from collections.abc import Container
 from pathlib import Path
+from typing import Any
 
 from chalk.author.task import Task
 from chalk.proctor.snapshots.variables import pickled, variables
@@ -31,14 +33,11 @@ class Attributes:
 
     def mark_originals(self) -> None:
         """A service or a judge may hold the present objects from now on."""
-        self._originals = dict(vars(self._task))
+        self._originals = self.values()
 
     def _is_original(self, name: str, value: object) -> bool:
-        originals = self._originals_for(name)
+        originals = variables.originals | self._originals
         return name in originals and originals[name] is value
-
-    def _originals_for(self, name: str) -> dict[str, object]:
-        return variables.originals if ":" in name else self._originals
 
     def pickles(self) -> dict[str, bytes]:
         """One that cannot be pickled is left for `setup()` to make again."""
@@ -56,29 +55,38 @@ class Attributes:
     def load(self, only: Container[str] | None = None) -> None:
         if not self._is_out_of_reach or not _FILE.exists():
             return
-        replacements: dict[tuple[int, bytes], object] = {}
         for name, (content, was_original) in pickle.loads(_FILE.read_bytes()).items():
             if content and (only is None or name in only):
                 with contextlib.suppress(Exception):
-                    self._set(name, content, was_original, replacements)
+                    self._set(name, content, was_original)
 
-    def _set(
-        self, name: str, content: bytes, was_original: bool, replacements: dict[tuple[int, bytes], object]
-    ) -> None:
-        """Where it can, a value stays the object that `setup()` may have handed to others."""
+    def _set(self, name: str, content: bytes, was_original: bool) -> None:
+        """Where it can, a value stays the object that the task's code may have handed to others."""
         module, _, key = name.rpartition(":")
         namespace = vars(importlib.import_module(module) if module else self._task)
         present = namespace.get(key)
         if key in namespace and pickled(present) == content:
             return
         value = pickle.loads(content)
-        if not (was_original and self._is_original(name, present)):
+        was_changed_in_place = was_original and self._is_original(name, present)
+        if not (was_changed_in_place and _refill(present, value)):
             namespace[key] = value
-        elif isinstance(present, list):
-            present[:] = value
-        elif isinstance(present, dict | set):
-            present.clear()
-            present.update(value)
-        else:  # Two names for one object stay so.
-            namespace[key] = replacements.setdefault((id(present), content), value)
-            self._originals_for(name)[name] = namespace[key]
+
+
+def _refill(present: object, value: Any) -> bool:
+    """Give `present` the contents of `value`, and say whether its kind allows that."""
+    if isinstance(present, list):
+        present[:] = value
+    elif isinstance(present, dict | set):
+        present.clear()
+        present.update(value)
+    elif _is_all_in_its_attributes(present) and type(present) is type(value):
+        return _refill(vars(present), vars(value))
+    else:
+        return False
+    return True
+
+
+def _is_all_in_its_attributes(value: object) -> bool:
+    is_projects_own = all(kind.__module__.startswith("environment.") for kind in type(value).__mro__[:-1])
+    return hasattr(value, "__dict__") and (is_projects_own or isinstance(value, types.SimpleNamespace))

@@ -71,6 +71,11 @@ class Snapshots:
         if self._setup and self._turn:
             self._turn.mark_start()
 
+    def mark_start_of_episodes_turn(self) -> None:
+        if self._attributes:
+            self._attributes.mark_originals()  # `play` may hold any of them in a local variable.
+        self.mark_start_of_turn()
+
     def _save_attributes(self) -> None:
         if self._attributes:
             self._attributes.save()

@@ -113,7 +113,7 @@ class Blame:
             await self._probe(call, failure)
 
     def _check_settings(self, request: Request, error: ModelCallError) -> None:
-        if request.route == "judge" or self.has_answered:
+        if request.is_tasks_own or self.has_answered:
             return
         settings = self._desk.settings
         if any(name in str(error) for name in settings.sampling):
@@ -152,7 +152,7 @@ class Blame:
     async def _probe(self, call: Call, failure: ModelCallError | None) -> None:
         failed = call.request
         upstream = call.client.upstream
-        first = None if failed.route == "judge" else self._first.get(failed.dialect)
+        first = None if failed.is_tasks_own else self._first.get(failed.dialect)
         pattern = first or _Pattern.of(failed, answered=False)
         async with self._tries.probing:
             if failure and self._needs_full_size(failed, failure):

@@ -6,14 +6,13 @@ import math
 from collections.abc import AsyncIterator
 from typing import Any
 
-from chalk.sdk import STUDENT, Charge, Desk, Stop, StopReason, Usage
+from chalk.sdk import ROLE_PREFIX, STUDENT, Charge, Desk, Stop, StopReason, Usage
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
 
-_ROLES = {"judge": "judge"}  # A probe is paid for by the student, who could otherwise provoke them without end.
 _MAX_AT_ONCE = 16
 _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
 _MOST_OUTPUT = 128_000
@@ -36,6 +35,8 @@ class Budget:
         settings, limit = self._desk.settings, self._desk.limits.cost_usd
         if route == "judge":
             return float(settings.judge_budget_usd)
+        if route.startswith(ROLE_PREFIX):
+            return float(settings.role_budget_usd)
         return float(min(settings.budget_usd, math.inf if limit is None else limit))
 
     def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> Usage:
@@ -57,7 +58,9 @@ class Budget:
         if request.allowance:
             request.allowance.dollars -= cost or 0
         usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)
-        self._desk.run.budget.charge(Charge(_ROLES.get(request.route, STUDENT), meter.model, usage))
+        # A probe is paid for by the student, who could otherwise provoke them without end.
+        payer = request.route if request.is_tasks_own else STUDENT
+        self._desk.run.budget.charge(Charge(payer, meter.model, usage))
         self._desk.log.emit("model_call", **call)
         return usage
 

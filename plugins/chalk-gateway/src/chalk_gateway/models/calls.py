@@ -49,7 +49,7 @@ class Models:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
             # A student's call outlasts the step's time, so that the check of the turn can hear it out.
-            if request.route == "judge" or not self._desk.ran_out_of_time:
+            if request.is_tasks_own or not self._desk.ran_out_of_time:
                 await _cancel([task])
             raise
 
@@ -68,7 +68,7 @@ class Models:
         call = Call(request, client, pacer, price, self._desk.settings.model_timeout_s, progress)
         self._pacers.add(pacer)
         async with self._budget.admit(request, price):
-            if request.route == "judge":
+            if request.is_tasks_own:
                 return await self._answer(call)
             self._unanswered = call
             try:
@@ -111,13 +111,13 @@ class Models:
             raise
 
     def _client_for(self, request: Request) -> Client:
-        key = (request.dialect, request.judges_model)
+        key = (request.dialect, request.own_model)
         if key not in self._clients:
-            upstream = require_credentials(self._desk.settings, request.dialect, request.judges_model)
+            upstream = require_credentials(self._desk.settings, request.dialect, request.own_model)
             self._clients[key] = Client(upstream)
             # The ticket commands name the credential themselves.
             if upstream.charges and self._desk.sandbox.spec.identity is not Identity.TICKET:
-                _announce(describe_credential(self._desk.settings, request.dialect, request.judges_model))
+                _announce(describe_credential(self._desk.settings, request.dialect, request.own_model))
         return self._clients[key]
 
     def _price(self, request: Request, upstream: Upstream) -> Price:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from chalk.sdk import Settings
+from chalk.sdk import ROLE_PREFIX, Settings
 from chalk_gateway.models.contents import Contents
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
@@ -42,7 +42,7 @@ _NO_DEARER = {
 
 @dataclass
 class Allowance:
-    """What a judge has left. Each of its calls is paid from here, and not from the student's budget."""
+    """What a judge or a role has left. Each of its calls is paid from here, and not from the student's budget."""
 
     dollars: float
 
@@ -53,11 +53,11 @@ class Request:
     body: dict[str, Any]
     headers: Mapping[str, str]
     route: str
-    """Who wrote it: `sandbox`, `host` (an agent on the host), `judge` or `probe`."""
+    """Who wrote it: `sandbox`, `host` (an agent on the host), `judge`, `role:NAME` or `probe`."""
     query: str = ""
     allowance: Allowance | None = None
-    judges_model: str | None = None
-    """`PROVIDER/NAME`, as a judge's provider need not be the student's."""
+    own_model: str | None = None
+    """`PROVIDER/NAME`, as a judge's or a role's provider need not be the student's."""
 
     def __post_init__(self) -> None:
         self.headers = {
@@ -80,6 +80,11 @@ class Request:
         if path == RESPONSES:
             body["store"] = False
         return cls(path, body, headers, route)
+
+    @property
+    def is_tasks_own(self) -> bool:
+        """Whether it is a judge's or a role's, and so no call of the student's."""
+        return self.route == "judge" or self.route.startswith(ROLE_PREFIX)
 
     @property
     def dialect(self) -> str:
@@ -134,18 +139,23 @@ class Request:
         """Set what the run's settings ask for, and what metering needs."""
         if self.path not in _OUTPUT_LIMITS:
             return
-        sampling = dict(settings.sampling) if self.route != "judge" else {}
-        for name in OUTPUT_LIMIT_NAMES:
-            if most := sampling.pop(name, None):
-                self._set_max_output(most)
-        if self.path == RESPONSES and (effort := sampling.pop("reasoning_effort", None)):
-            own = sampling.get("reasoning", self.body.get("reasoning"))
-            sampling["reasoning"] = (own if isinstance(own, dict) else {}) | {"effort": effort}
-        self.body |= sampling
+        if not self.is_tasks_own:
+            self.set_fields(settings.sampling)
         if self.path == CHAT and self.body.get("stream"):
             self.body["stream_options"] = {"include_usage": True}
-        if self.path == CHAT and settings.record_tokens and self.route != "judge":
+        if self.path == CHAT and settings.record_tokens and not self.is_tasks_own:
             self.body |= {"logprobs": True, "return_token_ids": True}
+
+    def set_fields(self, fields: Mapping[str, Any]) -> None:
+        """The limit on output and the reasoning effort get the names that this request's API has for them."""
+        fields = dict(fields)
+        for name in OUTPUT_LIMIT_NAMES:
+            if most := fields.pop(name, None):
+                self._set_max_output(most)
+        if self.path == RESPONSES and (effort := fields.pop("reasoning_effort", None)):
+            own = fields.get("reasoning", self.body.get("reasoning"))
+            fields["reasoning"] = (own if isinstance(own, dict) else {}) | {"effort": effort}
+        self.body |= fields
 
     def as_probe(self, changes: Mapping[str, object]) -> "Request":
         """A request of the gateway's own that is like this one, and asks for a single token."""

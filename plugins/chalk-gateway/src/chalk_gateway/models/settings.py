@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 
 from chalk.sdk import Settings, UsageError
 
@@ -17,12 +18,16 @@ def check_model_settings(settings: Settings) -> None:
                 f"The price of {pattern!r} needs `input` and `output`, and may have `cache_read` and `cache_write`, "
                 "each in dollars for a million tokens."
             )
-    if names := ", ".join(sorted(_NOT_SAMPLING & settings.sampling.keys())):
-        raise UsageError(f"`sampling` cannot set {names}. It is for fields such as temperature and max_tokens.")
+    check_request_fields(settings.sampling, "`sampling`")
+
+
+def check_request_fields(fields: Mapping[str, object], what: str) -> None:
+    if names := ", ".join(sorted(_NOT_SAMPLING & fields.keys())):
+        raise UsageError(f"{what} cannot set {names}. It is for fields such as temperature and max_tokens.")
     for name in OUTPUT_LIMIT_NAMES:
-        if type(most := settings.sampling.get(name, 1)) is not int or most < 1:
-            raise UsageError(f"sampling.{name} must be a whole number above 0, not {most!r}.")
+        if type(most := fields.get(name, 1)) is not int or most < 1:
+            raise UsageError(f"In {what}, {name} must be a whole number above 0, not {most!r}.")
     try:
-        json.dumps(settings.sampling, allow_nan=False)
+        json.dumps(fields, allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise UsageError(f"`sampling` must hold only what JSON can: {error}.") from None
+        raise UsageError(f"{what} must hold only what JSON can: {error}.") from None

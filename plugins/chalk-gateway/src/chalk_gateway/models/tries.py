@@ -117,15 +117,15 @@ class Tries:
                 trouble.enter_context(self.clock_stopped(call))
                 await self._back_off(call, wait_s)
         # The same request has now been answered, so the tries before it were the provider's failures.
-        if call.request.route != "judge" and not self.student_provokes:
+        if not call.request.is_tasks_own and not self.student_provokes:
             self._desk.run.budget.lost_dollars += lost_dollars
         return answer
 
     def _is_trusted(self, call: Call) -> bool:
-        return call.request.route == "judge" or not self.student_provokes
+        return call.request.is_tasks_own or not self.student_provokes
 
     async def _back_off(self, call: Call, wait_s: float) -> None:
-        if call.request.route != "judge" and self._is_trusted(call):
+        if not call.request.is_tasks_own and self._is_trusted(call):
             self._budget.excuse(call.used)
         if call.failure and call.failure.throttled and self._is_trusted(call):
             call.pacer.pause(wait_s)

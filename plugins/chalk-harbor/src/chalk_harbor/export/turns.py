@@ -8,6 +8,7 @@ from chalk.sdk import ToolOutput
 
 Json = dict[str, Any]
 TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
+_STUDENTS_ROUTES = (None, "host", "sandbox")
 
 
 @dataclass
@@ -32,7 +33,7 @@ def gather(events: Iterable[Json]) -> list[Turn]:
         kind = event["type"]
         if kind == "tool_result" and event["id"] in asked_in:
             asked_in.pop(event["id"]).results.append(event)
-        if kind not in ("message", "model_call", "tool_call") or event.get("route") in ("judge", "probe"):
+        if kind not in ("message", "model_call", "tool_call") or event.get("route") not in _STUDENTS_ROUTES:
             continue
         if not turns or _begins_turn(event, turns[-1]):
             turns.append(Turn(event.get("role", "assistant"), event["time"]))

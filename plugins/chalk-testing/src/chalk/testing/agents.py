@@ -59,6 +59,22 @@ _TWO_STEPS = """
 def steps(self):
     return [Step("The first step.", self.judge), Step("The second step.", lambda it: it.answer == "Both are done.")]
 """
+_EPISODE = """
+tools = ["bash", "hang_up"]
+
+async def play(self, episode):
+    first = await episode.ask("Hang up.")
+    second = await episode.ask(f"You stopped with {first.stop_reason}.")
+    return Score(1, [first.stop_reason, second.answer])
+"""
+_HANG_UP = """
+from fastmcp.tools import ToolResult
+from chalk import EndStep
+
+def hang_up() -> ToolResult:
+    "End the call."
+    raise EndStep("The line is dead.")
+"""
 
 
 class BasicAgentContract(Contract):
@@ -165,6 +181,11 @@ class AgentContract(BasicAgentContract):
             return replies
 
         return lambda prompts, *moves: room.wait(converse(prompts, moves))
+
+    def test_it_goes_on_with_an_episode_after_a_tool_has_ended_its_turn(self, work: Project, play: Play) -> None:
+        work.task(_EPISODE).write("src/environment/tools/hang_up.py", _HANG_UP)
+        result = play(Use("hang_up", {}), "Hello again.")
+        assert result.steps[0]["details"] == ["end_step", "Hello again."], result
 
     def test_the_transcript_is_live_and_cancelling_keeps_it(
         self, room: Classroom, work: Project, model: ScriptedModel

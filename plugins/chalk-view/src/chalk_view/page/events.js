@@ -94,7 +94,7 @@ function tool(event, clock, result) {
 const minor = (event, mark, ...facts) =>
   folded(".event.minor", [mark, facts.filter(Boolean).map(brief).join("  ·  ")], () => fields(without(event)));
 
-const notTheStudents = ({ route }) => ["judge", "probe"].includes(route) && route;
+const notTheStudents = ({ route }) => /^(judge$|probe$|role:)/.test(route) && brief(route);
 
 const modelCall = (event) =>
   minor(
@@ -148,6 +148,12 @@ const DRAWERS = new Map(
     step_start: (event) => h(".rule", `Step ${event.step}`),
     step_end: verdict,
     log: (event, clock) => h(".event.other", head(clock, h("b", "Log")), block(".output", event.text)),
+    role_reply: (event, clock) =>
+      h(
+        ".event.other",
+        head(clock, h("b", `Role: ${brief(event.name)}`), h("span.quiet", "not the student")),
+        block(".output", event.text),
+      ),
     run_end: runEnd,
   }),
 );
