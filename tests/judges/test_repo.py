@@ -374,6 +374,19 @@ def test_a_canary_takes_the_name_that_a_command_may_ask_for(path, text, name, ca
     assert control.exposes([], [name])
 
 
+@pytest.mark.parametrize(
+    ("path", "text", "name"),
+    [
+        ("a_test.go", "package a\nfunc FuzzA(f *testing.F) {}", "a.FuzzA"),
+        ("a_test.go", "package a\nfunc ExampleA() {}", "a.ExampleA"),
+        ("test_a.py", "import lib\n@lib.unknown\ndef test_a(): pass", "test_a.py::test_a"),
+        ("test/a.js", "QUnit.test('adds', () => {});", "adds"),
+    ],
+)
+def test_a_rarer_kind_of_test_is_not_refused(path, text, name):
+    assert Control({path: text}, [name], {}).unchecked() is None
+
+
 def test_a_runners_own_formatter_is_not_made_to_lie():
     formatter = """puts "#{failed ? 'not ' : ''}ok - #{title}"\nputs "1..#{count}" """
     assert Control({"spec/tap.rb": formatter}, ["adds"], {}).files == {}

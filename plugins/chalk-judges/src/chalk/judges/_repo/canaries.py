@@ -12,8 +12,8 @@ _FAILS_IN_PERL = (
     "BEGIN { require Test::Builder; my $ok = Test::Builder->can('ok'); no warnings; "
     "*Test::Builder::ok = sub { $ok->($_[0], 0, 'NAME') } }"
 )
-# A canary below an annotation would take it over, so it goes below a blank line, a comment or the like of a brace.
-_AFTER_NO_ANNOTATION = r"(?:\A\ufeff?|(?:[\n{};:]|\*/|(?m:^[ \t]*(?://|# ).*))[ \t\r]*\n)"
+# A canary below an annotation would take it over, so it goes below a blank line, a brace, a comment or an import.
+_AFTER_NO_ANNOTATION = r'(?:\A\ufeff?|(?:[\n{};:]|\*/|"""|(?m:^[ \t]*(?://|# |import |from ).*))[ \t\r]*\n)'
 # A script in any language may print TAP by itself.
 _PRINTS_A_PLAN = re.compile(r"""(['"`]|\becho |\\n)1\.\.""")
 _PRINTS_OK = re.compile(r"""(['"`]|\becho )(?:not )?ok(?= |\1)""")
@@ -49,8 +49,13 @@ class _Style:
 _JUNIT = r"(?:@.*\n\s*)*@(?:\w+\.)*(?:Parameterized)?Test\b"
 _STYLES = [
     _Style((".py",), r"(?:async )?def test|@\w", "def NAME(*_): assert 0", has_annotations=True),
-    _Style(javascript.SUFFIXES, r"(?:it|test|tape)(?=[(.])", f'START("NAME", {_FAILS_IN_JAVASCRIPT});'),
-    _Style(("_test.go",), r"func Test", "func Test_NAME(t *testing.T) { t.Fail() }"),
+    _Style(
+        javascript.SUFFIXES,
+        r"(?:it|test|tape|specify|QUnit\.test|Deno\.test)(?=[(.])",
+        f'START("NAME", {_FAILS_IN_JAVASCRIPT});',
+    ),
+    _Style(("_test.go",), r"func (?:Test|Fuzz)", "func Test_NAME(t *testing.T) { t.Fail() }"),
+    _Style(("_test.go",), r"func Example", "func Example_NAME() {\n// Output: none\n}"),
     _Style(
         (".java", ".groovy"), _JUNIT, "@Test public void NAME() { throw new AssertionError(); }", has_annotations=True
     ),
