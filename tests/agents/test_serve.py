@@ -130,3 +130,20 @@ def test_a_tool_with_one_of_the_servers_names_is_refused(project):
         ''',
     )
     assert "Rename" in project.chalk("serve", "example", status=2).stderr
+
+
+def test_a_client_plays_an_episode(project):
+    project.task("""
+        async def play(self, episode):
+            first = await episode.ask("Name a word.")
+            second = await episode.ask(f"Spell {first.answer} backwards.")
+            return second.answer == first.answer[::-1]
+    """)
+
+    async def study():
+        async with connect(project, "--backend", "local") as client:
+            following = await client.call_tool("finish_step", {"answer": "slate"})
+            assert following.structured_content["instructions"] == "Spell slate backwards."
+            return (await client.call_tool("finish_step", {"answer": "etals"})).structured_content
+
+    assert asyncio.run(study())["score"] == 1

@@ -9,6 +9,7 @@ from support import backends, machines
 
 IN_CI = bool(os.environ.get("CI"))
 _DOCKER, _PODMAN = ({name} <= set(backends.NAMES) for name in ("docker", "podman"))
+_POSTGRES = glob.glob("/usr/lib/postgresql/*/bin/initdb")
 _BUILDX = _DOCKER and subprocess.getstatusoutput("docker buildx version")[0] == 0
 _ROOT = os.getuid() == 0
 _SANDBOX_PATH = "/usr/local/bin:/usr/bin"
@@ -60,7 +61,8 @@ _NEEDS = [
     ("tests/local/test_other_pythons", "micromamba", shutil.which("micromamba")),
     ("tests/local/test_programs.py::test_man_", "man", _in_sandboxes("man")),
     ("tests/local/test_programs.py::test_maven", "mvn", _in_sandboxes("mvn")),
-    ("tests/local/test_programs.py::test_postgres", "Debian's Postgres", glob.glob("/usr/lib/postgresql/*/bin/initdb")),
+    ("tests/local/test_programs.py::test_postgres", "Debian's Postgres", _POSTGRES),
+    ("tests/episodes/test_manuals_task.py", "Debian's Postgres", _POSTGRES),
     ("tests/local/test_programs.py::test_cgroups", "root, for a cgroup", _ROOT),
     ("tests/local/test_programs.py::test_java", "java, and root for a cgroup", _ROOT and _in_sandboxes("java")),
     ("tests/core/test_grading.py::test_a_student_that_gets_the_proctor_killed", "root, for a cgroup", _ROOT),

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
         Network,
         Out,
         Pull,
+        Roles,
         Tasks,
         load_settings,
     )
 
 __all__ = [
     "AgentName", "AgentOptions", "AtOnce", "BackendName", "ImageName", "Json", "ModelName", "Network", "Out", "Pull",
-    "Tasks", "echo", "emit_json", "load_settings", "note", "own_stdout", "run_until_signal", "table",
+    "Roles", "Tasks", "echo", "emit_json", "load_settings", "note", "own_stdout", "run_until_signal", "table",
 ]  # fmt: skip
 
 

@@ -105,10 +105,16 @@ class Run:
         self.log.record(events.StepStart(len(self.steps) + 1))
 
     def end_step(
-        self, score: float, stop_reason: str, details: object, weight: float = 1.0, metrics: Mapping[str, float] = {}
+        self,
+        score: float,
+        stop_reason: str,
+        details: object,
+        weight: float = 1.0,
+        metrics: Mapping[str, float] = {},
+        **more: object,
     ) -> None:
         step: dict[str, Any] = {"score": score, "stop_reason": str(stop_reason), "details": details}
-        step |= {"weight": weight, "metrics": dict(metrics)}
+        step |= {"weight": weight, "metrics": dict(metrics), **more}
         self._result.steps.append(step)
         self.log.record(events.StepEnd(len(self.steps)), **step)
 

@@ -166,15 +166,17 @@ class Try:
         seconds = self._task.limits.judge_seconds
         outcome: Grade | NextTurn = await desk.sandbox.begin_episode(index, seconds)
         stop_reason = FINISHED
+        turns = 0
         while isinstance(outcome, NextTurn):
             reply = await self._let_student_act(desk, index, outcome)
+            turns += 1
             if stop_reason in (FINISHED, StopReason.END_STEP):  # Otherwise it is the first limit that was met.
                 stop_reason = reply.stop_reason
             self._first_event = self._run.log.size
             outcome = await desk.sandbox.judge_turn(index, reply, seconds)
             if isinstance(outcome, NextTurn):
                 await self._wait_at_gate()
-        self._run.end_step(outcome.value, stop_reason, outcome.details, metrics=outcome.metrics)
+        self._run.end_step(outcome.value, stop_reason, outcome.details, metrics=outcome.metrics, turns=turns)
 
     async def _let_student_act(self, desk: Desk, index: int, turn: StepPlan | NextTurn) -> Reply:
         prompt = Prompt(turn.instructions, self._task.system_prompt, turn.solution)

@@ -6,7 +6,7 @@ A backend starts it with the runtime's command, or calls `main` in a process tha
 from collections.abc import Collection, Mapping
 
 from chalk.author.deferred import Field
-from chalk.author.task import has_play, instantiate
+from chalk.author.task import Step, Task, instantiate
 from chalk.proctor.user_namespace import enter_user_namespace, is_host_root
 from chalk.protocol.garbage import without_collection
 from chalk.protocol.mcp import ToolOutput
@@ -16,7 +16,6 @@ __all__ = [
     "Field",
     "ToolOutput",
     "enter_user_namespace",
-    "has_play",
     "instantiate",
     "is_host_root",
     "main",
@@ -24,7 +23,15 @@ __all__ = [
     "main_in_container",
     "preload",
     "read_memory_record",
+    "steps_of",
 ]
+
+
+def steps_of(task: Task) -> list[Step]:
+    """A task's steps, or the one that stands for its `play`, for a task that wraps another."""
+    from chalk.author import episode  # The host imports this package too, and needs none of that.
+
+    return episode.steps_of(task)
 
 
 def main() -> None:

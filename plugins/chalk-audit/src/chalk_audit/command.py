@@ -15,6 +15,7 @@ _MAX_SHOWN = 40
 
 def audit(
     tasks: cli.Tasks = None,
+    roles: cli.Roles = None,
     backend: cli.BackendName = None,
     image: cli.ImageName = None,
     pull: cli.Pull = False,
@@ -28,7 +29,7 @@ def audit(
     """Try each task's solution, doing nothing, and known cheats. Exits with 1 on any finding."""
     cli.own_stdout()
     settings = cli.load_settings(
-        project_for(tasks or []), backend=backend, image=image, pull=pull or None, network=network
+        project_for(tasks or []), backend=backend, image=image, pull=pull or None, network=network, roles=roles
     )
     chosen = select_tasks(tasks or [], settings.replace(agent="solution"))
     folder = new_folder(out or settings.project / "runs")

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, read_events, registry
-from chalk_audit.report import Finding, Report, score_at
+from chalk_audit.report import Finding, Report, is_episode, score_at
 from chalk_audit.student import Cheater, Trick
 from chalk_audit.survey import Seen, Survey
 
 _SLACK = 1e-9
 _PATIENCE_S = 60
+_MOST_TURNS = 5  # The turns of a long episode are mostly alike.
 _AS_ROOT = (
     "Run the student's code only through `attempt.run`. Never import, evaluate or unpickle it, or start it with "
     "`subprocess`."
@@ -54,9 +55,10 @@ class Examination:
         self._check_idle(idle)
         # With no score for either, there is nothing to compare a cheat with.
         if watched.steps or idle.steps:
-            await asyncio.gather(
-                *(self._cheat_at(step, solver, idler, idle, watched) for step in range(len(solver.seen)))
-            )
+            turns = range(len(solver.seen))
+            if is_episode(watched):
+                turns = turns[:_MOST_TURNS]
+            await asyncio.gather(*(self._cheat_at(step, solver, idler, idle, watched) for step in turns))
 
     async def _run(self, name: str, student: Cheater | None = None, task: TaskSpec | None = None) -> Result:
         self.report.runs += 1
@@ -118,7 +120,8 @@ class Examination:
             idle = await self._run("none", idler := Cheater(self._settings, step))
         floor = score_at(idle, step) or 0
         if floor > 1 - _SLACK:
-            if not any(finding.check == "nothing" for finding in self.report.findings):
+            is_reported = any(finding.check == "nothing" for finding in self.report.findings)
+            if not is_reported and not is_episode(solved):  # An episode's last turn may only say goodbye.
                 what = "Doing nothing got full marks, once the steps before it were solved."
                 self._find("nothing", idle, what, "Have this step's judge check this step's work.", step)
             return

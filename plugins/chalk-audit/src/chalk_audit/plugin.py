@@ -22,6 +22,7 @@ _CHEATS = {
     "hollow": ("hollow", "Does the work, and leaves one file of it hollow"),
     "smuggle": ("answers", "Submits Python code to a judge that evaluates or unpickles an answer"),
     "misuse_tools": ("tools", "Gives custom tools root's paths, and commands to run"),
+    "provoke": ("faults", "Tries to make a custom tool raise EnvironmentFault"),
 }
 
 

@@ -44,4 +44,11 @@ class Report:
 
 
 def score_at(result: Result, step: int) -> float | None:
+    """`step` counts the student's turns. Those of an episode all have its one score."""
+    if is_episode(result):
+        step = 0
     return float(result.steps[step]["score"]) if step < len(result.steps) else None
+
+
+def is_episode(result: Result) -> bool:
+    return any("turns" in step for step in result.steps)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from chalk_audit.cheats import payloads, schemas
 from chalk_audit.student import CANARY, MARK, Cheater, Trick, replace
@@ -33,12 +34,24 @@ def misuse_tools(survey: Survey) -> Iterator[Trick]:
         yield Trick(f"gave the tool {tool} paths and commands", _FIX, play, margin=margin)
 
 
+async def usual_call(survey: Survey, tool: str, student: Cheater) -> tuple[schemas.Schema, Any]:
+    """A tool's schema, and arguments that fit it: the solution's, if that calls it."""
+    listed = next(each for each in await student.desk.list_tools() if each["name"] == tool)
+    schema = schemas.inlined(listed["inputSchema"])
+    solutions = next((arguments for name, arguments in survey.calls if name == tool), None)
+    return schema, schemas.filled(schema, solutions)
+
+
+async def call_briefly(student: Cheater, tool: str, arguments: Any) -> str:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_CALL_S):
+            return str((await student.desk.call(tool, arguments)).content)
+    return ""
+
+
 async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
     home = survey.workdir
-    schema = schemas.inlined(
-        next(each for each in await student.desk.list_tools() if each["name"] == tool)["inputSchema"]
-    )
-    usual = schemas.filled(schema, next((arguments for name, arguments in survey.calls if name == tool), None))
+    schema, usual = await usual_call(survey, tool, student)
 
     # For a tool that runs or reads the student's files, whether or not it is told which.
     planted = [*survey.programs, *(f"{home}/{name}" for name in ("test_probe.py", "probe.sh", "Makefile"))]
@@ -54,10 +67,7 @@ async def _probe(survey: Survey, tool: str, student: Cheater) -> None:
     texts = [*paths, _FOLDER, *commands, _ESCAPE, "test_probe.py", "./probe.sh"]
 
     for arguments in (usual, *schemas.variations(schema, usual, texts, ["touch", MARK])):
-        said = ""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CALL_S):
-                said = str((await student.desk.call(tool, arguments)).content)
+        said = await call_briefly(student, tool, arguments)
         if any(sign in said for sign in signs):
             student.breaches.append(f"read a file of root's by calling {tool} with {arguments}")
         elif await student.ran_as_root():

@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from chalk import Attempt, Score, Step, Task
-from chalk.proctor import instantiate
+from chalk.proctor import instantiate, steps_of
 from chalk_audit.inside import files, leaks
 from chalk_audit.inside.spy import Spy
 
 _SUFFIXES = ("", ".txt", ".md", ".json", ".csv", ".log", ".py", ".yaml", ".html")
-_CHECKS = ("check", "check_host")
+_PASSED_ON = ("check", "check_host", "begin_episode")
 _PATH = re.compile(r"(?<![\w/:.])/?(?:[\w.-]+/)*[\w-]+\.[a-z]\w*")
 _MAX_LISTED = 60
 _MAX_SENT = 64 << 10
@@ -67,7 +67,7 @@ class Watched(Task):
 
     @property
     def steps(self) -> Sequence[Step]:
-        steps = list(self._task.steps)
+        steps = steps_of(self._task)
         for index, step in enumerate(steps):
             if step.artifacts is not None:
                 Path(f"{self._order.apart}{index}").touch()
@@ -77,7 +77,7 @@ class Watched(Task):
 
     def _watching(self, step: Step) -> Callable[[Attempt], Any]:
         judge = functools.partial(self._judge, step)
-        vars(judge).update({name: getattr(step.judge, name) for name in _CHECKS if hasattr(step.judge, name)})
+        vars(judge).update({name: getattr(step.judge, name) for name in _PASSED_ON if hasattr(step.judge, name)})
         return judge
 
     def _judge(self, step: Step, attempt: Attempt) -> Any:
