@@ -4,7 +4,51 @@ import platform
 import struct
 import textwrap
 
+from services.counting import GET
+
 BASE = "FROM chalk-test:base\nWORKDIR /app\n"
+# Harbor's containers have no Python, and Debian's always have Perl.
+PERL_COUNTER = r"""
+use IO::Socket::INET;
+my $server = IO::Socket::INET->new(LocalAddr => $ARGV[0], Listen => 9, ReuseAddr => 1) or die;
+while (my $client = $server->accept) {
+    my (undef, $action, $place) = split m{[/ ]+}, <$client>;
+    <$client>;
+    my $answer = $action eq "who" ? "$< - $ENV{WORD} " . `cat secret` : "";
+    $answer = ++$count if $action eq "add";
+    if ($action eq "ask") {
+        my $next = IO::Socket::INET->new($place) or die;
+        print $next "GET /add/\r\n\r\n";
+        $answer = (<$next>)[-1];
+    }
+    local $SIG{PIPE} = "IGNORE";
+    print $client "HTTP/1.0 200 OK\r\n\r\n$answer";
+}
+"""
+DB_IMAGE = BASE + 'COPY count .\nCMD ["perl", "count", "0.0.0.0:7002"]\n'
+# Only the front is on the student's network. No port is declared, and one listens on localhost alone.
+SERVICES = """
+services:
+  main:
+    networks: [near]
+    extra_hosts: ["own.example:127.0.0.1"]
+    depends_on: {front: {condition: service_healthy}}
+  front:
+    image: chalk-test:base
+    container_name: tally
+    user: "1234"
+    working_dir: /site
+    env_file: front.env
+    volumes: [./site:/site, "scratch:/scratch"]
+    command: sh -c "test -d /scratch && { perl count 127.0.0.1:7003 & perl count 0.0.0.0:7001; }"
+    healthcheck: {test: "bash -c '</dev/tcp/localhost/7001 && </dev/tcp/localhost/7003'", interval: 1s}
+    networks: [near, far]
+    depends_on: {db: {condition: service_started}, first: {condition: service_completed_successfully}}
+  db: {build: db, networks: [far]}
+  first: {image: "chalk-test:base", entrypoint: ["true"], networks: [far]}
+networks: {near: {}, far: {}}
+volumes: {scratch: {}}
+"""
 
 
 def script(body):
@@ -134,6 +178,18 @@ TASKS = {
         "environment/docker-compose.yaml": "services:\n  main:\n    working_dir: /srv\n    tty: true\n"
         "    environment: {A: yes, B: compose, C: $$x-$B, D: '${NOT_SET_ANYWHERE:-d}'}\n",
     },
+    "compose-services": {
+        **job(
+            "bash get front:7001/ask/db:7002 && bash get tally:7001/who > who",
+            '[ "$(bash get front:7001/ask/db:7002) $(cut -d" " -f1,3- who)" = "2 1234 \\$5 made" ]'
+            " && ! bash get db:7002 && ! bash get front:7003 && getent hosts own.example >&2",
+            "COPY get .\n",
+            get=GET,
+            **{"site/count": PERL_COUNTER, "site/secret": "made", "db/Dockerfile": DB_IMAGE, "db/count": PERL_COUNTER},
+        ),
+        "environment/docker-compose.yaml": SERVICES,
+        "environment/front.env": "WORD='$5'\n",
+    },
     # The verifier gets the artifacts whole, without what is excluded or unsafe, and nothing else.
     "separate": {
         **job(
@@ -203,7 +259,7 @@ REWARDS = {
     "final": (0.25, 0.125),
 }
 REWARDS |= dict.fromkeys(
-    ["setgid", "chroot", "setuid", "limits", "compose-as-data", "compose-main", "separate"], (1, 0)
+    ["setgid", "chroot", "setuid", "limits", "compose-as-data", "compose-main", "compose-services", "separate"], (1, 0)
 )
 if platform.machine() == "x86_64":
     GET_UID = 199

@@ -4,7 +4,6 @@ from harbor_tasks.samples import HELLO, script, write
 from chalk import Resources
 from chalk.sdk import Settings, UsageError, select_tasks
 
-COMPOSE = "environment/docker-compose.yaml"
 ALLOWLIST = '[environment]\nnetwork_mode = "allowlist"\nallowed_hosts = ["%s"]'
 
 
@@ -23,13 +22,7 @@ def test_limits_and_resources(project):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({COMPOSE: "services: {main: {}, db: {image: postgres}}"}, "Compose services"),
-        ({COMPOSE: "services: {main: {privileged: true}}"}, "Compose's `privileged`"),
-        ({COMPOSE: "services: {main: {command: [serve]}}"}, "Compose's `command`"),
-        ({COMPOSE: "include: [/etc/other.yaml]\nservices: {main: {}}"}, "Compose's `include`"),
-        ({COMPOSE: "services: {main: {environment: ['A=${B:?needed}']}}"}, "the form of"),
         ({"tests/.harborignore": "# Not this.\n/*.txt"}, ".harborignore that hides"),
-        ({COMPOSE: "services: ["}, "not a Compose file"),
         ({"task.toml": '[[environment.mcp_servers]]\nname = "a"'}, "mcp_servers.0 is wrong.*needs a url"),
         ({"task.toml": '[environment]\nos = "Windows"'}, "environment.os"),
         ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "collecting from a Compose service"),

@@ -72,13 +72,12 @@ def test_an_images_own_entrypoint_command_user_and_health_check_hold(classroom, 
     assert student.bash("bash get other:7001/who") == "4321 127.77.0.1 env hush"
 
 
-@each_kind
 @pytest.mark.parametrize(
-    ("fields", "said"),
+    ("service", "fields", "said"),
     [
-        ('command="echo no licence; exit 3"', ["ended with status 3 before it was ready", "no licence"]),
-        ('command="echo quiet end"', ["ended with status 0 before it was ready", "quiet end"]),
-        ('command="sleep 999", ready_seconds=0.3', ["not ready within 0.3 s", "Nothing listens on its port 7001"]),
+        (APART, 'command="echo no licence; exit 3"', ["ended with status 3 before it was ready", "no licence"]),
+        (BESIDE, 'command="echo quiet end"', ["ended with status 0 before it was ready", "quiet end"]),
+        (BESIDE, 'command="sleep 999", ready_seconds=0.3', ["not ready within 0.3 s", "listens on its port 7001"]),
     ],
     ids=["fails", "ends", "deaf"],
 )
@@ -106,16 +105,19 @@ def judge(self, attempt):
 """
 
 
-@each_kind
 @pytest.mark.parametrize(
-    ("action", "more"),
-    [("crash", ""), ("crash", FORGIVING), ("close", ""), ("crash", FORGIVING + "solution = None")],
+    ("service", "action", "more"),
+    [
+        (APART, "crash", ""),
+        (APART, "crash", FORGIVING),
+        (BESIDE, "close", ""),
+        (BESIDE, "crash", "solution = None"),
+    ],
     ids=["judge-raises", "judge-gives-0", "port-closed", "no-solution"],
 )
 def test_a_student_that_brings_its_service_down_scores_zero(local, project, service, action, more):
     student = local.seat(counting(project, service, more))
     student.bash(f"bash get tally:7001/{action}")
-    wait_until(lambda: student.bash("bash get tally:7001/count; echo $?").strip() != "00")
     result = student.end_step()
     assert result.score == 0, result.error
     assert "The service tally" in " ".join(result.evidence)

@@ -15,6 +15,8 @@ files = "counter"
 
 def declare(shop, services, **settings):
     files = {"counter/counter.py": COUNTER, "get": GET}
+    secret = shop.write("counter/ignored", "hush")
+    secret.with_name("link").symlink_to(secret)
     shop.commit(files | {"chalk.toml": as_toml(shop.settings | settings) + services})
     shop.ticket()
 
@@ -38,10 +40,11 @@ def test_the_agent_and_the_rubric_reach_them_and_one_that_crashed_starts_again(t
     ("services", "setup_cmd", "status", "said"),
     [
         (TALLY.replace("port =", "prot ="), "true", 2, "The service tally: Unknown field 'prot'"),
-        (TALLY.replace("counter.py", "missing.py"), "true", 1, "can't open file"),
+        (TALLY + 'dockerfile = "counter/counter.py"', "true", 2, "a ticket builds no `dockerfile`"),
+        (TALLY.replace("command = ", "command = 'ls; cat ignored link' #"), "true", 1, "counter.py\ncat: ign"),
         (TALLY, "bash get tally:7001/add", 1, "Setup used the service tally"),
     ],
-    ids=["declaration", "never-ready", "setup"],
+    ids=["declaration", "dockerfile", "never-ready-and-only-tracked-files", "setup"],
 )
 def test_what_is_wrong_is_said_before_the_agent_starts(shop, services, setup_cmd, status, said):
     declare(shop, services, setup_cmd=setup_cmd)

@@ -4,6 +4,14 @@ from chalk.engine.contracts.service import STUDENT, ServiceSpec
 from chalk.jobs.services.declaring import read_services
 from chalk.jobs.services.planning import ServicePlan
 from chalk.jobs.services.running import RunningServices
-from chalk.protocol.service_requests import Restart
+from chalk.protocol.service_requests import Restart, command_of_health_check
 
-__all__ = ["STUDENT", "Restart", "RunningServices", "ServicePlan", "ServiceSpec", "read_services"]
+__all__ = [
+    "STUDENT",
+    "Restart",
+    "RunningServices",
+    "ServicePlan",
+    "ServiceSpec",
+    "command_of_health_check",
+    "read_services",
+]

@@ -17,10 +17,15 @@ _BUILDS_AT_ONCE = 4  # A build mostly waits for downloads.
 
 
 def slow_image(task: TaskSpec, *, pull: bool) -> str | None:
-    """The name of the task's own image, if that may have to be built or fetched."""
-    if task.image:
-        return task.image if pull else None
-    return str(task.dockerfile) if task.dockerfile else None
+    """The names of the task's own image and its services' images, if those may have to be built or fetched."""
+    names = []
+    of_services = [(each.image, each.dockerfile) for each in task.services]
+    for image, dockerfile in [(task.image, task.dockerfile), *of_services]:
+        if image and pull:
+            names.append(image)
+        elif dockerfile and not image:
+            names.append(str(dockerfile))
+    return " ".join(names) or None
 
 
 class Pipeline:

@@ -17,7 +17,15 @@ from chalk.protocol import layout
 from chalk.protocol.command import Command
 from chalk.protocol.errors import Fault
 from chalk.protocol.link import Link
-from chalk.protocol.service_requests import Dial, ReadPorts, ReadService, Restart, ServiceState, StartService
+from chalk.protocol.service_requests import (
+    Dial,
+    ReadPorts,
+    ReadService,
+    Restart,
+    ServiceState,
+    StartService,
+    command_of_health_check,
+)
 from chalk.protocol.text import Excerpt
 
 _KEPT_OUTPUT = 4000
@@ -53,7 +61,9 @@ class Daemon:
         self._request = request
         image = image_config() if request.uses_image else {}
         argv = _argv_of(request, image.get("Entrypoint") or [], image.get("Cmd") or [])
-        self._check = _health_check(image.get("Healthcheck") or {}) if request.ready is None else request.ready
+        self._check = request.ready
+        if self._check is None and image.get("Healthcheck"):
+            self._check = command_of_health_check(image["Healthcheck"].get("Test") or ["NONE"])
         if request.own_id is None:
             self._folder = seat.workdir
             self._account = account_in_image(request.user) if request.uses_image else Account(os.getuid(), [], {})
@@ -149,11 +159,6 @@ def _argv_of(request: StartService, entrypoint: list[str], arguments: list[str])
     if not entrypoint and not arguments:
         raise Fault(f"The service {request.name} has no command, and its image has none. Give it a `command`.")
     return [*entrypoint, *arguments]
-
-
-def _health_check(config: dict[str, list[str]]) -> list[str]:
-    kind, *words = config.get("Test") or ["NONE"]
-    return ["/bin/sh", "-c", *words] if kind == "CMD-SHELL" else words
 
 
 def _make_account(name: str, uid: int, home: str) -> Account:

@@ -14,6 +14,12 @@ class Restart(StrEnum):
     ALWAYS = "always"
 
 
+def command_of_health_check(test: Sequence[str]) -> list[str]:
+    """From Docker's form, whose first word is `CMD`, `CMD-SHELL` or `NONE`."""
+    kind, *words = test
+    return ["/bin/sh", "-c", *words] if kind == "CMD-SHELL" else words
+
+
 @message
 class StartService(Request[None]):
     """The fields are those of a `ServiceSpec`. Whatever is left of an earlier service of that name is killed."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from chalk.sdk import Settings, UsageError
@@ -18,11 +18,16 @@ class Folder:
         self.root = root.resolve()
         self.settings = settings
         self.config = read_config(self.need("task.toml"))
+        self.composed_env: dict[str, str] = {}
+        """What its Compose file gives the student's container. These values are no templates."""
+
+    def holds(self, path: Path) -> bool:
+        return "\0" not in str(path) and Path(os.path.realpath(path)).is_relative_to(self.root)
 
     def find(self, *names: str) -> Path | None:
         """The first of these that exists. A stranger's task must not lead to the user's other files."""
         for path in (self.root / name for name in names):
-            if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(self.root):
+            if not self.holds(path):
                 name = os.path.relpath(path, self.root)
                 raise UsageError(f"{name} leads out of the task's folder. Put the file itself there.")
             if path.is_file() or path.is_dir():
@@ -51,12 +56,13 @@ class Folder:
         pattern = _EMBEDDED_TEMPLATE if embedded else _TEMPLATE
         filled = {key: pattern.sub(read, value) for key, value in given.items()}
         if missing and needed:
-            wanted = " and ".join(missing)
-            consent = f"CHALK_PASS_ENV={','.join(missing)}"
-            raise UsageError(
-                f"It wants the variable {wanted}. To consent, set it and list it in `pass_env`: {consent}."
-            )
+            raise wants_variables(missing)
         return filled
+
+
+def wants_variables(names: Collection[str]) -> UsageError:
+    consent = f"To consent, set it and list it in `pass_env`: CHALK_PASS_ENV={','.join(names)}."
+    return UsageError(f"It wants the variable {' and '.join(names)}. {consent}")
 
 
 def names_in(*tables: Mapping[str, str]) -> frozenset[str]:

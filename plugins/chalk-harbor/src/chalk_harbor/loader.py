@@ -5,7 +5,7 @@ import fnmatch
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chalk import Limits
 from chalk.sdk import BrokenTasks, Settings, TaskSpec, ToolCatalog, UsageError
@@ -15,6 +15,9 @@ from chalk_harbor.course import HarborCourse, Stage
 from chalk_harbor.folder import Folder, names_in, text_of
 from chalk_harbor.tampering import Guard
 from chalk_harbor.toolchain import words_in
+
+if TYPE_CHECKING:
+    from chalk_harbor.compose.containers import Composition
 
 _TOOLS = ("bash", "view_lines_in_file", "replace_in_file", "write_file", "view_image_file")
 _MCP_TOOLS = {name: f"chalk_harbor.inside.mcp_tools:{name}" for name in ("list_mcp_tools", "call_mcp_tool")}
@@ -48,7 +51,7 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
     environment = config.environment
     steps = config.steps or [StepConfig(name="")]
     _refuse_unsupported(folder, steps[0])
-    compose.apply(folder)
+    composition = _read_compose_file(folder)
     rows = [_row(folder, step) for step in steps]
     stages = [_stage(folder, step, index, rows[index]) for index, step in enumerate(steps)]
     for row, stage in zip(rows, stages, strict=True):
@@ -58,10 +61,14 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
     task = sandboxes.task_in(folder, environment, rows, user=user, **_extras(folder))
     tables = [config.solution.env, *(verifier.env for verifier in config.verifiers)]
     tables += [verifier.environment.env for verifier in config.verifiers if verifier.environment]
+    withheld = names_in(*tables)
+    if composition:
+        withheld |= composition.withheld
+        task = dataclasses.replace(task, services=composition.services, hosts=composition.hosts)
     course = HarborCourse(
         stages=stages,
         setup_hosts=network.granted([environment], folder.settings),
-        withheld=names_in(*tables) - names_in(environment.env),
+        withheld=withheld - names_in(environment.env),
         files=sandboxes.loose_files(folder),
         env=task.row["env"],
         solution_env=folder.variables(config.solution.env, needed=folder.settings.agent == "solution"),
@@ -80,6 +87,16 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
         source=folder.root,
         course=course,
     )
+
+
+def _read_compose_file(folder: Folder) -> "Composition | None":
+    if not folder.find(compose.FILE):
+        return None
+    from chalk_harbor.compose.containers import Composition
+
+    composition = Composition(folder)
+    composition.adjust_main()
+    return composition
 
 
 def _needs_instructions(folder: Folder) -> bool:

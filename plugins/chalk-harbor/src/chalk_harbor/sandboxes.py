@@ -19,10 +19,11 @@ _JUDGE_MARGIN_S = 30
 
 def task_in(folder: Folder, environment: Environment, steps: Sequence[Mapping[str, Any]], **row: object) -> TaskSpec:
     """What the two have in common. It has no image yet."""
+    composed = folder.composed_env if environment is folder.config.environment else {}
     return TaskSpec(
         id=folder.name,
         target="chalk_harbor.inside.task:HarborTask",
-        row={"steps": steps, "env": folder.variables(environment.env), "user": None, **row},
+        row={"steps": steps, "env": composed | folder.variables(environment.env), "user": None, **row},
         identity=Identity.ROOT,
         student_dependencies=(),  # The project's would hide the image's own Python.
         workdir=environment.workdir or _IMAGE_WORKDIR,

@@ -65,7 +65,8 @@ def _connect() -> None:
 def _needs(task: TaskSpec) -> object:
     """What decides whether a node can run the task."""
     packages = (tuple(task.requirements), task.student_dependencies)
-    return (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages)
+    services = tuple((each.image, each.dockerfile, each.resources) for each in task.services)
+    return (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages, services)
 
 
 def _wants(task: TaskSpec) -> dict[str, float]:

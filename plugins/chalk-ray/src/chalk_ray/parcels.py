@@ -92,7 +92,9 @@ class Packer:
         writer.dump(dataclasses.replace(task, source=None))
 
         def parcel(path: Path) -> Parcel:
-            if any(path is each.dockerfile for each in (task, *task.course.judges_tasks(task))):
+            dockerfiles = [each.dockerfile for each in (task, *task.course.judges_tasks(task))]
+            dockerfiles += [service.dockerfile for service in task.services]
+            if any(path is dockerfile for dockerfile in dockerfiles):
                 context = self._code if path.parent == task.source else self._data
                 return context(path.parent)._replace(inside=path.name)
             if path is task.student_data or path is task.root_data:

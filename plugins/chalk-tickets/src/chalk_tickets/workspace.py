@@ -70,9 +70,10 @@ class Workspace:
             spec, mounts=tuple(mounts), hidden=(*spec.hidden, repository.root, repository.common)
         )
         if settings.services:
-            from chalk.services import RunningServices, ServicePlan, read_services
+            from chalk.services import RunningServices, ServicePlan
+            from chalk_tickets.services import declared_services
 
-            services = read_services(settings.services, settings.project)
+            services = declared_services(settings, repository.git)
             spec = ServicePlan(services, spec, settings).students_sandbox
         async with stage.run.open_desk(spec, agent, tools=tools) as desk, contextlib.AsyncExitStack() as stack:
             workspace = cls(ticket, desk, transport, stage)
