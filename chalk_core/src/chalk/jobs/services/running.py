@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import posixpath
-import time
 from collections.abc import Sequence
 from typing import Self
 
@@ -15,6 +14,7 @@ from chalk.engine.sandbox import Sandbox
 from chalk.jobs.services.planning import ServicePlan
 from chalk.jobs.services.relaying import ANSWER_S, Server
 from chalk.protocol import layout
+from chalk.protocol.clock import Countdown
 from chalk.protocol.errors import Fault, RemoteFault
 from chalk.protocol.requests import HostServices
 from chalk.protocol.service_requests import ReadService, ServiceState, StartService
@@ -123,16 +123,16 @@ class RunningServices:
         seconds = min(service.ready_seconds, most_seconds)
         try:
             async with sandbox.clock.timeout(seconds):
-                await self._wait_until_ready(service, min(_WAIT_FOR_ANY_PORT_S, seconds / 2))
+                with sandbox.clock.counting(min(_WAIT_FOR_ANY_PORT_S, seconds / 2)) as patience:
+                    await self._wait_until_ready(service, patience)
         except TimeoutError:
             state = await self._read(service)
             lack = await self._what_it_lacks(service, state) or "It was only just too late."
             fact = f"The service {service.name} was not ready within {seconds:g} s. {lack}"
             raise Fault(_with_output(fact, state)) from None
 
-    async def _wait_until_ready(self, service: ServiceSpec, patience_s: float) -> None:
-        """Where nothing says when it is ready, it has `patience_s` to listen on some port."""
-        patience_ends = time.monotonic() + patience_s
+    async def _wait_until_ready(self, service: ServiceSpec, patience: Countdown) -> None:
+        """Where nothing says when it is ready, it has as long as `patience` lasts to listen on some port."""
         pause = _FIRST_PAUSE_S
         while True:
             state = await self._read(service)
@@ -142,7 +142,7 @@ class RunningServices:
                 fact = f"The service {service.name} ended with status {state.status} before it was ready."
                 raise Fault(_with_output(fact, state))
             if not await self._what_it_lacks(service, state):
-                is_unknown = service.opens_all_ports and not state.has_check and time.monotonic() < patience_ends
+                is_unknown = service.opens_all_ports and not state.has_check and not patience.is_up
                 if not is_unknown or await self._servers[service.name].read_ports():
                     return
             await asyncio.sleep(pause)

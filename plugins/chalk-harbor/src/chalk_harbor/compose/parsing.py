@@ -34,6 +34,8 @@ def parse(folder: Folder) -> dict[str, Any]:
     check_references(folder)
     done = _run_compose(folder)
     if done.returncode:
+        if subprocess.run(["docker", "compose", "version"], capture_output=True, check=False).returncode:
+            raise UsageError(_INSTALL)
         said = printable(done.stderr).strip().splitlines() or ["It said nothing."]
         raise UsageError(f"{FILE} is not a Compose file that can be read: {said[-1][:500]}")
     project: dict[str, Any] = json.loads(done.stdout.replace("$$", "$"))  # It escapes each for a second reading.
@@ -59,8 +61,6 @@ def _run_compose(folder: Folder) -> "subprocess.CompletedProcess[str]":
                 command += ["--env-file", str(env_file)]
         command += ["--file", str(base), "--file", str(file), "config", "--format", "json"]
         env = {"DOCKER_CONFIG": os.environ.get("DOCKER_CONFIG") or str(Path.home() / ".docker")}
-        if subprocess.run([docker, "compose", "version"], env=env, capture_output=True, check=False).returncode:
-            raise UsageError(_INSTALL)
         try:
             return subprocess.run(
                 command, cwd=file.parent, env=env, capture_output=True, text=True, timeout=_PARSE_S, check=False
