@@ -48,6 +48,7 @@ _NEEDS = [
         _ROOT and shutil.which("ip") and shutil.which("openssl"),
     ),
     ("tests/work/test_diff.py::test_an_images", "Docker: see .ci/engines", _DOCKER),
+    ("tests/serving/test_openenv", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/view/", "chromium", shutil.which("chromium")),
     ("tests/ray_cluster/", "root and iproute2", _ROOT and shutil.which("ip")),
     ("tests/ray_cluster/test_ray.py::test_an_imported_task", "Docker: see .ci/engines", _DOCKER),

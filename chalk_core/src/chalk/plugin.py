@@ -109,6 +109,11 @@ class Hooks:
         raise NotImplementedError
 
     @hookspec
+    def chalk_clients(self) -> Iterable[Entry]:
+        """Each is named for a URL scheme. Factories take the URL in `server=`, and give a `chalk.sdk.Client`."""
+        raise NotImplementedError
+
+    @hookspec
     def chalk_services(self) -> Iterable[Entry]:
         """Factories are `chalk.sdk.Service` functions. Each is entered for every sandbox, so keep it cheap."""
         raise NotImplementedError

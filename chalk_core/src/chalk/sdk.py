@@ -3,10 +3,13 @@
 that is public."""
 
 from chalk import runtime, snapshots
+from chalk.author.task import instantiate
 from chalk.builtin.batch import BATCH
 from chalk.builtin.catalog import ToolCatalog
+from chalk.builtin.clients import Client
 from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
+from chalk.builtin.given_rows import checked_row
 from chalk.builtin.listing import TaskInfo
 from chalk.builtin.old_runs import TodaysTasks, project_of, results_in, settings_of
 from chalk.builtin.selection import project_for, select_tasks
@@ -84,7 +87,7 @@ __all__ = [
     "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
     "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
-    "select_tasks", "set_aside", "snapshots", "TaskInfo",
+    "select_tasks", "set_aside", "snapshots", "TaskInfo", "Client", "checked_row", "instantiate",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
 ]  # fmt: skip

@@ -11,6 +11,7 @@ from typing import Any
 from chalk.author import rules
 from chalk.author.outline import Outline
 from chalk.builtin.child import Child
+from chalk.builtin.clients import client_for
 from chalk.builtin.loading_apart import in_batches
 from chalk.builtin.selection import choose, folder_of, load_folder, nothing_at, project_for
 from chalk.engine.settings import Settings
@@ -27,8 +28,12 @@ class TaskInfo:
     system_prompt: str | None
 
 
-def tasks(project: str | os.PathLike[str] | None = None, *names: str, **settings: Any) -> list[TaskInfo]:
+def tasks(
+    project: str | os.PathLike[str] | None = None, *names: str, server: str | None = None, **settings: Any
+) -> list[TaskInfo]:
     """A project's tasks, or those that `names` choose as they do for `chalk run`. No sandbox starts."""
+    if server:
+        return client_for(server).tasks(names, {"project": project, **settings})
     source = folder_of(project)
     loaded = Settings.load(project_for([str(source)] if source else []), **settings)
     with contextlib.closing(Child()) as child:

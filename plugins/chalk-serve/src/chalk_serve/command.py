@@ -10,11 +10,14 @@ import typer
 
 import chalk
 from chalk import cli
-from chalk.sdk import Exit, Result
+from chalk.sdk import Exit, Result, UsageError
+from chalk_serve.wire import TOKEN_VARIABLE, checked_token
 
 
 def serve(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")],
+    task: Annotated[
+        str | None, typer.Argument(metavar="[TASK]", help="The task's id. With --http, also a pattern. Default: all.")
+    ] = None,
     project: Annotated[
         Path | None,
         typer.Option(metavar="DIR", exists=True, file_okay=False, help="Default: the project around this folder."),
@@ -23,11 +26,40 @@ def serve(
     image: cli.ImageName = None,
     pull: cli.Pull = False,
     out: cli.Out = None,
+    http: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="PORT", help="Serve over HTTP. 0 takes a free port.")
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="With --http: where to listen.")] = "127.0.0.1",
+    max_runs: Annotated[int, typer.Option(min=1, metavar="N", help="With --http: the most runs at once.")] = 128,
+    idle: Annotated[
+        float, typer.Option(min=0.1, metavar="SECONDS", help="With --http: remove a run after this much silence.")
+    ] = 1800,
 ) -> None:
-    """Serve one run of a task over MCP on stdio. The work is graded when the client finishes or leaves."""
+    """Serve one run of a task over MCP on stdio, or with --http many runs over OpenEnv's protocol."""
+    flags = {"backend": backend, "image": image, "pull": pull or None}
+    if http is None:
+        if task is None:
+            raise UsageError("Name the task to serve on stdio, or give --http PORT to serve them all.")
+        _serve_on_stdio(task, {"project": project, "out": out, **flags})
+        return
+
+    from chalk_serve.http_server import serve_http
+    from chalk_serve.offer import Offer
+    from chalk_serve.sessions import Sessions
+
+    if not host.strip():  # As from an unset variable. To a socket it would mean every address.
+        raise UsageError("--host is empty. To listen on every address, give 0.0.0.0.")
+    token = checked_token()
+    del os.environ[TOKEN_VARIABLE]  # Neither the project's code, nor a build, nor `pass_env` can then hand it on.
+    cli.own_stdout()
+    offer = Offer(task, project, out, flags)
+    cli.run_until_signal(serve_http(offer, Sessions(offer, max_runs, idle), token, host, http))
+
+
+def _serve_on_stdio(task: str, how: dict[str, Any]) -> None:
+    """The work is graded when the client finishes or leaves."""
     _outlive_the_client()
     stdout = cli.own_stdout()
-    how = {"project": project, "out": out, "backend": backend, "image": image, "pull": pull or None}
     if result := cli.run_until_signal(_serve(task, how, stdout)):
         outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
         cli.note(f"{result.task}: {outcome}\nStored in {result.dir}")
@@ -36,7 +68,7 @@ def serve(
 
 async def _serve(task: str, how: dict[str, Any], stdout: TextIO) -> Result | None:
     async with chalk.open_run(task, **how) as run:
-        from chalk_serve.server import RunServer  # a second of imports, which a mistyped task need not wait for
+        from chalk_serve.stdio import RunServer  # a second of imports, which a mistyped task need not wait for
 
         return await RunServer(run).serve(stdout)
 

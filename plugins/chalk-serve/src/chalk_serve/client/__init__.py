@@ -1,0 +1,1 @@
+"""Chalk's own client of `chalk serve --http`, which `server=URL` leads to."""
