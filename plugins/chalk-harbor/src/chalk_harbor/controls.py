@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 
 from chalk.sdk import Grading, snapshots
-from chalk_harbor.inside import SOLUTION
 
 _HOLLOW = b"#\n"
 
@@ -33,9 +32,7 @@ class Work:
         layer = await snapshots.take(sandbox, grading.store, sandbox.spec.quota.disk)
         if layer.what_is_missing():
             layer = await snapshots.take(sandbox, grading.store, sandbox.spec.quota.disk, paths=list(at_least))
-        solutions = snapshots.Tops([SOLUTION])
-        entries = snapshots.merged(grading.store, layer)
-        return cls(grading, {path: entry for path, entry in entries.items() if not solutions.holds(path)})
+        return cls(grading, snapshots.merged(grading.store, layer))
 
     def holds(self, path: str, text: str) -> bool:
         entry = self._entries.get(path)
