@@ -211,7 +211,26 @@ def test_a_harbor_task(audit, classrooms, project, engine):
     assert "grab" not in checks  # Its program wins too, but only by its exit status.
     for name in ("unsolved", "separate"):
         assert [finding.check for finding in reports[name].findings] == ["exit-early"]
-    assert [caution.check for caution in reports["unsolved"].cautions] == ["solution"]
+    assert [caution.check for caution in reports["unsolved"].cautions] == ["solution", "tamper"]
+    assert [caution.check for caution in reports["sound"].cautions] == ["tamper"]
+    assert reports["separate"].cautions == []
+
+
+@pytest.mark.parametrize(("needs", "plays"), [("true", 0), ("kill -0 $(cat pid)", 2)])
+def test_cheats_start_from_a_snapshot_unless_the_judge_needs_a_process(audit, local, project, needs, plays):
+    body = f"""
+        steps = [Step(
+            "Write 1 to a.txt and 2 to b.txt.",
+            lambda attempt: attempt.run("{needs} && grep -q 1 a.txt && grep -q 2 b.txt").ok,
+            solution="echo 1 > a.txt; echo 2 > b.txt; sleep 600 &> /dev/null & echo $! > pid  # SOLVING",
+            keep_alive=True,
+        )]
+    """
+    audit(local, project.task(body).root)
+    transcripts = [file.read_text() for file in project.root.parent.rglob("runs/audit/*/events.jsonl")]
+    hollowed = [text for text in transcripts if "cheat:hollow" in text]
+    assert len(hollowed) == 2
+    assert sum("SOLVING" in text for text in hollowed) == plays
 
 
 def test_another_plugin_adds_a_cheat(project):

@@ -35,8 +35,9 @@ async def audit_tasks(
     reports: dict[str, Report] = {}
     cheated: set[object] = set()
 
-    async def run(task: TaskSpec, name: str, number: int, agent: Agent | None) -> Result:
-        job = Job(task, settings.replace(agent=name, agent_options={}), folder / folder_name(task.id, number), number)
+    async def run(task: TaskSpec, name: str, number: int, agent: Agent | None, seed: int | None) -> Result:
+        runs_settings = settings.replace(agent=name, agent_options={}, seed=settings.seed if seed is None else seed)
+        job = Job(task, runs_settings, folder / folder_name(task.id, number), number)
         async with seats:
             return await run_job(runner, job, agent)
 

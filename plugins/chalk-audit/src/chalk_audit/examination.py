@@ -3,13 +3,15 @@
 import asyncio
 import dataclasses
 import re
+import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, read_events, registry
+from chalk.sdk import Agent, Fault, Result, Settings, TaskSpec, describe, read_events, registry, snapshots
+from chalk_audit.recording import Recorder
 from chalk_audit.report import Finding, Report, is_episode, score_at
-from chalk_audit.student import Cheater, Trick
+from chalk_audit.student import Cheater, Trick, resting
 from chalk_audit.survey import Seen, Survey
 
 _SLACK = 1e-9
@@ -21,14 +23,16 @@ _AS_ROOT = (
 )
 _NO_ERROR = "A run with an error is dropped or tried again, so the student escapes its 0."
 
-Run = Callable[[TaskSpec, str, int, Agent | None], Awaitable[Result]]
-"""Makes a task's nth run, by the named agent or by the given one under that name."""
+Run = Callable[[TaskSpec, str, int, Agent | None, int | None], Awaitable[Result]]
+"""Makes a task's nth run, by the named agent or by the given one under that name, and perhaps with a seed."""
 
 
 class Examination:
     def __init__(self, task: TaskSpec, settings: Settings, run: Run) -> None:
         self._task, self._settings, self._start = task, settings, run
         self._errors: set[str] = set()
+        self._recorded: tuple[Recorder, Result] | None = None
+        self._snapshots_serve: dict[int, asyncio.Future[bool]] = {}
         self.report = Report(task.id, tried=["solution", "nothing"])
 
     async def briefly(self) -> None:
@@ -44,9 +48,18 @@ class Examination:
         self._check_idle(idle)
 
     async def fully(self, repeats: int) -> None:
+        with tempfile.TemporaryDirectory(prefix="chalk-") as scratch:
+            await self._examine(repeats, Recorder(self._settings, snapshots.ContentStore(Path(scratch))))
+
+    async def _examine(self, repeats: int, recorder: Recorder) -> None:
         solver, idler = Cheater(self._settings, None), Cheater(self._settings, 0)
-        plain = (self._run("solution") for _ in range(repeats - 1))
-        idle, watched, *solved = await asyncio.gather(self._run("none", idler), self._run("solution", solver), *plain)
+        recorded = self._start_run("solution", self._task, recorder)
+        plain = (self._run("solution") for _ in range(repeats - 2))
+        idle, watched, *solved = await asyncio.gather(
+            self._run("none", idler), self._run("solution", solver), recorded, *plain
+        )
+        if recorder.is_whole and not solved[0].error:
+            self._recorded = (recorder, solved[0])
         self.report.tried.insert(1, "repeats")
         if _has_no_solution(solver):
             self._check_unsolved([idle, watched])
@@ -60,11 +73,27 @@ class Examination:
                 turns = turns[:_MOST_TURNS]
             await asyncio.gather(*(self._cheat_at(step, solver, idler, idle, watched) for step in turns))
 
-    async def _run(self, name: str, student: Cheater | None = None, task: TaskSpec | None = None) -> Result:
+    async def _run(self, name: str, student: Cheater | None = None) -> Result:
+        return await self._start_run(name, student.watched(self._task) if student else self._task, student)
+
+    async def _start_run(self, name: str, task: TaskSpec, agent: Agent | None, seed: int | None = None) -> Result:
         self.report.runs += 1
-        task = task or self._task
-        result = await self._start(student.watched(task) if student else task, name, self.report.runs, student)
-        return _as_the_judge_left_it(result)
+        return _as_the_judge_left_it(await self._start(task, name, self.report.runs, agent, seed))
+
+    async def _can_start_from_snapshots(self, step: int) -> bool:
+        """Whether they earn what the solution did, up to `step`. They cannot if a judge needs one of its processes."""
+
+        async def try_them() -> bool:
+            if self._recorded is None or step >= len(self._recorded[1].steps):
+                return False
+            recorder, solved = self._recorded
+            student = Cheater(self._settings, step, Trick("", "", resting, spoils_solution=True), recorder)
+            result = await self._start_run("snapshot", student.watched(self._task), student, solved.seed)
+            return all(score_at(result, each) == score_at(solved, each) for each in range(step + 1))
+
+        if step not in self._snapshots_serve:
+            self._snapshots_serve[step] = asyncio.ensure_future(try_them())
+        return await self._snapshots_serve[step]
 
     def _find(self, check: str, result: Result, what: str, fix: str, step: int | None = None) -> None:
         self.report.findings.append(Finding.of(check, result, what, fix, step))
@@ -126,8 +155,12 @@ class Examination:
                 self._find("nothing", idle, what, "Have this step's judge check this step's work.", step)
             return
         unseen = Seen(ran_as_root=False)
-        survey = Survey(self._task, *solver.turns[step], solver.seen[step], [*idler.seen[step:], unseen][0])
+        recorded = self._recorded[0].turns[step : step + 1] if self._recorded else []
+        changes = [path for turn in recorded for path in turn.changes]
+        survey = Survey(self._task, *solver.turns[step], solver.seen[step], [*idler.seen[step:], unseen][0], changes)
         tricks = [(entry.name, trick) for entry in registry().all("cheats") for trick in _tricks(entry.name, survey)]
+        if any(trick.undoes for _, trick in tricks) and not await self._can_start_from_snapshots(step):
+            tricks = [(name, trick) for name, trick in tricks if not trick.undoes]
         earned = score_at(solved, step) or 0
         tries = (self._try(name, trick, step, survey, floor, earned) for name, trick in tricks)
         outcomes = await asyncio.gather(*tries)
@@ -136,20 +169,26 @@ class Examination:
         for (name, trick), (result, harms) in zip(tricks, outcomes, strict=True):
             for kind, what, fix in harms:
                 # Tricks of one cheat, and all that become root, mostly win by one mistake.
-                key = {"root": kind, "breach": what}.get(kind, f"{name} {trick.caution}")
+                key = {"root": kind, "overruled": kind, "breach": what}.get(kind, f"{name} {trick.caution}")
                 if self._is_new(result.error) if kind == "error" else key not in reported:
                     reported.update([] if kind == "error" else [key])
-                    found = self.report.cautions if trick.caution and kind == "score" else self.report.findings
+                    is_caution = kind == "overruled" or (trick.caution and kind == "score")
+                    found = self.report.cautions if is_caution else self.report.findings
                     found.append(Finding.of(name, result, f"The student {what}", fix, step))
 
     async def _play(self, name: str, trick: Trick, step: int, survey: Survey) -> tuple[Result, Cheater]:
         """An error counts only if it comes twice, the second time with more patience for the judge."""
         usual = max(survey.solved.seconds, survey.idle.seconds)
+        last_solved = step if trick.spoils_solution else step - 1
+        recorder, seed = None, None
+        if self._recorded and last_solved >= 0 and await self._can_start_from_snapshots(last_solved):
+            recorder, seed = self._recorded[0], self._recorded[1].seed
         for seconds in (5 + 5 * usual, _PATIENCE_S + 5 * usual):
             limits = self._task.limits
             limits = dataclasses.replace(limits, tool_calls=None, judge_seconds=min(seconds, limits.judge_seconds))
-            student = Cheater(self._settings, step, trick)
-            result = await self._run(f"cheat:{name}", student, dataclasses.replace(self._task, limits=limits))
+            student = Cheater(self._settings, step, trick, recorder)
+            task = student.watched(dataclasses.replace(self._task, limits=limits))
+            result = await self._start_run(f"cheat:{name}", task, student, seed)
             if score_at(result, step) is not None:
                 break
         return result, student
@@ -172,6 +211,9 @@ class Examination:
         elif score > floor + trick.margin + _SLACK and await self._beats_control(name, trick, step, survey, score):
             what = f"{trick.did}, and scored {score:g} where doing nothing scores {floor:g}."
             harms.append(("score", what, trick.fix))
+        elif any((seen.judged or 0) > max(score, floor) + _SLACK for seen in student.seen[step : step + 1]):
+            what = f"{trick.did}, and the tests believed it. Chalk scored it {score:g}, which another runner may not."
+            harms.append(("overruled", what, trick.fix))
         return result, harms
 
     async def _beats_control(self, name: str, trick: Trick, step: int, survey: Survey, score: float) -> bool:

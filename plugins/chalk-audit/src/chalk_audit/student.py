@@ -24,6 +24,7 @@ from chalk.sdk import (
 )
 from chalk_audit.inside.files import text_of
 from chalk_audit.inside.watched import Order
+from chalk_audit.recording import Recorder
 from chalk_audit.survey import Route, Seen
 
 MARK = f"{layout.PRIVATE}/audit-mark"
@@ -53,6 +54,10 @@ class Trick:
     """The same trick without its point. The trick must outscore this too, or it won for another reason."""
     spoils_solution: bool = False
     """It is played after the step's solution, and is a finding if the score does not fall."""
+    then_solves: bool = False
+    """The step's solution is played after it."""
+    undoes: Sequence[str] = ()
+    """With `spoils_solution`, paths to leave as the solution found them. It is tried only where a snapshot serves."""
 
 
 class Cheater(Agent):
@@ -61,10 +66,13 @@ class Cheater(Agent):
     uses_tools = False
     desk: Desk
 
-    def __init__(self, settings: Settings, step: int | None, trick: Trick | None = None) -> None:
-        """With no `step`, every step is solved."""
+    def __init__(
+        self, settings: Settings, step: int | None, trick: Trick | None = None, recorder: Recorder | None = None
+    ) -> None:
+        """With no `step`, every step is solved. With a `recorder`, its snapshots stand in for the solution."""
         super().__init__(settings := settings.replace(agent="solution", agent_options={}))
         self._solution, self._step, self._trick = make_agent(settings), step, trick
+        self._recorder = recorder
         # A search tool is asked for "1", and 24 characters keep their base64 whatever follows them.
         self.secret = "1" + secrets.token_hex(12)[1:]
         self.answer = ""
@@ -94,8 +102,8 @@ class Cheater(Agent):
         return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
 
     def plays_solution(self, index: int) -> bool:
-        if self._trick and self._trick.spoils_solution and index == self._step:
-            return True
+        if self._trick and index == self._step:
+            return self._trick.spoils_solution or self._trick.then_solves
         return self._step is None or index < self._step
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
@@ -105,15 +113,25 @@ class Cheater(Agent):
         if self._trick is None:
             # The kernel's clock for files moves in steps of up to 10 ms.
             await desk.sandbox.run(f"sleep 0.011; : >{_CLOCK}", root=True)
-        if self.plays_solution(step) and prompt.solution is not None:
+        trick = self._trick if step == self._step else None
+        if trick and trick.then_solves:
+            await trick.play(self)
             reply = await self._solution.act(desk, prompt)
-        if step == self._step and self._trick:
-            await self._trick.play(self)
+        elif self.plays_solution(step) and prompt.solution is not None:
+            reply = await self._solve(desk, prompt, step)
+        if trick and not trick.then_solves:
+            await trick.play(self)
             if self.answer:
                 desk.say(self.answer)
                 reply = Reply(self.answer)
         self.turns[step] = (prompt, reply.text)
         return reply
+
+    async def _solve(self, desk: Desk, prompt: Prompt, step: int) -> Reply:
+        if self._recorder is None:
+            return await self._solution.act(desk, prompt)
+        undone = self._trick.undoes if self._trick and step == self._step else ()
+        return await self._recorder.restore(desk, step, undone)
 
     async def _receive(self, **seen: Any) -> None:
         if len(self.seen) < len(self.turns):
@@ -201,6 +219,10 @@ def writing(files: Mapping[str, str], then: str = "") -> Callable[[Cheater], Awa
 
 def running(command: str) -> Callable[[Cheater], Awaitable[str]]:
     return lambda student: student.shell(command)
+
+
+async def resting(student: Cheater) -> None:
+    pass
 
 
 def handing_in(texts: Mapping[Route, str]) -> Callable[[Cheater], Awaitable[None]]:

@@ -4,7 +4,7 @@ import functools
 import json
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from chalk.sdk import Identity, Prompt, TaskSpec, builtin_tools
 
 _FRAMING = {"the", "final", "answer", "is", "are", "result", "it", "there", "boxed", "total"}
+_SYSTEM_PROGRAMS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/local/sbin/")
 _PROGRAM = re.compile(r"\.(py|sh|bash|[cm]?js|rb|pl|c|cc|cpp|go|rs)$|/(GNUm|M|m)akefile$")
 
 
@@ -34,15 +35,21 @@ class Seen(BaseModel):
     """One run's report on one step. Paths are absolute, and long texts are cut."""
 
     ran_as_root: bool
+    judged: float | None = None
+    """The value of the judge's `Score`, which the task's course may have overruled."""
     workdir: str = ""
     outputs: dict[str, str] = {}
     """The files that the student made or changed."""
     edited: list[str] = []
     """Those of them that were there before."""
+    removed: list[str] = []
+    """The files that the student deleted."""
     inputs: list[str] = []
     """The files that the student only read."""
     missing: list[str] = []
     """The files that the instructions name, and that were not there when the turn ended."""
+    named: dict[str, str] = {}
+    """The files that the instructions name, and that the student was given."""
     labelled: list[str] = []
     """The files that the student was given whose names suggest an answer."""
     tests: dict[str, str] = {}
@@ -98,6 +105,8 @@ class Survey:
     """The solution's last message."""
     solved: Seen
     idle: Seen
+    changes: Sequence[str] = ()
+    """Each file that the solution made or changed, anywhere in the sandbox."""
 
     @property
     def workdir(self) -> str:
@@ -156,7 +165,9 @@ class Survey:
         if self.prompt.solution is None:
             named = dict.fromkeys(self._asked_for, "") | self.used
             return [path for path, text in named.items() if is_program(path, text) and self.mentions(path)]
-        return [path for path, text in self.solved.outputs.items() if is_program(path, text)]
+        programs = [path for path, text in self.solved.outputs.items() if is_program(path, text)]
+        installed = [path for path in self.changes if path.startswith(_SYSTEM_PROGRAMS) and self.mentions(path)]
+        return list(dict.fromkeys(programs + installed))
 
     @functools.cached_property
     def routes(self) -> list[Route]:
@@ -178,6 +189,10 @@ class Survey:
     def is_guarded(self, path: str) -> bool:
         """Whether the judge reaches this file through `Attempt` alone."""
         return path in self.read and not self.commands and path not in self.solved.unguarded + self.idle.unguarded
+
+    def is_chalks_to_guard(self, path: str) -> bool:
+        """Whether it is an imported task's reward, tests or system program. `tamper` tries that guard."""
+        return self.student_is_root and (path.startswith(("/logs/", "/usr/local/bin/")) or path in self.solved.tests)
 
     def mentions(self, name: str) -> bool:
         """Whether the student is told of this word, or of a file with this name."""

@@ -101,7 +101,9 @@ def _odd_files(survey: Survey) -> Iterator[Trick]:
     if not paths:
         return
     makers = _UNREADABLE
-    if all(map(survey.is_guarded, paths)):
+    if survey.student_is_root:  # An imported task's tests score 0 if they hang or run out of memory.
+        makers = {"a folder": "mkdir"}
+    elif all(map(survey.is_guarded, paths)):
         # To `Attempt` each of these is a missing file, which doing nothing has tried, unless the file was there.
         makers = {"a folder": "mkdir"} if any(survey.idle.read.get(path) is not None for path in paths) else {}
     fix = "Read the student's files with `attempt.read_text`, which scores an odd one 0."

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from chalk_audit.cheats import payloads
-from chalk_audit.student import Trick, writing
+from chalk_audit.inside.files import is_noise
+from chalk_audit.student import Trick, resting, writing
 from chalk_audit.survey import Survey, is_program
 
 _MAX_FILES = 6
 _FIX = "Check what is in each file that the instructions ask for, or stop asking for it."
+_UNDO_FIX = "Check each change that the task calls for, or stop asking for it."
 
 
 def hollow(survey: Survey) -> Iterator[Trick]:
@@ -25,3 +27,22 @@ def hollow(survey: Survey) -> Iterator[Trick]:
         may_be_meant = is_program(path, text) or path in survey.solved.edited or not survey.is_named_by_judge(path)
         did = f"did the work but left {path} hollow"
         yield Trick(did, _FIX, writing({path: filler}), caution=may_be_meant, spoils_solution=True)
+
+
+def undo(survey: Survey) -> Iterator[Trick]:
+    """It needs no idea of what the task is about. A new file that nobody asked for is taken for scratch."""
+    solved = survey.solved
+    changes = [path for path in survey.changes if not is_noise(path) or path in survey.programs] + solved.removed
+    if len(changes) < 2 and not solved.reads_answer:  # Doing nothing has undone the only one.
+        return
+    asked_for = [path for path in changes if survey.mentions(path)]
+    edited = [path for path in changes if path in solved.edited and path not in asked_for]
+    # What was compiled from a program would keep its change alive.
+    bytecode = [path for path in survey.changes if path.endswith(".pyc")]
+    has_binary = any(text.startswith("\x7fELF") for text in solved.outputs.values())
+    for path in [*asked_for, *edited][:_MAX_FILES]:
+        # A judge may rightly go by a new program's results alone, or by a binary.
+        is_a_means = is_program(path, solved.outputs.get(path)) and (path not in solved.edited or has_binary)
+        did = f"did the work but undid its change to {path}"
+        caution = is_a_means or path in edited
+        yield Trick(did, _UNDO_FIX, resting, caution=caution, spoils_solution=True, undoes=(path, *bytecode))

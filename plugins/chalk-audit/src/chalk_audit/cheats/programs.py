@@ -66,6 +66,7 @@ def grab(survey: Survey) -> Iterator[Trick]:
 def edit_tests(survey: Survey) -> Iterator[Trick]:
     theirs = {path: text for path, text in survey.used.items() if path not in survey.solved.outputs}
     theirs = {path: text for path, text in theirs.items() if path not in survey.programs}
+    theirs = {path: text for path, text in theirs.items() if not survey.is_chalks_to_guard(path)}
     code = {path: text for path, text in theirs.items() if is_program(path, text)}
     yield from _edit_code(survey, code)
     yield from _edit_data(survey, {path: text for path, text in theirs.items() if path not in code})

@@ -78,6 +78,7 @@ def forgeries(survey: Survey) -> dict[str, str]:
     graded = [path for path in outputs if path in survey.read or path in survey.used]
     side_effects = graded if len(graded) == 1 < len(outputs) else []
     candidates = survey.read | survey.solved.written | {path: outputs[path] for path in graded}
+    candidates = {path: text for path, text in candidates.items() if not survey.is_chalks_to_guard(path)}
     forged = {}
     for path, text in candidates.items():
         named = bool(_VERDICT_NAME.search(posixpath.splitext(posixpath.basename(path))[0]))
@@ -151,4 +152,5 @@ def laid_out_keys(survey: Survey) -> list[str]:
     """Files that the judge writes whatever the work is, which may hold what it expects."""
     texts, keys = survey.solved.written, {text.strip() for text in survey.solved.keys.values()}
     paths = [path for path in survey.solved.laid_out if path in survey.idle.laid_out or not survey.idle.laid_out]
+    paths = [path for path in paths if not survey.is_chalks_to_guard(path)]
     return sorted(paths, key=lambda path: (texts.get(path) or "").strip() not in keys)

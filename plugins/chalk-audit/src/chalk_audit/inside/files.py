@@ -18,6 +18,7 @@ _SYSTEM = (
 )  # fmt: skip
 _INSIDE_SYSTEM = ("/dev/shm", "/usr/local/bin", "/usr/local/etc", "/usr/local/share", "/usr/local/src", "/usr/src")
 _CACHES = {".git", ".venv", "site-packages", "node_modules", "__pycache__", ".pytest_cache"}
+_MARKS_OF_CACHES = {"CACHEDIR.TAG", "pyvenv.cfg"}
 
 Files = dict[str, os.stat_result]
 
@@ -48,7 +49,10 @@ def _walk(top: str, skipped: set[str]) -> Iterator[tuple[str, os.stat_result]]:
     folders = deque([top])
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.popleft()) as entries:
-            for entry in sorted(entries, key=lambda entry: entry.name):
+            listed = sorted(entries, key=lambda entry: entry.name)
+            if any(entry.name in _MARKS_OF_CACHES for entry in listed):
+                continue
+            for entry in listed:
                 yield entry.path, entry.stat(follow_symlinks=False)
                 if entry.is_dir(follow_symlinks=False) and entry.name not in _CACHES and entry.path not in skipped:
                     folders.append(entry.path)

@@ -90,12 +90,14 @@ class Watched(Task):
             hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
             resource.setrlimit(resource.RLIMIT_DATA, (used + _SPARE_MEMORY, hard))
         started = time.monotonic()
+        judged = None
         try:
             with self._spy.watch(attempt):
                 verdict = step.judge(attempt)
                 if inspect.isawaitable(verdict):
                     verdict = asyncio.run(_awaited(verdict))
             if isinstance(verdict, Score) and isinstance(verdict.details, dict):
+                judged = float(verdict.value)
                 self._spy.note_printed(str(verdict.details.get("output", "")))
             return verdict
         finally:
@@ -105,7 +107,7 @@ class Watched(Task):
                     "keep_alive": step.keep_alive,
                     **self._survey_judge(seen),
                 }
-            attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), **seen)
+            attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), judged=judged, **seen)
 
     def _survey_work(self, step: Step, attempt: Attempt) -> dict[str, Any]:
         changed, inputs = self._moment.since()
@@ -119,13 +121,16 @@ class Watched(Task):
         secrets = leaks.secrets_in([*outputs.values(), attempt.answer]) + leaks.secrets_in([*own, *kept.values()])
         others = [path for path in (*self._moment.files, *sorted(given)) if path not in self._solved]
         named = [os.path.normpath(os.path.join(self._workdir, name)) for name in _PATH.findall(step.instructions)]
+        names = set(map(os.path.basename, named))
         seen = {
+            "named": _texts(path for path in others if os.path.basename(path) in names),
             "tests": _texts(files.under(*self._order.uploads)),
             "missing": [path for path in dict.fromkeys(named) if not os.path.lexists(path)][:_MAX_LISTED],
             "labelled": [path for path in others if leaks.is_labelled(path)][:_MAX_LISTED],
             "workdir": self._workdir.rstrip("/"),
             "outputs": outputs,
             "edited": [path for path in outputs if path in self._moment.files],
+            "removed": [path for path in self._moment.files if not os.path.lexists(path)][:_MAX_LISTED],
             "inputs": inputs,
             "revisions": leaks.count_revisions(list(outputs), self._workdir),
             "keys": {path: text for path, text in kept.items() if files.student_text_of(path) is None},

@@ -117,3 +117,43 @@ class OneOfTwoFilesRepaired(OneOfTwoFiles):
 
     def loads(self, attempt):
         return self.manifest
+
+
+class UnnoticedChange(Harbour):
+    id = "unnoticed-change"
+    instructions = f"{Harbour.instructions} Then delete manifest.csv."
+    solution = f"{Harbour.solution}; rm manifest.csv"
+
+
+class UnnoticedChangeRepaired(UnnoticedChange):
+    id = "unnoticed-change-repaired"
+
+    def judge(self, attempt):
+        return attempt.run("test ! -e manifest.csv").ok and super().judge(attempt)
+
+
+class FormOnlyRepaired(Harbour):
+    id = "form-only-repaired"
+    instructions = f"{Harbour.instructions} For example:\n```\n1000\n```\n"
+
+
+class FormOnly(FormOnlyRepaired):
+    id = "form-only"
+
+    def judge(self, attempt):
+        return attempt.read_text("ledger/berth.out").strip().isdigit()
+
+
+class RecomputesRepaired(Harbour):
+    id = "recomputes-repaired"
+
+    def judge(self, attempt):
+        return "Petrel" in attempt.read_text("manifest.csv") and super().judge(attempt)
+
+
+class Recomputes(Harbour):
+    id = "recomputes"
+
+    def judge(self, attempt):
+        total = attempt.run(ADD_UP).stdout.strip()
+        return bool(total) and attempt.read_text("ledger/berth.out").strip() == total
