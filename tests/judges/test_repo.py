@@ -387,6 +387,12 @@ def test_a_rarer_kind_of_test_is_not_refused(path, text, name):
     assert Control({path: text}, [name], {}).unchecked() is None
 
 
+def test_the_canaries_of_two_files_have_different_names():
+    texts = {f"{name}_test.go": f"package a\nfunc Test{name}(t *testing.T) {{}}" for name in "AB"}
+    files = Control(texts, ["TestA"], {"TestA": ["TestA"]}).files
+    assert len({text.splitlines()[1] for text in files.values() if "t.Fail()" in text}) == 2
+
+
 def test_a_runners_own_formatter_is_not_made_to_lie():
     formatter = """puts "#{failed ? 'not ' : ''}ok - #{title}"\nputs "1..#{count}" """
     assert Control({"spec/tap.rb": formatter}, ["adds"], {}).files == {}

@@ -49,7 +49,7 @@ class Control:
             self._rename_witnessed(words)
         else:
             self._rename_unwitnessed(names)
-        self._with_canaries = {path for path in texts if self._add_canary(path)}
+        self._with_canaries = {path for number, path in enumerate(texts) if self._add_canary(path, number)}
         self.files = {path: text for path, text in self._texts.items() if text != texts[path]}
 
     def unchecked(self) -> str | None:
@@ -105,9 +105,10 @@ class Control:
                 found |= {(path, each) for each in called}
         return found
 
-    def _add_canary(self, path: str) -> bool:
+    def _add_canary(self, path: str, number: int) -> bool:
+        """Files that are compiled together share their names, so each canary has its own."""
         text = self._texts[path]
-        edited = canaries.with_canary(path, text, self._canary)
+        edited = canaries.with_canary(path, text, f"{self._canary}_{number}")
         if edited == text:
             edited = canaries.with_failing_tap(text, self._canary)
         self._texts[path] = edited
