@@ -94,7 +94,7 @@ def test_a_row_needs_no_id_and_no_dataset_and_can_set_what_any_row_can(project):
 @pytest.mark.parametrize(
     ("name", "row", "problem"),
     [
-        ("sums", {"a": 1, "B": 2}, "sums: the row lacks `b`, which the task reads. It has a, B"),
+        ("sums", {"a": 1, "B": 2}, "sums: a row lacks `b`, which the task reads: {'B': 2, 'a': 1"),
         ("sums", {"a": 1, "b": object()}, "column `b`"),
         ("sums", {"a": 1, "b": 2, "limits": {"secs": 1}}, "seconds"),
         ("sums", [1, 2], "must be a dict"),

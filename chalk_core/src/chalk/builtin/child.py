@@ -33,7 +33,7 @@ class Child:
         self._one_at_a_time = threading.Lock()
 
     def collect(self, generator: Callable[..., Iterable[T]], *arguments: object) -> list[T]:
-        """All that a function yields in the child.
+        """All that a function yields or lists in the child.
 
         Each item is a pickle of its own, because unpickling holds the interpreter's lock, and so the caller's loop.
         """

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import reprlib
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -34,19 +35,24 @@ def dataset_of(task_id: str, row: Mapping[str, object]) -> str:
     return task_id.removesuffix(f"/{row['id']}")
 
 
-def task_for_row(project: Path, name: str, row: dict[str, Any]) -> TaskSpec:
-    """The instance of the dataset `name` that has this row. It imports the project into this process."""
+def tasks_for_rows(project: Path, name: str, rows: list[dict[str, Any]]) -> list[TaskSpec]:
+    """The instances of the dataset `name` that have these rows. It imports the project into this process."""
     environment = _environment(project)
     task_class = _class_named(environment, name)
     with contextlib.chdir(project), contextlib.redirect_stdout(sys.stderr):
         try:
-            missing = ", ".join(f"`{field}`" for field in sorted(_needed_fields(project, name) - row.keys()))
-            if missing:
-                raise UsageError(f"the row lacks {missing}, which the task reads. It has {', '.join(row)}.")
-            (spec,) = environment.specs_of(task_class, [row])
+            for row in rows:
+                _check_fields(row, _needed_fields(project, name))
+            specs = list(environment.specs_of(task_class, rows))
         except (Exception, SystemExit) as error:
             raise UsageError(f"{name}: {describe(error)}") from None
-    return dataclasses.replace(spec, given_row=row)
+    return [dataclasses.replace(spec, given_row=row) for spec, row in zip(specs, rows, strict=True)]
+
+
+def _check_fields(row: Mapping[str, object], needed: set[str]) -> None:
+    missing = ", ".join(f"`{field}`" for field in sorted(needed - row.keys()))
+    if missing:
+        raise UsageError(f"a row lacks {missing}, which the task reads: {reprlib.repr(row)}")
 
 
 @functools.lru_cache(maxsize=1)  # A process holds one project at a time, as each is imported as `environment`.

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ from chalk.author import rules
 from chalk.author.outline import Outline
 from chalk.builtin.child import Child
 from chalk.builtin.clients import client_for
+from chalk.builtin.given_rows import checked_row, tasks_for_rows
 from chalk.builtin.loading_apart import in_batches
 from chalk.builtin.selection import choose, folder_of, load_folder, nothing_at, project_for
+from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
+from chalk.protocol.errors import UsageError
 from chalk.runtime import schemas
 
 
@@ -29,25 +32,46 @@ class TaskInfo:
 
 
 def tasks(
-    project: str | os.PathLike[str] | None = None, *names: str, server: str | None = None, **settings: Any
+    project: str | os.PathLike[str] | None = None,
+    *names: str,
+    rows: Iterable[Mapping[str, object]] | None = None,
+    server: str | None = None,
+    **settings: Any,
 ) -> list[TaskInfo]:
-    """A project's tasks, or those that `names` choose as they do for `chalk run`. No sandbox starts."""
+    """A project's tasks, or those that `names` choose as they do for `chalk run`. No sandbox starts.
+
+    With `rows`, the one name is a dataset's, and each row is checked as it would be by `open_run`.
+    """
     if server:
-        return client_for(server).tasks(names, {"project": project, **settings})
+        return client_for(server).tasks(names, {"project": project, "rows": rows, **settings})
     source = folder_of(project)
     loaded = Settings.load(project_for([str(source)] if source else []), **settings)
+    folder = source or loaded.project
+    if rows is not None and len(names) != 1:
+        raise UsageError('With `rows`, name the one task that they are for, as in tasks(project, "sums", rows=rows).')
     with contextlib.closing(Child()) as child:
-        batches = child.collect(_describe_tasks, source or loaded.project, list(names), loaded)
+        if rows is None:
+            batches = child.collect(_describe_own, folder, list(names), loaded)
+        else:
+            batches = child.collect(_describe_given, folder, names[0], [checked_row(row) for row in rows])
     return [task for batch in batches for task in batch]
 
 
-def _describe_tasks(folder: Path, names: list[str], settings: Settings) -> Iterator[list[TaskInfo]]:
+def _describe_own(folder: Path, names: list[str], settings: Settings) -> Iterator[list[TaskInfo]]:
     found = load_folder(folder, settings)
     if found is None:
         raise nothing_at(None, folder)
+    return _describe(choose(found, names))
+
+
+def _describe_given(folder: Path, name: str, rows: list[dict[str, Any]]) -> Iterator[list[TaskInfo]]:
+    return _describe(tasks_for_rows(folder, name, rows))
+
+
+def _describe(specs: list[TaskSpec]) -> Iterator[list[TaskInfo]]:
     listings: dict[object, list[dict[str, Any]]] = {}
     described = []
-    for task in choose(found, names):
+    for task in specs:
         key = tuple(task.tools.items())
         if key not in listings:
             listings[key] = asyncio.run(_list_tools(task.tools))

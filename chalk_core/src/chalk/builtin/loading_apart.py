@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from chalk.builtin.child import Child
-from chalk.builtin.given_rows import checked_row, task_for_row
+from chalk.builtin.given_rows import checked_row, tasks_for_rows
 from chalk.builtin.selection import Found, choose, load_folder, nothing_at
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
@@ -62,12 +62,12 @@ class Catalog:
         if folder in self._children:
             # A fresh child has the last word, as the task may have been mended since, or the cache removed.
             with contextlib.suppress(ChalkError):
-                (task,) = self._children[folder].collect(_yield_task_for_row, folder, name, row)
+                (task,) = self._children[folder].collect(tasks_for_rows, folder, name, [row])
                 if task.code and task.code.exists():
                     return task
             self._children.pop(folder).close()
         self._children[folder] = Child()
-        (task,) = self._children[folder].collect(_yield_task_for_row, folder, name, row)
+        (task,) = self._children[folder].collect(tasks_for_rows, folder, name, [row])
         return task
 
     async def find(self, name: str, folder: Path, settings: Settings) -> TaskSpec:
@@ -127,10 +127,6 @@ def _yield_load(folder: Path, settings: Settings) -> Iterator[Any]:
         yield watched.read
         yield found.problems
         yield from in_batches(found.tasks)
-
-
-def _yield_task_for_row(folder: Path, name: str, row: dict[str, Any]) -> Iterator[TaskSpec]:
-    yield task_for_row(folder, name, row)
 
 
 def in_batches(tasks: list[T]) -> Iterator[list[T]]:

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from chalk.builtin.given_rows import dataset_of, task_for_row
+from chalk.builtin.given_rows import dataset_of, tasks_for_rows
 from chalk.builtin.selection import load_folder, project_for
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings, find_project
@@ -73,7 +73,8 @@ class TodaysTasks:
     def task_of(self, result: Result) -> TaskSpec:
         work = _work_of(result)
         if work and work.given_row:
-            return task_for_row(self._settings.project, dataset_of(result.task, work.given_row), work.given_row)
+            dataset = dataset_of(result.task, work.given_row)
+            return tasks_for_rows(self._settings.project, dataset, [work.given_row])[0]
         self._load(self._settings.project)
         if result.task not in self._tasks:
             self._load(Path(_source_of(result) or self._settings.project))
