@@ -216,18 +216,19 @@ def test_a_harbor_task(audit, classrooms, project, engine):
     assert reports["separate"].cautions == []
 
 
-@pytest.mark.parametrize(("needs", "plays"), [("true", 0), ("kill -0 $(cat pid)", 2)])
-def test_cheats_start_from_a_snapshot_unless_the_judge_needs_a_process(audit, local, project, needs, plays):
+@pytest.mark.parametrize(("needs", "plays"), [("true", 0), ("grep -qx sleep /proc/$(cat pid)/comm", 2)])
+def test_cheats_start_from_a_snapshot_unless_the_judge_needs_a_process(audit, local, project, tmp_path, needs, plays):
+    service = "sleep 600 &> /dev/null & echo $! > pid; until grep -qx sleep /proc/$!/comm; do :; done"
     body = f"""
         steps = [Step(
             "Write 1 to a.txt and 2 to b.txt.",
             lambda attempt: attempt.run("{needs} && grep -q 1 a.txt && grep -q 2 b.txt").ok,
-            solution="echo 1 > a.txt; echo 2 > b.txt; sleep 600 &> /dev/null & echo $! > pid  # SOLVING",
+            solution="echo 1 > a.txt; echo 2 > b.txt; {service}  # SOLVING",
             keep_alive=True,
         )]
     """
     audit(local, project.task(body).root)
-    transcripts = [file.read_text() for file in project.root.parent.rglob("runs/audit/*/events.jsonl")]
+    transcripts = [file.read_text() for file in tmp_path.glob("runs/audit/*/events.jsonl")]
     hollowed = [text for text in transcripts if "cheat:hollow" in text]
     assert len(hollowed) == 2
     assert sum("SOLVING" in text for text in hollowed) == plays
