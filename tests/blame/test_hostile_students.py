@@ -39,6 +39,12 @@ def test_nor_can_a_tickets_student_and_both_can_set_their_own(classroom, project
     assert own == "99"
 
 
+def test_a_tickets_commands_are_first_in_line_for_memory_and_its_proctor_is_not(classroom, project):
+    spec = ticket_spec("T-1", classroom.job(project.task()).settings)
+    command = "cat /proc/self/oom_score_adj; until (( $(< /proc/1/oom_score_adj) < 1000 )); do :; done"
+    assert shell(classroom, spec, command).strip() == "1000"
+
+
 SERVICE = f"""{services.METHODS}
     resources = Resources(memory_mb=280, disk_mb=16)
     def setup(self): self.start_service()

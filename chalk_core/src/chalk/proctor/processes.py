@@ -10,7 +10,8 @@ import sys
 import termios
 from collections.abc import AsyncIterable, Awaitable, Callable, Mapping, Sequence
 
-from chalk.proctor.student import make_preexec, seat
+from chalk.proctor.spawning import starting_as_student
+from chalk.proctor.student import seat
 from chalk.protocol.channel import MAX_FRAME
 from chalk.protocol.command import STDERR, STDOUT
 from chalk.protocol.errors import Fault
@@ -27,26 +28,28 @@ async def run_process(
     cwd: str | None = None,
     root: bool = False,
     merge: bool = False,
-    make_preexec: Callable[..., Callable[[], None]] = make_preexec,
+    make_preexec: Callable[..., Callable[[], None]] | None = None,
 ) -> int:
     """Run a command and return its status. Cancelling kills its process group.
 
     It is over when the command itself exits, even if something that it started still holds its output.
+    `make_preexec` is for another user than the student.
     """
     outputs = {fd: _Output(fd, emit) for fd in ([STDOUT] if merge else [STDOUT, STDERR])}
     child_stdin, feed_fd = os.pipe()
     with os.fdopen(feed_fd, "wb", buffering=0) as feed:
         try:
-            process = await asyncio.create_subprocess_exec(
-                *argv,
-                env=env,
-                cwd=os.path.join(seat.workdir, cwd or "."),
-                stdin=child_stdin,
-                stdout=outputs[STDOUT].child_end,
-                stderr=outputs[max(outputs)].child_end,
-                start_new_session=root,
-                preexec_fn=None if root else make_preexec(0, 1, 2),
-            )
+            with _becoming(root, make_preexec) as preexec:
+                process = await asyncio.create_subprocess_exec(
+                    *argv,
+                    env=env,
+                    cwd=os.path.join(seat.workdir, cwd or "."),
+                    stdin=child_stdin,
+                    stdout=outputs[STDOUT].child_end,
+                    stderr=outputs[max(outputs)].child_end,
+                    start_new_session=preexec is None,
+                    preexec_fn=preexec,
+                )
         except (OSError, ValueError, RuntimeError) as error:
             if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
                 raise  # The descriptors are the proctor's own.
@@ -72,6 +75,16 @@ async def run_process(
                 output.wanted = False
             feeding.cancel()
             await asyncio.wait([feeding])
+
+
+def _becoming(
+    root: bool, make_preexec: Callable[..., Callable[[], None]] | None
+) -> contextlib.AbstractContextManager[Callable[[], None] | None]:
+    if root:
+        return contextlib.nullcontext()
+    if make_preexec:
+        return contextlib.nullcontext(make_preexec(0, 1, 2))
+    return starting_as_student(0, 1, 2)
 
 
 def exit_status(returncode: int) -> int:

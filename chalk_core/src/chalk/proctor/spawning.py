@@ -7,12 +7,14 @@ short run's page faults. With none, Python uses `vfork`, and the child has the i
 import contextlib
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from chalk.proctor import census
 from chalk.proctor.student import (
     demotes,
+    first_in_line_by_inheritance,
+    has_own_groups,
     is_too_late,
     make_preexec,
     put_first_in_line,
@@ -24,16 +26,29 @@ from chalk.proctor.student import (
 
 def popen_as_student(argv: Sequence[str], *, stdout: int, **how: Any) -> "subprocess.Popen[bytes]":
     """Like `Popen` with `preexec_fn=make_preexec(1)`. `stdout` is the writing end of a pipe."""
-    if _can_do_without_a_fork():
+    if demotes() and _can_do_without_a_fork():
         with contextlib.suppress(PermissionError):  # The student has closed its own folder, which root still enters.
             return _without_a_fork(argv, stdout, how)
     return subprocess.Popen(argv, stdout=stdout, preexec_fn=make_preexec(1), **how)
 
 
+@contextlib.contextmanager
+def starting_as_student(*pipes: int) -> Iterator[Callable[[], None] | None]:
+    """Gives the `preexec_fn` for a child that is started at once, or None if a new session is all that it needs.
+
+    That is so where the student is the proctor's own user, as in a ticket.
+    """
+    if demotes() or has_own_groups() or not _can_do_without_a_fork():
+        yield make_preexec(*pipes)
+        return
+    with first_in_line_by_inheritance():
+        yield None
+
+
 def _can_do_without_a_fork() -> bool:
     # Only a process itself may set its resource limits. And a process of the student's could stop the child, or slow
     # this thread, in the moment that they have its ids.
-    return demotes() and not seat.rlimits and not is_too_late() and not census.student_has_processes()
+    return not seat.rlimits and not is_too_late() and not census.student_has_processes()
 
 
 def _without_a_fork(argv: Sequence[str], stdout: int, how: dict[str, Any]) -> "subprocess.Popen[bytes]":

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import functools
 import os
 import re
 import resource
@@ -76,6 +77,10 @@ def student_id() -> int:
 def _image_groups() -> list[int]:
     """The student's group and then its further ones, where it is one of an image's own users."""
     return [int(group) for group in os.environ.get("CHALK_DEMOTE_GROUPS", "").split()]
+
+
+def has_own_groups() -> bool:
+    return bool(_image_groups())
 
 
 def student_workdir() -> str:
@@ -153,6 +158,27 @@ def put_first_in_line(process: int | str) -> None:
     """When memory runs out, the kernel must pick the student before the proctor."""
     with contextlib.suppress(OSError), open(f"/proc/{process}/oom_score_adj", "wb", buffering=0) as file:
         file.write(b"1000")
+
+
+@contextlib.contextmanager
+def first_in_line_by_inheritance() -> Iterator[None]:
+    """Like `put_first_in_line`, for the children that this block starts. The student must have no process yet."""
+    setting, usual = _own_place_in_line()
+    os.pwrite(setting, b"1000", 0)
+    try:
+        yield
+    finally:
+        os.pwrite(setting, usual, 0)
+
+
+@functools.cache
+def _own_place_in_line() -> tuple[int, bytes]:
+    libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)
+    try:
+        setting = os.open("/proc/self/oom_score_adj", os.O_RDWR)
+    finally:
+        libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+    return setting, os.read(setting, 16)
 
 
 def make_preexec(*fds: int) -> Callable[[], None]:
