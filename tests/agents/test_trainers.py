@@ -133,6 +133,17 @@ def test_a_callers_messages_calls_and_tokens_enter_the_transcript(two_steps):
     assert events(result, "tool_result")[1]["text"] == "Nothing."
 
 
+def test_a_trainer_can_have_only_the_time_of_tool_calls_count(project):
+    project.task("limits = Limits(seconds=0.5)\ndef judge(self, attempt): return attempt.answer == 'late'")
+    how = {"project": project.root, "agent_options": {"clock": "calls"}}
+    with blocking.open_run("example", **how) as idle, blocking.open_run("example", **how) as busy:
+        busy.call("bash", {"command": "sleep 600"})
+        assert busy.end_step("late").stop_reason == "time_limit"
+        assert idle.end_step("late").score == 1
+    with pytest.raises(UsageError, match="all or calls"):
+        blocking.open_run("example", project=project.root, agent_options={"clock": "none"}).__enter__()
+
+
 def test_threads_share_the_blocking_form(project):
     project.task()
 

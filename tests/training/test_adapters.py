@@ -5,6 +5,7 @@ import inspect
 import json
 
 import pytest
+from support import REPOSITORY
 
 from chalk import blocking
 from chalk.sdk import Fault, UsageError
@@ -152,3 +153,9 @@ def test_an_episode_goes_on_when_a_tool_ends_its_turn(project):
     assert blocking.wait(episode.respond_to(submit))[-1] == {"role": "user", "content": "Say the word."}
     assert blocking.wait(episode.respond_to({"content": "word"})) == []
     assert score_of(episode.result) == 1
+
+
+def test_the_manuals_loop(project):
+    page = (REPOSITORY / "docs/training.md").read_text()
+    exec(page.partition("## Your own loop\n\n```python")[2].partition("```")[0], names := {})
+    assert list(names["rewards"](project.task().root, lambda run: run.call("bash", SOLVE).text)) == [1]

@@ -7,6 +7,7 @@ happen in a trainer's process. The child is the user's own code, so what it send
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ from chalk.protocol.errors import ChalkError, Fault, UsageError
 
 T = TypeVar("T")
 
+_PATIENCE_S = 5
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as child; child.serve()"
 
 
@@ -25,8 +27,7 @@ class Child:
 
     def __init__(self) -> None:
         command = [sys.executable, "-P", "-c", _PROGRAM, *map(str, sys.path)]
-        # In a session of its own, it outlives a Ctrl-C that its parent survives.
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._process.stdin and self._process.stdout
         self._requests = self._process.stdin
         self._answers = self._process.stdout
@@ -53,21 +54,28 @@ class Child:
         return pickle.load(self._answers)
 
     def close(self) -> None:
+        """It is asked to end, because a process that its parent has forked may hold its input open."""
+        with contextlib.suppress(BrokenPipeError), self._requests:
+            pickle.dump(None, self._requests)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_PATIENCE_S)
         self._process.kill()
         self._process.wait()
         self._answers.close()
-        with contextlib.suppress(BrokenPipeError):
-            self._requests.close()
 
 
 def serve() -> None:
-    """The child's part. None ends an answer."""
+    """The child's part. None ends an answer, and as a request it ends the child."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is the parent's to report.
     with os.fdopen(os.dup(0), "rb") as requests, os.fdopen(os.dup(1), "wb") as answers:
         # The project's code must not read the requests, nor print among the answers.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         while requests.peek(1):
-            generator, arguments = pickle.load(requests)
+            request = pickle.load(requests)
+            if request is None:
+                return
+            generator, arguments = request
             try:
                 for item in generator(*arguments):
                     pickle.dump(item, answers)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from chalk.builtin.callers_time import CallersTime
 from chalk.builtin.callers_tokens import record_tokens
 from chalk.engine import events
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
@@ -36,16 +37,23 @@ class NextStep:
 class External(Agent):
     """Hands each turn to an `OpenRun`."""
 
+    options = ("clock",)
+
     def __init__(self, settings: Settings, turns: "asyncio.Queue[_Turn | None] | None" = None) -> None:
         if turns is None:
             raise UsageError("The external agent is your own code: use chalk.open_run() or `chalk serve TASK`.")
         super().__init__(settings)
         self._turns = turns
+        clock = self.given.get("clock", "all")
+        if clock not in ("all", "calls"):
+            raise UsageError(f"The external agent's `clock` must be all or calls, not {clock!r}.")
+        self._counts_between_calls = clock == "all"
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
-        turn = _Turn(desk, prompt, await desk.list_tools(), asyncio.get_running_loop().create_future())
-        self._turns.put_nowait(turn)
-        return await turn.reply
+        with CallersTime(desk.clock, counts_between_calls=self._counts_between_calls) as time:
+            turn = _Turn(desk, prompt, await desk.list_tools(), time, asyncio.get_running_loop().create_future())
+            self._turns.put_nowait(turn)
+            return await turn.reply
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class _Turn:
     desk: Desk
     prompt: Prompt
     tools: list[dict[str, Any]]
+    time: CallersTime
     reply: asyncio.Future[Reply]
 
 
@@ -128,7 +137,7 @@ class OpenRun:
         self._is_untouched = False
         turn = self._turn
         if turn and not self.stopped:
-            with _ending_at_a_limit_or_fault(turn):
+            with _ending_at_a_limit_or_fault(turn), turn.time.call():
                 output = await turn.desk.call(name, arguments or {}, id=id)
                 return ToolOutput(output.content[:1], output.is_error)
         return ToolOutput.of_text("The step is over.", is_error=True)

@@ -34,6 +34,10 @@ def examples(
     """`repeats` examples of each task, each with a seed of its own. The rest is as for `chalk.tasks` and `open_run`."""
     if repeats < 1:
         raise UsageError(f"repeats must be at least 1, not {repeats}.")
+    if "token" in settings:
+        raise UsageError("A trainer stores its dataset, and would store `token` too. Set CHALK_SERVER_TOKEN instead.")
+    if not settings.get("server"):
+        settings.setdefault("agent_options", {"clock": "calls"})
     tasks = chalk.tasks(project, *names, rows=rows, **settings)
     folders = {"project": project and os.path.abspath(project), "out": out and os.path.abspath(out)}
     found = []
