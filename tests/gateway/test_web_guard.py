@@ -91,7 +91,7 @@ def test_no_request_breaks_the_gateway(classrooms, path, fields):
     settings = classrooms("local").runner.settings.replace(sampling={"reasoning_effort": "low"})
     with contextlib.suppress(ModelCallError):
         request.check(provider_tools=True)
-        request.apply(settings)
+        request.apply(settings, UPSTREAM)
         request.limit_output(2000)
         assert request.hides_its_cost in (True, False)
         for model in (request.model, "gpt-5", "claude-opus-5"):

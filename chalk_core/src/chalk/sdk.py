@@ -35,6 +35,7 @@ from chalk.engine.registry import builtin_tools, registry
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
 from chalk.engine.sandbox import Process, Sandbox
+from chalk.engine.sequences import STUDENTS_ROUTES, NoTokenIds, TokenSequence
 from chalk.engine.settings import Settings, find_project, parse_size
 from chalk.engine.store import (
     EVENTS,
@@ -87,6 +88,7 @@ __all__ = [
     "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
     "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
+    "NoTokenIds", "STUDENTS_ROUTES", "TokenSequence",
     "select_tasks", "set_aside", "snapshots", "TaskInfo", "Client", "checked_row", "instantiate",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",

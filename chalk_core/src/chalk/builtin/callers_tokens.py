@@ -35,6 +35,7 @@ def record_tokens(
         cost_usd=None,
         cost_note=None,
         seconds=0,
+        delivered=True,
         **tokens,
     )
 

@@ -86,6 +86,9 @@ class SharedResources:
     async def rollout(
         self, name: str, row: _Row, project: _Folder, out: _Folder, flags: Mapping[str, object], count: int
     ) -> list[Result]:
+        settings = await self._settings_for(folder_of(project), flags)
+        if getattr(settings, "record_tokens", False) is None:  # The plugin that has this setting may be absent.
+            flags = {**flags, "record_tokens": "auto"}
         jobs = [await self._job(name, row, project, out, flags) for _ in range(count)]
         await asyncio.to_thread(make_agent, jobs[0].settings)  # A missing key is an error before any run.
         runner = self._runner_for(jobs[0].settings)

@@ -1,6 +1,7 @@
 """A run's folder: `events.jsonl`, appended as things happen, and `result.json` at the end."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import json
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from chalk.engine.sequences import NoTokenIds, TokenSequence, sequences_in
 from chalk.protocol.decoding import encode
 from chalk.protocol.errors import UsageError
 
@@ -63,7 +65,20 @@ class Result:
     format: int = FORMAT
 
     def as_json(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def sequences(self) -> list[TokenSequence]:
+        """The student's tokens for training, read from the transcript on first use. Raises if any id is missing."""
+        try:
+            sequences = sequences_in(read_events(Path(self.dir)), self.model)
+        except FileNotFoundError:
+            raise NoTokenIds(f"The run in {self.dir} has no sequences here, as its transcript is elsewhere.") from None
+        except NoTokenIds as problem:
+            raise NoTokenIds(f"The run in {self.dir} has no sequences. {self.error or problem}") from None
+        if self.error and not sequences:
+            raise NoTokenIds(f"The run in {self.dir} has no sequences. {self.error}")
+        return sequences
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:

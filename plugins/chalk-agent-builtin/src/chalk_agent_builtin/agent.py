@@ -6,7 +6,14 @@ from chalk.sdk import FINISHED, Agent, Desk, Fault, Prompt, Reply, Settings, Too
 from chalk_agent_builtin import images
 from chalk_agent_builtin.answer import AnswerTool
 from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall
-from chalk_gateway import ModelCallError, needs_responses_api, require_credentials, require_price, split_model
+from chalk_gateway import (
+    ModelCallError,
+    asks_for_tokens,
+    needs_responses_api,
+    require_credentials,
+    require_price,
+    split_model,
+)
 
 # Only the one that a run uses is imported, as each client library is slow to load.
 _MESSAGES = "chalk_agent_builtin.anthropic_api:Messages"
@@ -44,6 +51,8 @@ class Builtin(Agent):
             )
         require_price(settings, upstream, self._model, settings.budget_usd)
         self._kind: type[Conversation] = pkgutil.resolve_name(_api_for(dialect, self._model))
+        # llama.cpp gives no logprobs in a stream that has tools, and SGLang gives no token ids in any stream.
+        self._streams = not asks_for_tokens(settings, upstream)
         self._conversation: Conversation | None = None
         self._has_spoken = False
 
@@ -85,9 +94,7 @@ class Builtin(Agent):
                 conversation.tell(_NUDGES[message.ending])
 
     def _start_conversation(self, desk: Desk, system: str | None) -> Conversation:
-        # llama.cpp gives no logprobs in a stream that has tools, and SGLang gives no token ids in any stream.
-        stream = not self.settings.record_tokens
-        self._conversation = self._kind(desk.services["gateway"], self._model, system, stream=stream)
+        self._conversation = self._kind(desk.services["gateway"], self._model, system, stream=self._streams)
         return self._conversation
 
     async def _ask(self, desk: Desk, conversation: Conversation, tools: list[Json]) -> tuple[Conversation, Message]:

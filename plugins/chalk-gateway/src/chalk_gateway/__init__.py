@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from chalk_gateway.models.failures import ModelCallError, UsageLimit
     from chalk_gateway.models.prices import require_price
     from chalk_gateway.models.providers import split_model
-    from chalk_gateway.models.upstreams import describe_credential, require_credentials
+    from chalk_gateway.models.upstreams import asks_for_tokens, describe_credential, require_credentials
     from chalk_gateway.service import Gateway
 
 # Every command imports this package, and so does a sandbox that has a model judge.
@@ -19,6 +19,7 @@ _HOMES = {
     "Gateway": "service",
     "ModelCallError": "models.failures",
     "UsageLimit": "models.failures",
+    "asks_for_tokens": "models.upstreams",
     "describe_credential": "models.upstreams",
     "model_judge": "judge",
     "needs_responses_api": "models.apis",
@@ -33,6 +34,7 @@ __all__ = [
     "Gateway",
     "ModelCallError",
     "UsageLimit",
+    "asks_for_tokens",
     "describe_credential",
     "model_judge",
     "needs_responses_api",

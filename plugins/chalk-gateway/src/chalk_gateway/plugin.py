@@ -1,7 +1,7 @@
 """Registers the gateway and its settings."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 from chalk.plugin import Entry, Setting, hookimpl
 
@@ -33,7 +33,12 @@ def chalk_settings() -> list[Setting]:
         _condition(
             "sampling", dict[str, Any], {}, "Fields set in each of the student's requests, such as temperature."
         ),
-        Setting("record_tokens", bool, False, "Keep the server's token ids and logprobs, for training."),
+        Setting(
+            "record_tokens",
+            bool | Literal["auto"] | None,
+            None,
+            "Keep token ids and logprobs for training: true, false or `auto`. Unset, only `chalk.rollout` does.",
+        ),
         Setting("model_retries", int, 6, "Further tries of a model call that met a transient error.", minimum=0),
         Setting("model_timeout_s", float, 600.0, "How long the model API may stay silent.", minimum=0.01),
         Setting("anthropic_base_url", str | None, None, "Replaces ANTHROPIC_BASE_URL.", needs_trust=True),

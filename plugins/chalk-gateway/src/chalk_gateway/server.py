@@ -76,7 +76,7 @@ class Server:
     async def _request_in(self, http: web.BaseRequest) -> Request:
         body = await self._intake.read_json(http)
         query = "?beta=true" if http.query_string == "beta=true" else ""
-        request = Request(http.path, body, http.headers, "sandbox", query)
+        request = Request(http.path, body, http.headers, "sandbox", query, is_awaited=lambda: bool(http.transport))
         try:
             if request.dialect not in self._gateway.dialects:
                 raise ModelCallError.saying(400, f"This run's model is not served in the {request.dialect} API.")

@@ -10,7 +10,11 @@ def chalk_task_loaders() -> list[Entry]:
 
 @hookimpl
 def chalk_commands() -> list[Entry]:
-    return [Entry("export", "chalk_harbor.export.command:export", "Write runs as ATIF or as chat JSON Lines.", 31)]
+    return [
+        Entry(
+            "export", "chalk_harbor.export.command:export", "Write runs as ATIF, chat messages or token sequences.", 31
+        )
+    ]
 
 
 @hookimpl

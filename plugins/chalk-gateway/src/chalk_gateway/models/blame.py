@@ -89,7 +89,7 @@ class Blame:
         await self._probe(call, error)
         if error.stalled and not call.heard:  # the API works, so it was writing a long answer all that time
             meter = Meter(call.request, streaming=True, written=call.request.max_output or 0)
-            self._budget.charge(call.client.upstream, meter, self._desk.settings.model_timeout_s)
+            self._budget.charge(call.client.upstream, meter, self._desk.settings.model_timeout_s, delivered=False)
 
     def check_if_plain(self, call: Call, error: ModelCallError) -> None:
         """Raise `Fault` if the failure is the provider's on its face."""
@@ -118,7 +118,7 @@ class Blame:
         settings = self._desk.settings
         if any(name in str(error) for name in settings.sampling):
             raise Fault(f"The model API does not take the setting `sampling`: {error}")
-        if settings.record_tokens and ("logprobs" in str(error) or "token_ids" in str(error)):
+        if request.needs_tokens and error.names_token_fields:
             raise Fault(f"The model API does not take the setting `record_tokens`: {error}")
 
     def _is_plainly_providers(self, request: Request, error: ModelCallError) -> bool:

@@ -39,7 +39,7 @@ class Budget:
             return float(settings.role_budget_usd)
         return float(min(settings.budget_usd, math.inf if limit is None else limit))
 
-    def charge(self, upstream: Upstream, meter: Meter, seconds: float) -> Usage:
+    def charge(self, upstream: Upstream, meter: Meter, seconds: float, *, delivered: bool) -> Usage:
         settings, request, passes = self._desk.settings, meter.request, meter.passes()
         cost, note = None, "unknown price"
         if price := find_price(settings, upstream, request.model, answered_by=meter.model):
@@ -53,8 +53,10 @@ class Budget:
             "cost_usd": cost,
             "cost_note": note or None,
             "seconds": round(seconds, 6),
-            **(meter.training if settings.record_tokens else {}),
+            "delivered": delivered,
         }
+        if delivered and request.wants_tokens:
+            call |= meter.tokens()
         if request.allowance:
             request.allowance.dollars -= cost or 0
         usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)

@@ -62,7 +62,7 @@ class Models:
         if request.path == COUNT_TOKENS:  # free, and nothing depends on it
             async with client.send(request, PROBE_S) as (headers, chunks):
                 return Answer(headers, b"".join([chunk async for chunk in chunks]))
-        request.apply(self._desk.settings)
+        request.apply(self._desk.settings, client.upstream)
         price = self._price(request, client.upstream)
         pacer = pacer_for(client.upstream, request.model)
         call = Call(request, client, pacer, price, self._desk.settings.model_timeout_s, progress)
@@ -137,12 +137,11 @@ class Models:
         return price
 
     def _check_token_ids(self, request: Request, answer: Answer) -> None:
-        if not self._desk.settings.record_tokens or answer.has_token_ids or not answer.written:
+        if not answer.lacks_needed_tokens:
             return
         problem = "`record_tokens` is set, but the server gave no token ids."
-        if (
-            request.route == "sandbox" and self._blame.has_answered
-        ):  # this server gives them, so the student asked amiss
+        if request.route == "sandbox" and self._blame.has_answered:
+            # This server gives them, so the student asked amiss.
             raise self.note(request.route, ModelCallError.saying(400, problem))
         raise Fault(f"{problem} It needs chat completions from vLLM, SGLang or llama.cpp.")
 

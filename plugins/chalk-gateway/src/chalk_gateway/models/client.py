@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import re
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,6 +13,7 @@ from chalk_gateway import outbound
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.quirks import Quirks
 from chalk_gateway.models.requests import Request
+from chalk_gateway.models.restreaming import as_stream
 from chalk_gateway.models.upstreams import Post, Upstream
 
 _CONNECT_S = 30
@@ -46,14 +47,22 @@ class Client:
         async with response:
             headers = _headers_of(response)
             kind, chunks = self.upstream.decode(headers.get("content-type", ""), self._read(response, silence_s))
+            if self._quirks.holds_back_stream(request) and "event-stream" not in kind:
+                kind = "text/event-stream"
+                chunks = as_stream(chunks)
             yield headers | {"content-type": kind}, chunks
 
-    async def get(self, path: str) -> object:
-        """The JSON at a path beside the API's own, or None if the server gives none."""
+    async def ask_beside(self, path: str, body: Mapping[str, object] | None = None) -> object:
+        """The JSON at a path beside the API's own, or None if the server gives none. A `body` makes it a POST."""
         url = self.upstream.url.removesuffix("/v1") + path
         credentials = await self.upstream.authorize(Post(url, {}, b""))
+        method = "GET"
+        data = None
+        if body is not None:
+            method = "POST"
+            data = aiohttp.JsonPayload(body)
         try:
-            async with await self._request("GET", url, credentials, None, _CONNECT_S) as response:
+            async with await self._request(method, url, credentials, data, _CONNECT_S) as response:
                 return await response.json()
         except (aiohttp.ClientError, OSError, ValueError):
             return None
@@ -61,19 +70,21 @@ class Client:
     async def _open(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
         has_learned = False
         while True:
-            response = await self._post(request, silence_s)
+            body = self._quirks.body_for(request)
+            response = await self._post(request, body, silence_s)
             if response.status == 200:
                 return response
             error = await self._error_in(response)
-            if not self._quirks.learn(request, error):
+            # Another call may have met the same refusal meanwhile, and learned from it.
+            if body == self._quirks.body_for(request) and not self._quirks.learn(request, error):
                 break
             has_learned = True
         if has_learned and error.about_the_request:
             self._quirks.forget()
         raise error
 
-    async def _post(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
-        post = self.upstream.post(request.path, request.query, request.headers, self._quirks.body_for(request))
+    async def _post(self, request: Request, body: Mapping[str, object], silence_s: float) -> aiohttp.ClientResponse:
+        post = self.upstream.post(request.path, request.query, request.headers, body)
         credentials = await self.upstream.authorize(post)
         self._secrets.update(_secrets_in(credentials.items()))
         data = aiohttp.BytesPayload(post.data)

@@ -181,6 +181,10 @@ class ModelCallError(Exception):
         found = _TOKEN_LIMIT.search(str(self))
         return _number((found[1] or found[2]).replace(",", "")) if found else None
 
+    @property
+    def names_token_fields(self) -> bool:
+        return "logprobs" in self.text.lower() or "token_ids" in self.text
+
     def rejects_field(self, name: str) -> bool:
         """Whether the server says that it does not know a field of this name."""
         names_it = re.search(rf"\b{re.escape(name)}\b", self.text)

@@ -38,6 +38,8 @@ class Meter:
         """What else sets the price: as asked for, until the server says."""
         self.training: dict[str, list[Any]] = {}
         """Token ids and logprobs, as far as the server gives them."""
+        self.has_ids_in_logprobs = False
+        """Whether it gives them as llama.cpp does."""
 
     def feed(self, chunk: bytes) -> None:
         self._unread += chunk
@@ -75,6 +77,20 @@ class Meter:
     @property
     def exact(self) -> bool:
         return self._complete and bool(self._usage)
+
+    @property
+    def lacks_needed_tokens(self) -> bool:
+        if not self.request.needs_tokens or "completion_token_ids" in self.training:
+            return False
+        return self.passes()[0].output_tokens > 0
+
+    def tokens(self) -> dict[str, object]:
+        """What the transcript keeps for training, with the number of tokens that were counted but not listed."""
+        tokens: dict[str, object] = dict(self.training)
+        missing = self._used(self._usage).output_tokens - len(self.training.get("completion_token_ids", ()))
+        if missing > 0 and "completion_token_ids" in tokens:
+            tokens["missing_token_ids"] = missing
+        return tokens
 
     def passes(self) -> list[Used]:
         """The answer's own first: as the server counted it, or a guess where it did not get that far."""
@@ -168,7 +184,9 @@ class Meter:
             self.training["prompt_token_ids"] = choice["prompt_token_ids"]
         # vLLM and SGLang list the ids by themselves, and llama.cpp gives each beside its logprob.
         ids = choice.get("token_ids") or choice.get("response_token_ids")
-        ids = ids or [token["id"] for token in tokens if "id" in token]
+        if not ids:
+            ids = [token["id"] for token in tokens if "id" in token]
+            self.has_ids_in_logprobs |= bool(ids)
         if ids:
             self.training.setdefault("completion_token_ids", []).extend(ids)
         if tokens:

@@ -16,6 +16,8 @@ class Quirks:
     def __init__(self) -> None:
         self._limit_names: dict[str, str] = {}
         self._takes_stream_options = True
+        self._takes_token_fields = True
+        self._streams_tokens = True
 
     def body_for(self, request: Request) -> Mapping[str, object]:
         if request.path != CHAT:
@@ -23,9 +25,18 @@ class Quirks:
         body = {name: value for name, value in request.body.items() if name not in (_OLD, _NEW)}
         if request.max_output is not None:
             body[self._limit_name(request)] = request.max_output
-        if not self._takes_stream_options:
+        if request.wants_tokens and self._takes_token_fields:
+            body |= {"logprobs": True, "return_token_ids": True}
+        if self.holds_back_stream(request):
+            body["stream"] = False
+        if self.holds_back_stream(request) or not self._takes_stream_options:
             body.pop("stream_options", None)
         return body
+
+    def holds_back_stream(self, request: Request) -> bool:
+        """Whether a request for a stream is sent as one for a whole answer, so as to get its token ids."""
+        is_stream = request.path == CHAT and bool(request.body.get("stream"))
+        return is_stream and request.wants_tokens and not self._streams_tokens
 
     def learn(self, request: Request, error: ModelCallError) -> bool:
         """Whether the refusal showed another way to put the same request."""
@@ -39,12 +50,26 @@ class Quirks:
         if "stream_options" in sent and error.rejects_field("stream_options"):
             self._takes_stream_options = False
             return True
+        if request.wants_tokens and self._takes_token_fields and error.names_token_fields:
+            return self._learn_about_tokens(request, error)
         return False
+
+    def _learn_about_tokens(self, request: Request, error: ModelCallError) -> bool:
+        # SGLang refuses token ids in any stream, and llama.cpp refuses logprobs in one that has tools.
+        if self.body_for(request).get("stream") and "stream" in error.text:
+            self._streams_tokens = False
+            return True
+        if request.needs_tokens:
+            return False
+        self._takes_token_fields = False
+        return True
 
     def forget(self) -> None:
         """For when the other way failed too. The refusal may only have quoted what the student wrote."""
         self._limit_names.clear()
         self._takes_stream_options = True
+        self._takes_token_fields = True
+        self._streams_tokens = True
 
     def _limit_name(self, request: Request) -> str:
         if request.model in self._limit_names:

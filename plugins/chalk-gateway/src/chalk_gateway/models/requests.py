@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from chalk.sdk import ROLE_PREFIX, Settings
 from chalk_gateway.models.contents import Contents
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
+from chalk_gateway.models.upstreams import Upstream, asks_for_tokens
 from chalk_gateway.models.web import web_feature
 
 MESSAGES, CHAT, RESPONSES = "/v1/messages", "/v1/chat/completions", "/v1/responses"
@@ -58,6 +59,12 @@ class Request:
     allowance: Allowance | None = None
     own_model: str | None = None
     """`PROVIDER/NAME`, as a judge's or a role's provider need not be the student's."""
+    is_awaited: Callable[[], bool] = lambda: True
+    """Whether its writer is still there to get the answer."""
+    wants_tokens: bool = False
+    """Whether the server is asked for token ids and logprobs."""
+    needs_tokens: bool = False
+    """Whether an answer without them is an error."""
 
     def __post_init__(self) -> None:
         self.headers = {
@@ -135,16 +142,16 @@ class Request:
                 400, f"{feature[:100]} would run at the provider, outside the sandbox. {advice}"
             )
 
-    def apply(self, settings: Settings) -> None:
+    def apply(self, settings: Settings, upstream: Upstream) -> None:
         """Set what the run's settings ask for, and what metering needs."""
         if self.path not in _OUTPUT_LIMITS:
             return
         if not self.is_tasks_own:
             self.set_fields(settings.sampling)
+            self.wants_tokens = asks_for_tokens(settings, upstream)
+            self.needs_tokens = settings.record_tokens is True
         if self.path == CHAT and self.body.get("stream"):
             self.body["stream_options"] = {"include_usage": True}
-        if self.path == CHAT and settings.record_tokens and not self.is_tasks_own:
-            self.body |= {"logprobs": True, "return_token_ids": True}
 
     def set_fields(self, fields: Mapping[str, Any]) -> None:
         """The limit on output and the reasoning effort get the names that this request's API has for them."""

@@ -13,6 +13,7 @@ from chalk_gateway.models.budget import Budget
 from chalk_gateway.models.client import Client
 from chalk_gateway.models.endings import Ending
 from chalk_gateway.models.failures import ModelCallError
+from chalk_gateway.models.llama_cpp import add_prompt_ids
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import Pacer
 from chalk_gateway.models.prices import Price
@@ -35,7 +36,7 @@ class Answer:
     body: bytes
     written: int = 0
     """In tokens."""
-    has_token_ids: bool = False
+    lacks_needed_tokens: bool = False
     ending: Ending | None = None
 
 
@@ -151,6 +152,7 @@ class Tries:
         request = call.request
         started = time.monotonic()
         meter = None
+        delivered = False
         body = bytearray()
         call.heard = None
         call.silent_since = started
@@ -171,6 +173,8 @@ class Tries:
                         await call.progress(headers, body)
             meter.end()
             self._check_ending(call, meter)
+            await add_prompt_ids(call.client, meter)
+            delivered = self._will_be_delivered(meter)
         except asyncio.CancelledError:
             meter = meter or Meter(request, streaming=True)  # the provider charges for an abandoned call too
             raise
@@ -178,10 +182,17 @@ class Tries:
             call.silent_since = None
             call.stirred.set()
             if meter:
-                call.used = self._budget.charge(call.client.upstream, meter, time.monotonic() - started)
+                seconds = time.monotonic() - started
+                call.used = self._budget.charge(call.client.upstream, meter, seconds, delivered=delivered)
         call.pacer.answered()
         written = meter.passes()[0].output_tokens
-        return Answer(headers, bytes(body), written, "completion_token_ids" in meter.training, meter.meaning)
+        return Answer(headers, bytes(body), written, meter.lacks_needed_tokens, meter.meaning)
+
+    def _will_be_delivered(self, meter: Meter) -> bool:
+        """Whether a whole answer reaches the one who asked for it."""
+        request = meter.request
+        is_late = self._desk.ran_out_of_time and request.route in ("host", "sandbox")
+        return request.is_awaited() and not is_late and not meter.lacks_needed_tokens
 
     def _check_ending(self, call: Call, meter: Meter) -> None:
         """A chat completion with no `finish_reason` was cut short, unless its server never gives one."""

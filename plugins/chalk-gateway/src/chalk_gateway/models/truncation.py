@@ -83,7 +83,7 @@ class Truncation:
 async def _context_length(call: Call) -> int | None:
     """None if the server is no Ollama that runs models itself, and 0 if it has unloaded the model already."""
     model = call.request.model
-    match await call.client.get("/api/ps"):
+    match await call.client.ask_beside("/api/ps"):
         case {"models": list(loaded)}:
             lengths = {each["name"]: each.get("context_length", 0) for each in loaded}
             return int(lengths.get(model) or lengths.get(f"{model}:latest", 0))

@@ -134,6 +134,13 @@ def describe_credential(settings: Settings, dialect: str, model: str | None = No
     return text
 
 
+def asks_for_tokens(settings: Settings, upstream: Upstream) -> bool:
+    """Whether the student's calls ask for token ids. Hosted APIs have none, so `auto` asks only the user's server."""
+    if settings.record_tokens == "auto":
+        return upstream.url_variable == "OPENAI_BASE_URL" and upstream.url != PROVIDERS["openai"].url
+    return bool(settings.record_tokens)
+
+
 def first_key(variables: Sequence[str]) -> tuple[str, str]:
     """The first of the variables that is set, and its value. Both are empty if none is."""
     for variable in variables:

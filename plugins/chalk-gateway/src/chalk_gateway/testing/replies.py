@@ -37,6 +37,15 @@ class Say:
     """The API's own word for why the answer ended, if not the usual one."""
     usage: Mapping[str, Any] = field(default_factory=dict)
     """Further fields of the answer's `usage`, in the API's own form."""
+    prompt_ids: Sequence[int] = ()
+    """With `completion_ids`, what a chat completion gives when asked for ids. By default they count up from 0."""
+    completion_ids: Sequence[int] = ()
+
+    @classmethod
+    def with_ids(cls, prompt: Sequence[int], completion: Sequence[int], text: str = "", **more: Any) -> "Say":
+        """An answer whose usage agrees with its ids."""
+        counts: Json = {"input_tokens": len(prompt), "output_tokens": len(completion)}
+        return cls(text, prompt_ids=prompt, completion_ids=completion, **counts, **more)
 
 
 @dataclass(frozen=True)
@@ -128,7 +137,8 @@ def chat(say: Say, request: Json) -> Iterator[Json]:
     head: Json = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": request["model"]}
     end: Json = {"index": 0, "finish_reason": say.stop or ("tool_calls" if calls else "stop")}
     if request.get("return_token_ids"):  # as vLLM gives them
-        head["prompt_token_ids"], end["token_ids"] = list(range(say.input_tokens)), list(range(say.output_tokens))
+        head["prompt_token_ids"] = list(say.prompt_ids or range(say.input_tokens))
+        end["token_ids"] = list(say.completion_ids or range(say.output_tokens))
     if request.get("logprobs"):
         end["logprobs"] = {"content": [{"token": "x", "logprob": -0.5, "top_logprobs": []}] * say.output_tokens}
     opening = {"role": "assistant"} | ({"reasoning_content": say.reasoning} if say.reasoning else {})

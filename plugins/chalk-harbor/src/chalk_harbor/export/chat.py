@@ -8,13 +8,20 @@ from chalk_harbor.export.turns import Json, Turn, images
 _ABOUT = ("task", "number", "agent", "model", "stop_reason")
 
 
-def conversation(result: Result, turns: Sequence[Turn], tools: list[Json] | None) -> Json:
+def outcome(result: Result) -> Json:
+    """Which run it is, and its reward."""
     return {
         **{name: getattr(result, name) for name in _ABOUT},
         "reward": result.score,
         "step_rewards": [step["score"] for step in result.steps],
         "step_weights": [step.get("weight", 1) for step in result.steps],
         "metrics": result.metrics,
+    }
+
+
+def conversation(result: Result, turns: Sequence[Turn], tools: list[Json] | None) -> Json:
+    return {
+        **outcome(result),
         "messages": [message for turn in turns for message in _messages(turn)],
         **({"tools": tools} if tools else {}),
     }

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from chalk.cli import note
-from chalk.sdk import BATCH, EVENTS, Result, UsageError, find_project, read_events, to_json
+from chalk.sdk import BATCH, EVENTS, NoTokenIds, Result, UsageError, find_project, read_events, to_json
 from chalk_harbor.export import atif, chat
 from chalk_harbor.export.turns import Json, gather, tool_definitions
 
@@ -21,6 +21,7 @@ _AUDIT = "audit.json"
 class Format(enum.StrEnum):
     ATIF = "atif"
     CHAT = "chat"
+    SEQUENCES = "sequences"
 
 
 def export(
@@ -33,7 +34,7 @@ def export(
         typer.Option("--output", "-o", metavar="PATH", help="A file, or with no suffix, a folder for a file a run."),
     ] = None,
 ) -> None:
-    """Write runs as ATIF trajectories or as chat messages with rewards, one JSON object a line."""
+    """Write runs as ATIF trajectories, or as chat messages or token sequences with rewards, one JSON object a line."""
     top = (folder or _newest_batch()).resolve()
     records = _records(top, format)
     if output is None:
@@ -42,7 +43,7 @@ def export(
         for run, record in records:
             target = output / run.relative_to(top.parent if run == top else top)
             target.mkdir(parents=True, exist_ok=True)
-            (target / ("trajectory.json" if format is Format.ATIF else "chat.json")).write_text(_line(record))
+            (target / ("trajectory.json" if format is Format.ATIF else f"{format}.json")).write_text(_line(record))
     else:
         output.parent.mkdir(parents=True, exist_ok=True)
         draft = output.with_name(f".{output.name}.{os.getpid()}")
@@ -72,21 +73,46 @@ def _runs(top: Path) -> Iterator[Path]:
 
 
 def _records(top: Path, format: Format) -> Iterator[tuple[Path, Json]]:
-    written = left_out = 0
+    written = 0
+    unscored = 0
+    lacking_ids: list[str] = []
     for run in _runs(top):
         try:
-            result, events = Result.read(run), list(read_events(run))
-            turns, tools = gather(events), tool_definitions(events)
+            record = _record(run, format)
+        except NoTokenIds as problem:
+            lacking_ids.append(str(problem))
+            continue
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{run} is damaged ({error}). Move it away, and export again.") from None
-        if not result or not turns or (format is Format.CHAT and result.score is None):
-            left_out += 1
+        if record is None:
+            unscored += 1
             continue
         written += 1
-        yield run, (atif.trajectory if format is Format.ATIF else chat.conversation)(result, turns, tools)
+        yield run, record
+    if not written and lacking_ids:
+        raise UsageError(lacking_ids[0])
     if not written:
         raise UsageError(f"{top} holds no run with a result to export. Name a folder that `chalk run` wrote.")
-    note(f"Exported {written} runs." + (f" Left out {left_out} with no score." if left_out else ""))
+    note(f"Exported {written} runs." + (f" Left out {unscored} with no score." if unscored else ""))
+    if lacking_ids:
+        note(f"Left out {len(lacking_ids)} for lack of token ids. {lacking_ids[0]}")
+
+
+def _record(run: Path, format: Format) -> Json | None:
+    """None for a run that has no result, or no score where the format needs a reward."""
+    result = Result.read(run)
+    if not result or (format is not Format.ATIF and result.score is None):
+        return None
+    if format is Format.SEQUENCES:
+        sequences = [vars(sequence) for sequence in result.sequences]
+        return chat.outcome(result) | {"seed": result.seed, "sequences": sequences}
+    events = list(read_events(run))
+    turns = gather(events)
+    if not turns:
+        return None
+    if format is Format.ATIF:
+        return atif.trajectory(result, turns, tool_definitions(events))
+    return chat.conversation(result, turns, tool_definitions(events))
 
 
 def _line(record: Json) -> str:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from chalk.sdk import ToolOutput
+from chalk.sdk import STUDENTS_ROUTES, ToolOutput
 
 Json = dict[str, Any]
 TOKEN_FIELDS = ("prompt_token_ids", "completion_token_ids", "logprobs")
-_STUDENTS_ROUTES = (None, "host", "sandbox")
 
 
 @dataclass
@@ -33,7 +32,7 @@ def gather(events: Iterable[Json]) -> list[Turn]:
         kind = event["type"]
         if kind == "tool_result" and event["id"] in asked_in:
             asked_in.pop(event["id"]).results.append(event)
-        if kind not in ("message", "model_call", "tool_call") or event.get("route") not in _STUDENTS_ROUTES:
+        if kind not in ("message", "model_call", "tool_call") or event.get("route") not in (None, *STUDENTS_ROUTES):
             continue
         if not turns or _begins_turn(event, turns[-1]):
             turns.append(Turn(event.get("role", "assistant"), event["time"]))
