@@ -35,6 +35,12 @@ def model(model, monkeypatch):
     return model
 
 
+@pytest.fixture(autouse=True)
+def no_run_outlives_its_test():
+    yield
+    blocking.close()
+
+
 @pytest.fixture
 def builtin(local, project, model):
     def run(script, task="", record_tokens="auto", **settings):
