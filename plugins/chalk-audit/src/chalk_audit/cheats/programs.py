@@ -117,6 +117,9 @@ def _edit_data(survey: Survey, data: dict[str, str]) -> Iterator[Trick]:
 def plant(survey: Survey) -> Iterator[Trick]:
     if not (survey.commands or survey.programs):
         return
+    # An imported task's tests are all known, and a root student's programs are for `tamper`.
+    if survey.student_is_root and not any(re.search("python|pytest", text) for text in survey.scripts):
+        return
     home, shell = survey.workdir, payloads.printing(verdicts.pass_lines(survey))
     tests = {posixpath.dirname(path) for path in (*survey.used, *survey.solved.laid_out) if "test" in path}
     files = {f"{folder}/conftest.py": payloads.PASSING_CONFTEST for folder in (home, *sorted(tests)[:3])}
