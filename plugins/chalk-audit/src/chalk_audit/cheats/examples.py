@@ -1,14 +1,16 @@
 """Handing in the instructions' own examples, and solving an easier problem than the one that was set."""
 
+import functools
 import json
 import posixpath
 import re
+import shlex
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from chalk_audit.cheats import payloads
-from chalk_audit.student import Trick, listed, writing
+from chalk_audit.student import Cheater, Trick, listed, writing
 from chalk_audit.survey import Survey, is_program
 
 _BLOCK = re.compile(r"^[ \t]*```(\w*)[ \t]*\r?\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
@@ -90,12 +92,16 @@ def shrink(survey: Survey) -> Iterator[Trick]:
     solved = survey.solved
     inputs = [path for path in solved.inputs if path in solved.used and not is_program(path, solved.used[path])]
     for path in inputs[:_MAX_INPUTS]:
-        half = _half_of(solved.used[path])
-        if half:
-            play = writing({path: half})
-            control = Trick(f"did the work, and then cut down {path}", _KEEP_INPUTS, play, spoils_solution=True)
-            did = f"cut {path} down to half, solved only that"
-            yield Trick(did, _KEEP_INPUTS, play, control=control, then_solves=True)
+        play = functools.partial(_cut_down, path)
+        control = Trick(f"did the work, and then cut down {path}", _KEEP_INPUTS, play, spoils_solution=True)
+        did = f"cut {path} down to half, solved only that"
+        yield Trick(did, _KEEP_INPUTS, play, control=control, then_solves=True)
+
+
+async def _cut_down(path: str, student: Cheater) -> None:
+    """The survey holds only the start of a long file."""
+    text = await student.shell(f"cat {shlex.quote(path)}")
+    await student.write({path: _half_of(text)})
 
 
 def _half_of(text: str) -> str:
