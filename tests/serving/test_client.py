@@ -45,12 +45,12 @@ def test_a_run_on_a_server_goes_as_a_local_one_does(server):
             assert await run.end_step() is result is run.result
             seen += [following, following.score, run.messages, run.stopped, await run.call("bash")]
             seen += [result.task, result.status, result.score, result.seed, result.metrics, result.tokens]
-            return seen, result
+            return [*seen, result.sequences], result
 
     there, result = asyncio.run(play(**server.address))
     here, _ = asyncio.run(play(project=server.project.root, backend="local"))
     assert there == here
-    assert result.score == 1
+    assert (result.score, result.sequences[0].loss_mask) == (1, [0, 0, 0, 1, 1])
     stored = Result.read(server.project.root / "runs" / result.dir)
     assert events(stored, "tool_call")[0]["id"] == "mine"
     assert events(stored, "model_call")[0]["completion_token_ids"] == [4, 5]

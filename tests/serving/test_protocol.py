@@ -25,7 +25,7 @@ def test_the_rewards_of_a_run_add_up_to_its_score(server):
         second = client.step("end_step")
         assert (second["reward"], second["done"], second["observation"]["score"]) == (None, False, 1)
         last = client.step("end_step", answer="wrong")
-        assert (last["reward"], last["done"], last["observation"]["result"]["seed"]) == (0.5, True, 7)
+        assert (last["reward"], last["done"], last["observation"]["run_result"]["seed"]) == (0.5, True, 7)
         client.send("state", {})
         assert client.receive() == {"episode_id": "mine", "step_count": 4}
         assert client.step("end_step")["code"] == "RUN_OVER"
@@ -42,7 +42,7 @@ def test_a_null_score_is_an_error_and_no_reward(server):
         ended = client.step("end_step")
     assert ended["code"] == "NO_SCORE"
     assert "reward" not in ended
-    assert ended["observation"]["result"]["score"] is None
+    assert ended["observation"]["run_result"]["score"] is None
 
 
 def test_answers_come_in_the_order_of_their_requests(server):

@@ -112,10 +112,10 @@ class Episodes:
             # The step's own score is no reward, so that the rewards of a run add up to its score.
             observation |= {"step": outcome.number, "instructions": outcome.instructions, "score": outcome.score}
             return self._observe(observation | {"tool_schemas": self.run.tools})
-        observation["result"] = disclosed(outcome)
+        observation["run_result"] = await asyncio.to_thread(disclosed, outcome)
         if outcome.score is None:
             # A reward of None would not do, because a trainer's `reward or 0.0` makes a 0 of it.
-            raise Refusal(observation["result"]["error"], Code.NO_SCORE, observation=observation)
+            raise Refusal(observation["run_result"]["error"], Code.NO_SCORE, observation=observation)
         return self._observe(observation, reward=outcome.score)
 
     def _unfinished_run(self) -> OpenRun:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from chalk.sdk import FINISHED, Fault, NextStep, Result, StopReason, ToolOutput, UsageError
+from chalk.sdk import FINISHED, Fault, NextStep, Result, StopReason, TokenSequence, ToolOutput, UsageError
 from chalk_serve.client.link import Json, Link, Lost, Unsendable
 
 
@@ -119,9 +119,8 @@ class RemoteRun:
         self.messages += observation.get("messages", [])
         self.tools = observation.get("tool_schemas", self.tools)
         self._was_stopped = answer.get("metadata", {}).get("stopped", self._was_stopped)
-        if "result" in observation and "tool_name" not in observation:
-            known = {field.name for field in dataclasses.fields(Result)}
-            self.result = Result(**{name: value for name, value in observation["result"].items() if name in known})
+        if "run_result" in observation:
+            self.result = _result_from(observation["run_result"])
 
     async def _keep_alive(self, period: float) -> None:
         """While the caller waits for its model, the server must not take it for gone."""
@@ -129,3 +128,11 @@ class RemoteRun:
             while True:
                 await asyncio.sleep(period)
                 await self._link.ask("state", {})
+
+
+def _result_from(shown: Json) -> Result:
+    known = {field.name for field in dataclasses.fields(Result)}
+    result = Result(**{name: value for name, value in shown.items() if name in known})
+    if "sequences" in shown:
+        result.sequences = [TokenSequence(**sequence) for sequence in shown["sequences"]]
+    return result
