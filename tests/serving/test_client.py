@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
+import json
 import pickle
 import re
 import socket
@@ -20,6 +21,7 @@ import chalk.blocking
 from chalk.sdk import Fault, NextStep, OpenRun, Result, UsageError
 from chalk.testing import events, wait_until
 from chalk_serve.client.run import RemoteRun
+from chalk_train.examples import examples
 
 
 def nested(depth):
@@ -81,6 +83,15 @@ def test_a_task_that_reacts_and_a_tool_that_ends_it(server, is_broken, score):
         assert run.call("leave", {"is_broken": is_broken}).is_error == is_broken
         assert run.stopped
         assert run.end_step().score == score
+
+
+def test_a_trainers_examples_count_only_the_time_in_calls(server, monkeypatch):
+    monkeypatch.setenv("CHALK_SERVER_TOKEN", TOKEN)
+    example = next(each for each in examples(None, server=server.url) if each.task.id == "sums/1")
+    with chalk.blocking.open_run(**json.loads(example.run)) as run:
+        result = run.end_step("42")
+    stored = Result.read(server.project.root / "runs" / result.dir)
+    assert (stored.score, stored.conditions["settings"]["agent_options"]) == (1, {"clock": "calls"})
 
 
 def test_tasks_are_listed_without_their_rows(server):
@@ -180,6 +191,7 @@ def test_what_a_client_cannot_do_is_a_clear_error(server, tmp_path):
         return str(caught.value)
 
     assert "cannot give backend" in error_of(backend="docker")
+    assert "cannot give run" in error_of(agent_options={"run": "true"})
     assert "cannot give project" in error_of(project=tmp_path)
     assert "no file from here" in error_of(tmp_path / "snapshot-1.json")
     assert "Unknown task 'exampel'" in error_of("exampel")

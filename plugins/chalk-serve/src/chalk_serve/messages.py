@@ -27,6 +27,7 @@ class Reset(_Closed):
     row: dict[str, Any] | None = None
     seed: int | None = Field(None, ge=0)
     snapshot: str | None = None
+    clock: Literal["all", "calls"] | None = None
     episode_id: str | None = Field(None, max_length=255)
 
 

@@ -40,10 +40,10 @@ class Offer:
         if choice.snapshot is not None:
             return self._open_snapshot(choice.snapshot, choice)
         if choice.row is not None:
-            return self._open_row(choice.task_id, choice.row, choice.seed)
+            return self._open_row(choice.task_id, choice.row, choice)
         if choice.task_id is None:
-            return self._open_task(random.Random(choice.seed).choice(self.ids), choice.seed)
-        return self._open_task(choice.task_id, choice.seed)
+            return self._open_task(random.Random(choice.seed).choice(self.ids), choice)
+        return self._open_task(choice.task_id, choice)
 
     def keep(self, snapshot: chalk.Snapshot) -> str:
         """Give the name by which clients know a snapshot. It cannot be guessed."""
@@ -59,30 +59,33 @@ class Offer:
                 self._descriptions = await asyncio.to_thread(chalk.tasks, self._source, *self.ids, **self._flags)
         return self._descriptions
 
-    def _open(self, start: str | Path, **choices: Any) -> _Opening:
-        return chalk.open_run(start, project=self._source, out=self._out, **self._flags, **choices)
+    def _open(self, start: str | Path, choice: Reset, row: dict[str, Any] | None = None) -> _Opening:
+        settings = {**self._flags, "seed": choice.seed}
+        if choice.clock:
+            settings["agent_options"] = {"clock": choice.clock}
+        return chalk.open_run(start, row=row, project=self._source, out=self._out, **settings)
 
-    def _open_task(self, id: str, seed: int | None) -> _Opening:
+    def _open_task(self, id: str, choice: Reset) -> _Opening:
         if id not in self._tasks:
             raise Refusal(f"Unknown task {id!r}. A server takes a task's whole id, such as {self.ids[0]!r}.")
-        return self._open(id, seed=seed)
+        return self._open(id, choice)
 
-    def _open_row(self, id: str | None, row: dict[str, Any], seed: int | None) -> _Opening:
+    def _open_row(self, id: str | None, row: dict[str, Any], choice: Reset) -> _Opening:
         if id not in self._datasets:
             names = ", ".join(list(self._datasets)[:20]) or "none"
             raise Refusal(f"With a row, `task_id` must be a dataset's id, and not {id!r}. The server has: {names}.")
         own = self._tasks.get(f"{id}/{row.get('id')}")
         if own and own.row == row:
-            return self._open_task(own.id, seed)
+            return self._open_task(own.id, choice)
         self._datasets[id].check(row)
-        return self._open(id, row=row, seed=seed)
+        return self._open(id, choice, row)
 
     def _open_snapshot(self, name: str, choice: Reset) -> _Opening:
         if name not in self._snapshots:
             raise Refusal("Unknown snapshot. A server knows only those that it took since it started.")
         if choice.task_id is not None:
             raise Refusal("A run from a snapshot has the snapshot's task, so it takes no `task_id`.")
-        return self._open(self._snapshots[name], row=choice.row, seed=choice.seed)
+        return self._open(self._snapshots[name], choice, choice.row)
 
 
 def _folder_named(word: str | None, task: TaskSpec) -> Path | None:

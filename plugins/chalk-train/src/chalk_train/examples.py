@@ -36,8 +36,7 @@ def examples(
         raise UsageError(f"repeats must be at least 1, not {repeats}.")
     if "token" in settings:
         raise UsageError("A trainer stores its dataset, and would store `token` too. Set CHALK_SERVER_TOKEN instead.")
-    if not settings.get("server"):
-        settings.setdefault("agent_options", {"clock": "calls"})
+    settings.setdefault("agent_options", {"clock": "calls"})
     tasks = chalk.tasks(project, *names, rows=rows, **settings)
     folders = {"project": project and os.path.abspath(project), "out": out and os.path.abspath(out)}
     found = []

@@ -31,8 +31,10 @@ class HttpClient:
 
     @contextlib.asynccontextmanager
     async def open_run(self, start: object, options: Mapping[str, Any]) -> AsyncIterator[RemoteRun]:
-        _refuse_all_but(("token", "row", "seed"), options)
-        choice = {"seed": options.get("seed"), **_starting_point(start)}
+        _refuse_all_but(("token", "row", "seed", "agent_options"), options)
+        agent_options = options.get("agent_options") or {}
+        _refuse_all_but(("clock",), agent_options)
+        choice = {"seed": options.get("seed"), "clock": agent_options.get("clock"), **_starting_point(start)}
         if options.get("row") is not None:
             choice["row"] = checked_row(options["row"])
         async with self._session(options.get("token")) as session:
@@ -46,7 +48,7 @@ class HttpClient:
                 await run.close()
 
     def tasks(self, names: Sequence[str], options: Mapping[str, Any]) -> list[TaskInfo]:
-        _refuse_all_but(("token",), options)
+        _refuse_all_but(("token", "seed", "agent_options"), options)
         if names:
             raise UsageError("A server lists all its tasks, and takes no names. Choose among them by their `id`.")
         with ThreadPoolExecutor() as thread:  # The caller's thread may have a loop running.
