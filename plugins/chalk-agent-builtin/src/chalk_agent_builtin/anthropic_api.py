@@ -32,10 +32,8 @@ class Messages(Conversation):
             body["system"] = [{"type": "text", "text": self.system, **_CACHED}]
         if tools:
             body["tools"] = [describe(tool, "input_schema") for tool in tools]
-        # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
-        async with self._client.messages.stream(
-            model=self.model, max_tokens=_MAX_TOKENS, messages=[], extra_body=body
-        ) as stream:
+        self.transport.fields = body
+        async with self._client.messages.stream(model=self.model, max_tokens=_MAX_TOKENS, messages=[]) as stream:
             try:
                 answer = await stream.get_final_message()
             except ValueError:
@@ -69,7 +67,7 @@ def _with_cache_mark(messages: list[Json]) -> list[Json]:
     """The mark moves to the end each time, so each call reads all that came before from the cache."""
     *earlier, last = messages
     if last["role"] == "assistant":  # a paused turn has to go back unchanged
-        return messages
+        return list(messages)
     blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
     return [*earlier, last | {"content": [*blocks[:-1], blocks[-1] | _CACHED]}]
 

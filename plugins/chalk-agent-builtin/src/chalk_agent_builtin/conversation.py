@@ -117,11 +117,14 @@ class _ThroughGateway(httpx2.AsyncBaseTransport):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self.raised: Exception | None = None
+        self.fields: Json = {}
+        """They go into the next request here, as a client would copy and encode every message at every call."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         self.raised = None
+        fields = json.loads(await request.aread()) | self.fields
         try:
-            kind, body = await self._gateway.ask(request.url.path, json.loads(await request.aread()), request.headers)
+            kind, body = await self._gateway.ask(request.url.path, fields, request.headers)
         except Exception as error:
             self.raised = error
             raise

@@ -52,12 +52,12 @@ class Chat(OpenAIConversation):
         body: Json = {"messages": system + self.messages}
         if tools:
             body["tools"] = [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
-        # As `extra_body`, the conversation is spared the client's slow walk over every message at every call.
+        self.transport.fields = body
         create = self._client.chat.completions.create
         if not self.stream:
-            answer = await create(model=self.model, messages=[], extra_body=body)
+            answer = await create(model=self.model, messages=[])
             return [choice.to_dict(warnings=False) for choice in answer.choices]
-        chunks = await create(model=self.model, messages=[], extra_body=body, stream=True)
+        chunks = await create(model=self.model, messages=[], stream=True)
         return [choice.to_dict(warnings=False) async for chunk in chunks for choice in chunk.choices or ()]
 
     def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:

@@ -21,13 +21,13 @@ class Responses(OpenAIConversation):
     async def _ask(self, tools: Sequence[Json]) -> Message:
         # Unless told otherwise, the API is strict, and makes each optional parameter a required one.
         functions = [{"type": "function", "strict": False, **describe(tool, "parameters")} for tool in tools]
+        self.transport.fields = {"input": list(self.messages), "tools": functions}
         stream = await self._client.responses.create(
             model=self.model,
             instructions=self.system,
             store=False,
             include=["reasoning.encrypted_content"],
             stream=True,
-            extra_body={"input": self.messages, "tools": functions},
         )
         ends = ("response.completed", "response.incomplete")
         events: list[Any] = [event async for event in stream if event.type in ends]

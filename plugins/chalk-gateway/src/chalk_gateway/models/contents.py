@@ -1,11 +1,14 @@
 """What a request holds, at any depth: how much there is to read, and what it would have the provider do."""
 
+import hashlib
 import json
 import re
 from typing import Any
 
 CHARACTERS_PER_TOKEN = 4
 
+_STRETCH = 16
+_MOST_KNOWN = 20_000
 _USUAL_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = 2000, 50_000
 _PROVIDERS_OWN_TOKENS = 4000  # such as its instructions on calling tools
 # The tools that the client runs itself. A type that is not known here may be the provider's.
@@ -36,7 +39,7 @@ class Contents:
         self._characters = self._further_tokens = 0
         self._data: list[Any] = []
         self._pending: list[Any] = []
-        self._read(body)
+        self._read(self._without_known_messages(body))
         while self._pending:
             if type(value := self._pending.pop()) is str:
                 self._count(value)
@@ -45,6 +48,7 @@ class Contents:
             elif type(value) is dict:
                 self._read(value, data="input" if value.get("type") == "tool_use" else None)
         self._count(json.dumps(self._data, ensure_ascii=False, separators=(",", ":")))
+        self._data.clear()
 
     @property
     def likely_tokens(self) -> int:
@@ -54,6 +58,25 @@ class Contents:
     def most_tokens(self) -> int:
         """One for each byte of text, which no tokenizer exceeds."""
         return self._characters + self._further_tokens + _PROVIDERS_OWN_TOKENS
+
+    def _without_known_messages(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Each call of a conversation repeats all its messages, so whole stretches of them are read only once."""
+        field = "messages" if "messages" in body else "input"
+        messages = body.get(field)
+        if type(messages) is not list or len(messages) <= _STRETCH:
+            return body
+        *stretches, last = (messages[start : start + _STRETCH] for start in range(0, len(messages), _STRETCH))
+        for stretch in stretches:
+            self._add(_contents_of(stretch))
+        return body | {field: last}
+
+    def _add(self, other: "Contents") -> None:
+        self.outside = self.outside or other.outside
+        self.open_ended |= other.open_ended
+        self.long_cache |= other.long_cache
+        self.extras |= other.extras
+        self._characters += other._characters
+        self._further_tokens += other._further_tokens
 
     def _read(self, part: dict[str, Any], data: str | None = None) -> None:
         for name, item in part.items():
@@ -100,6 +123,18 @@ class Contents:
         self._characters += len(text)
         if not text.isascii():
             self._further_tokens += len(text.encode(errors="replace")) - len(text)
+
+
+_known: dict[bytes, Contents] = {}
+
+
+def _contents_of(messages: list[Any]) -> Contents:
+    digest = hashlib.sha256(json.dumps(messages).encode()).digest()
+    if digest not in _known:
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        _known[digest] = Contents({"messages": messages})
+    return _known[digest]
 
 
 def _gives_an_address(name: str, item: object) -> bool:
