@@ -204,5 +204,6 @@ def test_a_row_can_declare_them_as_json(local, project):
 
 
 def test_with_no_host_mounts_the_names_are_there_too(project):
-    (result,) = counting(project, APART).run("--backend", backends.ENGINES[0], env={"CHALK_HOST_MOUNTS": "false"})
+    env = {"CHALK_HOST_MOUNTS": "false", "CHALK_IMAGE": IMAGE}
+    (result,) = counting(project, APART).run("--backend", backends.ENGINES[0], env=env)
     assert result["score"] == 1
