@@ -31,10 +31,11 @@ from chalk.engine.contracts.backend import (
 from chalk.engine.contracts.task import BrokenTasks, Course, Job, TaskSpec, Upload
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
+from chalk.engine.process import Process
 from chalk.engine.registry import builtin_tools, registry
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
-from chalk.engine.sandbox import Process, Sandbox
+from chalk.engine.sandbox import Sandbox
 from chalk.engine.sequences import STUDENTS_ROUTES, NoTokenIds, TokenSequence
 from chalk.engine.settings import Settings, find_project, parse_size
 from chalk.engine.store import (

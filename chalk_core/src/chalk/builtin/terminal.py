@@ -10,7 +10,8 @@ import tty
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import TextIO
 
-from chalk.engine.sandbox import Process, Sandbox
+from chalk.engine.process import Process
+from chalk.engine.sandbox import Sandbox
 from chalk.protocol.channel import Stream
 from chalk.protocol.command import KEYS, RESIZE, STDOUT, WINDOW_SIZE, Command, argv_of
 from chalk.protocol.errors import Fault

@@ -16,7 +16,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from chalk.engine.contracts.backend import Ending, SandboxSpec
-from chalk.engine.sandbox import JudgeFailed, Unresponsive
+from chalk.engine.failures import JudgeFailed, Unresponsive
 from chalk.protocol.errors import ChalkError, RemoteFault, SandboxLost, Transient, describe, traceback_of
 from chalk.protocol.layout import Identity
 from chalk.protocol.memory import MemoryRecord

@@ -8,14 +8,16 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from chalk.engine import events
 from chalk.engine.contracts.backend import Backend, Box, Ending, SandboxSpec
+from chalk.engine.failures import JudgeFailed, Unresponsive
+from chalk.engine.process import How, Process
 from chalk.protocol import requests
 from chalk.protocol.channel import MAX_FRAME, Channel, Stream, splice
 from chalk.protocol.clock import Clock, Load
-from chalk.protocol.command import MAX_OUTPUT, STATUS, STDERR, STDOUT, Capture, Command, Completed, argv_of
+from chalk.protocol.command import MAX_OUTPUT, Capture, Command, Completed, argv_of
 from chalk.protocol.decoding import decode
 from chalk.protocol.errors import Fault, SandboxLost
 from chalk.protocol.layout import LOOPBACK
@@ -40,26 +42,6 @@ _JUDGE_GRACE_S = 10
 _JUDGE_GRACE_SHARE = 0.2  # The proctor keeps the judge's time too, and its count must run out first.
 
 
-class Unresponsive(Fault):
-    """The proctor took too long, on a clock that ran only while the sandbox could have the CPU."""
-
-    def __init__(self, message: str, was_crowded: bool = False, was_throttled: bool = False) -> None:
-        super().__init__(message)
-        self.was_crowded = was_crowded
-        """Whether the student's own processes were taking all of the sandbox's CPU time."""
-        self.was_throttled = was_throttled
-        """Whether the sandbox was at its limit of CPU time, while the proctor could not even say who was using it."""
-
-
-class JudgeFailed(Fault):
-    """The judge raised an exception, or returned no score."""
-
-    def __init__(self, failure: JudgeFailure) -> None:
-        super().__init__(failure.message)
-        self.shortage = failure.shortage
-        self.bad_data = failure.bad_data
-
-
 @dataclass(frozen=True)
 class InsideCall:
     """A tool call from a program in the sandbox. It is refused unless `let_run` is called."""
@@ -67,40 +49,6 @@ class InsideCall:
     tool: str
     arguments: Mapping[str, object]
     let_run: Callable[[], Awaitable[ToolOutput]]
-
-
-class _How(TypedDict, total=False):
-    input: bytes
-    env: Mapping[str, str] | None
-    cwd: str | None
-    root: bool
-    """Run as the proctor's user."""
-    merge: bool
-    """Send its errors to its output, in order."""
-
-
-class Process:
-    """A command that is running in the sandbox."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self.returncode: int | None = None
-
-    async def output(self) -> AsyncIterator[tuple[int, bytes]]:
-        """Chunks of descriptors 1 and 2 as they come. When this ends, `returncode` is set."""
-        async for message in self._stream:
-            if message[0] == STATUS:
-                self.returncode = message[1]
-                return
-            yield STDOUT if message[0] == STDOUT else STDERR, message[1:]
-        raise Fault("The sandbox gave no status for a command.")
-
-    async def wait(self, capture: Capture) -> int:
-        """Its status, with its output put in `capture`."""
-        async for fd, chunk in self.output():
-            await capture.add(fd, chunk)
-        assert self.returncode is not None
-        return self.returncode
 
 
 class Sandbox:
@@ -230,7 +178,7 @@ class Sandbox:
     # Commands and files.
 
     @contextlib.asynccontextmanager
-    async def spawn(self, command: Command, **how: Unpack[_How]) -> AsyncIterator[Process]:
+    async def spawn(self, command: Command, **how: Unpack[How]) -> AsyncIterator[Process]:
         """Start a command as the student. Leaving the block before it ends kills its process group."""
 
         async def feed() -> None:
@@ -253,7 +201,7 @@ class Sandbox:
                 feeding.cancel()
 
     async def run(
-        self, command: Command, *, timeout_s: float | None = None, max_output: int = MAX_OUTPUT, **how: Unpack[_How]
+        self, command: Command, *, timeout_s: float | None = None, max_output: int = MAX_OUTPUT, **how: Unpack[How]
     ) -> Completed:
         """Like `spawn`, to the command's end."""
         capture = Capture(max_output)

@@ -116,7 +116,7 @@ class Fork(Forkable):
         self._first = len(snapshot.saved.steps)
         self._earlier_calls = 0
         self._earlier_setup = EarlierSetup(self._store, snapshot.saved.setup)
-        self._roles.replay(self._parent)
+        self._sandboxes.roles.replay(self._parent)
         run.describe(steps=list(snapshot.saved.steps), forked_from=str(snapshot.path))
 
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
@@ -138,7 +138,7 @@ class Fork(Forkable):
 
     async def _catch_up(self, desk: Desk, prompt: Prompt) -> None:
         saved = self._saved
-        self._roles.stop_replaying()
+        self._sandboxes.roles.stop_replaying()
         if prompt.text != saved.instructions:
             raise Damaged(f"The step of {saved.task} has other instructions than when the snapshot was taken.")
         await restore(desk.sandbox, self._store, [saved.setup, saved.files], with_attributes=True)

@@ -41,7 +41,7 @@ class Regrade(Try):
         self._all_turns = work.turns
         cut_short = {turn.step for turn in work.turns if turn.files.is_cut_short}
         self._turns = {turn.step: turn for turn in work.turns if turn.step not in cut_short}
-        self._roles.replay(Path(self._old.dir))
+        self._sandboxes.roles.replay(Path(self._old.dir))
         self._earlier_setup = EarlierSetup(self._store, work.setup)
         await super()._take_steps(agent, last_step)
 
@@ -57,13 +57,13 @@ class Regrade(Try):
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
         old_score = self._old_score(index + 1)
         turn = self._turns.get(index + 1)
-        self._holds_students_work = False
+        self._sandboxes.hold_students_work = False
         if turn:
             self._episodes_turns = iter(self._all_turns) if step.is_episode else None
             await super()._take_step(desk, index, step)
             doubt = self._doubt(turn, self._run.steps[-1]["score"])
             if doubt:
-                self._holds_students_work = False
+                self._sandboxes.hold_students_work = False
                 raise Fault(doubt)
         elif old_score == 0:  # A student must not escape its 0 by leaving what cannot be kept.
             self._run.start_step()
@@ -78,16 +78,16 @@ class Regrade(Try):
         turn = self._next_of_episode(prompt) if self._episodes_turns else self._turns[index + 1]
         await copy_events(Path(self._old.dir), turn.first_event, turn.end_event, self._run.log)
         await restore(desk.sandbox, self._store, [self._setup, turn.files], is_turn=True)
-        self._holds_students_work = True
-        if self._services:
-            self._services[0].forget_use()
+        self._sandboxes.hold_students_work = True
+        if self._sandboxes.services:
+            self._sandboxes.services[0].forget_use()
         return Reply(turn.answer, turn.stop_reason)
 
     def _next_of_episode(self, prompt: Prompt) -> KeptTurn:
         assert self._episodes_turns
         turn = next(self._episodes_turns, None)
         if turn is None or turn.asked != digest(prompt.text):
-            self._holds_students_work = False
+            self._sandboxes.hold_students_work = False
             raise Fault(f"`play` now asks what the student's kept turns do not answer: {prompt.text[:200]!r}")
         return turn
 
@@ -101,7 +101,7 @@ class Regrade(Try):
             return None
         lacks = [*(f"the process {name}" for name in turn.files.lost), *turn.files.what_is_missing()]
         change = f"Step {turn.step} would now score {score:g}"
-        used = self._services[0].possibly_used() if self._services else []
+        used = self._sandboxes.services[0].possibly_used() if self._sandboxes.services else []
         if used:
             return f"{change}, but its judge may need what a service held, and these began afresh: {', '.join(used)}."
         if lacks and (score < 1 or self._is_judge_unchanged):

@@ -1,42 +1,25 @@
 """One try of a task: a fresh sandbox, its setup, and a turn and a judge for each step."""
 
 import contextlib
-import dataclasses
-import functools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator
 
-from chalk.engine import blame
-from chalk.engine.blame import Evidence, Obstructed
+from chalk.engine.blame import Evidence
 from chalk.engine.contracts.agent import FINISHED, Agent, Prompt, Reply
-from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.contracts.task import Job
 from chalk.engine.desk import Desk
 from chalk.engine.run import Run
 from chalk.engine.runner import make_agent
-from chalk.engine.sandbox import JudgeFailed, Sandbox, Unresponsive
-from chalk.jobs.grading import Grading
+from chalk.jobs.judging import Judging
 from chalk.jobs.keeping import Keeper
-from chalk.jobs.planning import plan
-from chalk.jobs.roles import Roles
-from chalk.jobs.setting_up import EarlierSetup, set_up, upload_for_judge
-from chalk.protocol import layout
-from chalk.protocol.errors import Fault, SandboxLost, traceback_of
-from chalk.protocol.layout import Identity
+from chalk.jobs.sandboxes import Sandboxes, on_the_students_ground
+from chalk.jobs.setting_up import EarlierSetup
 from chalk.protocol.reasons import StopReason
-from chalk.protocol.requests import AskRole, Grade, NextTurn, StepPlan
+from chalk.protocol.requests import Grade, NextTurn, StepPlan
 from chalk.runtime import cache
-from chalk.snapshots import restore, take
-
-if TYPE_CHECKING:
-    from chalk.jobs.services.running import RunningServices
 
 Gate = Callable[[], Awaitable[object]]
 """Each step waits for this before its clock starts."""
-
-
-# These are root's, and hold what the task's tools have recorded for the judge.
-_ROOTS_RECORDS = (layout.STORE, layout.STATE, layout.ROOT_DATA)
 
 
 class Try:
@@ -55,13 +38,8 @@ class Try:
         self._task = job.task
         self._gate = gate
         self._marks_setup = self.keeper.is_keeping
-        self._sandbox: Sandbox | None = None
-        """The one that is at work, and so the one whose state is evidence if something fails."""
-        self._desks: list[Desk] = []
-        self._roles = Roles()
-        self._services: list[RunningServices] = []
-        """Those of the student's sandbox come first, and then those of each judge's own."""
-        self._holds_students_work = False
+        self._sandboxes = Sandboxes(run, job)
+        self._judging = Judging(self._sandboxes, self.keeper, job.task)
         self._first_event = 0
         """Where in the transcript the present step's turn began."""
 
@@ -82,20 +60,11 @@ class Try:
             self.keeper.draft.discard()
             raise
         self.seconds = time.monotonic() - started
-        evidence.reported_fault = next((desk.fault for desk in self._desks if desk.fault), None)
         evidence.cache_was_removed = cache.losses() > losses
         evidence.transcript_has_gaps = self._run.log.has_lost_events
         evidence.cut_short_by_earlier_spend = self._run.budget.is_short and self._failed_for_want_of_money()
         evidence.has_failed_step = any(step["score"] < 1 for step in self._run.steps)
-        evidence.services = [each for services in self._services for each in services.evidence]
-        if self._sandbox:
-            sandbox = self._sandbox
-            evidence.student_acted = self._holds_students_work
-            evidence.spec = sandbox.spec
-            with contextlib.suppress(Exception):  # A removal that fails has been raised already, as the error.
-                evidence.ending = await sandbox.remove()
-            evidence.vitals = sandbox.vitals
-            evidence.plugin_error = sandbox.plugin_error
+        await self._sandboxes.add_to(evidence)
         return evidence
 
     def _make_agent(self) -> Agent | None:
@@ -105,7 +74,8 @@ class Try:
         return any(step["stop_reason"] == StopReason.COST_LIMIT and step["score"] < 1 for step in self._run.steps)
 
     async def _take_steps(self, agent: Agent | None, last_step: int | None) -> None:
-        async with self._open(self._task, agent, self._earlier_setup, self._marks_setup) as (desk, steps):
+        opening = self._sandboxes.open(self._task, agent, self._earlier_setup, self._marks_setup)
+        async with opening as (desk, steps):
             self.weights = [step.weight for step in steps]
             await self.keeper.keep_setup(desk.sandbox, steps)
             for index, step in enumerate(steps[:last_step]):
@@ -113,52 +83,17 @@ class Try:
                 if self._task.course.is_over(self._run.steps[: index + 1]):
                     break
 
-    @contextlib.asynccontextmanager
-    async def _open(
-        self, task: TaskSpec, agent: Agent | None, like: EarlierSetup | None, marks_setup: bool = False
-    ) -> AsyncIterator[tuple[Desk, list[StepPlan]]]:
-        """A sandbox in which `task` has been set up, and its steps."""
-        run = self._run
-        self._holds_students_work = False
-        spec, transport = await plan(run.runner, dataclasses.replace(self._job, task=task))
-        settings = task.course.narrow(self._job.settings)
-        async with contextlib.AsyncExitStack() as stack:
-            opening = run.open_desk(spec, agent, settings=settings, limits=task.limits, tools=task.tools)
-            desk = await stack.enter_async_context(opening)
-            self._sandbox = desk.sandbox
-            self._desks.append(desk)
-            desk.sandbox.answer(AskRole, functools.partial(self._roles.reply, desk))
-            services = None
-            if task.services:
-                from chalk.jobs.services.running import RunningServices
-
-                services = await stack.enter_async_context(RunningServices(desk, task.services))
-                self._services.append(services)
-            try:
-                steps = await set_up(
-                    desk.sandbox, task, transport, run.seed, like=like, marks_setup=marks_setup, services=services
-                )
-                yield desk, steps
-            except JudgeFailed:
-                raise  # Its vitals are from the very moment.
-            except Fault:
-                await desk.sandbox.read_last_vitals()
-                raise
-
     async def _take_step(self, desk: Desk, index: int, step: StepPlan) -> None:
         await self._wait_at_gate()
         await self._start_step(index)
         self._first_event = self._run.log.size
-        with _on_the_students_ground():
+        with on_the_students_ground():
             await self._task.course.before_turn(desk, index)
         if step.is_episode:
             await self._play(desk, index)
             return
         reply = await self._let_student_act(desk, index, step)
-        if step.artifacts is None:
-            grade = await self._task.course.grade(self._grading(desk, self._task, index, reply))
-        else:
-            grade = await self._judge_apart(desk.sandbox, index, step, reply)
+        grade = await self._judging.grade(desk, index, step, reply)
         self._run.end_step(grade.value, reply.stop_reason, grade.details, step.weight, grade.metrics)
 
     async def _play(self, desk: Desk, index: int) -> None:
@@ -182,7 +117,7 @@ class Try:
         prompt = Prompt(turn.instructions, self._task.system_prompt, turn.solution)
         with _stopping_the_student_on_time(desk, turn.keep_alive):
             reply = await self._take_turn(desk, index, prompt)
-        with _on_the_students_ground():
+        with on_the_students_ground():
             await desk.sandbox.end_turn(keep_alive=turn.keep_alive)
             await self._task.course.after_turn(desk, index)
         await self.keeper.keep_turn(desk.sandbox, index, prompt, reply, self._first_event)
@@ -199,69 +134,7 @@ class Try:
         try:
             return await desk.take_turn(prompt, self._task.course.limits_for(self._task.limits, index))
         finally:
-            self._holds_students_work = desk.turn > 0
-
-    async def _judge(self, sandbox: Sandbox, task: TaskSpec, index: int, reply: Reply) -> Grade:
-        with _on_the_students_ground():
-            await upload_for_judge(sandbox, task, index)
-        return await sandbox.judge(index, reply, task.limits.judge_seconds)
-
-    def _grading(self, desk: Desk, task: TaskSpec, index: int, reply: Reply) -> Grading:
-        judge = functools.partial(self._judge, desk.sandbox, task, index, reply)
-        control = functools.partial(self._open_control, index, reply)
-        return Grading(task, index, desk, self.keeper.draft, judge, control)
-
-    @contextlib.asynccontextmanager
-    async def _open_control(self, index: int, reply: Reply, task: TaskSpec) -> AsyncIterator[Grading]:
-        students = self._sandbox
-        async with self._open(task, None, None) as (desk, _):
-            self._holds_students_work = True
-            with _on_the_students_ground():
-                yield self._grading(desk, task, index, reply)
-        _rule_out_trouble(desk.sandbox)
-        self._sandbox = students
-
-    async def _judge_apart(self, students: Sandbox, index: int, step: StepPlan, reply: Reply) -> Grade:
-        """Judge in a fresh sandbox, which gets the step's artifacts and nothing else that the student could write."""
-        paths = list(step.artifacts or ())
-        is_root_apart = self._task.identity is Identity.TASK
-        if is_root_apart:
-            paths += _ROOTS_RECORDS
-        store = self.keeper.draft
-        artifacts = await take(students, store, students.spec.quota.disk, paths=paths)
-        if artifacts.what_is_missing():
-            return Grade(0.0, f"The artifacts are too large: {', '.join(artifacts.what_is_missing())}.", {})
-        await students.read_last_vitals()
-        _rule_out_trouble(students)
-        own_task = self._task.course.judges_task(self._task, index)
-        task = own_task or self._task
-        async with self._open(task, None, None if own_task else self.keeper.setup) as (desk, steps):
-            if not own_task and [each.instructions for each in steps[index : index + 1]] != [step.instructions]:
-                raise Fault("The task's steps differ in the judge's sandbox. Draw what is random in `setup()`.")
-            self._holds_students_work = True
-            with _on_the_students_ground():
-                await restore(desk.sandbox, store, [artifacts], paths=paths, with_attributes=is_root_apart)
-            grade = await self._judge(desk.sandbox, task, index, reply)
-        _rule_out_trouble(desk.sandbox)
-        self._sandbox = students
-        return grade
-
-
-def _rule_out_trouble(sandbox: Sandbox) -> None:
-    """Only the sandbox at work is looked at in the end, so one that hands over is looked at now."""
-    verdict = blame.decide(Evidence(vitals=sandbox.vitals))
-    if verdict:
-        raise Fault(verdict.message)
-
-
-@contextlib.contextmanager
-def _on_the_students_ground() -> Iterator[None]:
-    try:
-        yield
-    except (SandboxLost, Unresponsive):
-        raise
-    except Fault as fault:
-        raise Obstructed(str(fault), traceback_of(fault)) from fault
+            self._sandboxes.hold_students_work = desk.turn > 0
 
 
 @contextlib.contextmanager
@@ -270,7 +143,7 @@ def _stopping_the_student_on_time(desk: Desk, keep_alive: bool) -> Iterator[None
 
     async def stop() -> None:
         if desk.ran_out_of_time:
-            with _on_the_students_ground():
+            with on_the_students_ground():
                 await desk.sandbox.end_turn(keep_alive=keep_alive)
 
     desk.turn_checks.insert(0, stop)

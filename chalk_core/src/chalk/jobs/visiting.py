@@ -39,7 +39,7 @@ class _Visit(Try):
     async def open(
         self, step: int, like: EarlierSetup | None, work: Sequence[Layer]
     ) -> AsyncIterator[tuple[Sandbox, list[StepPlan]]]:
-        async with self._open(self._task, None, like) as (desk, steps):
+        async with self._sandboxes.open(self._task, None, like) as (desk, steps):
             if step > len(steps):
                 raise UsageError(f"{self._task.id} has no step {step}. Its last is step {len(steps)}.")
             for index in range(step):
