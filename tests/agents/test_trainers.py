@@ -10,6 +10,7 @@ import pytest
 
 import chalk
 from chalk import blocking
+from chalk.builtin.row_fields import RowFields
 from chalk.sdk import UsageError
 from chalk.testing import events, wait_until
 
@@ -107,6 +108,43 @@ def test_a_bad_row_is_an_error_before_any_run(project, name, row, problem):
     with pytest.raises(UsageError, match=problem):
         blocking.rollout(name, row=row, agent="none", project=project.root)
     assert not (project.root / "runs").exists()
+
+
+def test_tasks_refuses_one_of_the_datasets_own_rows_that_no_run_could_use(project):
+    project.task(
+        """
+        @classmethod
+        def instances(cls):
+            return [{"id": 1, "a": 1}, {"id": 2}]
+
+        def setup(self):
+            self.a = self.row["a"]
+        """
+    )
+    with pytest.raises(UsageError, match="example/2: a row lacks `a`"):
+        chalk.tasks(project.root)
+    assert len(chalk.tasks(project.root, "example/1")) == 1
+
+
+def test_only_plain_reads_of_the_row_itself_make_a_field_needed():
+    class Careful(chalk.Task):
+        def setup(self):
+            row = self.row
+            self.row.setdefault("filled", row["always"])
+            print(row["filled"])
+            if "maybe" in row:
+                print(row["maybe"], row["sometimes"])
+
+        def judge(self, attempt):
+            return [row["column"] for row in attempt.table] == self.row["key"]
+
+    class WithDefaults(Careful):
+        def __init__(self):
+            self.row = {"always": 1, **self.row}
+
+    assert RowFields(Careful).read == {"always", "sometimes", "key"}
+    assert RowFields(Careful).always_read == {"always"}
+    assert RowFields(WithDefaults).read == set()
 
 
 def test_a_callers_messages_calls_and_tokens_enter_the_transcript(two_steps):

@@ -54,8 +54,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         command, first, later = measure(make_project(Path(folder)), **vars(parser.parse_args()))
     report("chalk run, whole command", f"{command:.2f} s")
-    report("chalk.rollout, whole program of one group", f"{first:.2f} s ({first / command - 1:+.0%})")
-    report("chalk.rollout, each later group", f"{later:.2f} s ({later / command - 1:+.0%})", "within 10%")
+    report("chalk.rollout, whole program of one group", f"{first:.2f} s ({first / command - 1:+.0%})", "within 10%")
+    report("chalk.rollout, each later group", f"{later:.2f} s ({later / command - 1:+.0%})")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,9 @@
 """Tasks for rows that a caller gives, in place of those from `instances()`."""
 
-import ast
 import contextlib
 import dataclasses
 import functools
-import inspect
-import reprlib
 import sys
-import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +11,7 @@ from typing import Any
 from chalk.author.task import Task
 from chalk.author.values import is_blank
 from chalk.builtin.project import Environment
+from chalk.builtin.row_fields import RowFields, require_fields
 from chalk.builtin.rows import as_json, rows_of
 from chalk.engine.contracts.task import TaskSpec
 from chalk.protocol.errors import UsageError, describe, unknown
@@ -39,20 +36,22 @@ def tasks_for_rows(project: Path, name: str, rows: list[dict[str, Any]]) -> list
     """The instances of the dataset `name` that have these rows. It imports the project into this process."""
     environment = _environment(project)
     task_class = _class_named(environment, name)
-    with contextlib.chdir(project), contextlib.redirect_stdout(sys.stderr):
-        try:
-            for row in rows:
-                _check_fields(row, _needed_fields(project, name))
-            specs = list(environment.specs_of(task_class, rows))
-        except (Exception, SystemExit) as error:
-            raise UsageError(f"{name}: {describe(error)}") from None
+    with _running_the_code_of(project, name):
+        needed = _needed_fields(project, name)
+    for row in rows:
+        require_fields(name, row, needed)
+    with _running_the_code_of(project, name):
+        specs = list(environment.specs_of(task_class, rows))
     return [dataclasses.replace(spec, given_row=row) for spec, row in zip(specs, rows, strict=True)]
 
 
-def _check_fields(row: Mapping[str, object], needed: set[str]) -> None:
-    missing = ", ".join(f"`{field}`" for field in sorted(needed - row.keys()))
-    if missing:
-        raise UsageError(f"a row lacks {missing}, which the task reads: {reprlib.repr(row)}")
+@contextlib.contextmanager
+def _running_the_code_of(project: Path, name: str) -> Iterator[None]:
+    with contextlib.chdir(project), contextlib.redirect_stdout(sys.stderr):
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            raise UsageError(f"{name}: {describe(error)}") from None
 
 
 @functools.lru_cache(maxsize=1)  # A process holds one project at a time, as each is imported as `environment`.
@@ -72,35 +71,10 @@ def _class_named(environment: Environment, name: str) -> type[Task]:
 
 @functools.cache
 def _needed_fields(project: Path, name: str) -> set[str]:
-    """Those that its code reads as `row["name"]` without asking if they are there, and that all its own rows have.
-
-    The code is read and not run, because `steps` and `setup()` are written for a sandbox.
-    """
+    """A field that one of the task's own rows lacks is not needed, unless every run reads it."""
     task_class = _class_named(_environment(project), name)
-    read = set()
-    asked_about = set()
-    for node in _nodes_of(task_class):
-        match node:
-            case ast.Subscript(value, ast.Constant(str(field)), ast.Load()) if _is_the_row(value):
-                read.add(field)
-            case ast.Compare(ast.Constant(str(field)), _, [value]) if _is_the_row(value):
-                asked_about.add(field)
-            case ast.Call(ast.Attribute(value, "get"), [ast.Constant(str(field)), *_]) if _is_the_row(value):
-                asked_about.add(field)
-    needed = read - asked_about
+    fields = RowFields(task_class)
+    needed = fields.read
     for row in filter(None, rows_of(task_class)):
-        needed &= row.keys()
-    return needed
-
-
-def _nodes_of(task_class: type[Task]) -> Iterator[ast.AST]:
-    for name, member in inspect.getmembers_static(task_class):
-        if isinstance(member, property):
-            member = member.fget
-        if inspect.isfunction(member) and name != "instances":
-            with contextlib.suppress(OSError, SyntaxError):  # A lambda or a generated method has no source of its own.
-                yield from ast.walk(ast.parse(textwrap.dedent(inspect.getsource(member))))
-
-
-def _is_the_row(node: ast.expr) -> bool:
-    return ast.unparse(node) in ("self.row", "row")
+        needed = needed & row.keys()
+    return needed | fields.always_read

@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import functools
 import os
+import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ from chalk.builtin.child import Child
 from chalk.builtin.clients import client_for
 from chalk.builtin.given_rows import checked_row, tasks_for_rows
 from chalk.builtin.loading_apart import in_batches
+from chalk.builtin.row_fields import RowFields, require_fields
 from chalk.builtin.selection import choose, folder_of, load_folder, nothing_at, project_for
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
@@ -61,7 +64,16 @@ def _describe_own(folder: Path, names: list[str], settings: Settings) -> Iterato
     found = load_folder(folder, settings)
     if found is None:
         raise nothing_at(None, folder)
-    return _describe(choose(found, names))
+    specs = choose(found, names)
+    for task in specs:
+        if task.row and task.target.startswith("environment."):
+            require_fields(task.id, task.row, _fields_of(task.target))
+    return _describe(specs)
+
+
+@functools.cache
+def _fields_of(target: str) -> set[str]:
+    return RowFields(pkgutil.resolve_name(target)).always_read
 
 
 def _describe_given(folder: Path, name: str, rows: list[dict[str, Any]]) -> Iterator[list[TaskInfo]]:
