@@ -114,6 +114,11 @@ def test_another_models_calls_and_an_older_transcripts_failed_tries_are_left_out
     assert sequences_in(transcript, POLICY) == [TokenSequence([1, 2], [0, 1], [0, -math.inf], "policy")]
 
 
+def test_a_callers_ids_are_kept_beside_those_of_a_program_that_it_ran():
+    transcript = [call([1], [2], route="caller", model=POLICY), call([3], [4], route="sandbox")]
+    assert [masked(each) for each in sequences_in(transcript, POLICY)] == [[2], [4]]
+
+
 @pytest.mark.parametrize(
     ("second", "problem"),
     [

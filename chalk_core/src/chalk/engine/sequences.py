@@ -47,10 +47,9 @@ def sequences_in(events: Iterable[_Event], policy: str | None) -> list[TokenSequ
     if not has_called:
         raise NoTokenIds(f"Its student made no model call that has token ids. {_REMEDY}")
     # An agent may give small jobs to another model, whose ids would be nonsense to this one.
-    name = (policy or "").partition("/")[2]
-    if name in joiners:
-        return joiners[name].finish()
-    return [sequence for joiner in joiners.values() for sequence in joiner.finish()]
+    own_names = (policy, (policy or "").partition("/")[2])
+    models = [model for model in joiners if model in own_names] or list(joiners)
+    return [sequence for model in models for sequence in joiners[model].finish()]
 
 
 def _students_calls(events: Iterable[_Event]) -> Iterator[tuple[_Event, bool]]:

@@ -178,4 +178,6 @@ def _plainly_fits(value: Any, kind: Any) -> bool:
         items = value.values() if isinstance(value, dict) else value
         inner = typing.get_args(kind)[-1]
         return type(value) is typing.get_origin(kind) and all(_plainly_fits(item, inner) for item in items)
-    return type(value) in (kind, *typing.get_args(kind))
+    options = (kind, *typing.get_args(kind))
+    words = [word for each in options if typing.get_origin(each) is typing.Literal for word in typing.get_args(each)]
+    return type(value) in options or value in words
