@@ -129,6 +129,7 @@ def test_the_public_names():
     assert set(chalk.__all__) == {
         *("Attempt", "ChalkError", "Completed", "Limits", "ProtectedStore", "Repo", "Resources", "Score", "Step"),
         *("SubmissionError", "Task", "ToolBase", "ToolConfigWriter", "Snapshot", "open_run", "rollout", "tasks"),
+        *("EndStep", "EnvironmentFault", "Episode", "ReplyRefused", "Service", "model"),
     }
 
 
