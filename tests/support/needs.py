@@ -26,6 +26,8 @@ def _in_sandboxes(program):
 _NEEDS = [
     ("tests/containers/", "Docker and Podman: see .ci/engines", _DOCKER and _PODMAN),
     ("tests/containers/test_builders.py::test_buildx", "docker buildx: see .ci/engines", _BUILDX),
+    ("tests/cluster/", "a cluster: see .ci/cluster", "TEST_KUBECONFIG" in os.environ),
+    ("tests/gvisor/", "gVisor: see .ci/engines", "TEST_GVISOR" in os.environ),
     ("tests/harbor_tasks/test_compose", "Docker and Compose: see .ci/engines", _DOCKER),
     ("tests/harbor_tasks/test_running", "Docker: see .ci/engines", _DOCKER),
     ("tests/harbor_tasks/test_servers", "Docker: see .ci/engines", _DOCKER),

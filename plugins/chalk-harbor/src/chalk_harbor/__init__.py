@@ -1,1 +1,1 @@
-"""Runs Harbor and Terminal-Bench tasks in Chalk, and exports runs for training."""
+"""Runs Harbor and Terminal-Bench tasks in Chalk."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from chalk.sdk import Result, to_json
-from chalk_harbor.export.turns import Json, Turn, images
+from chalk_export.turns import Json, Turn, images
 
 _ABOUT = ("task", "number", "agent", "model", "stop_reason")
 

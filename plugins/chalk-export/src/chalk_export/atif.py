@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from chalk.sdk import Result, registry
-from chalk_harbor.export.turns import Json, Turn, images
+from chalk_export.turns import Json, Turn, images
 
 _IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _ABOUT = ("task", "number", "status", "stop_reason", "error", "steps", "metrics", "isolation")

@@ -12,8 +12,8 @@ import typer
 
 from chalk.cli import note
 from chalk.sdk import BATCH, EVENTS, NoTokenIds, Result, UsageError, find_project, read_events, to_json
-from chalk_harbor.export import atif, chat
-from chalk_harbor.export.turns import Json, gather, tool_definitions
+from chalk_export import atif, chat
+from chalk_export.turns import Json, gather, tool_definitions
 
 _AUDIT = "audit.json"
 

@@ -1,1 +1,0 @@
-"""Runs, in the formats that other tools read."""
