@@ -1,0 +1,1 @@
+"""Answers from stored runs: which batch is better, which tasks teach, and who cheated."""

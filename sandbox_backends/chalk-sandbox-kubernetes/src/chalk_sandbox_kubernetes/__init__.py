@@ -1,0 +1,1 @@
+"""Chalk's sandboxes as Kubernetes pods."""
