@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from chalk.sdk import cached
-from chalk_gateway.testing import Call, Say, ScriptedModel
 from chalk_export.turns import images
+from chalk_gateway.testing import Call, Say, ScriptedModel
 
 HARBOR = "harbor==0.26.0"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
