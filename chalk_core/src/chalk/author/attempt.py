@@ -55,8 +55,10 @@ class Attempt:
         self._paths_read.append(str(self.workdir / path))
         try:
             with open(open_as_student(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
-                if os.fstat(file.fileno()).st_size <= max_bytes and len(data := file.read(max_bytes + 1)) <= max_bytes:
-                    return data
+                if os.fstat(file.fileno()).st_size <= max_bytes:
+                    data = file.read(max_bytes + 1)  # It may have grown since.
+                    if len(data) <= max_bytes:
+                        return data
         except (OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno in _NOT_THE_FILES_FAULT:
                 raise

@@ -30,12 +30,15 @@ def load_tool(name: str, target: str) -> Any:
     try:
         module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        hint = " Add what it needs to `dependencies` in pyproject.toml." * isinstance(error, ModuleNotFoundError)
-        raise UsageError(f"{source_of(module_name)}: failed to import: {describe(error)}.{hint}") from error
+        message = f"{source_of(module_name)}: failed to import: {describe(error)}."
+        if isinstance(error, ModuleNotFoundError):
+            message += " Add what it needs to `dependencies` in pyproject.toml."
+        raise UsageError(message) from error
     if not hasattr(module, attribute):
         raise UsageError(f"{source_of(module_name)}: the module must define an object called {attribute!r}.")
     tool = getattr(module, attribute)
-    if broken := _broken_rule(name, tool):
+    broken = _broken_rule(name, tool)
+    if broken:
         raise UsageError(f"{source_of(module_name)}: {broken}.")
     return tool
 
@@ -52,7 +55,8 @@ def _broken_rule(name: str, tool: Any) -> str | None:
     if inspect.isclass(tool):
         if not any("__call__" in vars(base) for base in tool.__mro__):
             return f"the class {name} needs a __call__ method"
-        if broken := _broken_class_rule(name, tool):
+        broken = _broken_class_rule(name, tool)
+        if broken:
             return broken
     elif not inspect.isfunction(tool):
         return f"{name} must be a function or a class with a __call__ method, not {type(tool).__name__}"
@@ -69,14 +73,14 @@ def _broken_rule(name: str, tool: Any) -> str | None:
             return f"the parameter {parameter.name!r} of {label} must be one that is passed by name"
         if parameter.name not in hints:
             return f"the parameter {parameter.name!r} of {label} needs a type annotation"
-    if not (inspect.isclass(returned := hints.get("return")) and issubclass(returned, (ToolResult, ToolOutput))):
+    returned = hints.get("return")
+    if not (inspect.isclass(returned) and issubclass(returned, (ToolResult, ToolOutput))):
         return f"{label} needs a return annotation of ToolResult (from fastmcp.tools import ToolResult)"
     return None
 
 
 def _broken_class_rule(name: str, tool: type) -> str | None:
-    parameters = inspect.signature(tool.__init__).parameters.values() if _has_init(tool) else ()  # type: ignore[misc]
-    if sum(p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters) > 1:
+    if _needs_arguments(tool):
         return f"the class {name} must be constructible with no arguments"
     if issubclass(tool, ToolBase) and not is_chalks_own(tool):
         from pydantic import BaseModel
@@ -89,8 +93,13 @@ def _broken_class_rule(name: str, tool: type) -> str | None:
     return None
 
 
-def _has_init(tool: type) -> bool:
-    return any("__init__" in vars(base) for base in tool.__mro__[:-1])
+def _needs_arguments(tool: type) -> bool:
+    if not any("__init__" in vars(base) for base in tool.__mro__[:-1]):
+        return False
+    parameters = inspect.signature(tool.__init__).parameters.values()  # type: ignore[misc]
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    required = [each for each in named if each.default is each.empty]
+    return len(required) > 1  # The first is `self`.
 
 
 def check_configs(known_tools: Collection[str]) -> None:

@@ -27,7 +27,7 @@ def default_at_once() -> int:
 
 async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
     at_once = at_once or default_at_once()
-    jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
+    jobs = _repeatable(jobs)
     samples = _samples(jobs)
     slow_images = {slow_image(job.task, pull=settings.pull) for job in samples} - {None}
     async with Runner(settings) as runner, contextlib.AsyncExitStack() as stack:
@@ -51,17 +51,29 @@ async def execute_here(jobs: Iterable[Job], settings: Settings, at_once: int | N
 
 
 def _samples(jobs: Iterable[Job]) -> list[Job]:
-    return jobs.samples() if isinstance(jobs, Batch) else list({job.task.id: job for job in jobs}.values())
+    if isinstance(jobs, Batch):
+        return jobs.samples()
+    one_of_each_task = {job.task.id: job for job in jobs}
+    return list(one_of_each_task.values())
+
+
+def _repeatable(jobs: Iterable[Job]) -> Iterable[Job]:
+    """A batch is left as it is, since it makes its jobs only as they are needed."""
+    if isinstance(jobs, Iterator):
+        return list(jobs)
+    return jobs
 
 
 async def check_all(jobs: Iterable[Job], check: Callable[[Job], Awaitable[object]]) -> Iterable[Job]:
     """Check one job of each kind before anything is spent, and raise the refusals together. Returns the jobs."""
-    jobs = list(jobs) if isinstance(jobs, Iterator) else jobs
+    jobs = _repeatable(jobs)
     waiting = iter(_samples(jobs))
     errors: list[ChalkError] = []
 
     async def work() -> None:
-        while len(errors) < _MAX_REFUSALS and (job := next(waiting, None)):
+        for job in waiting:
+            if len(errors) >= _MAX_REFUSALS:
+                return
             try:
                 await check(job)
             except ChalkError as error:

@@ -70,6 +70,6 @@ def chalk_settings() -> list[Setting]:
         _condition("memory_mb", int, 4096, "Memory for a sandbox, beside its RAM disk.", minimum=16),
         _condition("tmpfs_size", str | int, "4g", "The size of the working RAM disk: bytes, or with k, m or g."),
         _condition("processes", int, 1024, "Processes and threads that a sandbox may hold.", minimum=16),
-        _condition("mounts", list[str], [], "`HOST_PATH:SANDBOX_PATH` pairs, lent read-only.", needs_trust=True),
+        _condition("mounts", list[str], [], "`HOST_PATH:SANDBOX_PATH` pairs, mounted read-only.", needs_trust=True),
         _condition("pass_env", list[str], [], "Names of host variables that the student gets.", needs_trust=True),
     ]

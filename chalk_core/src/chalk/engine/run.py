@@ -215,7 +215,7 @@ class Run:
         limits: Limits = Limits(),  # noqa: B008
         tools: Mapping[str, str] = {},
     ) -> AsyncIterator[Desk]:
-        """Seat an agent in a new sandbox, with every plugin's services."""
+        """Put an agent in a new sandbox, with every plugin's services."""
         settings = settings or self.settings
         services = await self.runner.services()
         async with self.open_sandbox(spec, agent) as sandbox, contextlib.AsyncExitStack() as stack:

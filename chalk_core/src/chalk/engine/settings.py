@@ -63,7 +63,8 @@ class Settings:
     def _load(cls, project: Path, flags: Mapping[str, Any], left_out: Collection[str] = ()) -> Self:
         own = {name: value for name, value in read_file(project / FILE).items() if name not in left_out}
         above = _read_variables() | _checked({k: v for k, v in flags.items() if v is not None}, "the command")
-        if refused := sorted(awaiting_trust(project, own).keys() - above.keys()):
+        refused = sorted(awaiting_trust(project, own).keys() - above.keys())
+        if refused:
             raise UsageError(
                 f"{project / FILE} sets {', '.join(refused)}, which would open this machine to the sandbox or "
                 "redirect a key. Read the values, then run `chalk trust` to consent to them."
@@ -118,9 +119,11 @@ def read_file(path: Path) -> dict[str, Any]:
 def parse_size(size: str | int) -> int:
     """Bytes, from a size such as `512m` or `4 GiB`."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", str(size).strip().lower())
-    if not match or (amount := int(float(match[1]) * _UNITS[match[2]])) < _UNITS["m"]:
-        raise UsageError(f"{size!r} is not a size of 1m or more. Write it like 512m or 4g.")
-    return amount
+    if match:
+        amount = int(float(match[1]) * _UNITS[match[2]])
+        if amount >= _UNITS["m"]:
+            return amount
+    raise UsageError(f"{size!r} is not a size of 1m or more. Write it like 512m or 4g.")
 
 
 def _declared(name: str) -> Setting:
@@ -134,9 +137,12 @@ def _read_variables() -> dict[str, Any]:
     for variable, text in os.environ.items():
         if not variable.startswith("CHALK_") or not text:
             continue
-        if (name := variable.removeprefix("CHALK_").lower()) in names:
+        name = variable.removeprefix("CHALK_").lower()
+        if name in names:
             values |= _checked({name: _from_text(_declared(name), text)}, variable)
-        elif near := difflib.get_close_matches(name, names, n=1, cutoff=0.8):
+            continue
+        near = difflib.get_close_matches(name, names, n=1, cutoff=0.8)
+        if near:
             raise UsageError(f"Unknown setting {variable}. Did you mean CHALK_{near[0].upper()}?")
     return values
 
@@ -144,8 +150,10 @@ def _read_variables() -> dict[str, Any]:
 def _from_text(setting: Setting, text: str) -> Any:
     if typing.get_origin(setting.type) not in (list, dict):
         return text
+    if not text.startswith(("[", "{")):
+        return [item.strip() for item in text.split(",")]
     try:
-        return json.loads(text) if text[0] in "[{" else [item.strip() for item in text.split(",")]
+        return json.loads(text)
     except ValueError:
         return text
 

@@ -28,7 +28,8 @@ def checked_dockerfile(root: Path, given: object) -> Path:
 
 
 def checked_fields(kind: type[T], given: Any) -> T:
-    label, names = kind.__name__.lower(), [field.name for field in dataclasses.fields(kind)]
+    label = kind.__name__.lower()
+    names = [field.name for field in dataclasses.fields(kind)]
     if not isinstance(given, kind | Mapping):
         raise UsageError(f"`{label}` must be a chalk.{kind.__name__} or an object with its fields, not {given!r}.")
     values = dict(given) if isinstance(given, Mapping) else dict(vars(given))

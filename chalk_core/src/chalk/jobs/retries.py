@@ -103,8 +103,11 @@ def _give_zeros(run: Run, job: Job, verdict: Verdict, weights: list[float]) -> N
 async def _settle_by_control(run: Run, job: Job, suspicion: Verdict, seconds: float) -> Verdict:
     """Take the same steps with the same seed and no student. `seconds` is how long the student's try lasted."""
     settings = job.settings.replace(seed=run.seed, keep="none")
-    last_step = len(run.steps) if suspicion.was_graded else len(run.steps) + 1
-    agent = Control(settings, last_step, seconds if suspicion.control_must_last else 0, suspicion.bad_data)
+    last_step = len(run.steps)
+    if not suspicion.was_graded:
+        last_step += 1
+    least_seconds = seconds if suspicion.control_must_last else 0
+    agent = Control(settings, last_step, least_seconds, suspicion.bad_data)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch, Run(run.runner, settings, run.budget) as control:
         job = replace(job, settings=settings, dir=Path(scratch, "runs/control/1"))
         for tries in itertools.count(1):

@@ -20,19 +20,21 @@ _PROCTORS_MEMORY = 48 * _MB
 
 def quota_for(resources: Resources, settings: Settings) -> Quota:
     memory = math.ceil(resources.memory_mb or settings.memory_mb) * _MB
-    disk = math.ceil(resources.disk_mb) * _MB if resources.disk_mb else parse_size(settings.tmpfs_size)
+    disk = math.ceil(resources.disk_mb or 0) * _MB or parse_size(settings.tmpfs_size)
     if resources.memory_mb and not resources.disk_mb:
         disk = min(disk, memory)
+    memory_was_asked_for = resources.memory_mb or not settings.is_default("memory_mb")
+    disk_was_asked_for = resources.disk_mb or not settings.is_default("tmpfs_size")
     return Quota(
         cpus=resources.cpus or min(settings.cpus, os.cpu_count() or 1),
-        memory=memory + disk,  # files on a RAM disk count as memory, and a full disk must not kill anything
+        memory=memory + disk,  # Files on a RAM disk count as memory, and a full disk must not kill anything.
         disk=disk,
         processes=math.ceil(resources.processes or settings.processes),
         gpus=math.ceil(resources.gpus),
         declared_cpus=resources.cpus or 0,
         declared_memory=math.ceil(resources.memory_mb or 0) * _MB,
-        asked_memory=memory if resources.memory_mb or not settings.is_default("memory_mb") else 0,
-        asked_disk=disk if resources.disk_mb or not settings.is_default("tmpfs_size") else 0,
+        asked_memory=memory if memory_was_asked_for else 0,
+        asked_disk=disk if disk_was_asked_for else 0,
     )
 
 
@@ -47,7 +49,9 @@ def task_spec(task: TaskSpec, settings: Settings) -> SandboxSpec:
     quota = quota_for(task.resources, settings)
     if task.identity is Identity.ROOT:
         quota = as_in_plain_container(quota, task.resources, settings)
-    image = task.image or (None if task.dockerfile else settings.image)
+    image = task.image
+    if not (image or task.dockerfile):
+        image = settings.image
     if task.dockerfile and task.root_data and task.root_data.is_relative_to(task.dockerfile.parent):
         _check_kept_from_builds(task.root_data.relative_to(task.dockerfile.parent))
     workdir = task.workdir or layout.WORKDIR

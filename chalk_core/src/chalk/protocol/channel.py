@@ -63,8 +63,10 @@ class Stream:
     async def send(self, message: bytes) -> None:
         if len(message) > MAX_MESSAGE:
             raise Fault(f"A message of {len(message)} bytes is over the limit of {MAX_MESSAGE >> 20} MiB.")
-        # A message that is cut short would run into the next one.
-        await (self._send(message) if len(message) <= MAX_FRAME else asyncio.shield(self._send(message)))
+        if len(message) <= MAX_FRAME:
+            await self._send(message)
+        else:
+            await asyncio.shield(self._send(message))  # A message that is cut short would run into the next one.
 
     async def _send(self, message: bytes) -> None:
         async with self._sending:

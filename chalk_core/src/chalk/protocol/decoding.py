@@ -40,8 +40,13 @@ def is_shallow(value: object) -> bool:
     """Whether JSON is nested so little that every reader can take it. One that only just can here may not there."""
     level = [value]
     for _ in range(_MAX_DEPTH):
-        lists = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
-        level = [item for each in lists for item in each]
+        deeper: list[object] = []
+        for each in level:
+            if isinstance(each, dict):
+                deeper += each.values()
+            elif isinstance(each, list):
+                deeper += each
+        level = deeper
         if not level:
             return True
     return False
@@ -88,10 +93,10 @@ def _decode_fields(kind: Any, fields: dict[str, _Decoder], data: object) -> obje
     return kind(**{name: decode_field(given[name]) for name, decode_field in fields.items()})
 
 
-def _decode_any_of(choices: list[_Decoder], data: object) -> object:
-    for decode_choice in choices[:-1]:
+def _decode_any_of(decoders: list[_Decoder], data: object) -> object:
+    for decoder in decoders[:-1]:
         try:
-            return decode_choice(data)
+            return decoder(data)
         except (TypeError, ValueError, KeyError):
             continue
-    return choices[-1](data)
+    return decoders[-1](data)

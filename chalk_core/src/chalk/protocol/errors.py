@@ -4,6 +4,8 @@ import traceback
 from collections.abc import Iterable
 from enum import IntEnum
 
+_MOST_NAMES_SHOWN = 20
+
 
 class Exit(IntEnum):
     OK = 0
@@ -86,8 +88,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = difflib.get_close_matches(name, names, n=1)
     if nearest:
         hint = f"Did you mean {nearest[0]!r}?"
+    elif len(names) > _MOST_NAMES_SHOWN:
+        hint = f"Choose from: {', '.join(names[:_MOST_NAMES_SHOWN])}, ..."
     elif names:
-        hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+        hint = f"Choose from: {', '.join(names)}."
     else:
         hint = "There are none."
     return UsageError(f"Unknown {kind} {name!r}. {hint}")

@@ -76,7 +76,9 @@ class Admission:
 
     def _most_at_once(self) -> float:
         periods = (time.monotonic() - self._reduced_at) // self._recovery_s
-        return self._reduced_to + periods * max(1, self._reduced_to * _GROWTH) if periods else self._reduced_to
+        if not periods:
+            return self._reduced_to
+        return self._reduced_to + periods * max(1, self._reduced_to * _GROWTH)
 
     def _has_room_for(self, need: int) -> bool:
         if len(self._places) >= self._most_at_once():

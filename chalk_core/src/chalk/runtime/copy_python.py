@@ -17,7 +17,7 @@ _LEFT_OUT = shutil.ignore_patterns(
     "site-packages", "dist-packages", "sitecustomize.py", "test", "idlelib", "tkinter", "turtledemo",
     "_tkinter*", "config-3*", "*.opt-?.pyc", "EXTERNALLY-MANAGED",
 )  # fmt: skip
-# Wheels may link these without bringing them, and they must match the C library that is lent.
+# Wheels may link these without bringing them, and they must match the C library that is copied.
 _WHEEL_LIBRARIES = (
     "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1", "libm.so.6", "libdl.so.2", "librt.so.1",
     "libpthread.so.0", "libutil.so.1", "libresolv.so.2",
@@ -37,8 +37,8 @@ def copy_python(folder: Path, launch: str) -> None:
         (folder / name).mkdir()
     shutil.copy(executable, folder / "bin/interpreter")
     extensions = Path(sysconfig.get_config_var("DESTSHARED") or stdlib / "lib-dynload").glob("*.so")
-    lent = [path for path in {*extensions, *stdlib.glob("lib-dynload/*.so")} if "_tkinter" not in path.name]
-    for name, path in _libraries([executable, *lent]).items():
+    modules = [path for path in {*extensions, *stdlib.glob("lib-dynload/*.so")} if "_tkinter" not in path.name]
+    for name, path in _libraries([executable, *modules]).items():
         shutil.copy(path, folder / "libs" / name)
     _ignore_preloads(folder / "libs/loader")
     (folder / "bin/python").write_text(f'#!/bin/sh\nexec {launch} "$@"\n', encoding="utf-8")

@@ -44,9 +44,11 @@ class OomWitness:
     def machine_ran_out(self, mark: str) -> bool:
         """Whether the kernel has killed anything while the machine itself was short. Ask this before `rules_out`."""
         self._suspect_a_gap()
+        if mark not in self._kills_at_start or not self._kills_while_short:
+            return False
         # Each is a count of kills at which the machine was seen to be short, so the next kill was the machine's.
-        counts_passed = range(self._kills_at_start.get(mark, 0), kernel_kills() or 0) if self._kills_while_short else ()
-        return mark in self._kills_at_start and not self._kills_while_short.isdisjoint(counts_passed)
+        counts_passed = range(self._kills_at_start[mark], kernel_kills() or 0)
+        return not self._kills_while_short.isdisjoint(counts_passed)
 
     def _suspect_a_gap(self) -> None:
         """While this process was too busy to look, as a trainer is when it allocates, the machine may have run out."""
@@ -84,7 +86,7 @@ def _cgroups_of_living_proctors() -> str:
     for folder in glob.glob("/proc/[0-9]*"):
         with contextlib.suppress(OSError):
             status = Path(folder, "status").read_bytes()
-            # The first process of a namespace, started by the lent loader. A victim's SIGKILL stays pending.
+            # The first process of a namespace, started by Chalk's own loader. A victim's SIGKILL stays pending.
             proctor = re.match(rb"Name:\tloader\n.*\nNSpid:[\t\d]*\t1\n.*\nShdPnd:\t(\w+)", status, re.DOTALL)
             if proctor and not int(proctor[1], 16) & 1 << (signal.SIGKILL - 1):
                 found.append(Path(folder, "cgroup").read_text(encoding="utf-8", errors="replace"))

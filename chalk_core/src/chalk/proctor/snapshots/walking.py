@@ -109,7 +109,10 @@ class Walk(abc.ABC):
         path = folder.path if folder else ""
         is_private = bool(folder and folder.is_private)
         try:
-            fd = open_item(folder.name, identity_of(folder.info), folder.parent_fd) if folder else os.open("/", _READ)
+            if folder:
+                fd = open_item(folder.name, identity_of(folder.info), folder.parent_fd)
+            else:
+                fd = os.open("/", _READ)
         except OSError:
             # Where the proctor is not root, nothing has changed in another user's folder that is closed to it.
             self.is_cut_short |= bool(folder and os.getuid() in (0, folder.info.st_uid))
@@ -120,7 +123,9 @@ class Walk(abc.ABC):
             os.close(fd)
 
     def _go_through(self, folder: str, fd: int, is_private: bool) -> None:
-        written = built_files.written_in(folder, self._most_names) if self._may_skip_built_files(folder) else None
+        written = None
+        if self._may_skip_built_files(folder):
+            written = built_files.written_in(folder, self._most_names)
         is_partial = written is not None and built_files.shows_its_originals(folder, written)
         if written is not None and is_partial:
             self.is_cut_short |= len(written) > self._most_names
@@ -174,6 +179,10 @@ class Walk(abc.ABC):
     def _student_can_open(self, info: os.stat_result) -> bool:
         if self._student in (None, info.st_uid):
             return True
-        rights = info.st_mode >> 3 if info.st_gid == self._student else info.st_mode
-        needed = stat.S_IROTH | stat.S_IXOTH if stat.S_ISDIR(info.st_mode) else stat.S_IROTH
+        rights = info.st_mode
+        if info.st_gid == self._student:
+            rights >>= 3  # This moves the group's bits to where those for others are.
+        needed = stat.S_IROTH
+        if stat.S_ISDIR(info.st_mode):
+            needed |= stat.S_IXOTH
         return rights & needed == needed
