@@ -62,9 +62,9 @@ async def plan(runner: Runner, job: Job) -> tuple[SandboxSpec, GitTransport | No
         mounts.append(Mount(task.code, layout.CODE))
     if task.requirements:
         mounts.append(await venv(venvs.root_dependencies, task.requirements, layout.DEPENDENCIES))
-    packages = task.student_dependencies
-    if packages is None:
-        packages = settings.student_dependencies
+    packages = settings.student_dependencies
+    if task.student_dependencies is not None:
+        packages = list(task.student_dependencies)
     if packages or not (spec.image or spec.dockerfile):
         mounts.append(await venv(venvs.judge_venv, packages, layout.JUDGE_VENV))
     transport = None
