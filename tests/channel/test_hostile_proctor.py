@@ -13,7 +13,7 @@ from chalk.protocol.channel import Channel
 from chalk.sdk import Backend, Box, Ending, Job, Result, Runner, Settings, TaskSpec, read_events, run_job
 
 STEP = {"instructions": "Go.", "solution": [{"tool": "bash"}, {"say": "Done."}], "keep_alive": False, "weight": 1}
-STEP["artifacts"] = None
+STEP |= {"artifacts": None, "is_episode": False}
 VITALS = {
     "printed": "",
     "memory": {"kills": 0, "met_limit": False},
