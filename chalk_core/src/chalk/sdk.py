@@ -4,7 +4,6 @@ that is public."""
 
 from chalk import runtime, snapshots
 from chalk.author.task import instantiate
-from chalk.builtin.batch import BATCH
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.clients import Client
 from chalk.builtin.executor import as_finished, check_all
@@ -31,7 +30,9 @@ from chalk.engine.contracts.backend import (
 from chalk.engine.contracts.task import BrokenTasks, Course, Job, TaskSpec, Upload
 from chalk.engine.contracts.transport import GitTransport
 from chalk.engine.desk import Desk
+from chalk.engine.finding import find_batches, find_runs, is_batch, is_plain_file, is_run, newest_first
 from chalk.engine.process import Process
+from chalk.engine.reading import UNFINISHED, read_run
 from chalk.engine.registry import builtin_tools, registry
 from chalk.engine.run import Run
 from chalk.engine.runner import Runner, make_agent
@@ -39,6 +40,7 @@ from chalk.engine.sandbox import Sandbox
 from chalk.engine.sequences import STUDENTS_ROUTES, NoTokenIds, TokenSequence
 from chalk.engine.settings import Settings, find_project, parse_size
 from chalk.engine.store import (
+    BATCH,
     EVENTS,
     FORMAT,
     RESULT,
@@ -93,4 +95,5 @@ __all__ = [
     "select_tasks", "set_aside", "snapshots", "TaskInfo", "Client", "checked_row", "instantiate",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
+    "UNFINISHED", "find_batches", "find_runs", "is_batch", "is_plain_file", "is_run", "newest_first", "read_run",
 ]  # fmt: skip

@@ -16,14 +16,14 @@ from typing import Any, Self
 from chalk.builtin.resuming import Changes
 from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.task import Job, TaskSpec
+from chalk.engine.finding import newest_first
 from chalk.engine.registry import registry
 from chalk.engine.runner import make_agent
 from chalk.engine.settings import Settings
-from chalk.engine.store import FORMAT, Result, folder_name, new_folder, write_json
+from chalk.engine.store import BATCH, FORMAT, Result, folder_name, new_folder, write_json
 from chalk.jobs.keeping import keeps_work
 from chalk.protocol.errors import Fault, UsageError
 
-BATCH = "batch.json"
 _HOPELESS_AFTER = 10
 _NOT_NEEDS = ("id", "row", "system_prompt")
 _needs_of = operator.attrgetter(*(each.name for each in dataclasses.fields(TaskSpec) if each.name not in _NOT_NEEDS))
@@ -160,12 +160,13 @@ class Batch:
 def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, dict[str, Any]]:
     """The newest batch by this student of these very tasks, or failing that, of some of them."""
     found = []
-    for file in (*out.glob(BATCH), *out.glob(f"*/{BATCH}")):
+    for folder in newest_first(out):
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            stored = json.loads(file.read_bytes())
+            stored = json.loads((folder / BATCH).read_bytes())
             is_this_students = all(stored[name] == value for name, value in student.items())
             if is_this_students and set(stored["tasks"]) <= set(ids) and "regraded_from" not in stored:
-                found.append((len(stored["tasks"]) == len(ids), file.stat().st_mtime_ns, file.parent.resolve(), stored))
+                found.append((folder.resolve(), stored))
     if not found:
         raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
-    return max(found)[2:]
+    of_these_very_tasks = [(folder, stored) for folder, stored in found if len(stored["tasks"]) == len(ids)]
+    return (of_these_very_tasks or found)[0]

@@ -6,8 +6,9 @@ from pathlib import Path
 from chalk.builtin.given_rows import dataset_of, tasks_for_rows
 from chalk.builtin.selection import load_folder, project_for
 from chalk.engine.contracts.task import TaskSpec
+from chalk.engine.finding import find_runs
 from chalk.engine.settings import Settings, find_project
-from chalk.engine.store import EVENTS, RESULT, Result
+from chalk.engine.store import Result
 from chalk.protocol.errors import ChalkError, UsageError
 from chalk.snapshots import KeptWork
 
@@ -18,8 +19,7 @@ def results_in(folder: Path) -> list[Result]:
     Unless one of them has kept work, the error says why.
     """
     folder = folder.resolve()
-    folders = [folder] if (folder / EVENTS).exists() else sorted(file.parent for file in folder.glob(f"*/{RESULT}"))
-    results = [_original(result) for result in map(Result.read, folders) if result]
+    results = [_original(result) for result in map(Result.read, find_runs(folder, depth=1)) if result]
     if not results:
         raise UsageError(f"{folder} holds no finished run. Name the folder of a batch or of a run, under runs/.")
     if not any(map(_source_of, results)):

@@ -9,7 +9,6 @@ from collections.abc import AsyncGenerator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from chalk.builtin.batch import BATCH
 from chalk.builtin.executor import as_finished, check_all, default_at_once
 from chalk.builtin.old_runs import TodaysTasks, settings_of
 from chalk.builtin.selection import with_resources
@@ -17,7 +16,7 @@ from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.task import Job
 from chalk.engine.runner import Runner
 from chalk.engine.settings import Settings
-from chalk.engine.store import FORMAT, Result, new_folder, write_json
+from chalk.engine.store import BATCH, FORMAT, Result, new_folder, write_json
 from chalk.jobs.planning import plan
 from chalk.jobs.regrading import Regrade
 from chalk.jobs.retries import run_job

@@ -21,6 +21,7 @@ from chalk.protocol.errors import UsageError
 FORMAT = 1
 EVENTS = "events.jsonl"
 RESULT = "result.json"
+BATCH = "batch.json"
 
 
 @dataclass
@@ -84,12 +85,14 @@ class Result:
     def read(cls, folder: Path) -> Self | None:
         """The result in a run's folder, or None for a run that has not ended."""
         try:
-            stored = _current(json.loads((folder / RESULT).read_bytes()), folder)
+            with open(f"{folder}/{RESULT}", "rb", buffering=0) as file:
+                stored = _current(json.loads(file.readall()), folder)
         except (FileNotFoundError, ValueError):
             return None
-        known = {each.name for each in dataclasses.fields(cls)}
+        for name in stored.keys() - cls.__dataclass_fields__.keys():
+            del stored[name]
         stored["dir"] = str(folder)  # it may have been moved
-        return cls(**{name: value for name, value in stored.items() if name in known})
+        return cls(**stored)
 
 
 def new_folder(out: Path) -> Path:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from chalk.cli import note
-from chalk.sdk import BATCH, EVENTS, NoTokenIds, Result, UsageError, find_project, read_events, to_json
+from chalk.sdk import NoTokenIds, Result, UsageError, find_project, find_runs, newest_first, read_events, to_json
 from chalk_export import atif, chat
 from chalk_export.turns import Json, gather, tool_definitions
 
@@ -57,19 +57,17 @@ def export(
 
 def _newest_batch() -> Path:
     runs = find_project(Path.cwd()) / "runs"
-    if not (marks := list(runs.glob(f"*/{BATCH}"))):
+    batches = newest_first(runs)
+    if not batches:
         raise UsageError(f"{runs} has no batch. Name a folder of runs, or make one with `chalk run`.")
-    return max(marks, key=lambda mark: mark.stat().st_mtime_ns).parent
+    return batches[0]
 
 
 def _runs(top: Path) -> Iterator[Path]:
-    for folder, below, files in os.walk(top):
-        # What lies in a run's folder, or in a ticket's io/, came from a student.
+    for run in find_runs(top):
         # An audit's scripted cheats must not reach training data unless that folder is asked for.
-        closed = EVENTS in files or (_AUDIT in files and Path(folder) != top)
-        below[:] = [] if closed else sorted(set(below) - {"io"})
-        if EVENTS in files:
-            yield Path(folder)
+        if top in (run, run.parent) or not (run.parent / _AUDIT).exists():
+            yield run
 
 
 def _records(top: Path, format: Format) -> Iterator[tuple[Path, Json]]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from chalk.cli import load_settings
 from chalk.sdk import (
-    EVENTS,
     RESULT,
     EarlierSetup,
     Result,
@@ -20,10 +19,6 @@ from chalk.sdk import (
     snapshots,
     visit,
 )
-
-
-def is_run(folder: Path) -> bool:
-    return (folder / EVENTS).exists()
 
 
 @dataclass(frozen=True)

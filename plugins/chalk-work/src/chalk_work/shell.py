@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from chalk.cli import ImageName, Network, Pull, load_settings, note, own_stdout, run_until_signal
-from chalk.sdk import BATCH, Sandbox, UsageError, open_terminal, project_for, select_tasks, visit
-from chalk_work.runs import KeptRun, is_run
+from chalk.sdk import Sandbox, UsageError, is_batch, is_run, open_terminal, project_for, select_tasks, visit
+from chalk_work.runs import KeptRun
 
 _SEEDS = 1 << 32
 _Say = Callable[[str], object]
@@ -38,7 +38,7 @@ def shell(
     flags = {"backend": backend, "image": image, "pull": pull or None, "network": network}
     introduce = note if command is None else _stay_silent
     folder = Path(target)
-    if is_run(folder) or (folder / BATCH).exists():
+    if is_run(folder) or is_batch(folder):
         if seed is not None:
             raise UsageError("A run has its own seed. --seed is for a task.")
         opening = _open_run(KeptRun.read(folder, step), introduce, **flags)
