@@ -198,6 +198,19 @@ def test_a_cheat_on_another_kind_of_python_test(play, project, python, name, che
     assert play(judge_of_many_kinds(project, name), writing("calc.py", cheat, ">>"))["score"] == 0
 
 
+def test_a_parametrized_test_without_its_case_is_refused_before_the_student_starts(local, project, python):
+    result = local.run(project.task(f"judge = {judge_of_many_kinds(project, 'test_kinds.py::test_each')}"))
+    assert "such as 'test_kinds.py::test_each[1-2]'" in result.error
+    assert not events(result, "message")
+
+
+def test_a_plain_test_may_share_its_name_with_a_parametrized_one():
+    plain = "def test_a(): pass"
+    texts = {"test_x.py": plain, "test_y.py": f"@pytest.mark.parametrize('n', [1])\n{plain}"}
+    with Witness(texts, ["test_a", "test_y.py::test_a"], "pytest") as witness:
+        assert witness.edits.lacks_its_case == {"test_a": False, "test_y.py::test_a": True}
+
+
 def test_a_report_that_nothing_could_check_is_an_error_unless_the_author_takes_it(local, project, play):
     judge = "repo_tests('echo ok 1 - a; echo 1..1', format='tap', must_pass=['a'])"
     assert "control=False" in local.run(project.task(f"judge = {judge}")).error

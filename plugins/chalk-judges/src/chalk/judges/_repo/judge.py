@@ -106,6 +106,7 @@ class repo_tests:
         with baseline.Baseline(self._archive()) as kept:
             texts = kept.test_texts()
         with Witness(texts, self._names(), self._line()) as witness:
+            _require_cases(witness)
             if witness.sure.keys() >= set(self._names()):
                 return
             unchecked = Control(texts, self._names(), witness.sure).unchecked()
@@ -226,3 +227,13 @@ class repo_tests:
         identity = [self.command, self.files, self.patch, self.protect, self.may_change]
         digest = hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()
         return Attempt.root_data / f".repo-tests-{digest[:16]}.zip"
+
+
+def _require_cases(witness: Witness) -> None:
+    """A function's name cannot stand for whichever cases are reported, as the student can end the run after one."""
+    for name, lacks_its_case in witness.edits.lacks_its_case.items():
+        if lacks_its_case:
+            raise ChalkError(
+                f"repo_tests would never find {name!r} in a report, as pytest reports each of its cases by a name of "
+                f"its own, such as '{name}[1-2]'. Put those in `must_pass`: `pytest --collect-only -q` lists them."
+            )

@@ -21,6 +21,8 @@ class Watched:
 class Edits:
     files: dict[str, str] = field(default_factory=dict)
     names: dict[str, Watched] = field(default_factory=dict)
+    lacks_its_case: dict[str, bool] = field(default_factory=dict)
+    """For a name in Python, whether it is that of a parametrized function, and says no case."""
     may_miss_a_failure: bool = False
     """Whether a test can fail and still get to its end, as with unittest's `subTest`."""
 

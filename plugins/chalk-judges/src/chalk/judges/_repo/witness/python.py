@@ -59,8 +59,12 @@ def _note(edits: Edits, name: str, path: str, owner: str, function: _Function) -
     if not (is_own or may_be_inherited) or any(map(_MAY_EXPECT_FAILURE.match, decorators)):
         return False
     is_sure = is_own and all(map(_CALLS_THE_TEST.match, decorators))
+    _, bracket, parameters = name.partition("[")
+    if is_own:
+        lacks_its_case = not bracket and any(each.endswith("mark.parametrize") for each in decorators)
+        # Another file may have a plain test of the same name.
+        edits.lacks_its_case[name] = lacks_its_case and edits.lacks_its_case.get(name, True)
     if is_sure or name not in edits.names:
-        _, bracket, parameters = name.partition("[")
         edits.names[name] = Watched([function.name + bracket + parameters], [function.name], is_sure)
     return True
 
