@@ -131,7 +131,7 @@ def test_a_build_cannot_copy_answers(room, project):
     project.write(".dockerignore", "\ufeffignored\r\n\r\n# a comment\r\n!root_data\r\n!src/environment/tasks/*\r\n")
     private = ("root_data/key", "runs/1/events.jsonl", ".git/x", ".env", "out/1/batch.json", "out/1/a", "a/root_data/b")
     kept_by_open_run = ("rollouts/1/.work/0a", "rollouts/1/example.1/events.jsonl")
-    for name in ("ignored", "public", "repos/a.git/HEAD", *private, *kept_by_open_run):
+    for name in ("ignored", "public", "repos/a.git/HEAD", ".env.local", *private, *kept_by_open_run):
         project.write(name, "x")
     assert room.seat(project.task()).bash("cd /copied; find . -type f ! -iname '*docker*'").split() == ["./public"]
     project.write("keys/1", "x")

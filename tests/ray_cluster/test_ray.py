@@ -35,6 +35,8 @@ def test_two_nodes_score_as_one_machine_though_one_is_killed(cluster, project):
     project.write("root_data/key.txt", "the answer: 42\n")
     for name in (".env", "src/environment/.env", "runs/old/secret.txt", "student_data/.venv/lib/.env"):
         project.write(name, "KEY=made-up")
+    for name in ("src/environment/out/.work/secret.txt", "src/environment/out/example.1/events.jsonl"):
+        project.write(name, "")  # as `open_run` leaves them, with no batch file
     words, env = ("-n", 3, "--agent", "command", "-A", WHERE), {"CHALK_PASS_ENV": "NODE_NAME"}
     alone = project.run(*words, "-j", 8, "--out", "alone")
 

@@ -4,6 +4,7 @@ that is public."""
 
 from chalk import runtime, snapshots
 from chalk.author.task import instantiate
+from chalk.builtin import private_files
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.clients import Client
 from chalk.builtin.executor import as_finished, check_all
@@ -78,7 +79,7 @@ from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.reasons import StopReason
 from chalk.protocol.requests import Grade, StepPlan
 from chalk.protocol.text import Excerpt, printable
-from chalk.runtime import Mount, venvs
+from chalk.runtime import Mount, certificates, venvs
 from chalk.runtime.cache import cache_dir, cached, fingerprint
 from chalk.runtime.toml import read_toml
 
@@ -91,7 +92,7 @@ __all__ = [
     "Usage", "UsageError", "as_finished", "builtin_tools", "cache_dir", "cached", "check_all", "describe",
     "find_project", "fingerprint", "folder_name", "is_shallow", "layout", "make_agent", "new_folder", "parse_size",
     "plan", "play_command", "printable", "project_for", "read_events", "read_toml", "registry", "run_job", "runtime",
-    "NoTokenIds", "STUDENTS_ROUTES", "TokenSequence",
+    "NoTokenIds", "STUDENTS_ROUTES", "TokenSequence", "certificates", "private_files",
     "select_tasks", "set_aside", "snapshots", "TaskInfo", "Client", "checked_row", "instantiate",
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+OWN_HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
+"""What every sandbox has in its `/etc/hosts`."""
+
 
 def account_lines(uid: int, gid: int, home: str, name: str = "student") -> dict[str, str]:
     """The line that each file must start with. An image may have given these ids other names, and the first wins."""

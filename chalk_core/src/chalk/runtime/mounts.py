@@ -14,7 +14,7 @@ from pathlib import Path
 
 from chalk.entry_points import plugin_entry_points
 from chalk.protocol import layout
-from chalk.protocol.accounts import host_lines
+from chalk.protocol.accounts import OWN_HOSTS, host_lines
 from chalk.protocol.errors import Unavailable
 from chalk.runtime.cache import cached, fingerprint
 from chalk.runtime.venvs import site_folders
@@ -80,7 +80,7 @@ def mounts_for(python: Path, site: Sequence[Source]) -> tuple[Mount, ...]:
 
 def hosts_file(hosts: Sequence[tuple[str, str]] = ()) -> Mount:
     """An `/etc/hosts` with the sandbox's own names and these."""
-    text = f"127.0.0.1 localhost chalk\n::1 localhost\n{host_lines(hosts)}"
+    text = OWN_HOSTS + host_lines(hosts)
     folder = cached("hosts", text, lambda folder: (folder / "hosts").write_text(text, encoding="utf-8"))
     return Mount(folder / "hosts", layout.HOSTS)
 

@@ -3,22 +3,10 @@
 import contextlib
 import functools
 import ipaddress
-import os
-import re
 import ssl
 import urllib.request
-from pathlib import Path
 
-CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "PIP_CERT",
-)
-# A bundle can sit in one file with a private key, which must not enter a sandbox.
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+from chalk.sdk import certificates
 
 
 def proxy_for(scheme: str, host: str) -> str | None:
@@ -33,22 +21,24 @@ def proxy_for(scheme: str, host: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def ca_files() -> tuple[str, ...]:
-    """The bundles that this machine's variables name."""
-    return tuple(dict.fromkeys(path for name in CA_VARIABLES if os.path.isfile(path := os.environ.get(name, ""))))
-
-
 @functools.cache
 def ca_bundle(files: tuple[str, ...]) -> str:
     """The certificates in `files`, and the system's."""
-    paths = [path for path in (*files, ssl.get_default_verify_paths().openssl_cafile) if os.path.isfile(path)]
-    found = (each for path in paths for each in _CERTIFICATE.findall(Path(path).read_text("ascii", "replace")))
-    return "".join(f"{certificate}\n" for certificate in dict.fromkeys(found))
+    found = certificates.read([*files, ssl.get_default_verify_paths().openssl_cafile])
+    return "".join(f"{certificate}\n" for certificate in found)
+
+
+def tls_context(extra_bundle: str = "") -> ssl.SSLContext:
+    """It trusts what this machine trusts, and the authorities in the file `extra_bundle`."""
+    files = certificates.named_bundles()
+    if extra_bundle:
+        files += (extra_bundle,)
+    return _tls_context(files)
 
 
 @functools.cache
-def tls_context(files: tuple[str, ...]) -> ssl.SSLContext:
+def _tls_context(files: tuple[str, ...]) -> ssl.SSLContext:
     context = ssl.create_default_context()
-    if files and (bundle := ca_bundle(files)):
-        context.load_verify_locations(cadata=bundle)
+    if files and ca_bundle(files):
+        context.load_verify_locations(cadata=ca_bundle(files))
     return context

@@ -91,7 +91,7 @@ class Relay:
             headers["grpc-encoding" if grpc else "content-encoding"] = "gzip"
         try:
             url = urlsplit(collector.url)
-            tls = outbound.tls_context((*outbound.ca_files(), *filter(None, [collector.certificate])))
+            tls = outbound.tls_context(collector.certificate)
             proxy = outbound.proxy_for(url.scheme, url.hostname or "")
             async with (
                 asyncio.timeout(_TIMEOUT_S),

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import dataclasses
 import logging
+import math
 import os
 import re
 from collections.abc import AsyncGenerator, Iterable
-from typing import Any
 
 import ray
 
@@ -30,7 +30,7 @@ from chalk.sdk import (
     write_json,
 )
 from chalk_ray import spending, worker
-from chalk_ray.parcels import Packer, Shipment
+from chalk_ray.packing import PackedJob, Packer
 
 _NODE = "ray.io/node-id"
 _DEFAULT_CPUS = 0.5  # two runs for each core, as on one machine
@@ -38,7 +38,7 @@ _NODE_LOSSES = 5
 
 
 async def execute(jobs: Iterable[Job], settings: Settings, at_once: int | None) -> AsyncGenerator[Result, None]:
-    def room() -> int:
+    def capacity() -> int:
         # More than can run, so that no worker idles and an autoscaler sees the demand.
         return at_once or max(1, 2 * int(ray.cluster_resources().get("CPU", 0) / _DEFAULT_CPUS))
 
@@ -46,7 +46,7 @@ async def execute(jobs: Iterable[Job], settings: Settings, at_once: int | None) 
     try:
         cluster = _Cluster(settings)
         jobs = await check_all(jobs, cluster.check)
-        async with contextlib.aclosing(as_finished(jobs, cluster.run, room)) as results:
+        async with contextlib.aclosing(as_finished(jobs, cluster.run, capacity)) as results:
             async for result in results:
                 yield result
     finally:
@@ -62,21 +62,19 @@ def _connect() -> None:
         raise Unavailable(f"No Ray cluster answers. Run `ray start --head`, or set RAY_ADDRESS. ({error})") from None
 
 
-def _needs(task: TaskSpec) -> object:
+def _requirements_of(task: TaskSpec) -> object:
     """What decides whether a node can run the task."""
     packages = (tuple(task.requirements), task.student_dependencies)
     services = tuple((each.image, each.dockerfile, each.resources) for each in task.services)
     return (task.identity, task.image, task.dockerfile, task.resources, task.repo, *packages, services)
 
 
-def _wants(task: TaskSpec) -> dict[str, float]:
-    cpus, resources = task.resources.cpus or _DEFAULT_CPUS, task.resources
-    # Above one, Ray takes only whole numbers.
-    return {
-        "CPU": cpus if cpus < 1 else -(-cpus // 1),
-        "GPU": resources.gpus,
-        "memory": (resources.memory_mb or 0) << 20,
-    }
+def _demand_of(task: TaskSpec) -> dict[str, float]:
+    """What Ray is to reserve for a run."""
+    cpus = task.resources.cpus or _DEFAULT_CPUS
+    if cpus > 1:
+        cpus = math.ceil(cpus)  # Above one, Ray takes only whole numbers.
+    return {"CPU": cpus, "GPU": task.resources.gpus, "memory": (task.resources.memory_mb or 0) << 20}
 
 
 class _Cluster:
@@ -94,17 +92,18 @@ class _Cluster:
 
     async def check(self, job: Job) -> None:
         """Have every node that is large enough prepare for the job. Those that cannot are kept from it."""
-        task, wants = job.task, _wants(job.task)
+        task = job.task
+        demand = _demand_of(task)
         # A node gets each folder on its own, and cannot tell that one with answers lay in the build context.
         task_spec(task, job.settings.replace(mounts=[]))
-        nodes = [node for node in self._nodes if all(node["Resources"].get(k, 0) >= n for k, n in wants.items())]
+        nodes = [node for node in self._nodes if all(node["Resources"].get(k, 0) >= n for k, n in demand.items())]
         if not nodes:
-            asked = ", ".join(f"{name}={amount:.12g}" for name, amount in wants.items() if amount)
+            asked = ", ".join(f"{name}={amount:.12g}" for name, amount in demand.items() if amount)
             raise Unavailable(f"No node of the Ray cluster has what {task.id} asks for: {asked}. Add one.")
-        shipment = self._packer.pack(job)
-        needs = _needs(task)
+        packed = self._packer.pack(job)
+        needs = _requirements_of(task)
         if needs not in self._refusals:
-            self._refusals[needs] = asyncio.gather(*(self._ask(node["NodeID"], shipment) for node in nodes))
+            self._refusals[needs] = asyncio.gather(*(self._ask(node["NodeID"], packed) for node in nodes))
         refused = [(node, why) for node, why in zip(nodes, await self._refusals[needs], strict=True) if why]
         reasons = {node["NodeID"]: f"{node['NodeName']} ({node['NodeID'][:8]}): {why}" for node, why in refused}
         if len(refused) == len(nodes):
@@ -115,23 +114,28 @@ class _Cluster:
         self._told.update(reasons)
         self._unfit[needs] = list(reasons)
 
-    async def _ask(self, node: str, shipment: Shipment) -> str | None:
+    async def _ask(self, node: str, packed: PackedJob) -> str | None:
         try:
             # Unlike a label, this fails at once if the node is gone.
             there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-            refusal: str | None = await self._check.options(scheduling_strategy=there).remote(shipment, self._env)
+            refusal: str | None = await self._check.options(scheduling_strategy=there).remote(packed, self._env)
         except ray.exceptions.RayError as error:
             return _last_line(error)
         return refusal
 
     async def run(self, job: Job) -> Result:
-        wants, unfit = _wants(job.task), self._unfit[_needs(job.task)]
-        how: dict[str, Any] = {"num_cpus": wants["CPU"], "num_gpus": wants["GPU"], "memory": wants["memory"] or None}
+        demand = _demand_of(job.task)
+        unfit = self._unfit[_requirements_of(job.task)]
+        options: dict[str, object] = {
+            "num_cpus": demand["CPU"],
+            "num_gpus": demand["GPU"],
+            "memory": demand["memory"] or None,
+        }
         if unfit:
-            how["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}
+            options["label_selector"] = {_NODE: f"!in({','.join(unfit)})"}
         key = str(job.dir)
         try:
-            ended = await self._run.options(**how).remote(self._packer.pack(job), self._env, self._charges)
+            ended = await self._run.options(**options).remote(self._packer.pack(job), self._env, self._charges)
             return _store(job, *ended)
         except ray.exceptions.RayError as error:
             budget = spending.ReportingBudget(self._charges, key, await self._charges.of.remote(key))

@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from chalk.sdk import ChalkError, Result, Runner, Settings, make_agent, plan, run_job, snapshots
-from chalk_ray.parcels import Shipment
+from chalk_ray.packing import PackedJob
 from chalk_ray.spending import ReportingBudget
 
 _runners: list[Runner] = []
@@ -29,11 +29,11 @@ def _runner(settings: Settings) -> Runner:
     return _runners[0]
 
 
-def check(shipment: Shipment, env: Mapping[str, str]) -> str | None:
+def check(packed: PackedJob, env: Mapping[str, str]) -> str | None:
     """Why this node cannot run the job, if it cannot."""
     os.environ.update(env)
     try:
-        job = shipment.unpack(Path())
+        job = packed.unpack(Path())
         make_agent(job.settings)
         _loop().run_until_complete(plan(_runner(job.settings), job))
     except ChalkError as error:
@@ -41,12 +41,12 @@ def check(shipment: Shipment, env: Mapping[str, str]) -> str | None:
     return None
 
 
-def run(shipment: Shipment, env: Mapping[str, str], charges: Any) -> tuple[Result, dict[str, bytes], list[bytes]]:
+def run(packed: PackedJob, env: Mapping[str, str], charges: Any) -> tuple[Result, dict[str, bytes], list[bytes]]:
     """A run's result, the files of its folder, and the contents of its kept work."""
     os.environ.update(env)
     with tempfile.TemporaryDirectory(prefix="chalk-") as scratch:
-        job = shipment.unpack(Path(scratch, "batch/run"))
-        key = str(shipment.job.dir)
+        job = packed.unpack(Path(scratch, "batch/run"))
+        key = str(packed.job.dir)
         budget = ReportingBudget(charges, key, ray.get(charges.of.remote(key)))
         result = _loop().run_until_complete(run_job(_runner(job.settings), job, budget=budget))
         files = {str(path.relative_to(job.dir)): path.read_bytes() for path in job.dir.rglob("*") if path.is_file()}

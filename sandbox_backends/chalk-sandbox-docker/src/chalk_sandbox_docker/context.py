@@ -7,15 +7,13 @@ import stat
 import tarfile
 from pathlib import Path
 
-from chalk.sdk import BATCH, EVENTS, Identity, SandboxSpec, UsageError, snapshots
+from chalk.sdk import Identity, SandboxSpec, UsageError, private_files
 from chalk_sandbox_docker.builds import add_text
 from chalk_sandbox_docker.ignore import Ignored
 from chalk_sandbox_docker.recipe import Recipe
 
 RECIPE_IN_ARCHIVE = ".chalk.Dockerfile"
 
-# Git's history holds the same answers, a venv may hold a copy of the environment, and `.env` holds keys.
-_PRIVATE = ("src/environment", "root_data", "runs", ".git", ".venv", ".env")
 _IGNORE_FILE = ".dockerignore"
 
 
@@ -31,13 +29,17 @@ class Context:
         hidden = {path.resolve() for path in spec.hidden}
         is_project = (folder / "src/environment").exists()
         if is_project:
-            hidden |= {folder / name for name in _PRIVATE}
+            hidden.add(folder / "src/environment")
         # Several rows may share a Dockerfile in a folder of its own.
         may_hold_answers = is_project or spec.identity is Identity.TASK
 
         def is_private(path: Path) -> bool:
-            holds_answers = path.name.endswith(".git") or path.name == "root_data" or os.path.exists(path / BATCH)
-            return path in hidden or _holds_kept_work(path) or (may_hold_answers and holds_answers)
+            if path in hidden or private_files.holds_kept_work(path):
+                return True
+            if is_project and private_files.is_private(path, folder):
+                return True
+            holds_answers = path.name.endswith(".git") or path.name == "root_data" or private_files.holds_batch(path)
+            return may_hold_answers and holds_answers
 
         return self._ignored().others_in(folder, is_private)
 
@@ -76,11 +78,6 @@ class Context:
         for name in reversed(self._names):  # A folder's mode may forbid writing to it, so that comes last.
             if os.path.lexists(folder / name):
                 shutil.copystat(self._folder / name, folder / name, follow_symlinks=False)
-
-
-def _holds_kept_work(folder: Path) -> bool:
-    """That has root's files in it. The runs of `open_run` have no batch file to be known by."""
-    return os.path.isdir(folder / snapshots.FOLDER) and any(folder.glob(f"*/{EVENTS}"))
 
 
 def read_recipe(dockerfile: Path) -> Recipe:

@@ -1,18 +1,15 @@
 """Which image a job runs in: a named one, the default, or one built from a Dockerfile. Everything here blocks."""
 
-import contextlib
 import functools
 import glob
 import json
-import os
-import re
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from chalk.cli import note
-from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, registry
+from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, certificates, registry
 from chalk_sandbox_docker import builds, buildx
 from chalk_sandbox_docker.context import RECIPE_IN_ARCHIVE, Context, as_roots, read_recipe
 from chalk_sandbox_docker.engine import Engine, error_in
@@ -20,9 +17,7 @@ from chalk_sandbox_docker.furnish import platform_for
 
 DEFAULT = "chalk-sandbox:local"
 
-_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _ADDED_AUTHORITIES = ("/usr/local/share/ca-certificates/**", "/etc/pki/ca-trust/source/anchors/*")
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----")
 
 
 def resolve(engine: Engine, spec: SandboxSpec, settings: Settings) -> dict[str, Any]:
@@ -84,14 +79,9 @@ def _agents_files(platform: str | None) -> Iterator[Mount]:
 
 
 def host_authorities() -> list[str]:
-    """The certificates that this machine was told to trust. Any key that shares a file with one stays behind."""
-    files = [os.environ.get(name, "") for name in _BUNDLE_VARIABLES]
-    files += [file for pattern in _ADDED_AUTHORITIES for file in glob.glob(pattern, recursive=True)]
-    found = set()
-    for file in set(files):
-        with contextlib.suppress(OSError):
-            found.update(_CERTIFICATE.findall(Path(file).read_text(encoding="ascii", errors="replace")))
-    return sorted(found)
+    """The certificates that this machine was told to trust."""
+    added = [file for pattern in _ADDED_AUTHORITIES for file in glob.glob(pattern, recursive=True)]
+    return sorted(certificates.read([*certificates.named_bundles(), *added]))
 
 
 def check_builder(engine: Engine, dockerfile: Path, settings: Settings) -> None:

@@ -31,8 +31,8 @@ from chalk.sdk import (
     venvs,
 )
 from chalk_sandbox_local import hierarchy, ids, images
-from chalk_sandbox_local.launching import check_platform, pairs
-from chalk_sandbox_local.warm.order import ID_COUNT, REPORT, Order, Report
+from chalk_sandbox_local.launching import check_platform, mount_pairs
+from chalk_sandbox_local.warm.messages import ID_COUNT, REPORT, ExitReport, SandboxConfig
 from chalk_sandbox_local.warm_process import WarmProcess
 
 _CAPABILITIES = {
@@ -53,8 +53,9 @@ class Local(Backend):
         check_platform()
         self._cgroups = hierarchy.find_parents()
         self._toolchains = [(settings.project / Path(each).expanduser()).resolve() for each in settings.toolchains]
-        for missing in (folder for folder in self._toolchains if not folder.is_dir()):
-            raise UsageError(f"The toolchain {missing} is not a folder.")
+        for folder in self._toolchains:
+            if not folder.is_dir():
+                raise UsageError(f"The toolchain {folder} is not a folder.")
         self._private = [*venvs.site_folders(), cache_dir(), Path.home().resolve()]
         self._images: dict[object, tuple[Path, Image]] = {}
         self._warm = WarmProcess(self._cgroups)
@@ -64,7 +65,8 @@ class Local(Backend):
     async def check(self, spec: SandboxSpec) -> None:
         cores = os.cpu_count() or 1
         # Without a cgroup of their own, sandboxes stay in Chalk's.
-        memory = runtime.memory_size(Path(self._cgroups["memory"]) if "memory" in self._cgroups else None)
+        parent = self._cgroups.get("memory")
+        memory = runtime.memory_size(Path(parent) if parent else None)
         self.memory_size = memory
         if spec.quota.declared_cpus > cores:
             raise Unavailable(f"The job needs {spec.quota.cpus:g} CPUs, and this machine has {cores}. See --cpus.")
@@ -86,17 +88,13 @@ class Local(Backend):
     async def start(self, spec: SandboxSpec) -> Box:
         await self._warm.prepare(preload=spec.root_venv)
         cgroup = f"{hierarchy.prefix(self.settings.project)}{os.getpid()}-{secrets.token_hex(8)}"
-        with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as handed:
-            (channel, their_channel), (status, their_status) = socket.socketpair(), socket.socketpair()
-            for stack, ends in ((on_failure, (channel, status)), (handed, (their_channel, their_status))):
-                for end in ends:
-                    stack.enter_context(end)
-                    runtime.keep_from_forks(end.fileno())
+        with contextlib.ExitStack() as on_failure, contextlib.ExitStack() as handed_over:
+            channel, their_channel = _socket_pair(on_failure, handed_over)
+            status, their_status = _socket_pair(on_failure, handed_over)
             await self._warm.fork(cgroup, their_channel, their_status)
             status.setblocking(False)
-            await asyncio.get_running_loop().sock_sendall(
-                status, json.dumps(self._order(spec)._asdict()).encode() + b"\n"
-            )
+            line = json.dumps(self._config(spec)._asdict()).encode() + b"\n"
+            await asyncio.get_running_loop().sock_sendall(status, line)
             box = _LocalBox(status, cgroup, self._witness, self._warm)
             box.reader, box.writer = await asyncio.open_connection(sock=channel, limit=1 << 18)
             self._witness.watch(cgroup, is_on_this_kernel=True)
@@ -111,36 +109,46 @@ class Local(Backend):
     def image_of(self, spec: SandboxSpec) -> object:
         return self._images.get((spec.image, spec.dockerfile), (None,))[0]
 
-    def _order(self, spec: SandboxSpec) -> Order:
+    def _config(self, spec: SandboxSpec) -> SandboxConfig:
         root, image = self._images.get((spec.image, spec.dockerfile), (None, None))
         env = image.env if image else {}
         uid, gid = runtime.user_for(spec.identity)
         base = ids.base()
-        as_self = spec.identity is Identity.TICKET and not base
-        whole = f"0 {base} 1\n1 {base + 1} {ID_COUNT - 1}"  # a line cannot span two of the warm process's own
+        if spec.identity is Identity.TICKET and not base:  # An ordinary user's ticket runs as that user.
+            id_maps = [f"{uid} 0 1", f"{gid} 0 1"]
+            owner = 0
+        else:
+            # It takes two lines, because one cannot span two of the warm process's own.
+            id_maps = [f"0 {base} 1\n1 {base + 1} {ID_COUNT - 1}"] * 2
+            owner = base + uid
+        first_lines: dict[str, str] = {}
+        if uid:
+            first_lines |= runtime.account_lines(uid, gid, spec.home)
+        if image:
+            first_lines[layout.HOSTS] = runtime.OWN_HOSTS
         path = [*(f"{folder}/bin" for folder in self._toolchains), env.get("PATH", layout.DEFAULT_PATH)]
         quota = spec.quota
         if spec.identity is Identity.ROOT:
             # A cgroup counts the files that are written here as memory, so the proctor keeps the task's own limit.
             quota = dataclasses.replace(quota, memory=quota.memory + quota.disk)
-        return Order(
+        return SandboxConfig(
             uid=uid,
             gid=gid,
-            id_maps=[f"{uid} 0 1", f"{gid} 0 1"] if as_self else [whole] * 2,
-            owner=0 if as_self else base + uid,
+            id_maps=id_maps,
+            owner=owner,
             capabilities=_CAPABILITIES[spec.identity],
             root_student=spec.identity is Identity.ROOT,
             hide_processes=spec.identity is Identity.TASK,
             image=str(root) if root else None,
             env={**env, "PATH": ":".join(path)},
-            accounts=runtime.account_lines(uid, gid, spec.home) if uid else {},
+            first_lines=first_lines,
             ram_disks=[(disk.target, disk.size, disk.mode) for disk in spec.ram_disks],
             disk_bases={disk.target: str(disk.base) for disk in spec.ram_disks if disk.base},
             written=layout.WRITTEN,
             site=layout.SITE if spec.root_venv else None,
             public=[layout.PYTHON_HOME, layout.BASE],
             shown=[str(folder) for folder in self._toolchains],
-            mounts=pairs(spec.mounts),
+            mounts=mount_pairs(spec.mounts),
             hidden=[os.path.realpath(each) for each in spec.hidden] + [str(each) for each in self._private],
             quota=dataclasses.asdict(quota),
         )
@@ -152,11 +160,10 @@ class Local(Backend):
             pass
         facts = [f"namespaces, seccomp and RAM disks work; root inside is uid {ids.base() or os.getuid()} outside"]
         for name, fallback in _FALLBACKS.items():
-            facts.append(
-                f"{name}: a cgroup under {self._cgroups[name]}"
-                if name in self._cgroups
-                else f"{name}: no cgroup, so {fallback}"
-            )
+            if name in self._cgroups:
+                facts.append(f"{name}: a cgroup under {self._cgroups[name]}")
+            else:
+                facts.append(f"{name}: no cgroup, so {fallback}")
         if "memory" not in self._cgroups:
             facts.append("for cgroups, run Chalk as root, or on cgroup v2 under `systemd-run --user --scope`")
         return facts
@@ -166,6 +173,15 @@ class Local(Backend):
 
     async def close(self) -> None:
         await self._warm.close()
+
+
+def _socket_pair(ours: contextlib.ExitStack, theirs: contextlib.ExitStack) -> tuple[socket.socket, socket.socket]:
+    """Each stack closes its own end."""
+    our_end, their_end = socket.socketpair()
+    ours.enter_context(our_end)
+    theirs.enter_context(their_end)
+    runtime.keep_from_forks(our_end.fileno(), their_end.fileno())
+    return our_end, their_end
 
 
 class _LocalBox(Box):
@@ -196,7 +212,7 @@ class _LocalBox(Box):
         if not has_report:  # The warm process has died, and nothing else would remove the cgroups.
             await asyncio.to_thread(hierarchy.remove, self._cgroup)
             return Ending(detail=detail, machine_ran_out=machine_ran_out)
-        report = Report(*json.loads(text))
+        report = ExitReport(*json.loads(text))
         if report.memory is None:
             return Ending(detail=detail, machine_ran_out=machine_ran_out)
         memory = runtime.MemoryRecord(*report.memory)

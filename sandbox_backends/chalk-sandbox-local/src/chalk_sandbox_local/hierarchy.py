@@ -22,7 +22,8 @@ def find_parents(proc: Path = Path("/proc/self")) -> dict[str, str]:
         _, _, _, root, top, *_, kind, _, options = line.split(" ")
         if kind == "cgroup":
             for name in set(options.split(",")) & set(_ON_V1):
-                if os.access(folder := Path(top, os.path.relpath(own[name], root)), os.W_OK):
+                folder = Path(top, os.path.relpath(own[name], root))
+                if os.access(folder, os.W_OK):
                     parents[name] = str(folder)
         elif kind == "cgroup2" and "" in own:
             parents = _unified(Path(top, os.path.relpath(own[""], root)), Path(top)) | parents

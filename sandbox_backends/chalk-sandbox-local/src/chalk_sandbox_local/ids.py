@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chalk.proctor import is_host_root
 from chalk.runtime import Unavailable
-from chalk_sandbox_local.warm.order import ID_COUNT
+from chalk_sandbox_local.warm.messages import ID_COUNT
 
 # Above the ranges that useradd, LDAP and systemd hand out, and below 2**31, which some programs misread.
 _ROOTS_BASE = 0x7000_0000
@@ -22,7 +22,8 @@ def base() -> int:
 def map_ranges(pid: int) -> None:
     """Give an ordinary user's warm process the user's own ids and a range of subordinate ones."""
     for kind, own in (("uid", os.getuid()), ("gid", os.getgid())):
-        if not (helper := shutil.which(f"new{kind}map")):
+        helper = shutil.which(f"new{kind}map")
+        if not helper:
             raise Unavailable(
                 f"An ordinary user needs new{kind}map. Run: sudo apt-get install uidmap (or dnf install shadow-utils)"
             )
@@ -38,7 +39,8 @@ def _subordinate(kind: str) -> int:
     except KeyError:
         user = str(os.getuid())
     file = Path(f"/etc/sub{kind}")
-    ranges = [line.strip().split(":") for line in (file.read_text().splitlines() if file.exists() else [])]
+    lines = file.read_text().splitlines() if file.exists() else []
+    ranges = [line.strip().split(":") for line in lines]
     ranges = [each for each in ranges if len(each) == 3 and each[1].isdigit() and each[2].isdigit()]
     for owner, start, count in ranges:
         if owner in (user, str(os.getuid())) and int(count) >= ID_COUNT - 1:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chalk.sdk import Fault, Image, Runner, SandboxSpec, Settings, Unavailable, cached, registry
 from chalk_sandbox_local import ids
-from chalk_sandbox_local.warm.order import ID_COUNT
+from chalk_sandbox_local.warm.messages import ID_COUNT
 
 
 async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Image]:
@@ -28,18 +28,26 @@ async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Image]:
 
 def _unpack(image: Image) -> Path:
     def build(root: Path) -> None:
-        image.export(archive := root.parent / "image.tar")
+        archive = root.parent / "image.tar"
+        image.export(archive)
         command = ["tar", "-xpf", str(archive), "-C", str(root), "--numeric-owner", "--anchored"]
         done = subprocess.run([*command, "--exclude=dev/*", "--exclude=./dev/*"], capture_output=True, check=False)
         if done.returncode:
             raise Fault(f"The image could not be unpacked: {done.stderr.decode(errors='replace')[-500:]}")
-        # An ordinary user's files all belong to the sandbox's root, which is that user.
-        for folder, folders, files in os.walk(root) if (base := ids.base()) else ():
-            for path in (os.path.join(folder, name) for name in folders + files):
-                info = os.lstat(path)
-                if info.st_uid < base:  # a hard link is met twice
-                    os.lchown(path, base + info.st_uid % ID_COUNT, base + info.st_gid % ID_COUNT)
-                    if info.st_mode & (stat.S_ISUID | stat.S_ISGID):  # A change of owner clears these.
-                        os.chmod(path, info.st_mode)
+        if ids.base():  # An ordinary user's files all belong to the sandbox's root, which is that user.
+            _shift_owners(root, ids.base())
 
     return cached("image", (image.id, ids.base(), "with setuid"), build, keep_modes=True)
+
+
+def _shift_owners(root: Path, base: int) -> None:
+    """Give each file to the host's id for its owner in the sandbox."""
+    for folder, folders, files in os.walk(root):
+        for name in folders + files:
+            path = os.path.join(folder, name)
+            info = os.lstat(path)
+            if info.st_uid >= base:  # It is a hard link to a file that has been shifted already.
+                continue
+            os.lchown(path, base + info.st_uid % ID_COUNT, base + info.st_gid % ID_COUNT)
+            if info.st_mode & (stat.S_ISUID | stat.S_ISGID):  # A change of owner clears these.
+                os.chmod(path, info.st_mode)

@@ -14,22 +14,22 @@ from chalk import runtime
 from chalk.proctor import is_host_root
 from chalk.runtime import Mount, Unavailable
 from chalk_sandbox_local import hierarchy, ids
-from chalk_sandbox_local.warm.order import MAP_ME, READY, Template
+from chalk_sandbox_local.warm.messages import MAP_ME, READY, Template
 
 
-class Launch:
+class StartedProcess:
     """A warm process that is starting. It says `READY` on `control` when it has."""
 
     def __init__(self, cgroups: dict[str, str], tools: dict[str, str]) -> None:
         self.has_tools = bool(tools)
-        lent = runtime.lend(root_venv=True)
-        for mount in lent if ids.base() else ():
-            if not mount.source.stat().st_mode & stat.S_IROTH:
-                raise Unavailable(f"A sandbox's users are not this machine's root. Run: chmod -R o+rX {mount.source}")
+        mounts = runtime.lend(root_venv=True)
+        if ids.base():
+            _check_readable(mounts)
         template = Template(
             own_namespace=not is_host_root(),
             base=ids.base(),
-            runtime=pairs(lent),
+            runtime=mount_pairs(mounts),
+            hosts=runtime.OWN_HOSTS,
             command=[*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_sandbox_local.warm.server:serve")],
             cgroups=cgroups,
             tools=tools,
@@ -66,7 +66,7 @@ class Launch:
         self.process.communicate()
 
 
-_early: list[Launch] = []
+_early: list[StartedProcess] = []
 
 
 def check_platform() -> None:
@@ -74,16 +74,22 @@ def check_platform() -> None:
         raise Unavailable("It needs Linux on x86-64 or Arm64. Use --backend docker.")
 
 
+def _check_readable(mounts: tuple[Mount, ...]) -> None:
+    for mount in mounts:
+        if not mount.source.stat().st_mode & stat.S_IROTH:
+            raise Unavailable(f"A sandbox's users are not this machine's root. Run: chmod -R o+rX {mount.source}")
+
+
 def launch_early(tools: dict[str, str]) -> None:
     """The backend's head start."""
     check_platform()
-    _early.append(Launch(hierarchy.find_parents(), tools))
+    _early.append(StartedProcess(hierarchy.find_parents(), tools))
     atexit.register(_close_unused)
 
 
-def launch(cgroups: dict[str, str], tools: dict[str, str]) -> Launch:
+def launch(cgroups: dict[str, str], tools: dict[str, str]) -> StartedProcess:
     """The one that was started early, or else a new one. This may block."""
-    return _early.pop() if _early else Launch(cgroups, tools)
+    return _early.pop() if _early else StartedProcess(cgroups, tools)
 
 
 def _close_unused() -> None:
@@ -91,5 +97,5 @@ def _close_unused() -> None:
         unused.close()
 
 
-def pairs(mounts: tuple[Mount, ...]) -> list[tuple[str, str]]:
+def mount_pairs(mounts: tuple[Mount, ...]) -> list[tuple[str, str]]:
     return [(os.path.realpath(mount.source), mount.target) for mount in mounts]

@@ -9,8 +9,8 @@ from collections.abc import Collection
 
 from chalk.sdk import SandboxLost, Unavailable, builtin_tools
 from chalk_sandbox_local import ids
-from chalk_sandbox_local.launching import Launch, launch
-from chalk_sandbox_local.warm.order import FORK, PRELOAD, READY
+from chalk_sandbox_local.launching import StartedProcess, launch
+from chalk_sandbox_local.warm.messages import FORK, PRELOAD, READY
 
 
 class WarmProcess:
@@ -18,23 +18,23 @@ class WarmProcess:
 
     def __init__(self, cgroups: dict[str, str]) -> None:
         self._cgroups = cgroups
-        self._launch: Launch | None = None
+        self._started: StartedProcess | None = None
         self._wanted: set[str] = set()
         self._preloaded: set[str] | None = None
         self._talking = asyncio.Lock()
 
     async def prepare(self, *, preload: bool) -> None:
         async with self._talking:
-            if self._launch and self._has_died():
+            if self._started and self._has_died():
                 await self.close()
-            if self._launch is None:
+            if self._started is None:
                 await self._start(builtin_tools() if preload else {})
             if preload and self._preloaded != self._wanted:
                 modules = set(self._wanted)
                 with contextlib.suppress(ConnectionError):
                     self._control.send(PRELOAD + json.dumps([builtin_tools(), list(modules)]).encode())
                 if not await self._becomes_ready():
-                    raise SandboxLost(f"The warm process ended during an import ({await self._last_words()}).")
+                    raise SandboxLost(f"The warm process ended during an import ({await self._last_error()}).")
                 self._preloaded = modules
 
     def note_imports(self, modules: Collection[str]) -> None:
@@ -59,12 +59,12 @@ class WarmProcess:
         return bool(hang_ups.poll(0))
 
     async def _start(self, tools: dict[str, str]) -> None:
-        self._launch = await asyncio.to_thread(launch, self._cgroups, tools)
-        self._control = self._launch.control
-        self._preloaded = set() if self._launch.has_tools else None
+        self._started = await asyncio.to_thread(launch, self._cgroups, tools)
+        self._control = self._started.control
+        self._preloaded = set() if self._started.has_tools else None
         try:
             if not await self._becomes_ready():
-                raise Unavailable(f"It could not start ({await self._last_words()}). {ids.namespace_remedy()}")
+                raise Unavailable(f"It could not start ({await self._last_error()}). {ids.namespace_remedy()}")
         except BaseException:
             await self.close()
             raise
@@ -75,13 +75,14 @@ class WarmProcess:
         except ConnectionError:
             return False
 
-    async def _last_words(self) -> str:
-        assert self._launch and self._launch.process.stderr
-        printed = await asyncio.to_thread(self._launch.process.stderr.read)
+    async def _last_error(self) -> str:
+        assert self._started and self._started.process.stderr
+        printed = await asyncio.to_thread(self._started.process.stderr.read)
         lines = printed.decode(errors="replace").strip().splitlines()
         return lines[-1] if lines else "no reason given"
 
     async def close(self) -> None:
-        if warm := self._launch:
-            self._launch = None
-            await asyncio.to_thread(warm.close)
+        started = self._started
+        self._started = None
+        if started:
+            await asyncio.to_thread(started.close)

@@ -28,7 +28,7 @@ class Client:
         self.upstream = upstream
         url = urlsplit(upstream.url)
         self._proxy = outbound.proxy_for(url.scheme, url.hostname or "")
-        self._tls = outbound.tls_context(outbound.ca_files()) if url.scheme == "https" else None
+        self._tls = outbound.tls_context() if url.scheme == "https" else None
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         self._quirks = Quirks()
         self._secrets: set[str] = set()

@@ -5,7 +5,7 @@ import functools
 import secrets
 from collections.abc import AsyncIterator, Sequence
 
-from chalk.sdk import Desk, Identity, UsageError
+from chalk.sdk import Desk, Identity, UsageError, certificates
 from chalk_gateway import outbound
 from chalk_gateway.network.proxy import Grant, Proxy
 from chalk_gateway.network.rules import Rules
@@ -63,7 +63,7 @@ class Access:
         self.proxy.grants[password] = grant
         if self._port is None:
             self._port = await self._desk.sandbox.listen(self.proxy.accept)
-            if files := outbound.ca_files():
+            if files := certificates.named_bundles():
                 await self._desk.sandbox.write(_CA_BUNDLE, outbound.ca_bundle(files).encode(), root=True)
-                self._certificates = dict.fromkeys(outbound.CA_VARIABLES, _CA_BUNDLE)
+                self._certificates = dict.fromkeys(certificates.VARIABLES, _CA_BUNDLE)
         return proxy_variables(self._desk.sandbox.spec, self._port, password) | self._certificates

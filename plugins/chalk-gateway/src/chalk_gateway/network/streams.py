@@ -35,7 +35,7 @@ async def open_proxy(via: str) -> Connection:
     url = urlsplit(via)
     if url.scheme not in ("http", "https"):
         raise Denied(502, f"This machine's proxy is a {url.scheme} one, and Chalk can use only an HTTP proxy.")
-    tls = outbound.tls_context(outbound.ca_files()) if url.scheme == "https" else None
+    tls = outbound.tls_context() if url.scheme == "https" else None
     return await asyncio.open_connection(url.hostname, url.port or (443 if tls else 80), ssl=tls)
 
 

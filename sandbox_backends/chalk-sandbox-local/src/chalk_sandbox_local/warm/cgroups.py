@@ -1,14 +1,18 @@
 """One sandbox's cgroups, on v1 or v2."""
 
+import math
 import os
 import random
+from collections.abc import Mapping
 from typing import Any
 
 from chalk.proctor import read_memory_record
 from chalk_sandbox_local.warm import linux
-from chalk_sandbox_local.warm.order import HOST
+from chalk_sandbox_local.warm.messages import HOST
 
 _PERIOD = 100_000
+# Swap may not be accounted, and v1 refuses more CPU than the parent's own limit.
+_OPTIONAL_FILES = ("memory.memsw.limit_in_bytes", "memory.swap.max", "cpu.cfs_quota_us")
 
 
 class Cgroups:
@@ -17,7 +21,8 @@ class Cgroups:
 
     def enter(self, quota: dict[str, Any]) -> None:
         """Make them, and move this process in."""
-        memory, cpu = quota["memory"], max(1000, int(quota["cpus"] * _PERIOD))
+        memory = quota["memory"]
+        cpu = max(1000, int(quota["cpus"] * _PERIOD))
         v1 = {
             "memory": {"memory.limit_in_bytes": memory, "memory.memsw.limit_in_bytes": memory},
             "pids": {"pids.max": quota["processes"]},
@@ -27,24 +32,33 @@ class Cgroups:
         v2 = v1 | {"memory": {"memory.max": memory, "memory.swap.max": 0}, "cpu": {"cpu.max": f"{cpu} {_PERIOD}"}}
         for folder in set(self._folders.values()):
             os.mkdir(folder)
-            is_v1 = os.path.exists(f"{folder}/tasks")
-            for controller in (name for name, place in self._folders.items() if place == folder):
-                for file, value in (v1 if is_v1 else v2)[controller].items():
-                    try:
-                        linux.write(f"{folder}/{file}", value)
-                    except OSError:
-                        # Swap may not be accounted, and v1 refuses more CPU than the parent's own limit.
-                        if file not in ("memory.memsw.limit_in_bytes", "memory.swap.max", "cpu.cfs_quota_us"):
-                            raise
-            # Moving one thread, as v1 can, avoids a machine-wide lock that takes 10 ms or more.
-            linux.write(f"{folder}/{'tasks' if is_v1 else 'cgroup.procs'}", 0)
+            if os.path.exists(f"{folder}/tasks"):
+                self._set_limits(folder, v1)
+                # Moving one thread, as v1 can, avoids a machine-wide lock that takes 10 ms or more.
+                linux.write(f"{folder}/tasks", 0)
+            else:
+                self._set_limits(folder, v2)
+                linux.write(f"{folder}/cgroup.procs", 0)
         if "cpu" not in self._folders:
             cores = sorted(os.sched_getaffinity(0))
-            os.sched_setaffinity(0, random.sample(cores, min(len(cores), -(-cpu // _PERIOD))))
+            wanted = math.ceil(cpu / _PERIOD)
+            os.sched_setaffinity(0, random.sample(cores, min(len(cores), wanted)))
             os.nice(10)
 
+    def _set_limits(self, folder: str, limits: Mapping[str, Mapping[str, object]]) -> None:
+        controllers = [name for name, place in self._folders.items() if place == folder]
+        for controller in controllers:
+            for file, value in limits[controller].items():
+                try:
+                    linux.write(f"{folder}/{file}", value)
+                except OSError:
+                    if file not in _OPTIONAL_FILES:
+                        raise
+
     def memory_record(self) -> tuple[int, bool] | None:
-        record = read_memory_record(self._folders["memory"]) if "memory" in self._folders else None
+        if "memory" not in self._folders:
+            return None
+        record = read_memory_record(self._folders["memory"])
         return (record.kills, record.met_limit) if record else None
 
     def remove(self) -> bool:

@@ -11,9 +11,10 @@ from typing import NoReturn
 import chalk.proctor
 from chalk_sandbox_local.warm import linux, rootfs, sysfs
 from chalk_sandbox_local.warm.cgroups import Cgroups
-from chalk_sandbox_local.warm.order import READY, Order
+from chalk_sandbox_local.warm.messages import READY, SandboxConfig
 
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 1
 
 
 def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int) -> NoReturn:
@@ -22,24 +23,24 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
             os.dup2(fd, standard)
         linux.close_from(4)
         with open(2, "rb", closefd=False) as lines:
-            order = Order(**json.loads(lines.readline()))
+            config = SandboxConfig(**json.loads(lines.readline()))
         inherited = sysfs.current_cgroups()
-        cgroups.enter(order.quota)
+        cgroups.enter(config.quota)
         entered = sysfs.current_cgroups()
         linux.call("unshare", linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS | linux.NEWCGROUP)
-        rootfs.enter(order, base)
+        rootfs.enter(config, base)
         sysfs.show_limits(inherited, entered)
         _start_loopback()
         # Made last, so that no capability in it counts for the mounts or the network above.
         chalk.proctor.enter_user_namespace()
-        os.write(3, ",".join(order.id_maps).encode())
+        os.write(3, ",".join(config.id_maps).encode())
         if os.read(3, 1) != READY:
             raise OSError("its ids could not be mapped")
         os.close(3)
-        linux.become(order.uid, order.gid, order.capabilities)
+        linux.become(config.uid, config.gid, config.capabilities)
         os.environ.clear()
-        os.environ.update(order.env)
-        if order.root_student:
+        os.environ.update(config.env)
+        if config.root_student:
             chalk.proctor.main_for_root_student()
         else:
             chalk.proctor.main()

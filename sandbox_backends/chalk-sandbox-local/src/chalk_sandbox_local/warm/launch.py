@@ -6,7 +6,7 @@ import socket
 import sys
 
 from chalk_sandbox_local.warm import linux, rootfs, skeleton, sysfs
-from chalk_sandbox_local.warm.order import HOST, MAP_ME, READY, Template
+from chalk_sandbox_local.warm.messages import HOST, MAP_ME, READY, Template
 
 TEMPLATE_FILE = "/template.json"
 
@@ -23,7 +23,8 @@ def launch() -> None:
     # As the first process of a PID namespace, it takes every sandbox with it however it ends.
     linux.call("unshare", linux.NEWNS | linux.NEWPID)
     linux.call("mount", None, "/", None, linux.REC | linux.PRIVATE, None)
-    if child := os.fork():
+    child = os.fork()
+    if child:
         control.close()
         os.close(0)
         os._exit(bool(os.waitpid(child, 0)[1]))
@@ -41,7 +42,7 @@ def launch() -> None:
         os.symlink(f"{HOST}{path}", path)
     rootfs.prepare()
     sysfs.prepare()
-    skeleton.build(template.base)
+    skeleton.build(template.base, template.hosts)
     with open(TEMPLATE_FILE, "wb") as file:
         file.write(sent)
     os.execve(template.command[0], template.command, {"HOME": "/root", "FASTMCP_ENV_FILE": os.devnull})

@@ -6,18 +6,41 @@ import struct
 
 libc = ctypes.CDLL(None, use_errno=True)
 
-NEWNS, NEWCGROUP, NEWUTS, NEWIPC = 0x20000, 0x2000000, 0x4000000, 0x8000000
-NEWUSER, NEWPID, NEWNET = 0x10000000, 0x20000000, 0x40000000
-RDONLY, NOSUID, NODEV, NOEXEC, REC, PRIVATE = 1, 2, 4, 8, 0x4000, 0x40000
+# The flags of `unshare`.
+NEWNS = 0x20000
+NEWCGROUP = 0x2000000
+NEWUTS = 0x4000000
+NEWIPC = 0x8000000
+NEWUSER = 0x10000000
+NEWPID = 0x20000000
+NEWNET = 0x40000000
 
+# The flags of `mount`.
+RDONLY = 1
+NOSUID = 2
+NODEV = 4
+NOEXEC = 8
+REC = 0x4000
+PRIVATE = 0x40000
+
+# The numbers of system calls. Only the first differs between x86-64 and Arm64.
 _PIVOT_ROOT = 155 if os.uname().machine == "x86_64" else 41
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_OPEN_TREE = 428
+_MOVE_MOUNT = 429
 _PIDFD_OPEN = 434
 _CLOSE_RANGE = 436
+_MOUNT_SETATTR = 442
+
 _LAST_FD = 2**32 - 1
-_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
-_OPEN_TREE_CLONE, _MOVE_FROM_FD, _MOVE_FOLLOWING_LINKS, _MNT_DETACH = 1, 4, 0x10, 2
-_PR_CAPBSET_DROP, _CAPABILITY_VERSION_3 = 24, 0x20080522
+_AT_FDCWD = -100
+_AT_EMPTY_PATH = 0x1000
+_AT_RECURSIVE = 0x8000
+_OPEN_TREE_CLONE = 1
+_MOVE_FROM_FD = 4
+_MOVE_FOLLOWING_LINKS = 0x10
+_MNT_DETACH = 2
+_PR_CAPBSET_DROP = 24
+_CAPABILITY_VERSION_3 = 0x20080522
 _CAPABILITIES = {
     "CHOWN": 0, "DAC_OVERRIDE": 1, "FOWNER": 3, "FSETID": 4, "KILL": 5, "SETGID": 6, "SETUID": 7, "SETPCAP": 8,
     "NET_BIND_SERVICE": 10, "NET_RAW": 13, "SYS_CHROOT": 18, "SYS_ADMIN": 21, "MKNOD": 27, "AUDIT_WRITE": 29,
@@ -27,14 +50,19 @@ _CAPABILITIES = {
 
 def call(name: str, *arguments: object, about: str = "") -> int:
     """Call the C library, and raise what it reports."""
-    converted = [
-        os.fsencode(each) if isinstance(each, str) else ctypes.c_long(each) if isinstance(each, int) else each
-        for each in arguments
-    ]
-    if (result := getattr(libc, name)(*converted)) < 0:
+    result = getattr(libc, name)(*map(_for_c, arguments))
+    if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, f"{about or name}: {os.strerror(code)}")
     return int(result)
+
+
+def _for_c(argument: object) -> object:
+    if isinstance(argument, str):
+        return os.fsencode(argument)
+    if isinstance(argument, int):
+        return ctypes.c_long(argument)
+    return argument
 
 
 def pidfd_open(pid: int) -> int:
@@ -53,7 +81,7 @@ def mount(kind: str, target: str, options: str = "", flags: int = NOSUID | NODEV
 
 def clone_tree(source: str, flags: int = RDONLY | NOSUID | NODEV) -> int:
     """A copy of `source` and the mounts below it, attached nowhere yet."""
-    about = f"lending {source}"
+    about = f"bind-mounting {source}"
     tree = call("syscall", _OPEN_TREE, _AT_FDCWD, source, _OPEN_TREE_CLONE | _AT_RECURSIVE | os.O_CLOEXEC, about=about)
     change = struct.pack("QQQQ", flags, 0, 0, 0)
     call("syscall", _MOUNT_SETATTR, tree, "", _AT_EMPTY_PATH | _AT_RECURSIVE, change, len(change), about=about)

@@ -5,9 +5,10 @@ import os
 import stat
 
 from chalk_sandbox_local.warm import linux, skeleton
-from chalk_sandbox_local.warm.order import HOST, Order
+from chalk_sandbox_local.warm.messages import HOST, SandboxConfig
 
-_NEW, _LAYERS = "/new", "/layers"
+_NEW = "/new"
+_LAYERS = "/layers"
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _DEVICE_LINKS = {
     "fd": "/proc/self/fd",
@@ -35,20 +36,22 @@ def system_folders() -> list[str]:
     return [path for path in skeleton.SYSTEM if os.path.isdir(HOST + path) and not os.path.islink(HOST + path)]
 
 
-def enter(order: Order, base: int) -> None:
+def enter(config: SandboxConfig, base: int) -> None:
     """Build the sandbox's root, and leave the warm process's for good."""
-    shown = order.shown + ([] if order.image else system_folders())
+    shown = list(config.shown)
+    if not config.image:
+        shown += system_folders()
     trees = [(path, linux.clone_tree(HOST + path)) for path in shown]
-    trees += [(target, linux.clone_tree(HOST + source)) for source, target in order.mounts]
-    trees += [(path, linux.clone_tree(path)) for path in [*order.public, *filter(None, [order.site])]]
+    trees += [(target, linux.clone_tree(HOST + source)) for source, target in config.mounts]
+    trees += [(path, linux.clone_tree(path)) for path in [*config.public, *filter(None, [config.site])]]
     devices = linux.clone_tree("/dev", linux.RDONLY | linux.NOSUID)
     system = linux.clone_tree("/sys")
-    _mount_overlay(order, base)
-    for target, size, mode in order.ram_disks:
-        if target in order.disk_bases:
-            trees += _overlay_disk(order, target, size, mode)
+    _mount_overlay(config, base)
+    for target, size, mode in config.ram_disks:
+        if target in config.disk_bases:
+            trees += _overlay_disk(config, target, size, mode)
     # The proctor must see the student's processes; the student need not see root's.
-    hiding = f"hidepid=2,gid={base}" if order.hide_processes else ""
+    hiding = f"hidepid=2,gid={base}" if config.hide_processes else ""
     linux.mount("proc", f"{_NEW}/proc", hiding, linux.NOSUID | linux.NODEV | linux.NOEXEC)
     # Everything else is mounted from inside, where no link in an image can lead to the host.
     linux.pivot_root(_NEW)
@@ -57,8 +60,8 @@ def enter(order: Order, base: int) -> None:
     linux.mount("devpts", "/dev/pts", "newinstance,ptmxmode=0666,mode=0620,max=256", linux.NOSUID | linux.NOEXEC)
     if os.path.exists("/proc/keys"):  # it lists the user's own, in a ticket
         linux.attach(linux.clone_tree("/dev/null", linux.RDONLY), "/proc/keys")
-    disks = [("/dev/shm", order.quota["disk"] // 4, 0o1777), *order.ram_disks]
-    owned = f"uid={order.owner},gid={order.owner}"
+    disks = [("/dev/shm", config.quota["disk"] // 4, 0o1777), *config.ram_disks]
+    owned = f"uid={config.owner},gid={config.owner}"
     layers = {target: f"size={size},mode={mode:o},{owned}" for target, size, mode in disks} | dict(trees)
     for target, layer in sorted(layers.items()):  # parents first
         if isinstance(layer, int):
@@ -66,10 +69,10 @@ def enter(order: Order, base: int) -> None:
         else:
             _make_folder(target, base)
             linux.mount("tmpfs", target, layer)
-    for path in sorted(set(order.hidden)):
+    for path in sorted(set(config.hidden)):
         if any(path.startswith(f"{folder}/") for folder in shown) and os.path.isdir(path):
-            _mask(path, [folder for folder in order.shown if f"{folder}/".startswith(f"{path}/")])
-    _write_names(order)
+            _mask(path, [folder for folder in config.shown if f"{folder}/".startswith(f"{path}/")])
+    _write_names(config)
 
 
 def _mask(path: str, toolchains_inside: list[str]) -> None:
@@ -80,37 +83,39 @@ def _mask(path: str, toolchains_inside: list[str]) -> None:
     linux.attach(linux.clone_tree(path), path)  # the same again, read-only
 
 
-def _mount_overlay(order: Order, base: int) -> None:
-    linux.mount("tmpfs", _LAYERS, f"size={order.quota['disk']},mode=755")
+def _mount_overlay(config: SandboxConfig, base: int) -> None:
+    linux.mount("tmpfs", _LAYERS, f"size={config.quota['disk']},mode=755")
     for name in ("upper", "work"):
         os.mkdir(f"{_LAYERS}/{name}")
     os.chown(f"{_LAYERS}/upper", base, base)
     lower = skeleton.FULL
-    if order.image:
+    if config.image:
         # Through a link, as overlay's options cannot hold every path.
-        os.symlink(HOST + order.image, f"{_LAYERS}/lower")
+        os.symlink(HOST + config.image, f"{_LAYERS}/lower")
         lower = f"{skeleton.BARE}:{_LAYERS}/lower"
     options = f"lowerdir={lower},upperdir={_LAYERS}/upper,workdir={_LAYERS}/work"
     # As in a container, a folder of the image is moved by copying, which is how a snapshot sees its files.
     options += ",redirect_dir=off" if base else ",userxattr"
-    flags = linux.NODEV if order.root_student else linux.NODEV | linux.NOSUID
+    flags = linux.NODEV
+    if not config.root_student:
+        flags |= linux.NOSUID
     linux.mount("overlay", _NEW, options, flags)
 
 
-def _overlay_disk(order: Order, target: str, size: int, mode: int) -> list[tuple[str, int]]:
+def _overlay_disk(config: SandboxConfig, target: str, size: int, mode: int) -> list[tuple[str, int]]:
     """A RAM disk that starts with a host folder's files. Sandboxes share those in the page cache."""
     disk = f"{_LAYERS}/disk"
     os.mkdir(disk)
     linux.mount("tmpfs", disk, f"size={size}")
     for name in ("upper", "work", "merged"):
         os.mkdir(f"{disk}/{name}")
-    os.chown(f"{disk}/upper", order.owner, order.owner)
+    os.chown(f"{disk}/upper", config.owner, config.owner)
     os.chmod(f"{disk}/upper", mode)
-    os.symlink(HOST + order.disk_bases[target], f"{disk}/lower")
+    os.symlink(HOST + config.disk_bases[target], f"{disk}/lower")
     options = f"lowerdir={disk}/lower,upperdir={disk}/upper,workdir={disk}/work,redirect_dir=on"
     linux.mount("overlay", f"{disk}/merged", options)
     merged = linux.clone_tree(f"{disk}/merged", linux.NOSUID | linux.NODEV)
-    return [(target, merged), (order.written, linux.clone_tree(f"{disk}/upper"))]
+    return [(target, merged), (config.written, linux.clone_tree(f"{disk}/upper"))]
 
 
 def place(tree: int, target: str, owner: int = 0) -> None:
@@ -130,8 +135,8 @@ def _make_folder(path: str, owner: int) -> None:
         os.chown(path, owner, owner)
 
 
-def _write_names(order: Order) -> None:
-    for path, line in (order.accounts | ({"/etc/hosts": skeleton.HOSTS} if order.image else {})).items():
+def _write_names(config: SandboxConfig) -> None:
+    for path, line in config.first_lines.items():
         with contextlib.suppress(OSError), open(path, "a+b") as file:
             file.seek(0)
             rest = file.read()

@@ -1,4 +1,4 @@
-"""The warm process's loop: fork for each order, and leave nothing behind any fork."""
+"""The warm process's loop: fork for each sandbox, and leave nothing behind any fork."""
 
 import contextlib
 import json
@@ -14,10 +14,10 @@ from chalk_sandbox_local.warm import linux
 from chalk_sandbox_local.warm.cgroups import Cgroups
 from chalk_sandbox_local.warm.enclose import enclose
 from chalk_sandbox_local.warm.launch import TEMPLATE_FILE
-from chalk_sandbox_local.warm.order import FORK, READY, REPORT, Report, Template
+from chalk_sandbox_local.warm.messages import FORK, READY, REPORT, ExitReport, Template
 
 
-class _Server:
+class _ForkServer:
     def __init__(self) -> None:
         with open(TEMPLATE_FILE, "rb") as file:
             self._template = Template(**json.load(file))
@@ -53,7 +53,8 @@ class _Server:
             self._control.send(READY)
 
     def _take_request(self) -> None:
-        request, fds = b"", list[int]()
+        request = b""
+        fds: list[int] = []
         with contextlib.suppress(ConnectionError):
             request, fds, _, _ = socket.recv_fds(self._control, 1 << 16, 2)
         if not request:
@@ -70,7 +71,8 @@ class _Server:
         cgroups = Cgroups(self._template.cgroups, name)
         ours, theirs = (end.detach() for end in socket.socketpair())
         linux.call("unshare", linux.NEWPID)
-        if not (pid := os.fork()):
+        pid = os.fork()
+        if not pid:
             self._control.detach()
             enclose(channel, status, theirs, cgroups, self._template.base)
         linux.call("setns", self._own_pids, linux.NEWPID)
@@ -88,11 +90,11 @@ class _Server:
             with contextlib.suppress(OSError), socket.socket(fileno=os.dup(ours)) as end:
                 end.shutdown(socket.SHUT_WR)
 
-        def bury() -> None:
+        def reap() -> None:
             killed = os.WIFSIGNALED(os.waitpid(pid, 0)[1])
             self._children.remove(pid)
             with contextlib.suppress(OSError):
-                os.write(status, REPORT + json.dumps(Report(killed, cgroups.memory_record())).encode())
+                os.write(status, REPORT + json.dumps(ExitReport(killed, cgroups.memory_record())).encode())
             for _ in range(500):
                 if cgroups.remove():
                     break
@@ -102,9 +104,9 @@ class _Server:
 
         self._watch(ours, select.POLLIN, map_ids)
         self._watch(status, select.POLLRDHUP, lambda: os.kill(pid, signal.SIGKILL))
-        self._watch(ended, select.POLLIN, bury)
+        self._watch(ended, select.POLLIN, reap)
 
 
 def serve() -> None:
-    _Server().run()
+    _ForkServer().run()
     os._exit(0)

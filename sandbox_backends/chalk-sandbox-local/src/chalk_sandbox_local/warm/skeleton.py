@@ -5,11 +5,11 @@ import glob
 import os
 import stat
 
-from chalk_sandbox_local.warm.order import HOST
+from chalk_sandbox_local.warm.messages import HOST
 
-BARE, FULL = "/skeleton/bare", "/skeleton/full"  # under an image, and in place of one
+BARE = "/skeleton/bare"  # This goes with an image.
+FULL = "/skeleton/full"  # This stands in for one.
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
-HOSTS = "127.0.0.1 localhost chalk\n::1 localhost\n"
 
 _FOLDERS = {
     "etc": 0o755, "etc/pam.d": 0o755, "home": 0o755, "mnt": 0o755, "opt": 0o755, "root": 0o700, "run": 0o755,
@@ -40,7 +40,6 @@ _ETC = (
 _WRITTEN = {
     "passwd": "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\nnogroup:x:65534:\n",
-    "hosts": HOSTS,
     "hostname": "chalk\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
     "timezone": "Etc/UTC\n",
@@ -50,7 +49,7 @@ _WRITTEN = {
 }
 
 
-def build(base: int) -> None:
+def build(base: int, hosts: str) -> None:
     for top in (BARE, FULL):
         for name in ("proc", "dev", "sys", ".chalk"):
             os.makedirs(f"{top}/{name}")
@@ -66,12 +65,13 @@ def build(base: int) -> None:
         for name in glob.glob(pattern, root_dir=f"{HOST}/etc"):
             os.makedirs(os.path.dirname(f"{FULL}/etc/{name}"), exist_ok=True)
             _copy(f"{HOST}/etc/{name}", f"{FULL}/etc/{name}")
-    for name, text in _WRITTEN.items():
+    for name, text in {**_WRITTEN, "hosts": hosts}.items():
         with open(f"{FULL}/etc/{name}", "w", encoding="utf-8") as file:
             file.write(text)
-    for folder, folders, files in os.walk("/skeleton") if base else ():
-        for name in folders + files:
-            os.lchown(f"{folder}/{name}", base, base)
+    if base:
+        for folder, folders, files in os.walk("/skeleton"):
+            for name in folders + files:
+                os.lchown(f"{folder}/{name}", base, base)
 
 
 def _copy(source: str, target: str) -> None:

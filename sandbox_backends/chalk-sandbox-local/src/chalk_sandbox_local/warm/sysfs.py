@@ -3,7 +3,7 @@
 import os
 
 from chalk_sandbox_local.warm import linux
-from chalk_sandbox_local.warm.order import HOST
+from chalk_sandbox_local.warm.messages import HOST
 
 _SHOWN = ("devices/system/cpu", "devices/system/node", "kernel/mm/transparent_hugepage")
 _CGROUPS = "/sys/fs/cgroup"

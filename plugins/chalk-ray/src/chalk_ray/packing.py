@@ -11,19 +11,19 @@ import tarfile
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import ray
 
 from chalk import Repo
-from chalk.sdk import BATCH, Job, UsageError, cached, layout
+from chalk.sdk import Job, TaskSpec, UsageError, cached, layout, private_files
 
-_TOP = "parcel"
+_TOP = "content"
 _Filter = Callable[[tarfile.TarInfo], tarfile.TarInfo | None]
 
 
-class Parcel(NamedTuple):
-    """Stands for a path of the driver's."""
+class PackedPath(NamedTuple):
+    """A file or folder of the driver's, as a tar archive in Ray's object store."""
 
     digest: str
     archive: "ray.ObjectRef[bytes]"
@@ -37,19 +37,18 @@ class Parcel(NamedTuple):
         return cached("ray", self.digest, build, keep_modes=True) / _TOP / self.inside
 
 
-class Shipment(NamedTuple):
+class PackedJob(NamedTuple):
     """A job whose task can be rebuilt on any node."""
 
     job: Job
     task: bytes
-    parcels: list[Parcel]
-    repo: Parcel | None
-    script: Parcel | None
+    paths: list[PackedPath]
+    repo: PackedPath | None
+    script: PackedPath | None
 
     def unpack(self, folder: Path) -> Job:
-        reader = _Reader(io.BytesIO(self.task))
-        reader.parcels = self.parcels
-        task, settings = reader.load(), self.job.settings
+        task = _PathUnpickler(self.task, self.paths).load()
+        settings = self.job.settings
         if self.repo:
             task = dataclasses.replace(task, repo=Repo(str(self.repo.unpack())))
         if self.script:
@@ -58,19 +57,25 @@ class Shipment(NamedTuple):
         return Job(dataclasses.replace(task, source=self.job.task.source), settings, folder, self.job.number)
 
 
-class _Reader(pickle.Unpickler):
-    parcels: list[Parcel]
+class _PathUnpickler(pickle.Unpickler):
+    """Puts this node's copy in the place of each path."""
+
+    def __init__(self, pickled: bytes, paths: list[PackedPath]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._paths = paths
 
     def persistent_load(self, index: int) -> Path:
-        return self.parcels[index].unpack()
+        return self._paths[index].unpack()
 
 
-class _Writer(pickle.Pickler):
+class _PathPickler(pickle.Pickler):
     """Finds every path in a task, wherever its loader put it."""
 
-    paths: list[Path]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.paths: list[Path] = []
 
-    def persistent_id(self, value: Any) -> int | None:
+    def persistent_id(self, value: object) -> int | None:
         if not isinstance(value, Path):
             return None
         self.paths.append(value)
@@ -85,59 +90,63 @@ class Packer:
         self._code = functools.cache(_code)
         self._history = functools.cache(_history)
 
-    def pack(self, job: Job) -> Shipment:
+    def pack(self, job: Job) -> PackedJob:
         task = job.task
-        writer = _Writer(pickled := io.BytesIO())
-        writer.paths = []
-        writer.dump(dataclasses.replace(task, source=None))
+        pickled = io.BytesIO()
+        pickler = _PathPickler(pickled)
+        pickler.dump(dataclasses.replace(task, source=None))
+        paths = [self._pack_path(path, task) for path in pickler.paths]
 
-        def parcel(path: Path) -> Parcel:
-            dockerfiles = [each.dockerfile for each in (task, *task.course.judges_tasks(task))]
-            dockerfiles += [service.dockerfile for service in task.services]
-            if any(path is dockerfile for dockerfile in dockerfiles):
-                context = self._code if path.parent == task.source else self._data
-                return context(path.parent)._replace(inside=path.name)
-            if path is task.student_data or path is task.root_data:
-                return self._data(path, layout.NOT_DATA)  # a venv can be gigabytes
-            return self._code(path) if path is task.code else self._data(path)
-
-        repo = self._history(task.repo) if task.repo and os.path.exists(task.repo.source) else None
-        script = job.settings.agent_options.get("file")
+        repo = None
+        if task.repo and os.path.exists(task.repo.source):
+            repo = self._history(task.repo)
+        script = None
+        script_file = job.settings.agent_options.get("file")
+        if script_file:
+            script = self._data(Path(str(script_file)))
         bare = dataclasses.replace(job, task=type(task)(task.id, task.target, source=task.source))
-        parcels = [parcel(path) for path in writer.paths]
-        return Shipment(bare, pickled.getvalue(), parcels, repo, self._data(Path(str(script))) if script else None)
+        return PackedJob(bare, pickled.getvalue(), paths, repo, script)
+
+    def _pack_path(self, path: Path, task: TaskSpec) -> PackedPath:
+        dockerfiles = [each.dockerfile for each in (task, *task.course.judges_tasks(task))]
+        dockerfiles += [service.dockerfile for service in task.services]
+        if any(path is dockerfile for dockerfile in dockerfiles):
+            pack_context = self._code if path.parent == task.source else self._data
+            return pack_context(path.parent)._replace(inside=path.name)
+        if path is task.student_data or path is task.root_data:
+            return self._data(path, layout.NOT_DATA)  # A venv can be gigabytes.
+        if path is task.code:
+            return self._code(path)
+        return self._data(path)
 
 
-def _is_dotenv(name: str) -> bool:
-    return (name + ".").startswith(".env.") and not name.endswith((".example", ".sample", ".template"))
-
-
-def _code(folder: Path) -> Parcel:
+def _code(folder: Path) -> PackedPath:
     """Code, or a whole project as a build context: the user's own working folder, which holds more than a run needs."""
 
     def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         path = folder / Path(entry.name).relative_to(_TOP)
-        is_results = path == folder / "runs" or (entry.isdir() and (path / BATCH).exists())
-        return None if is_results or path in (folder / ".git", folder / ".venv") or _is_dotenv(path.name) else entry
+        if private_files.is_private(path, folder) or private_files.is_dotenv(path.name):
+            return None
+        return entry
 
     return _put(folder, keep)
 
 
-def _data(path: Path, skip: tuple[str, ...] = ()) -> Parcel:
+def _data(path: Path, skip: tuple[str, ...] = ()) -> PackedPath:
     """Data, which cannot lose a file without changing the task."""
 
     def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         file = path / Path(entry.name).relative_to(_TOP)
         if file != path and file.name in skip:
             return None
-        if _is_dotenv(file.name) and not entry.isdir():
+        if private_files.is_dotenv(file.name) and not entry.isdir():
             raise UsageError(f"Chalk sends no .env file to a cluster. Remove {file}, or write it in `setup()`.")
         return entry
 
     return _put(path, keep)
 
 
-def _history(repo: Repo) -> Parcel:
+def _history(repo: Repo) -> PackedPath:
     """A bare repository of one commit and its ancestors, without the original's config, which may hold tokens."""
 
     def git(folder: str, *words: str) -> str:
@@ -150,18 +159,21 @@ def _history(repo: Repo) -> Parcel:
     with tempfile.TemporaryDirectory() as bare:
         git(bare, "init", "--bare", "--template=", "--initial-branch=main")
         git(bare, "fetch", "--no-tags", "--update-shallow", "--no-write-fetch-head", repo.source, f"{commit}:main")
-        return _put(Path(bare), None)
+        return _put(Path(bare))
 
 
-def _put(path: Path, keep: _Filter | None) -> Parcel:
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
-        archive.add(path.resolve(), _TOP, filter=lambda entry: _timeless(keep(entry) if keep else entry))
-    return Parcel(hashlib.sha256(packed.getbuffer()).hexdigest(), ray.put(packed.getvalue()))
+def _put(path: Path, keep: _Filter = lambda entry: entry) -> PackedPath:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.add(path.resolve(), _TOP, filter=lambda entry: _normalized(keep(entry)))
+    return PackedPath(hashlib.sha256(packed.getbuffer()).hexdigest(), ray.put(packed.getvalue()))
 
 
-def _timeless(entry: tarfile.TarInfo | None) -> tarfile.TarInfo | None:
+def _normalized(entry: tarfile.TarInfo | None) -> tarfile.TarInfo | None:
     """The same content must give the same digest, so that a node's copy serves later batches too."""
     if entry:
-        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-        entry.mtime = 0 if entry.isdir() else int(entry.mtime)  # bytecode is checked against its source's time
+        entry.uid = entry.gid = 0
+        entry.uname = entry.gname = ""
+        # A file keeps its time, because bytecode is checked against that of its source.
+        entry.mtime = 0 if entry.isdir() else int(entry.mtime)
     return entry

@@ -5,8 +5,14 @@ from typing import Any, NamedTuple
 ID_COUNT = 65536
 HOST = "/host"  # where the warm process sees the machine's root
 
-MAP_ME, READY, PRELOAD, FORK = b"M", b"R", b"P", b"F"  # FORK is followed by the name of the cgroup
-REPORT = b"\0"  # On a sandbox's status socket, this ends what the proctor printed and begins its `Report`.
+
+# On the control socket.
+MAP_ME = b"M"  # The warm process has made a user namespace, and waits for its ids.
+READY = b"R"
+PRELOAD = b"P"  # The tools and modules to import follow, as JSON.
+FORK = b"F"  # The name of the sandbox's cgroup follows.
+
+REPORT = b"\0"  # On a sandbox's status socket, this ends what the proctor printed and begins its `ExitReport`.
 
 
 class Template(NamedTuple):
@@ -15,12 +21,13 @@ class Template(NamedTuple):
     own_namespace: bool
     base: int
     runtime: list[tuple[str, str]]
+    hosts: str  # the text of `/etc/hosts`
     command: list[str]
     cgroups: dict[str, str]
     tools: dict[str, str]
 
 
-class Order(NamedTuple):
+class SandboxConfig(NamedTuple):
     """One sandbox. Only the fork reads it."""
 
     uid: int
@@ -32,7 +39,7 @@ class Order(NamedTuple):
     hide_processes: bool
     image: str | None
     env: dict[str, str]
-    accounts: dict[str, str]  # the line that each file must start with
+    first_lines: dict[str, str]  # what each of these files in `/etc` must start with
     ram_disks: list[tuple[str, int, int]]
     disk_bases: dict[str, str]  # the host folder that a RAM disk is an overlay of
     written: str  # where that overlay's upper layer is shown
@@ -44,7 +51,7 @@ class Order(NamedTuple):
     quota: dict[str, Any]
 
 
-class Report(NamedTuple):
+class ExitReport(NamedTuple):
     """How a sandbox ended."""
 
     was_killed: bool
