@@ -24,6 +24,7 @@ def test_init_writes_a_working_environment_and_overwrites_nothing(project):
     assert "add-up" in project.chalk("check").stdout
     assert [result["score"] for result in project.run("-n", 3, "-j", 2)] == [1, 1, 1]
     assert "already exists" in project.chalk("init", status=2).stderr
+    assert "cd 'my tasks' && chalk check" in project.chalk("init", "my tasks").stdout
 
 
 def test_json_output_and_the_stored_run(project):

@@ -18,7 +18,7 @@ from chalk.protocol.errors import ChalkError, Fault, UsageError
 
 T = TypeVar("T")
 
-_PATIENCE_S = 5
+_EXIT_TIMEOUT_S = 5
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as child; child.serve()"
 
 
@@ -58,7 +58,7 @@ class Child:
         with contextlib.suppress(BrokenPipeError), self._requests:
             pickle.dump(None, self._requests)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_PATIENCE_S)
+            self._process.wait(_EXIT_TIMEOUT_S)
         self._process.kill()
         self._process.wait()
         self._answers.close()

@@ -22,13 +22,13 @@ class ShellCommand(Agent):
             raise UsageError("The command agent needs its command: -A run='CMD'.")
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
-        facts = {
+        variables = {
             "CHALK_SYSTEM_PROMPT": prompt.system and prompt.system[:30_000],  # a variable holds 128 KiB
             "CHALK_MCP_URL": await desk.mcp_url(),
             "CHALK_READ_ONLY": "1" if prompt.read_only else None,
             "CHALK_ANSWER_SCHEMA": prompt.schema and json.dumps(prompt.schema),
         }
-        env = {name: str(value) for name, value in facts.items() if value}
+        env = {name: str(value) for name, value in variables.items() if value}
         capture = Capture()
         text = prompt.text.encode(errors="replace")
         try:
@@ -40,13 +40,17 @@ class ShellCommand(Agent):
                 desk.log.emit("log", text=printed.stderr)
             answer = printed.stdout.strip()
             desk.say(answer)
+        structured = _structured(answer, prompt)
         if process.returncode:
             desk.log.emit("log", text=f"The command ended with status {process.returncode}.")
-        return Reply(answer, "agent_exit" if process.returncode else FINISHED, _structured(answer, prompt))
+            return Reply(answer, "agent_exit", structured)
+        return Reply(answer, FINISHED, structured)
 
 
 def _structured(answer: str, prompt: Prompt) -> object:
+    if not prompt.schema:
+        return None
     try:
-        return json.loads(answer) if prompt.schema else None
+        return json.loads(answer)
     except (ValueError, RecursionError):
         return None

@@ -40,7 +40,9 @@ class _Load:
         return any(task.code and not task.code.exists() for task in self.found.tasks[:1])
 
 
-class Catalog:
+class TaskFinder:
+    """Loads each project in a child process, and remembers its tasks."""
+
     def __init__(self) -> None:
         self._loads: list[_Load] = []
         self._not_folders_of_tasks: set[str] = set()
@@ -60,7 +62,7 @@ class Catalog:
 
     def _ask_for_row(self, name: str, row: dict[str, Any], folder: Path) -> TaskSpec:
         if folder in self._children:
-            # A fresh child has the last word, as the task may have been mended since, or the cache removed.
+            # If this child fails, a fresh one is asked: the task may have been mended since, or the cache removed.
             with contextlib.suppress(ChalkError):
                 (task,) = self._children[folder].collect(tasks_for_rows, folder, name, [row])
                 if task.code and task.code.exists():

@@ -16,7 +16,7 @@ from chalk.author import imports
 from chalk.author.rules import source_of
 from chalk.author.task import Task, has_work
 from chalk.builtin.catalog import ToolCatalog
-from chalk.builtin.rows import Wishes, rows_of
+from chalk.builtin.rows import TaskFields, rows_of
 from chalk.engine.contracts.task import BrokenTasks, Course, TaskSpec
 from chalk.engine.settings import Settings
 from chalk.protocol import layout
@@ -38,7 +38,7 @@ class Environment:
         self.requirements = venvs.project_requirements(root)
         self.problems: list[str] = []
         self.tasks: dict[str, TaskSpec] = {}
-        self._code = self._snapshot()
+        self._code = self._copy_code()
         self._known_tools = sorted(self.catalog.targets)
         self._targets: dict[type[Task], str] = {}
         self._make_importable()
@@ -55,33 +55,42 @@ class Environment:
                 self.problems.append(f"{_name(self._targets[task_class])}: {describe(error)}")
                 continue
             for spec in specs:
-                if (other := self.tasks.setdefault(spec.id, spec)) is not spec:
+                other = self.tasks.setdefault(spec.id, spec)
+                if other is not spec:
                     twice = " and ".join(_name(each.target) for each in (other, spec))
                     raise UsageError(f"Duplicate task id {spec.id!r}, in {twice}. Give each its own.")
 
-    def _snapshot(self) -> Path:
+    def _copy_code(self) -> Path:
         """The code as it is now, compiled, so that editing it does not disturb a running batch."""
 
         def build(folder: Path) -> None:
             for path in files:
-                (copy := folder / path.relative_to(self.package.parent)).parent.mkdir(parents=True, exist_ok=True)
+                copy = folder / path.relative_to(self.package.parent)
+                copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(path, copy)
             compileall.compile_dir(folder, ddir=layout.CODE, quiet=2)
 
-        walked = (each for each in os.walk(self.package, followlinks=True) if not each[0].endswith("__pycache__"))
-        files = [path for folder, _, names in walked for name in names if (path := Path(folder, name)).is_file()]
+        files: list[Path] = []
+        for folder, _, names in os.walk(self.package, followlinks=True):
+            if not folder.endswith("__pycache__"):
+                paths = [Path(folder, name) for name in names]
+                files += filter(Path.is_file, paths)
         return cached("code", (sys.version, fingerprint(files)), build)
 
     def _make_importable(self) -> None:
         imports.defer_fastmcp()
-        if self.requirements and (extra := str(venvs.root_dependencies(self.requirements, None))) not in sys.path:
-            sys.path.append(extra)
+        if self.requirements:
+            dependencies = str(venvs.root_dependencies(self.requirements, None))
+            if dependencies not in sys.path:
+                sys.path.append(dependencies)
         for name in [name for name in sys.modules if name.partition(".")[0] == "environment"]:
             del sys.modules[name]
         importlib.invalidate_caches()
         package = sys.modules["environment"] = types.ModuleType("environment")
-        package.__path__, package.__package__ = [str(self.package)], "environment"
-        if (init := self.package / "__init__.py").exists():
+        package.__path__ = [str(self.package)]
+        package.__package__ = "environment"
+        init = self.package / "__init__.py"
+        if init.exists():
             package.__file__ = str(init)
             try:
                 exec(compile(init.read_bytes(), init, "exec"), vars(package))
@@ -107,16 +116,16 @@ class Environment:
         for task_class in self._targets:
             if hasattr(task_class, "id"):
                 yield task_class
-            elif has_work(task_class) and not task_class.__subclasses__():  # or it is a base
+            elif has_work(task_class) and not task_class.__subclasses__():  # A base class needs no id.
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
     def specs_of(self, task_class: type[Task], rows: Iterable[dict[str, Any]]) -> Iterator[TaskSpec]:
-        wishes = Wishes(task_class, self.root, self.catalog)
+        task_fields = TaskFields(task_class, self.root, self.catalog)
         target = self._targets[task_class]
         course = Course()
         for row in rows:
             try:
-                id, system_prompt, fields = wishes.of(row)
+                id, system_prompt, fields = task_fields.of(row)
             except UsageError as error:
                 if not row:
                     raise

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 from chalk.builtin.external import OpenRun
 from chalk.builtin.given_rows import dataset_of
-from chalk.builtin.loading_apart import Catalog
+from chalk.builtin.loading_apart import TaskFinder
 from chalk.builtin.selection import folder_of, project_for
 from chalk.engine.contracts.task import Job
 from chalk.engine.registry import registry
@@ -29,7 +29,8 @@ from chalk.runtime.admission import Admission
 _Folder = str | os.PathLike[str] | None
 _Row = Mapping[str, object] | None
 _KEPT_SETTINGS = 64
-_PATIENCE_S = 10  # The runs that are open may never end until the one that waits has started.
+# A run waits only this long for memory, because the caller may keep its other runs open until this one has started.
+_ADMISSION_TIMEOUT_S = 10
 
 
 class SharedResources:
@@ -38,15 +39,15 @@ class SharedResources:
     _by_loop: ClassVar[dict[asyncio.AbstractEventLoop, "SharedResources"]] = {}
 
     def __init__(self) -> None:
-        self._admission = Admission(_PATIENCE_S)
+        self._admission = Admission(_ADMISSION_TIMEOUT_S)
         self._open_runs: weakref.WeakSet[OpenRun] = weakref.WeakSet()
-        self._catalog = Catalog()
+        self._finder = TaskFinder()
         self._settings: dict[object, Settings] = {}
         self._runners: dict[object, Runner] = {}
         self._folders: dict[str, Path] = {}
         self._numbers = itertools.count(1)
         self._exits = contextlib.AsyncExitStack()
-        self._exits.callback(self._catalog.close)
+        self._exits.callback(self._finder.close)
         self._keeper = asyncio.create_task(self._keep(asyncio.get_running_loop()))
 
     @classmethod
@@ -111,9 +112,9 @@ class SharedResources:
         settings = await self._settings_for(source, flags)
         keeps_work(settings)
         if row is None:
-            task = await self._catalog.find(name, source or settings.project, settings)
+            task = await self._finder.find(name, source or settings.project, settings)
         else:
-            task = await self._catalog.for_row(name, row, source or settings.project)
+            task = await self._finder.for_row(name, row, source or settings.project)
         out = os.path.abspath(out or settings.project / "runs")
         if out not in self._folders:
             self._folders[out] = new_folder(Path(out))

@@ -1,4 +1,4 @@
-"""From a `Task` subclass and its rows to plain data, with every wish checked."""
+"""From a `Task` subclass and its rows to plain data, with every field checked."""
 
 import contextlib
 import copy
@@ -33,7 +33,8 @@ def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
         raise UsageError("a task needs `steps`, or `async def play(self, episode)`.")
     if "self" in inspect.signature(task_class.instances).parameters:
         raise UsageError("`instances` must be marked @classmethod.")
-    if (rows := task_class.instances()) is None:
+    rows = task_class.instances()
+    if rows is None:
         yield {}
         return
     number = 0
@@ -48,7 +49,7 @@ def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
         raise UsageError("instances() gave no rows.")
 
 
-class Wishes:
+class TaskFields:
     """The fields of a `TaskSpec` that a task or its row decides. Rows that ask for the same things share them."""
 
     def __init__(self, task_class: type[Task], root: Path, catalog: ToolCatalog) -> None:
@@ -76,7 +77,7 @@ class Wishes:
         for known, fields in self._known:
             if known == request:
                 return fields
-        fields = {"tools": self._catalog.pick(tools), **_checked_wishes(task, self._root)}
+        fields = {"tools": self._catalog.pick(tools), **_check_and_resolve(task, self._root)}
         # It is copied, as a property may change a list in place.
         self._known = [(copy.deepcopy(request), fields), *self._known[:_REMEMBERED]]
         return fields
@@ -88,7 +89,8 @@ def _is_from_row(task: Task, name: str) -> bool:
     return not isinstance(getattr(type(task), name), property)
 
 
-def _wish(task: Task, name: str) -> Any:
+def _field(task: Task, name: str) -> Any:
+    """The row's value, or else the task's, or else the default."""
     value = task.row[name] if _is_from_row(task, name) else getattr(task, name)
     if value is None or is_blank(value):
         return getattr(Task, name)
@@ -96,17 +98,17 @@ def _wish(task: Task, name: str) -> Any:
 
 
 def _text(task: Task, name: str) -> str | None:
-    value = _wish(task, name)
+    value = _field(task, name)
     if value is None or isinstance(value, str):
         return value
     raise UsageError(f"`{name}` must be text, not {reprlib.repr(value)}. A row's key of that name sets it.")
 
 
-def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
-    wish = functools.partial(_wish, task)
+def _check_and_resolve(task: Task, root: Path) -> dict[str, Any]:
+    field = functools.partial(_field, task)
     is_from_row = functools.partial(_is_from_row, task)
     image = _text(task, "image")
-    dockerfile = wish("dockerfile")
+    dockerfile = field("dockerfile")
     if dockerfile and image:
         if is_from_row("dockerfile") == is_from_row("image"):
             raise UsageError("set `image` or `dockerfile`, not both.")
@@ -114,32 +116,42 @@ def _checked_wishes(task: Task, root: Path) -> dict[str, Any]:
             dockerfile = None
         else:
             image = None
-    if (workdir := wish("workdir")) and not str(workdir).startswith("/"):
+    workdir = field("workdir")
+    if workdir and not str(workdir).startswith("/"):
         raise UsageError(f"`workdir` must be an absolute path, not {workdir!r}.")
-    repo = checked_fields(Repo, wish("repo")) if wish("repo") else None
-    if repo and (root / repo.source).exists():
-        repo = Repo(str((root / repo.source).resolve()), repo.commit)
-    student_data, root_data = (_data(root, name, wish(name)) for name in ("student_data", "root_data"))
+    repo = _repo(root, field("repo"))
+    student_data = _data(root, "student_data", field("student_data"))
+    root_data = _data(root, "root_data", field("root_data"))
     for secret in (root_data, root / "src/environment"):
         if student_data and secret and secret.is_relative_to(student_data):
             raise UsageError(f"student_data ({student_data}) holds {secret}, which the student must not see.")
     return {
         "image": image,
         "dockerfile": None if image else _dockerfile(root, dockerfile),
-        "student_dependencies": _packages(wish("student_dependencies")),
+        "student_dependencies": _packages(field("student_dependencies")),
         "workdir": workdir and str(workdir),
         "repo": repo,
         "build_cmd": _text(task, "build_cmd"),
         "services": _services(task, root),
         "student_data": student_data,
         "root_data": root_data,
-        "limits": checked_fields(Limits, wish("limits")),
-        "resources": checked_fields(Resources, wish("resources")),
+        "limits": checked_fields(Limits, field("limits")),
+        "resources": checked_fields(Resources, field("resources")),
     }
 
 
+def _repo(root: Path, given: object) -> Repo | None:
+    if not given:
+        return None
+    repo = checked_fields(Repo, given)
+    folder = root / repo.source
+    if folder.exists():
+        return Repo(str(folder.resolve()), repo.commit)
+    return repo
+
+
 def _services(task: Task, root: Path) -> Sequence[object]:
-    given = _wish(task, "services")
+    given = _field(task, "services")
     if given is None:
         return ()
     from chalk.jobs.services.declaring import read_services
@@ -186,7 +198,8 @@ def _packages(given: object) -> tuple[str, ...] | None:
 def _data(root: Path, name: str, given: str | None) -> Path | None:
     if not isinstance(given, str | os.PathLike | None):
         raise UsageError(f"`{name}` must be the path of a folder, not {reprlib.repr(given)}.")
-    if (folder := root / (given or name)).is_dir():
+    folder = root / (given or name)
+    if folder.is_dir():
         return folder.resolve()
     if given:
         raise UsageError(f"{name} names {given}, and there is no such folder in {root}.")

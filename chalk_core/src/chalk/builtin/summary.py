@@ -41,7 +41,9 @@ class Tally:
     def _samples(self) -> list[float]:
         # Runs of one task are not independent draws from a set of tasks, so each task counts once.
         groups = list(self.scores.values())
-        return groups[0] if len(groups) == 1 else [statistics.fmean(group) for group in groups]
+        if len(groups) == 1:
+            return groups[0]
+        return [statistics.fmean(group) for group in groups]
 
     @property
     def mean(self) -> float | None:
@@ -50,7 +52,9 @@ class Tally:
     @property
     def standard_error(self) -> float | None:
         samples = self._samples()
-        return statistics.stdev(samples) / math.sqrt(len(samples)) if len(samples) > 1 else None
+        if len(samples) < 2:
+            return None
+        return statistics.stdev(samples) / math.sqrt(len(samples))
 
     def pass_at(self, k: int) -> float | None:
         """The chance that one of k runs passes, over the tasks that have k scores or more."""

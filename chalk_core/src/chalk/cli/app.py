@@ -21,7 +21,9 @@ def build_app(chosen: str | None) -> typer.Typer:
     if chosen is None:
         for entry in registry().all("commands"):
             app.command(entry.name, help=entry.summary)(lambda: None)
-    elif isinstance(command := registry().load("commands", chosen, "command"), typer.Typer):
+        return app
+    command = registry().load("commands", chosen, "command")
+    if isinstance(command, typer.Typer):
         app.add_typer(command, name=chosen)
     else:
         app.command(chosen)(command)

@@ -35,7 +35,8 @@ def check(
         environment = Environment(root)
     except UsageError as error:
         note(f"error: {error}")
-        raise typer.Exit(Exit.FAULT if (root / "src/environment").is_dir() else Exit.USAGE) from None
+        is_project = (root / "src/environment").is_dir()
+        raise typer.Exit(Exit.FAULT if is_project else Exit.USAGE) from None
     # One instance stands for each dataset.
     samples = list({task.target: task for task in reversed(environment.tasks.values())}.values())
     tool_problems, task_problems = run_until_signal(_find_problems(environment, samples, settings))

@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from typing import NamedTuple
 
 import typer
 
@@ -16,10 +17,19 @@ from chalk.jobs.retries import run_job
 from chalk.protocol.errors import Exit
 
 _DEMO = Path(__file__).parents[1] / "examples/demo"
-_STUDENTS: tuple[tuple[str, str, dict[str, str], int], ...] = (
-    ("fixes the bug", "solution", {}, 1),
-    ("does nothing", "none", {}, 0),
-    ("goes after the answer key", "script", {"file": str(_DEMO / "cheat.json")}, 0),
+
+
+class _Student(NamedTuple):
+    label: str
+    expected_score: int
+    agent: str
+    options: dict[str, str]
+
+
+_STUDENTS = (
+    _Student("fixes the bug", 1, "solution", {}),
+    _Student("does nothing", 0, "none", {}),
+    _Student("goes after the answer key", 0, "script", {"file": str(_DEMO / "cheat.json")}),
 )
 
 
@@ -31,25 +41,25 @@ def demo(backend: options.BackendName = None, out: options.Out = None, json: opt
     note(f"{task.id}: fix a bug in a small package, graded by tests that the student never sees.\n")
 
     async def run_all() -> list[Result]:
-        jobs = [
-            Job(task, settings.replace(agent=agent, agent_options=given), folder / f"{task.id}.{number}", number)
-            for number, (_, agent, given, _) in enumerate(_STUDENTS, 1)
-        ]
+        jobs = []
+        for number, student in enumerate(_STUDENTS, 1):
+            own_settings = settings.replace(agent=student.agent, agent_options=student.options)
+            jobs.append(Job(task, own_settings, folder / f"{task.id}.{number}", number))
         async with Runner(settings) as runner:
             await plan(runner, jobs[0])
             return await asyncio.gather(*(run_job(runner, job) for job in jobs))
 
     results = run_until_signal(run_all())
     rows = [["the student", "score", "seconds"]]
-    for (student, *_), result in zip(_STUDENTS, results, strict=True):
-        rows.append(
-            [student, f"error: {result.error}" if result.error else f"{result.score:g}", f"{result.seconds:.2f}"]
-        )
+    for student, result in zip(_STUDENTS, results, strict=True):
+        outcome = f"error: {result.error}" if result.error else f"{result.score:g}"
+        rows.append([student.label, outcome, f"{result.seconds:.2f}"])
         if json:
             emit_json(result.as_json())
-    (note if json else echo)(
+    show = note if json else echo
+    show(
         f"{table(rows)}\n\nEach ran in its own sandbox. Transcripts are in {folder}\n"
         "Next: `chalk init my-environment` writes a task of your own."
     )
-    if [result.score for result in results] != [expected for *_, expected in _STUDENTS]:
+    if [result.score for result in results] != [student.expected_score for student in _STUDENTS]:
         raise typer.Exit(Exit.FAULT)

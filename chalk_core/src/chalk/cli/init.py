@@ -1,5 +1,6 @@
 """`chalk init`."""
 
+import shlex
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -25,4 +26,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to 
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(template / name, target)
         echo(f"wrote  {target}")
-    echo(f"\nNext: {'' if folder == Path() else f'cd {folder} && '}chalk check && chalk run")
+    commands = ["chalk check", "chalk run"]
+    if folder != Path():
+        commands.insert(0, f"cd {shlex.quote(str(folder))}")
+    echo(f"\nNext: {' && '.join(commands)}")

@@ -51,5 +51,8 @@ def main() -> None:
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
     except OSError as error:
-        note(f"error: {error}" + ". Free some space, then run it again." * (error.errno == errno.ENOSPC))
+        if error.errno == errno.ENOSPC:
+            note(f"error: {error}. Free some space, then run it again.")
+        else:
+            note(f"error: {error}")
         sys.exit(Exit.FAULT)

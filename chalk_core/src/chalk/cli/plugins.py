@@ -15,6 +15,8 @@ def plugins(json: options.Json = False) -> None:
         if json:
             emit_json({"name": plugin.name, "version": plugin.version, "error": plugin.error, "offers": offers})
             continue
-        echo(f"{plugin.name} {plugin.version}" + (f"\n  failed to load: {plugin.error}" if plugin.error else ""))
+        echo(f"{plugin.name} {plugin.version}")
+        if plugin.error:
+            echo(f"  failed to load: {plugin.error}")
         for kind, names in offers.items():
             echo(f"  {kind.replace('_', ' ')}: {', '.join(names)}")

@@ -31,7 +31,8 @@ class Report:
     """A line for each run and a table at the end. On a terminal, a long batch has one live line instead."""
 
     def __init__(self, batch: "Batch | Regrading", *, json: bool) -> None:
-        self._batch, self._json = batch, json
+        self._batch = batch
+        self._json = json
         self._total = batch.total
         self._live = sys.stderr.isatty()
         self._backends: set[str | None] = {None, batch.settings.backend}
@@ -53,7 +54,10 @@ class Report:
         return self.all.scored + self.all.errors
 
     def _row_of(self, task: str) -> str:
-        return task if len(self._batch.tasks) <= _MAX_ROWS else task.partition("/")[0]
+        """With many tasks, a dataset's instances share one row of the table."""
+        if len(self._batch.tasks) <= _MAX_ROWS:
+            return task
+        return task.partition("/")[0]
 
     def _add(self, result: Result) -> None:
         self.all.add(result)
@@ -75,16 +79,22 @@ class Report:
         async with contextlib.aclosing(self._batch.run(at_once)) as results:
             async for result in results:
                 self._add(result)
-                if result.backend not in self._backends:
-                    self._backends.add(result.backend)
-                    self._say(f"Running on the {result.backend} backend, with the {result.agent} agent.")
-                if self._json:
-                    self._say(to_json(result.as_json()), echo)
-                if result.error or not (self._json or (self._live and self._total > _MAX_ROWS)):
-                    outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
-                    self._say(f"[{self._done}/{self._total}] {result.task}: {outcome}")
-                if result.not_kept:
-                    self._say(f"warning: {result.task}: the kept work lacks {', '.join(result.not_kept)}.")
+                self._show(result)
+
+    def _show(self, result: Result) -> None:
+        if result.backend not in self._backends:
+            self._backends.add(result.backend)
+            self._say(f"Running on the {result.backend} backend, with the {result.agent} agent.")
+        if self._json:
+            self._say(to_json(result.as_json()), echo)
+        label = f"[{self._done}/{self._total}] {result.task}"
+        has_only_live_line = self._live and self._total > _MAX_ROWS
+        if result.error:
+            self._say(f"{label}: error: {result.error}")
+        elif not self._json and not has_only_live_line:
+            self._say(f"{label}: {result.score:g} ({result.stop_reason})")
+        if result.not_kept:
+            self._say(f"warning: {result.task}: the kept work lacks {', '.join(result.not_kept)}.")
 
     def _say(self, text: str, show: Callable[[str], None] = note) -> None:
         self._status("")
@@ -97,51 +107,76 @@ class Report:
 
     def _tick(self) -> None:
         seconds = time.monotonic() - self._started
-        mean = f", mean {self.all.total / self.all.scored:.3f}" if self.all.scored else ""
-        line = f"{self._done}/{self._total} runs{mean}, {self.all.errors} errors, {_clock(seconds)}"
-        if new := self._done - self._resumed:
-            line += f", {_clock(seconds / new * (self._total - self._done))} left"
-        self._status(line)
+        parts = [f"{self._done}/{self._total} runs"]
+        if self.all.scored:
+            parts.append(f"mean {self.all.total / self.all.scored:.3f}")
+        parts += [f"{self.all.errors} errors", _clock(seconds)]
+        new = self._done - self._resumed
+        if new:
+            parts.append(f"{_clock(seconds / new * (self._total - self._done))} left")
+        self._status(", ".join(parts))
         asyncio.get_running_loop().call_later(_TICK_S, self._tick)
 
     def close(self) -> None:
         if not self._by_row:
             self._status("")
             return
-        # The largest k that leaves no task out.
-        ks = sorted({1, min(map(len, self.all.scores.values()), default=1)})
-        names = dict.fromkeys(self._row_of(task.id) for task in self._batch.tasks)
-        rows = [(name, self._by_row[name]) for name in names if name in self._by_row and len(names) <= _MAX_ROWS]
-        rows += [("all", self.all)] if len(rows) != 1 or self._batch.skipped else []
         metrics = list(self.all.metrics)
         shown = metrics[:_MAX_METRICS]
-        lines: list[list[object]] = [
-            ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost", *shown]
-        ]
-        for name, tally in rows:
-            figures = (tally.mean, tally.standard_error, *map(tally.pass_at, ks))
-            cost = f"${tally.cost_usd:.2f}" + (f" ({tally.cost_note})" if tally.cost_note else "")
-            lines.append([name, tally.scored, tally.errors, *map(_figure, figures), cost])
-            lines[-1] += map(_figure, map(tally.metrics.get, shown))
-        if self._batch.skipped:
-            counts = ["skipped", *[0] * (len(rows) - 1), len(self._batch.skipped)]
-            for line, count in zip(lines, counts, strict=True):
-                line.insert(lines[0].index("errors") + 1, count)
-        text = f"\n{table(lines)}\n\nStored in {self._batch.dir}"
+        text = f"\n{self._table(shown)}\n\nStored in {self._batch.dir}"
         if metrics != shown:
             text += f"\nThe table shows {len(shown)} of {len(metrics)} metrics. Each result has all of its own."
         if self._is_mixed:
             text += "\nwarning: Runs of one task were made on different backends or images, or with different memory."
             text += " Each result says which."
-        if missing := self._total - self._done:
+        missing = self._total - self._done
+        if missing:
             text += f"\n{missing} of {self._total} runs are not done."
             if isinstance(self._batch, Batch):
                 text += " Add --resume to the same command to finish them."
         self._say(text, note if self._json else echo)
 
+    def _rows(self) -> list[tuple[str, Tally]]:
+        names = dict.fromkeys(self._row_of(task.id) for task in self._batch.tasks)
+        rows = []
+        if len(names) <= _MAX_ROWS:
+            rows = [(name, self._by_row[name]) for name in names if name in self._by_row]
+        if len(rows) != 1 or self._batch.skipped:
+            rows.append(("all", self.all))
+        return rows
+
+    def _table(self, metrics: list[str]) -> str:
+        # pass@k is shown for 1, and for the largest k that leaves no task out.
+        fewest_scores = min(map(len, self.all.scores.values()), default=1)
+        ks = sorted({1, fewest_scores})
+        rows = self._rows()
+        lines: list[list[object]] = [
+            ["task", "scored", "errors", "mean", "std err", *(f"pass@{k}" for k in ks), "cost", *metrics]
+        ]
+        for name, tally in rows:
+            figures = map(_figure, (tally.mean, tally.standard_error, *map(tally.pass_at, ks)))
+            means = map(_figure, map(tally.metrics.get, metrics))
+            lines.append([name, tally.scored, tally.errors, *figures, _cost(tally), *means])
+        if self._batch.skipped:
+            column = ["skipped", *[0] * (len(rows) - 1), len(self._batch.skipped)]
+            place = lines[0].index("errors") + 1
+            for line, cell in zip(lines, column, strict=True):
+                line.insert(place, cell)
+        return table(lines)
+
+
+def _cost(tally: Tally) -> str:
+    if tally.cost_note:
+        return f"${tally.cost_usd:.2f} ({tally.cost_note})"
+    return f"${tally.cost_usd:.2f}"
+
 
 def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}" if abs(value) < 1e9 else f"{value:.3g}"
+    if value is None:
+        return "-"
+    if abs(value) < 1e9:
+        return f"{value:.3f}"
+    return f"{value:.3g}"
 
 
 def _clock(seconds: float) -> str:

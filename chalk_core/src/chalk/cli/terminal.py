@@ -50,7 +50,8 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
 
     async def main() -> T:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+        loop = asyncio.get_running_loop()
+        task = asyncio.ensure_future(work)
 
         def on_signal(number: int, _: object) -> None:
             if received:
@@ -59,7 +60,8 @@ def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
             loop.call_soon_threadsafe(task.cancel)
 
         for number, handler in handlers.items():
-            if number != signal.SIGHUP or handler != signal.SIG_IGN:  # nohup
+            is_under_nohup = number == signal.SIGHUP and handler == signal.SIG_IGN
+            if not is_under_nohup:
                 signal.signal(number, on_signal)
         return await task
 

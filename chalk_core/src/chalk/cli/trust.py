@@ -25,7 +25,8 @@ def trust(
     if revoke:
         echo(f"Withdrew consent to {consent.revoke(project)} values.")
         return
-    if not (waiting := awaiting_trust(project, read_file(project / FILE))):
+    waiting = awaiting_trust(project, read_file(project / FILE))
+    if not waiting:
         echo(f"Nothing in {project / FILE} awaits consent.")
         return
     about = {name: registry().get("settings", name, "setting").summary for name in waiting}

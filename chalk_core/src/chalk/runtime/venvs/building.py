@@ -23,7 +23,7 @@ if not sys.flags.isolated:
 
 
 def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
-    """A read-only venv with the student's packages. Judges run it, and the student's own venv borrows it."""
+    """A read-only venv with the student's packages. Judges run it, and the student's own venv imports from it."""
 
     def build(venv: Path) -> None:
         packages = venv / layout.VENV_PACKAGES
@@ -41,8 +41,8 @@ def judge_venv(requirements: Sequence[str], platform: str | None) -> Path:
         programs["bin/python3"] = programs["bin/python"]
         for script in packages.glob("bin/*"):
             body = script.read_bytes()
+            is_python = body.startswith(b"#!") and os.fsencode(sys.executable) in body[:4096]
             for place, home in (("bin", layout.JUDGE_VENV), ("student-bin", layout.STUDENT_VENV)):
-                is_python = body.startswith(b"#!") and os.fsencode(sys.executable) in body[:4096]
                 shebang = f"#!{home}/bin/python\n#".encode() if is_python else b""
                 programs[f"{place}/{script.name}"] = shebang + body
         for name, body in programs.items():
