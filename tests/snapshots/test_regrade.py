@@ -60,6 +60,14 @@ def test_a_mended_judge_grades_a_run_whose_judge_had_raised(project):
     assert regrade(project, new["dir"])[0]["regraded_from"] == old["dir"]
 
 
+def test_the_folder_given_to_out_stands_for_its_batch_if_it_has_only_one(project):
+    (first,) = run(project.task(), "--out", "runs/a")
+    assert regrade(project, "runs/a")[0]["regraded_from"] == first["dir"]
+    (second,) = run(project, "--out", "runs/a")
+    refusal = project.chalk("regrade", "runs/a", status=2).stderr
+    assert f"holds 2 batches. Name one of them, such as the newest: {batch_of(second)}" in refusal
+
+
 def test_todays_root_data_is_used_beside_what_setup_put_there(project):
     project.write("root_data/wanted", "41")
     project.task("""

@@ -6,7 +6,7 @@ from pathlib import Path
 from chalk.builtin.given_rows import dataset_of, tasks_for_rows
 from chalk.builtin.selection import load_folder, project_for
 from chalk.engine.contracts.task import TaskSpec
-from chalk.engine.finding import find_runs
+from chalk.engine.finding import find_runs, is_batch, newest_first
 from chalk.engine.settings import Settings, find_project
 from chalk.engine.store import Result
 from chalk.protocol.errors import ChalkError, UsageError
@@ -18,13 +18,23 @@ def results_in(folder: Path) -> list[Result]:
 
     Unless one of them has kept work, the error says why.
     """
-    folder = folder.resolve()
+    folder = _batch_meant_by(folder.resolve())
     results = [_original(result) for result in map(Result.read, find_runs(folder, depth=1)) if result]
     if not results:
         raise UsageError(f"{folder} holds no finished run. Name the folder of a batch or of a run, under runs/.")
     if not any(map(_source_of, results)):
         KeptWork.read(Path(results[0].dir))
     return results
+
+
+def _batch_meant_by(folder: Path) -> Path:
+    """The folder that was given to `--out` stands for the batch in it. Any other stands for itself."""
+    batches = newest_first(folder)
+    if is_batch(folder) or not batches:
+        return folder
+    if len(batches) > 1:
+        raise UsageError(f"{folder} holds {len(batches)} batches. Name one of them, such as the newest: {batches[0]}.")
+    return batches[0]
 
 
 def _original(result: Result) -> Result:
