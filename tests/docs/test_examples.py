@@ -4,8 +4,8 @@ import asyncio
 import json
 import re
 import shlex
+import subprocess
 
-import pytest
 import typer.main
 from support import REPOSITORY
 from tickets.workshop import Workshop, flags
@@ -62,13 +62,39 @@ def test_every_setting_shown_is_accepted(project):
             file.unlink()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tasks.md"])
-def test_the_tasks_shown_are_solvable(project, page):
-    for source in blocks(page, "python"):
+def write_data_for_the_tasks_shown(project):
+    """Made-up rows in the shape of GSM8K's, and a small repository with one bug."""
+    problem = {"question": "What are 2 crates of 600?", "answer": "2 * 600 = <<2*600=1200>>1200\n#### 1,200"}
+    project.write("test.jsonl", json.dumps(problem))
+
+    project.write("repos/humanize/sizes.py", "KILO = 100\n")
+    for command in ("init -q", "add .", "-c user.name=A -c user.email=a@example.org commit -qm Start"):
+        subprocess.run(["git", *command.split()], cwd=project.root / "repos/humanize", check=True)
+    test = "+import sizes\n+def test_kilo(): assert sizes.KILO == 1000\n"
+    fix = {
+        "id": 1,
+        "base_commit": "HEAD",
+        "problem": "A kilo is 1000.",
+        "patch": "--- a/sizes.py\n+++ b/sizes.py\n@@ -1 +1 @@\n-KILO = 100\n+KILO = 1000\n",
+        "test_patch": f"--- /dev/null\n+++ b/test_sizes.py\n@@ -0,0 +1,2 @@\n{test}",
+        "test_file": "test_sizes.py",
+        "tests": ["test_sizes.py::test_kilo"],
+        # These two take the place of the task's own install, which needs a package index.
+        "build_cmd": "true",
+        "student_dependencies": ["pytest"],
+    }
+    project.write("fixes.json", json.dumps([fix]))
+
+
+def test_the_tasks_shown_are_solvable(project):
+    shown = [*blocks("README.md", "python"), *blocks("docs/tasks.md", "python")]
+    files = [source for source in shown if source.startswith("# src/")]
+    for source in files:
         project.write(source.split()[1], source)
+    write_data_for_the_tasks_shown(project)
     project.chalk("check")
-    assert {result["score"] for result in project.run()} == {1}
-    assert {result["score"] for result in project.run("--agent", "none")} == {0}
+    assert [result["score"] for result in project.run()] == [1] * len(files)
+    assert [result["score"] for result in project.run("--agent", "none")] == [0] * len(files)
 
 
 def test_the_readmes_ticket(tmp_path):
