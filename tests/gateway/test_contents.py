@@ -2,7 +2,7 @@
 
 import pytest
 
-from chalk_gateway.models.contents import Contents
+from chalk_gateway.models.contents import RequestContents
 
 PLAIN = {"role": "user", "content": [{"type": "text", "text": "Some words. " * 50}]}
 FETCHING = {"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": "http://example.invalid"}}]}
@@ -12,12 +12,12 @@ FETCHING = {"role": "user", "content": [{"type": "image", "source": {"type": "ur
 @pytest.mark.parametrize("place", [0, 15, 16, 47, 49])
 def test_an_address_is_found_wherever_it_is_put_among_known_messages(field, place):
     messages = [PLAIN] * 50
-    assert Contents({field: messages}).outside is None
+    assert RequestContents({field: messages}).outside is None
     messages[place] = FETCHING
-    assert Contents({field: messages}).outside == "Fetching a URL"
+    assert RequestContents({field: messages}).outside == "Fetching a URL"
 
 
 def test_every_message_is_counted_each_time():
-    one = Contents({"messages": [PLAIN]}).likely_tokens
+    one = RequestContents({"messages": [PLAIN]}).likely_tokens
     for _ in range(2):
-        assert Contents({"messages": [PLAIN] * 100}).likely_tokens == pytest.approx(100 * one, rel=0.03)
+        assert RequestContents({"messages": [PLAIN] * 100}).likely_tokens == pytest.approx(100 * one, rel=0.03)

@@ -15,8 +15,8 @@ from chalk.engine.sequences import sequences_in
 from chalk.sdk import NoTokenIds, Settings, TokenSequence, read_events
 from chalk.testing import wait_until
 from chalk_gateway import asks_for_tokens, require_credentials
-from chalk_gateway.models.client import Client
-from chalk_gateway.server import Server
+from chalk_gateway.models.client import UpstreamClient
+from chalk_gateway.server import ApiServer
 from chalk_gateway.testing import Call, Error, Raw, Say
 
 POLICY = "openai/policy"
@@ -222,7 +222,7 @@ def test_an_answer_whose_asker_has_hung_up_is_left_out(run, model, monkeypatch):
     asked = threading.Event()
     requests = []
     folders = []
-    request_in = Server._request_in
+    request_in = ApiServer._request_in
 
     async def remember(self, http):
         requests.append(await request_in(self, http))
@@ -244,7 +244,7 @@ def test_an_answer_whose_asker_has_hung_up_is_left_out(run, model, monkeypatch):
         wait_until(lambda: any(not each["delivered"] for each in calls_so_far()))
         return TWO_TURNS[1]
 
-    monkeypatch.setattr(Server, "_request_in", remember)
+    monkeypatch.setattr(ApiServer, "_request_in", remember)
     model.script = server
     lost, first, second = (ask(text, user=text) for text in ("lost", "first", "second"))
     result = run(f"{lost} & {first}; kill $!; {second}", model=POLICY, record_tokens=True)
@@ -263,7 +263,7 @@ def test_llama_cpp_is_asked_for_the_prompts_ids(builtin, monkeypatch, usage, pro
         assert (path, body["content"], body["add_special"]) == ("/tokenize", "<user>", True)
         return {"tokens": [1, 2]}
 
-    monkeypatch.setattr(Client, "ask_beside", ask_beside)
+    monkeypatch.setattr(UpstreamClient, "ask_beside", ask_beside)
     logprobs = {"content": [{"id": 3, "logprob": -1}, {"id": 4, "logprob": -2}]}
     choice = {"message": {"content": "Done."}, "finish_reason": "stop", "logprobs": logprobs}
     counts = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}

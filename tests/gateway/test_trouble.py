@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from chalk.testing import events
-from chalk_gateway.models.budget import Budget
+from chalk_gateway.models.budget import SpendGuard
 from chalk_gateway.models.pacing import Pacer
 from chalk_gateway.testing import Call, Error, Raw, Say, replies
 
@@ -143,7 +143,7 @@ def test_a_pause_holds_every_call_and_the_oldest_goes_first():
         gone = []
 
         async def call(ticket):
-            await pacer.wait_for_turn(ticket, patience=6)
+            await pacer.wait_for_turn(ticket, max_pauses=6)
             gone.append(ticket)
 
         pacer.pause(0.01)
@@ -161,11 +161,11 @@ def test_a_call_does_not_wait_in_line_for_ever_behind_one_that_is_always_refused
         async def refused():
             while True:
                 pacer.pause(0.01)
-                await pacer.wait_for_turn(1, patience=6)
+                await pacer.wait_for_turn(1, max_pauses=6)
 
         ahead = asyncio.create_task(refused())
         try:
-            return await asyncio.create_task(pacer.wait_for_turn(2, patience=3))
+            return await asyncio.create_task(pacer.wait_for_turn(2, max_pauses=3))
         finally:
             ahead.cancel()
 
@@ -186,7 +186,7 @@ def test_a_failure_of_the_host_is_not_passed_off_as_the_apis(run, post, monkeypa
     def full_disk(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(Budget, "charge", full_disk)
+    monkeypatch.setattr(SpendGuard, "charge", full_disk)
     result = run(f"{post(curl='-f')} && echo 42 > answer.txt", retries=0)
     assert result.score is None
     assert "No space left" in result.error

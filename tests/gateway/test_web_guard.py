@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chalk_gateway import ModelCallError
-from chalk_gateway.models.prices import Used, find_price
+from chalk_gateway.models.prices import TokenUsage, find_price
 from chalk_gateway.models.requests import CHAT, PATHS, Request
 from chalk_gateway.models.upstreams import Post, Upstream
 
@@ -96,5 +96,5 @@ def test_no_request_breaks_the_gateway(classrooms, path, fields):
         assert request.hides_its_cost in (True, False)
         for model in (request.model, "gpt-5", "claude-opus-5"):
             price = find_price(settings, UPSTREAM, model)
-            assert price is None or price(Used(10**7, 1 << 31), request.extras) >= 0
+            assert price is None or price(TokenUsage(10**7, 1 << 31), request.extras) >= 0
         assert Post.of("", {}, request.body).data.decode()

@@ -5,7 +5,7 @@ import pkgutil
 from chalk.sdk import FINISHED, Agent, Desk, Fault, Prompt, Reply, Settings, ToolOutput, UsageError
 from chalk_agent_builtin import images
 from chalk_agent_builtin.answer import AnswerTool
-from chalk_agent_builtin.conversation import Conversation, Json, Message, ToolCall
+from chalk_agent_builtin.conversation import Conversation, Json, ModelMessage, RequestedCall
 from chalk_gateway import (
     ModelCallError,
     asks_for_tokens,
@@ -21,7 +21,7 @@ _CHAT = "chalk_agent_builtin.openai_api:Chat"
 _RESPONSES = "chalk_agent_builtin.responses_api:Responses"
 _EDITING_TOOLS = ("write_file", "replace_in_file")
 _READ_ONLY = "For this request, only look. Change nothing: any change will be discarded."
-_MAX_STUMBLES = 5
+_MAX_BAD_REPLIES = 5
 _MAX_RESULTS = 8 << 20
 _TOO_MUCH = f"This call was not run, as the message's results had reached {_MAX_RESULTS >> 20} MiB. Make it again."
 _NUDGES = {
@@ -60,12 +60,18 @@ class Builtin(Agent):
         conversation = self._conversation
         if prompt.fresh or conversation is None:
             conversation = self._start_conversation(desk, prompt.system)
-        conversation.tell(f"{prompt.text}\n\n{_READ_ONLY}" if prompt.read_only else prompt.text)
-        tools = [tool for tool in await desk.list_tools() if not (prompt.read_only and tool["name"] in _EDITING_TOOLS)]
-        answer = AnswerTool(prompt.schema) if prompt.schema else None
-        tools += [answer.describe()] if answer else []
+        tools = list(await desk.list_tools())
+        if prompt.read_only:
+            conversation.tell(f"{prompt.text}\n\n{_READ_ONLY}")
+            tools = [tool for tool in tools if tool["name"] not in _EDITING_TOOLS]
+        else:
+            conversation.tell(prompt.text)
+        answer = None
+        if prompt.schema:
+            answer = AnswerTool(prompt.schema)
+            tools.append(answer.describe())
         text = ""
-        stumbles = 0
+        bad_replies = 0
         while True:
             try:
                 conversation, message = await self._ask(desk, conversation, tools)
@@ -75,7 +81,10 @@ class Builtin(Agent):
                 return Reply(text, "context_limit" if error.context_full else "api_refusal")
             self._has_spoken = True
             text = message.text or text
-            desk.say(message.text, **({"reasoning": message.reasoning} if message.reasoning else {}))
+            if message.reasoning:
+                desk.say(message.text, reasoning=message.reasoning)
+            else:
+                desk.say(message.text)
             usable = await _run_calls(desk, conversation, message, tools, answer)
             if answer and answer.given:
                 return Reply(text, structured=answer.value)
@@ -85,8 +94,8 @@ class Builtin(Agent):
                 continue
             if message.ending == "whole" and not message.calls and not answer:
                 return Reply(message.text)
-            stumbles = 0 if usable else stumbles + 1
-            if stumbles == _MAX_STUMBLES:
+            bad_replies = 0 if usable else bad_replies + 1
+            if bad_replies == _MAX_BAD_REPLIES:
                 ending = "malformed" if message.calls and message.ending == "whole" else message.ending
                 return Reply(text, _GAVE_UP[ending])
             if not message.calls:
@@ -97,7 +106,9 @@ class Builtin(Agent):
         self._conversation = self._kind(desk.services["gateway"], self._model, system, stream=self._streams)
         return self._conversation
 
-    async def _ask(self, desk: Desk, conversation: Conversation, tools: list[Json]) -> tuple[Conversation, Message]:
+    async def _ask(
+        self, desk: Desk, conversation: Conversation, tools: list[Json]
+    ) -> tuple[Conversation, ModelMessage]:
         """The next message and its conversation. Where a refusal shows how to mend the request, it is sent again."""
         images.remove_excess(conversation.messages)
         while True:
@@ -126,7 +137,7 @@ def _api_for(dialect: str, model: str) -> str:
 
 
 async def _run_calls(
-    desk: Desk, conversation: Conversation, message: Message, tools: list[Json], answer: AnswerTool | None
+    desk: Desk, conversation: Conversation, message: ModelMessage, tools: list[Json], answer: AnswerTool | None
 ) -> bool:
     """Answer each of the message's calls, and say whether any of them was fit to run."""
     outputs: list[ToolOutput] = []
@@ -142,10 +153,9 @@ async def _run_calls(
             elif answer and call.name == answer.name:
                 output = answer.take(call.arguments)
             else:
-                outputs.append(await desk.call(call.name, call.arguments, id=call.id))
-                size += sum(
-                    len(value) for block in outputs[-1].content for value in block.values() if type(value) is str
-                )
+                output = await desk.call(call.name, call.arguments, id=call.id)
+                outputs.append(output)
+                size += _size_of(output)
                 usable = True
                 continue
             desk.record_result(desk.record_call(call.name, call.arguments, call.id), call.name, output, 0)
@@ -158,7 +168,11 @@ async def _run_calls(
     return usable
 
 
-def _problem(call: ToolCall, message: Message, names: list[str]) -> str | None:
+def _size_of(output: ToolOutput) -> int:
+    return sum(len(value) for block in output.content for value in block.values() if type(value) is str)
+
+
+def _problem(call: RequestedCall, message: ModelMessage, names: list[str]) -> str | None:
     if message.ending == "refused":
         return "The provider stopped this message, so the call was not run."
     if message.ending == "malformed":
@@ -167,4 +181,6 @@ def _problem(call: ToolCall, message: Message, names: list[str]) -> str | None:
         return _NUDGES["cut_short"]
     if call.name not in names:
         return f"There is no tool {call.name!r}. The tools are: {', '.join(names)}."
-    return None if isinstance(call.arguments, dict) else _NUDGES["malformed"]
+    if not isinstance(call.arguments, dict):
+        return _NUDGES["malformed"]
+    return None

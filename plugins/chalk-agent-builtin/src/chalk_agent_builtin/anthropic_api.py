@@ -9,8 +9,8 @@ from chalk.sdk import ToolOutput
 from chalk_agent_builtin.conversation import (
     Conversation,
     Json,
-    Message,
-    ToolCall,
+    ModelMessage,
+    RequestedCall,
     describe,
     ending_of,
     image_in,
@@ -26,7 +26,7 @@ class Messages(Conversation):
     def _client(self) -> AsyncAnthropic:
         return AsyncAnthropic(**self.client_options())
 
-    async def _ask(self, tools: Sequence[Json]) -> Message:
+    async def _ask(self, tools: Sequence[Json]) -> ModelMessage:
         body: Json = {"messages": _with_cache_mark(self.messages)}
         if self.system:
             body["system"] = [{"type": "text", "text": self.system, **_CACHED}]
@@ -37,10 +37,12 @@ class Messages(Conversation):
             try:
                 answer = await stream.get_final_message()
             except ValueError:
-                return Message(ending="malformed")
-        calls = [ToolCall(block.id, block.name, block.input) for block in answer.content if block.type == "tool_use"]
+                return ModelMessage(ending="malformed")
+        calls = [
+            RequestedCall(block.id, block.name, block.input) for block in answer.content if block.type == "tool_use"
+        ]
         if not all(isinstance(call.arguments, dict) for call in calls):  # the API would not take such a message back
-            return Message(ending="malformed")
+            return ModelMessage(ending="malformed")
         content = [
             block.to_dict(mode="json", exclude_none=True)
             for block in answer.content
@@ -48,14 +50,14 @@ class Messages(Conversation):
         ]
         if content:
             self.messages.append({"role": "assistant", "content": content})
-        return Message(
+        return ModelMessage(
             "\n".join(block.text for block in answer.content if block.type == "text"),
             "\n".join(block.thinking for block in answer.content if block.type == "thinking"),
             calls,
             ending_of(answer.stop_reason),
         )
 
-    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+    def add_results(self, results: Sequence[tuple[RequestedCall, ToolOutput]]) -> None:
         blocks = [
             {"type": "tool_result", "tool_use_id": call.id, "is_error": output.is_error, "content": [_block(output)]}
             for call, output in results
@@ -68,11 +70,14 @@ def _with_cache_mark(messages: list[Json]) -> list[Json]:
     *earlier, last = messages
     if last["role"] == "assistant":  # a paused turn has to go back unchanged
         return list(messages)
-    blocks = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+    blocks = last["content"]
+    if isinstance(blocks, str):
+        blocks = [{"type": "text", "text": blocks}]
     return [*earlier, last | {"content": [*blocks[:-1], blocks[-1] | _CACHED]}]
 
 
 def _block(output: ToolOutput) -> Json:
-    if image := image_in(output):
+    image = image_in(output)
+    if image:
         return {"type": "image", "source": {"type": "base64", "media_type": image["mimeType"], "data": image["data"]}}
     return {"type": "text", "text": text_of(output)}

@@ -34,7 +34,9 @@ class _Calls:
             function["arguments"] = json.dumps(function["arguments"])
         call = self._latest.get(index)
         if index is None:
-            call = self._with_id(piece.get("id")) or (self.all[-1] if self.all else None)
+            call = self._with_id(piece.get("id"))
+            if call is None and self.all:
+                call = self.all[-1]
         if call is None or _starts_another(call, piece):
             call = {}
             self.all.append(call)
@@ -88,7 +90,8 @@ def _merge(whole: Json, piece: Json) -> None:
             _extend(whole[name], _as_blocks(value))
         elif isinstance(value, str):
             whole[name] = known if isinstance(known, _Text) else _Text(name)
-            whole[name].pieces += [value] if value else []
+            if value:
+                whole[name].pieces.append(value)
         else:
             whole[name] = value
 

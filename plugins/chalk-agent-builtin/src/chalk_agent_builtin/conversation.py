@@ -9,21 +9,21 @@ from typing import Any
 import httpx2
 
 from chalk.sdk import ToolOutput
-from chalk_gateway import Ending, Gateway, ModelCallError, read_ending
+from chalk_gateway import AnswerEnding, Gateway, ModelCallError, read_ending
 
 Json = dict[str, Any]
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @dataclass(frozen=True)
-class ToolCall:
+class RequestedCall:
     id: str
     name: str
     arguments: Any
     """A dict, unless the model wrote something else."""
 
     @classmethod
-    def parse(cls, id: str, name: str, arguments: str | None) -> "ToolCall":
+    def parse(cls, id: str, name: str, arguments: str | None) -> "RequestedCall":
         try:
             return cls(id, name, json.loads(arguments or "{}", parse_constant=int))  # `int` refuses NaN, as JSON does
         except (ValueError, RecursionError):
@@ -35,18 +35,20 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Message:
+class ModelMessage:
     text: str = ""
     reasoning: str = ""
-    calls: Sequence[ToolCall] = ()
-    ending: Ending = "whole"
+    calls: Sequence[RequestedCall] = ()
+    ending: AnswerEnding = "whole"
 
 
 class Conversation(abc.ABC):
     """One conversation, kept in its API's own form so that reasoning goes back as it came."""
 
     def __init__(self, gateway: Gateway, model: str, system: str | None, *, stream: bool) -> None:
-        self.model, self.system, self.stream = model, system, stream
+        self.model = model
+        self.system = system
+        self.stream = stream
         self.messages: list[Json] = []
         self.transport = _ThroughGateway(gateway)
         self.accepted = 0
@@ -61,7 +63,7 @@ class Conversation(abc.ABC):
     def tell(self, text: str) -> None:
         self.messages.append({"role": "user", "content": text if text.strip() else "(empty)"})
 
-    async def ask(self, tools: Sequence[Json]) -> Message:
+    async def ask(self, tools: Sequence[Json]) -> ModelMessage:
         """The model's next message, which is added to the conversation."""
         # A model can write half of a surrogate pair, which the clients cannot send back.
         new = json.dumps(self.messages[self._mended :], ensure_ascii=False).encode("utf-16", "surrogatepass")
@@ -80,14 +82,14 @@ class Conversation(abc.ABC):
         return False
 
     @abc.abstractmethod
-    async def _ask(self, tools: Sequence[Json]) -> Message: ...
+    async def _ask(self, tools: Sequence[Json]) -> ModelMessage: ...
 
     @abc.abstractmethod
-    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+    def add_results(self, results: Sequence[tuple[RequestedCall, ToolOutput]]) -> None:
         """One for each call of the last message."""
 
 
-def ending_of(word: str | None, native_word: str | None = None) -> Ending:
+def ending_of(word: str | None, native_word: str | None = None) -> AnswerEnding:
     """The gateway has asked again for any answer whose ending it does not know."""
     if not word:
         return "whole"
@@ -104,8 +106,10 @@ def data_url(image: Json) -> str:
 
 def image_in(output: ToolOutput) -> Json | None:
     """The result's first block, if it is an image that a model can see."""
-    first = output.content[0] if output.content else {}
-    return first if first.get("type") == "image" and first.get("mimeType") in IMAGE_TYPES else None
+    match output.content:
+        case [{"type": "image", "mimeType": kind} as image, *_] if kind in IMAGE_TYPES:
+            return image
+    return None
 
 
 def text_of(output: ToolOutput) -> str:

@@ -12,8 +12,8 @@ from chalk_agent_builtin.chat_pieces import join_message
 from chalk_agent_builtin.conversation import (
     Conversation,
     Json,
-    Message,
-    ToolCall,
+    ModelMessage,
+    RequestedCall,
     data_url,
     describe,
     ending_of,
@@ -35,7 +35,7 @@ class OpenAIConversation(Conversation):
 
 
 class Chat(OpenAIConversation):
-    async def _ask(self, tools: Sequence[Json]) -> Message:
+    async def _ask(self, tools: Sequence[Json]) -> ModelMessage:
         choices = await self._choices(tools)
         whole = join_message([choice.get("delta") or choice.get("message") or {} for choice in choices])
         calls = [_call_in(call) for call in whole["tool_calls"]]
@@ -44,12 +44,14 @@ class Chat(OpenAIConversation):
         ending = ending_of(last.get("finish_reason"), last.get("native_finish_reason"))
         declined = _text(whole.get("refusal"))
         text = _text(whole.get("content")) or declined
-        return Message(text, _reasoning_in(whole), calls, "refused" if declined else ending)
+        return ModelMessage(text, _reasoning_in(whole), calls, "refused" if declined else ending)
 
     async def _choices(self, tools: Sequence[Json]) -> list[Json]:
         """The pieces of the answer, or the whole of it."""
-        system = [{"role": "system", "content": self.system}] if self.system else []
-        body: Json = {"messages": system + self.messages}
+        messages = list(self.messages)
+        if self.system:
+            messages.insert(0, {"role": "system", "content": self.system})
+        body: Json = {"messages": messages}
         if tools:
             body["tools"] = [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
         self.transport.fields = body
@@ -60,13 +62,15 @@ class Chat(OpenAIConversation):
         chunks = await create(model=self.model, messages=[], stream=True)
         return [choice.to_dict(warnings=False) async for chunk in chunks for choice in chunk.choices or ()]
 
-    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+    def add_results(self, results: Sequence[tuple[RequestedCall, ToolOutput]]) -> None:
         images = []
         for call, output in results:
             image = image_in(output)
             if image:  # a tool's message holds only text
                 images.append({"type": "image_url", "image_url": {"url": data_url(image)}})
-            text = "The image is in the next message." if image else text_of(output)
+                text = "The image is in the next message."
+            else:
+                text = text_of(output)
             self.messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
         if images:
             self.messages.append({"role": "user", "content": images})
@@ -94,13 +98,15 @@ class Chat(OpenAIConversation):
         return bool(rejected)
 
 
-def _call_in(call: Json) -> ToolCall:
+def _call_in(call: Json) -> RequestedCall:
     function = call["function"]
     made_up_id = secrets.token_hex(5)[:9]  # Mistral's models take only ids of nine letters and digits
-    return ToolCall.parse(call.get("id") or made_up_id, function.get("name") or "unnamed", function.get("arguments"))
+    return RequestedCall.parse(
+        call.get("id") or made_up_id, function.get("name") or "unnamed", function.get("arguments")
+    )
 
 
-def _as_sent(whole: Json, calls: Sequence[ToolCall]) -> Json:
+def _as_sent(whole: Json, calls: Sequence[RequestedCall]) -> Json:
     message = {name: value for name, value in whole.items() if name not in _ONLY_IN_ANSWERS and value != []}
     message["role"] = "assistant"
     # Mistral and Gemini refuse a message that has neither words nor calls.

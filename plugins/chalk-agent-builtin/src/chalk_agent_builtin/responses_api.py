@@ -6,8 +6,8 @@ from typing import Any
 from chalk.sdk import ToolOutput
 from chalk_agent_builtin.conversation import (
     Json,
-    Message,
-    ToolCall,
+    ModelMessage,
+    RequestedCall,
     data_url,
     describe,
     ending_of,
@@ -18,7 +18,7 @@ from chalk_agent_builtin.openai_api import OpenAIConversation
 
 
 class Responses(OpenAIConversation):
-    async def _ask(self, tools: Sequence[Json]) -> Message:
+    async def _ask(self, tools: Sequence[Json]) -> ModelMessage:
         # Unless told otherwise, the API is strict, and makes each optional parameter a required one.
         functions = [{"type": "function", "strict": False, **describe(tool, "parameters")} for tool in tools]
         self.transport.fields = {"input": list(self.messages), "tools": functions}
@@ -38,20 +38,21 @@ class Responses(OpenAIConversation):
         calls = []
         for item in items:
             if item["type"] == "function_call":
-                calls.append(call := ToolCall.parse(item["call_id"], item["name"], item["arguments"]))
+                call = RequestedCall.parse(item["call_id"], item["name"], item["arguments"])
+                calls.append(call)
                 item["arguments"] = call.as_json()
         self.messages += items
         parts = [part for item in items if item["type"] == "message" for part in item["content"]]
         refused = any(part["type"] == "refusal" for part in parts)
         ending = ending_of(answer.get("incomplete_details", {}).get("reason") or answer.get("status"))
-        return Message(
+        return ModelMessage(
             "\n".join(part.get("text") or part.get("refusal", "") for part in parts),
             "\n".join(part["text"] for item in items for part in item.get("summary", ())),
             calls,
             "refused" if refused else ending,
         )
 
-    def add_results(self, results: Sequence[tuple[ToolCall, ToolOutput]]) -> None:
+    def add_results(self, results: Sequence[tuple[RequestedCall, ToolOutput]]) -> None:
         for call, output in results:
             image = image_in(output)
             shown = [{"type": "input_image", "image_url": data_url(image)}] if image else text_of(output)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from chalk_gateway.judge import model_judge
     from chalk_gateway.models.apis import needs_responses_api
-    from chalk_gateway.models.endings import Ending, read_ending
+    from chalk_gateway.models.endings import AnswerEnding, read_ending
     from chalk_gateway.models.failures import ModelCallError, UsageLimit
     from chalk_gateway.models.prices import require_price
     from chalk_gateway.models.providers import split_model
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # Every command imports this package, and so does a sandbox that has a model judge.
 _HOMES = {
-    "Ending": "models.endings",
+    "AnswerEnding": "models.endings",
     "Gateway": "service",
     "ModelCallError": "models.failures",
     "UsageLimit": "models.failures",
@@ -30,7 +30,7 @@ _HOMES = {
 }
 
 __all__ = [
-    "Ending",
+    "AnswerEnding",
     "Gateway",
     "ModelCallError",
     "UsageLimit",

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.tries import Answer
+from chalk_gateway.models.tries import ModelAnswer
 
 _KEEP_ALIVE_S = 1
 _OPENING = re.compile(rb"event: ?(message_start|response\.created)\r?\ndata:[^\n]*\n\r?\n")
@@ -44,7 +44,7 @@ class Delivery:
             self._has_opened = True
             await self._write(headers, bytes(opening[0]))
 
-    async def wait_for(self, call: asyncio.Task[Answer]) -> Answer:
+    async def wait_for(self, call: asyncio.Task[ModelAnswer]) -> ModelAnswer:
         while not call.done():
             await asyncio.wait([call], timeout=_KEEP_ALIVE_S)
             if self._stream_headers and not call.done():
@@ -53,8 +53,10 @@ class Delivery:
 
     async def give(self, headers: Mapping[str, str], body: bytes) -> web.StreamResponse:
         self._held = body
-        opening = _OPENING.match(body) if self._has_opened else None
-        await self._write(headers, body[opening.end() :] if opening else body)
+        opening = _OPENING.match(body)
+        if opening and self._has_opened:  # The client has that event already.
+            body = body[opening.end() :]
+        await self._write(headers, body)
         return self._response
 
     async def refuse(self, error: ModelCallError) -> web.StreamResponse:

@@ -42,7 +42,7 @@ class Intake:
         values = sum(map(raw.count, (b",", b"[", b"{")))
         if values > _MAX_VALUES:
             raise ModelCallError.saying(413, f"The request is over the limit of {_MAX_VALUES} commas and brackets.")
-        # Waiting for more room here could leave two requests each waiting for the other, so this one is refused.
+        # Waiting for more memory here could leave two requests each waiting for the other, so this one is refused.
         weight = max(len(raw), values * _BYTES_FOR_A_VALUE)
         self._held[id(http)] = weight
         if sum(self._held.values()) > 2 * MAX_BYTES:

@@ -31,7 +31,8 @@ def model_judge(
         if sum(len(text) for _, text in work) > MAX_CHARACTERS:  # a part left out could hide anything
             raise SubmissionError(f"The work is longer than the {MAX_CHARACTERS} characters that the judge reads.")
         answer = attempt.ask_host("model_judge", criteria=list(weights), work=work, context=context, model=model)
-        if (said := answer.get("ungradable")) is not None:
+        said = answer.get("ungradable")
+        if said is not None:
             raise SubmissionError(f"The judge's model grades other work, but gave no verdict on this: {said}")
         details = [
             {"criterion": criterion, "weight": weight, **verdict}

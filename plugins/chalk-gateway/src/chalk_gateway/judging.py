@@ -13,7 +13,7 @@ from chalk_gateway.models.calls import Models
 from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import Allowance
-from chalk_gateway.question import ROOM, Question, Reading
+from chalk_gateway.question import MAX_TOKENS, Question, Reading
 
 _TRIES = 3
 _WORKS_SHARE = 0.75
@@ -67,19 +67,22 @@ async def _ask_within(desk: Desk, seconds: float | None, question: Question, *, 
 
 def _judges_fault(tries: list[Reading], controls: list[Reading], budget: float) -> str | None:
     """Why the work cannot be blamed, if it cannot."""
-    first, last = controls[0], controls[-1]
+    first = controls[0]
+    last = controls[-1]
     too_poor = f"The judge's budget of ${budget:g} is too small for a verdict. Raise `judge_budget_usd`."
     too_wordy = "The judge's model runs out of tokens. Give it fewer criteria, or choose one that thinks less."
     if last.ending == "refused":
         return f"The judge's model refuses the question, whatever the work: {last.text}"
     if last.ending != "whole":
-        return too_wordy if last.room == ROOM else too_poor
+        return too_wordy if last.max_tokens == MAX_TOKENS else too_poor
     if not last.verdicts:
         return f"The model gave no verdict on each criterion, even for a stand-in. It last said: {last.text[:300]!r}"
     if tries[-1].ending in ("cut_short", "late"):
-        # Real work takes more thought than a stand-in, so the model must have had room to spare.
-        if first.room < ROOM and tries[0].room >= first.room:  # it was not the work's length that left so little
+        # Real work takes more thought than a stand-in, so the model must have had tokens to spare.
+        if (
+            first.max_tokens < MAX_TOKENS and tries[0].max_tokens >= first.max_tokens
+        ):  # it was not the work's length that left so little
             return too_poor
-        if first.written > ROOM / 4:
+        if first.written > MAX_TOKENS / 4:
             return too_wordy
     return None

@@ -12,9 +12,10 @@ from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.own_model import OwnModel, words_in
 from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
-from chalk_gateway.models.tries import Answer
+from chalk_gateway.models.tries import ModelAnswer
 
-ROOM, _MORE_ROOM = 8192, 32_000
+MAX_TOKENS = 8192
+_HURRIED_MAX_TOKENS = 32_000
 _LOW_EFFORT: dict[str, dict[str, Any]] = {
     MESSAGES: {"output_config": {"effort": "low"}},
     CHAT: {"reasoning_effort": "low"},
@@ -43,7 +44,7 @@ class Reading:
     ending: Literal["whole", "cut_short", "late", "refused", "unpaid"]
     text: str
     verdicts: list[dict[str, Any]] | None = None
-    room: int = 0
+    max_tokens: int = 0
     """How many tokens the model was allowed to write."""
     written: int = 0
 
@@ -61,7 +62,7 @@ class Question:
         try:
             if hurried:
                 return await self._ask_hurried()
-            return await self._ask(self._text(), ROOM, {})
+            return await self._ask(self._text(), MAX_TOKENS, {})
         except ModelCallError as error:
             if error.needs_responses_api and self.grader.path == CHAT:
                 self.grader.path = RESPONSES
@@ -71,18 +72,20 @@ class Question:
             return Reading("unpaid", "Reading the work would cost more than `judge_budget_usd` allows.")
 
     async def _ask_hurried(self) -> Reading:
-        """With more room and less thought, as far as the model takes either. A refused request costs nothing."""
+        """With more tokens and less thought, as far as the model takes either. A refused request costs nothing."""
         text = self._text() + _HURRY
         for fields in (_LOW_EFFORT[self.grader.path], {}):
             try:
-                return await self._ask(text, _MORE_ROOM, fields)
+                return await self._ask(text, _HURRIED_MAX_TOKENS, fields)
             except ModelCallError as error:
                 if not error.about_the_request:
                     raise
-        return await self._ask(text, ROOM, {})
+        return await self._ask(text, MAX_TOKENS, {})
 
-    async def _ask(self, text: str, room: int, fields: dict[str, Any]) -> Reading:
-        request = Request.plain(self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=room)
+    async def _ask(self, text: str, max_tokens: int, fields: dict[str, Any]) -> Reading:
+        request = Request.plain(
+            self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=max_tokens
+        )
         request.own_model = self.grader.model
         request.body |= fields
         request.allowance = self.allowance
@@ -98,13 +101,13 @@ class Question:
             criteria="\n".join(f"{number}. {text}" for number, text in enumerate(self.criteria, 1)),
         )
 
-    def _read(self, answer: Answer, room: int) -> Reading:
+    def _read(self, answer: ModelAnswer, max_tokens: int) -> Reading:
         text, declined = words_in(json.loads(answer.body))
         if declined or answer.ending == "refused":
             return Reading("refused", "It declined to answer.")
         if answer.ending != "whole":
-            return Reading("cut_short", f"It was cut off after {answer.written} tokens.", room=room)
-        return Reading("whole", text, _verdicts_in(text, len(self.criteria)), room, answer.written)
+            return Reading("cut_short", f"It was cut off after {answer.written} tokens.", max_tokens=max_tokens)
+        return Reading("whole", text, _verdicts_in(text, len(self.criteria)), max_tokens, answer.written)
 
 
 def _verdicts_in(text: str, count: int) -> list[dict[str, Any]] | None:
@@ -113,9 +116,8 @@ def _verdicts_in(text: str, count: int) -> list[dict[str, Any]] | None:
     for start in re.finditer(r'\{\s*"verdicts"', text):
         try:
             verdicts = json.loads(text[start.start() :])["verdicts"]
-            if [each["number"] for each in verdicts] == list(range(1, count + 1)) and all(
-                type(each["met"]) is bool for each in verdicts
-            ):
+            is_numbered = [each["number"] for each in verdicts] == list(range(1, count + 1))
+            if is_numbered and all(type(each["met"]) is bool for each in verdicts):
                 return [{"met": each["met"], "reason": str(each.get("reason", ""))} for each in verdicts]
         except (ValueError, TypeError, KeyError, RecursionError):
             continue

@@ -12,14 +12,14 @@ from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
 from chalk_gateway.models.settings import check_request_fields
 
-_ROOM = 4096
+_MAX_TOKENS = 4096
 _NOTHING = "(no text)"  # Anthropic's API refuses an empty message, which a silent student would cause.
 _OPENING = "Begin."  # It also needs a message beside the system prompt.
 
 Messages = list[dict[str, str]]
 
 
-class Roles:
+class RoleModels:
     def __init__(self, settings: Settings, models: Models) -> None:
         self._settings = settings
         self._models = models
@@ -73,7 +73,7 @@ class Roles:
         return text
 
     def _request(self, role: str, model: OwnModel, messages: Messages, options: dict[str, object]) -> Request:
-        request = Request.plain(model.path, split_model(model.model)[1], "", ROLE_PREFIX + role, max_tokens=_ROOM)
+        request = Request.plain(model.path, split_model(model.model)[1], "", ROLE_PREFIX + role, max_tokens=_MAX_TOKENS)
         request.body |= _conversation(model.path, messages)
         request.set_fields(options)
         request.own_model = model.model

@@ -25,7 +25,7 @@ _MAX_HELD_ANSWERS = 128 << 20
 _silent = logging.Logger(__name__, logging.CRITICAL)
 
 
-class Server:
+class ApiServer:
     def __init__(self, desk: Desk, models: Models, gateway: "Gateway") -> None:
         self._desk = desk
         self._models = models

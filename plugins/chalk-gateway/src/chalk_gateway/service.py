@@ -15,13 +15,14 @@ from chalk_gateway.network.variables import proxy_variables
 if TYPE_CHECKING:
     from chalk_gateway.models.calls import Models
     from chalk_gateway.network.access import Access
-    from chalk_gateway.roles import Roles
-    from chalk_gateway.server import Server
+    from chalk_gateway.roles import RoleModels
+    from chalk_gateway.server import ApiServer
 
 
 class Gateway:
     def __init__(self, desk: Desk, exits: contextlib.AsyncExitStack) -> None:
-        self._desk, self._exits = desk, exits
+        self._desk = desk
+        self._exits = exits
         self._port: int | None = None
         self.provider_tools: bool = desk.settings.provider_tools or desk.sandbox.spec.identity is Identity.TICKET
         """Whether the student may have the provider reach the web for it."""
@@ -82,20 +83,22 @@ class Gateway:
     def _models(self) -> "Models":
         from chalk_gateway.models.calls import Models
 
-        self._exits.push_async_callback((models := Models(self._desk)).close)
+        models = Models(self._desk)
+        self._exits.push_async_callback(models.close)
         return models
 
     @functools.cached_property
-    def _roles(self) -> "Roles":
-        from chalk_gateway.roles import Roles
+    def _roles(self) -> "RoleModels":
+        from chalk_gateway.roles import RoleModels
 
-        return Roles(self._desk.settings, self._models)
+        return RoleModels(self._desk.settings, self._models)
 
     @functools.cached_property
-    def _server(self) -> "Server":
-        from chalk_gateway.server import Server
+    def _server(self) -> "ApiServer":
+        from chalk_gateway.server import ApiServer
 
-        self._exits.push_async_callback((server := Server(self._desk, self._models, self)).close)
+        server = ApiServer(self._desk, self._models, self)
+        self._exits.push_async_callback(server.close)
         return server
 
     @functools.cached_property
@@ -129,7 +132,8 @@ class Gateway:
         return [dialect] if dialect in DIALECTS else list(DIALECTS)
 
     async def _open(self) -> None:
-        desk, settings = self._desk, self._desk.settings
+        desk = self._desk
+        settings = desk.settings
         if desk.sandbox.spec.identity is not Identity.TICKET:
             desk.sandbox.offer("model_judge", self._judge)
             desk.sandbox.offer("check_model_judge", self._check_judge)
@@ -149,5 +153,6 @@ class Gateway:
 @contextlib.asynccontextmanager
 async def open_gateway(desk: Desk) -> AsyncIterator[Gateway]:
     async with contextlib.AsyncExitStack() as exits:
-        await (gateway := Gateway(desk, exits))._open()
+        gateway = Gateway(desk, exits)
+        await gateway._open()
         yield gateway

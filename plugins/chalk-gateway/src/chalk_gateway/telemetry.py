@@ -28,17 +28,21 @@ class _Collector:
 
 def _collector(signal: str) -> _Collector:
     def setting(name: str) -> str:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}") or os.environ.get(
-            f"OTEL_EXPORTER_OTLP_{name}", ""
-        )
+        for_this_signal = os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_{name}")
+        return for_this_signal or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
 
     protocol = setting("PROTOCOL") or "http/protobuf"
-    url = setting("ENDPOINT") or f"http://localhost:{4317 if protocol == 'grpc' else 4318}"
     if protocol == "grpc":
-        scheme = "" if "://" in url else "http://" if setting("INSECURE").lower() == "true" else "https://"
-        url = f"{scheme}{url.rstrip('/')}/opentelemetry.proto.collector.{_SIGNALS[signal]}/Export"
-    elif not os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"):
-        url = f"{url.rstrip('/')}/v1/{signal}"
+        url = setting("ENDPOINT") or "http://localhost:4317"
+        if "://" not in url:
+            scheme = "http" if setting("INSECURE").lower() == "true" else "https"
+            url = f"{scheme}://{url}"
+        url = f"{url.rstrip('/')}/opentelemetry.proto.collector.{_SIGNALS[signal]}/Export"
+    else:
+        url = setting("ENDPOINT") or "http://localhost:4318"
+        # The endpoint of one signal is a whole URL, and the general one is a base.
+        if not os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT"):
+            url = f"{url.rstrip('/')}/v1/{signal}"
     pairs = (pair.partition("=") for pair in setting("HEADERS").split(",") if "=" in pair)
     headers = {name.strip().lower(): unquote(value).strip() for name, _, value in pairs}
     return _Collector(url, protocol, headers, setting("CERTIFICATE"))
@@ -79,15 +83,16 @@ class Relay:
     async def _send(self, collector: _Collector, given: Mapping[str, str], body: bytes) -> None:
         import httpx2  # aiohttp has no HTTP/2, which gRPC needs
 
-        zipped, grpc = given.get("content-encoding") == "gzip", collector.protocol == "grpc"
-        if grpc:  # the same message, after a flag and its length
-            body = bytes([zipped]) + len(body).to_bytes(4) + body
+        grpc = collector.protocol == "grpc"
+        is_zipped = given.get("content-encoding") == "gzip"
+        if grpc:  # It takes the same message, after a flag and its length.
+            body = bytes([is_zipped]) + len(body).to_bytes(4) + body
             headers = {"content-type": "application/grpc", "te": "trailers"}
+        elif "json" in given.get("content-type", ""):
+            headers = {"content-type": "application/json"}
         else:
-            headers = {
-                "content-type": "application/" + ("json" if "json" in given.get("content-type", "") else "x-protobuf")
-            }
-        if zipped:
+            headers = {"content-type": "application/x-protobuf"}
+        if is_zipped:
             headers["grpc-encoding" if grpc else "content-encoding"] = "gzip"
         try:
             url = urlsplit(collector.url)
@@ -98,12 +103,16 @@ class Relay:
                 httpx2.AsyncClient(http1=not grpc, http2=grpc, verify=tls, proxy=proxy, trust_env=False) as client,
             ):
                 response = await client.post(collector.url, content=body, headers=headers | collector.headers)
-            status = response.headers.get("grpc-status", "0")
-            problem = (
-                f"HTTP {response.status_code}" if not response.is_success else status != "0" and f"gRPC status {status}"
-            )
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-            problem = type(error).__name__  # its text can hold a header's value
-        if problem and not self._warned:
+            self._warn_once(type(error).__name__)  # Its text can hold a header's value.
+            return
+        grpc_status = response.headers.get("grpc-status", "0")
+        if not response.is_success:
+            self._warn_once(f"HTTP {response.status_code}")
+        elif grpc_status != "0":
+            self._warn_once(f"gRPC status {grpc_status}")
+
+    def _warn_once(self, problem: str) -> None:
+        if not self._warned:
             self._warned = True
             self._desk.log.emit("log", text=f"The OpenTelemetry collector did not take an export: {problem}.")

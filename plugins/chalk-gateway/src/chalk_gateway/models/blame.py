@@ -11,19 +11,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chalk.sdk import Desk, Fault
-from chalk_gateway.models.budget import Budget
-from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN, Contents
+from chalk_gateway.models.budget import SpendGuard
+from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN, RequestContents
 from chalk_gateway.models.failures import OVERLOADED, ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import pacer_for
 from chalk_gateway.models.providers import split_model
 from chalk_gateway.models.requests import CHAT, COMPACT, RESPONSES, Request
-from chalk_gateway.models.tries import PROBE_S, Call, Tries
+from chalk_gateway.models.tries import PROBE_S, ModelCall, Tries
 
 _LIVELY_S = 1
 _SMALL_OUTPUT = 16
 # A request is of a usual size up to these, or up to twice the largest that the run has had answered.
-_USUAL_PROMPT, _USUAL_OUTPUT = 16_000, 32_000
+_USUAL_PROMPT = 16_000
+_USUAL_OUTPUT = 32_000
 _USUAL_AT_ONCE = 4
 _MAX_KEPT_TOKENS = 100_000
 _PREAMBLE = ["system", "tools"]
@@ -31,7 +32,7 @@ _TOKEN_OF_FILLER = " the"
 
 
 @dataclass(frozen=True)
-class _Pattern:
+class _ProbeTemplate:
     """What a probe takes from the run's first answered request, which was written before the student had any say."""
 
     path: str
@@ -42,22 +43,24 @@ class _Pattern:
     preamble: Mapping[str, object]
 
     @classmethod
-    def of(cls, request: Request, *, answered: bool) -> "_Pattern":
+    def of(cls, request: Request, *, answered: bool) -> "_ProbeTemplate":
         body = request.body
-        keeps_preamble = answered and request.contents.likely_tokens < _MAX_KEPT_TOKENS and not request.hides_its_cost
-        preamble = {name: body[name] for name in _PREAMBLE if keeps_preamble and name in body}
         path = RESPONSES if request.path == COMPACT else request.path
-        headers = request.headers if answered else {}
-        tier = body.get("service_tier") if answered else None
-        return cls(path, request.model, headers, bool(body.get("stream")), tier, preamble)
+        stream = bool(body.get("stream"))
+        if not answered:
+            return cls(path, request.model, headers={}, stream=stream, service_tier=None, preamble={})
+        preamble = {}
+        if request.contents.likely_tokens < _MAX_KEPT_TOKENS and not request.hides_its_cost:
+            preamble = {name: body[name] for name in _PREAMBLE if name in body}
+        return cls(path, request.model, request.headers, stream, body.get("service_tier"), preamble)
 
 
 class Blame:
-    def __init__(self, desk: Desk, budget: Budget, tries: Tries) -> None:
+    def __init__(self, desk: Desk, budget: SpendGuard, tries: Tries) -> None:
         self._desk = desk
         self._budget = budget
         self._tries = tries
-        self._first: dict[str, _Pattern] = {}
+        self._first: dict[str, _ProbeTemplate] = {}
         self._usual_prompt = _USUAL_PROMPT
         self._usual_output = _USUAL_OUTPUT
         self._largest_prompt = 0
@@ -71,7 +74,7 @@ class Blame:
 
     def answered(self, request: Request) -> None:
         if request.dialect not in self._first:
-            self._first[request.dialect] = _Pattern.of(request, answered=True)
+            self._first[request.dialect] = _ProbeTemplate.of(request, answered=True)
         self._largest_prompt = max(self._largest_prompt, request.contents.likely_tokens)
         self._usual_prompt = max(self._usual_prompt, 2 * self._largest_prompt)
         self._usual_output = max(self._usual_output, 2 * (request.max_output or 0))
@@ -80,7 +83,7 @@ class Blame:
         """Whether the request's model is not the one that the user named."""
         return request.route == "sandbox" and request.model != split_model(self._desk.settings.model or "")[1]
 
-    async def check_failure(self, call: Call, error: ModelCallError) -> None:
+    async def check_failure(self, call: ModelCall, error: ModelCallError) -> None:
         """Raise `Fault` unless the student could have caused `error`."""
         if error.about_the_request:
             self._check_settings(call.request, error)
@@ -91,12 +94,12 @@ class Blame:
             meter = Meter(call.request, streaming=True, written=call.request.max_output or 0)
             self._budget.charge(call.client.upstream, meter, self._desk.settings.model_timeout_s, delivered=False)
 
-    def check_if_plain(self, call: Call, error: ModelCallError) -> None:
+    def check_if_plain(self, call: ModelCall, error: ModelCallError) -> None:
         """Raise `Fault` if the failure is the provider's on its face."""
         if not error.about_the_request and self._is_plainly_providers(call.request, error):
             raise error.as_fault(call.client.upstream)
 
-    async def check_unanswered(self, call: Call) -> None:
+    async def check_unanswered(self, call: ModelCall) -> None:
         """Raise `Fault` if a turn ended while the student was waiting on a provider in trouble."""
         failure = call.failure
         if failure and failure.status == OVERLOADED:
@@ -149,26 +152,26 @@ class Blame:
         other_tier = request.body.get("service_tier") != first.service_tier
         return other_model or other_tier or bool(request.extras.keys() - self._desk.settings.sampling.keys())
 
-    async def _probe(self, call: Call, failure: ModelCallError | None) -> None:
+    async def _probe(self, call: ModelCall, failure: ModelCallError | None) -> None:
         failed = call.request
         upstream = call.client.upstream
         first = None if failed.is_tasks_own else self._first.get(failed.dialect)
-        pattern = first or _Pattern.of(failed, answered=False)
+        template = first or _ProbeTemplate.of(failed, answered=False)
         async with self._tries.probing:
             if failure and self._needs_full_size(failed, failure):
-                request = self._full_size_probe(pattern, failed)
+                request = self._full_size_probe(template, failed)
                 # The call has waited this failure out already, so meeting it again settles the matter.
                 final = [failure.status]
             else:
-                request = Request.plain(pattern.path, pattern.model, "Say yes.", "probe", max_tokens=_SMALL_OUTPUT)
+                request = Request.plain(template.path, template.model, "Say yes.", "probe", max_tokens=_SMALL_OUTPUT)
                 final = []
-            request.headers = {**request.headers, **pattern.headers}
-            request.body["stream"] = pattern.stream
-            if pattern.stream and request.path == CHAT:
+            request.headers = {**request.headers, **template.headers}
+            request.body["stream"] = template.stream
+            if template.stream and request.path == CHAT:
                 request.body["stream_options"] = {"include_usage": True}
             if upstream.subscription:  # it is good only for the CLI's own requests
                 request.headers = {**failed.headers, **request.headers}
-                request.body["system"] = pattern.preamble.get("system") or failed.body.get("system", "")
+                request.body["system"] = template.preamble.get("system") or failed.body.get("system", "")
             pacer = pacer_for(upstream, request.model)
             silence_s = min(call.silence_s, PROBE_S)
             probe = dataclasses.replace(call, request=request, pacer=pacer, silence_s=silence_s, progress=None)
@@ -185,14 +188,17 @@ class Blame:
             return False
         return failure.transient and not failure.stalled and not _can_never_fit(failed, failure)
 
-    def _full_size_probe(self, pattern: _Pattern, failed: Request) -> Request:
+    def _full_size_probe(self, template: _ProbeTemplate, failed: Request) -> Request:
         """As large as the request that failed, up to the usual size, and with nothing in it of the student's."""
-        tokens = min(failed.contents.likely_tokens, self._usual_prompt) - Contents(dict(pattern.preamble)).likely_tokens
+        tokens = (
+            min(failed.contents.likely_tokens, self._usual_prompt)
+            - RequestContents(dict(template.preamble)).likely_tokens
+        )
         filler = _TOKEN_OF_FILLER * (tokens * CHARACTERS_PER_TOKEN // len(_TOKEN_OF_FILLER))
         text = f"{filler}\nThis only tests the connection. Call no tool, and answer with the one word yes."
         output = min(max(failed.max_output or _USUAL_OUTPUT // 8, _SMALL_OUTPUT), self._usual_output)
-        request = Request.plain(pattern.path, pattern.model, text, "probe", max_tokens=output)
-        request.body |= pattern.preamble
+        request = Request.plain(template.path, template.model, text, "probe", max_tokens=output)
+        request.body |= template.preamble
         return request
 
 

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from chalk.sdk import ROLE_PREFIX, STUDENT, Charge, Desk, Stop, StopReason, Usage
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.prices import TOKENS, Price, Used, find_price, free
+from chalk_gateway.models.prices import TOKENS, Price, TokenUsage, find_price, free
 from chalk_gateway.models.requests import Request
 from chalk_gateway.models.upstreams import Upstream
 
@@ -17,41 +17,47 @@ _MAX_AT_ONCE = 16
 _LEAST_OUTPUT = 16  # the Responses API takes no lower limit
 _MOST_OUTPUT = 128_000
 # A request with no limit on its output is given one only this low, as a server refuses one beyond its model's.
-_PAID_MODELS_CAN_WRITE, _ALL_MODELS_CAN_WRITE = 16_000, 2_000
+_PAID_MODELS_CAN_WRITE = 16_000
+_ALL_MODELS_CAN_WRITE = 2_000
 
 
-class Budget:
+class _Amount(NamedTuple):
+    dollars: float
+    tokens: float
+
+
+class SpendGuard:
     """Holds the calls from one desk to the budget of its run."""
 
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._held: dict[Request, tuple[float, float]] = {}
+        self._held: dict[Request, _Amount] = {}
         self._released = asyncio.Event()
         self._turn = 0
         self._calls = 0
         self._wasted = Usage()
 
     def dollars(self, route: str) -> float:
-        settings, limit = self._desk.settings, self._desk.limits.cost_usd
+        settings = self._desk.settings
         if route == "judge":
             return float(settings.judge_budget_usd)
         if route.startswith(ROLE_PREFIX):
             return float(settings.role_budget_usd)
-        return float(min(settings.budget_usd, math.inf if limit is None else limit))
+        tasks_limit = self._desk.limits.cost_usd
+        if tasks_limit is None:
+            return float(settings.budget_usd)
+        return float(min(settings.budget_usd, tasks_limit))
 
     def charge(self, upstream: Upstream, meter: Meter, seconds: float, *, delivered: bool) -> Usage:
-        settings, request, passes = self._desk.settings, meter.request, meter.passes()
-        cost, note = None, "unknown price"
-        if price := find_price(settings, upstream, request.model, answered_by=meter.model):
-            own_prices = (each.model and find_price(settings, upstream, each.model) for each in passes)
-            cost = sum((own or price)(each, meter.facts) for own, each in zip(own_prices, passes, strict=True))
-            note = "estimate" if price is not free and (upstream.subscription or not meter.exact) else ""
+        request = meter.request
+        passes = meter.passes()
+        cost, note = self._cost_of(upstream, meter, passes)
         call: dict[str, Any] = {
             "model": meter.model,
             "route": request.route,
             **{name: sum(getattr(each, name) for each in passes) for name in TOKENS},
             "cost_usd": cost,
-            "cost_note": note or None,
+            "cost_note": note,
             "seconds": round(seconds, 6),
             "delivered": delivered,
         }
@@ -59,12 +65,26 @@ class Budget:
             call |= meter.tokens()
         if request.allowance:
             request.allowance.dollars -= cost or 0
-        usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note or None)
+        usage = Usage(call["input_tokens"], call["output_tokens"], cost or 0, note)
         # A probe is paid for by the student, who could otherwise provoke them without end.
         payer = request.route if request.is_tasks_own else STUDENT
         self._desk.run.budget.charge(Charge(payer, meter.model, usage))
         self._desk.log.emit("model_call", **call)
         return usage
+
+    def _cost_of(self, upstream: Upstream, meter: Meter, passes: list[TokenUsage]) -> tuple[float | None, str | None]:
+        """The dollars, and a note if they are not exact."""
+        settings = self._desk.settings
+        price = find_price(settings, upstream, meter.request.model, answered_by=meter.model)
+        if price is None:
+            return None, "unknown price"
+        cost = 0.0
+        for used in passes:
+            own_price = find_price(settings, upstream, used.model) if used.model else None
+            cost += (own_price or price)(used, meter.facts)
+        if price is not free and (upstream.subscription or not meter.exact):
+            return cost, "estimate"
+        return cost, None
 
     def excuse(self, usage: Usage) -> None:
         """A try that the student never saw does not count against the task's limits. The user's cap still holds."""
@@ -96,10 +116,10 @@ class Budget:
         """Wait until one try of the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
         self._release(request)
         needs = _most_needed(request, price)
-        while self._held and not self._fits(request, *needs):
+        while self._held and not self._fits(request, needs):
             self._released.clear()
             await self._released.wait()
-        if not self._fits(request, *needs):
+        if not self._fits(request, needs):
             self._shorten(request, price)
         self._held[request] = needs
 
@@ -107,50 +127,71 @@ class Budget:
         if self._held.pop(request, None):
             self._released.set()
 
-    def _left(self, request: Request) -> tuple[float, float]:
+    def _left(self, request: Request) -> _Amount:
         if request.allowance:
-            return request.allowance.dollars, math.inf
+            return _Amount(request.allowance.dollars, math.inf)
+        dollars = self._desk.limits.cost_usd
+        if dollars is not None:
+            dollars += self._wasted.cost_usd
+        tokens = self._desk.limits.tokens
+        if tokens is not None:
+            tokens += self._wasted.tokens
         budget = self._desk.run.budget
-        limits = self._desk.limits
-        dollars = None if limits.cost_usd is None else limits.cost_usd + self._wasted.cost_usd
-        tokens = None if limits.tokens is None else limits.tokens + self._wasted.tokens
-        return budget.dollars_left(dollars, self._desk.settings.budget_usd), budget.tokens_left(tokens)
+        return _Amount(budget.dollars_left(dollars, self._desk.settings.budget_usd), budget.tokens_left(tokens))
 
-    def _fits(self, request: Request, dollars: float, tokens: float) -> bool:
-        dollars_left, tokens_left = self._left(request)
+    def _fits(self, request: Request, needs: _Amount) -> bool:
+        left = self._left(request)
         return (
             len(self._held) < _MAX_AT_ONCE
-            and dollars + sum(held[0] for held in self._held.values()) <= dollars_left
-            and tokens + sum(held[1] for held in self._held.values()) <= tokens_left
+            and needs.dollars + sum(held.dollars for held in self._held.values()) <= left.dollars
+            and needs.tokens + sum(held.tokens for held in self._held.values()) <= left.tokens
         )
 
     def _shorten(self, request: Request, price: Price) -> None:
-        dollars, tokens = self._left(request)
-        prompt, extras = request.contents.likely_tokens, request.extras
-        entry = price(Used(prompt), extras)
-        if each := (price(Used(prompt, 1000), extras) - entry) / 1000:
-            bought = (dollars - entry) / each
-        else:
-            bought = math.inf if price is free or entry <= dollars else -1
-        room, reason = min((bought, StopReason.COST_LIMIT), (tokens - prompt, StopReason.TOKEN_LIMIT))
-        if (wanted := request.max_output) is None:
+        """Limit the answer to what is left, or raise `Stop` if that is too little."""
+        left = self._left(request)
+        most, reason = min(
+            (_affordable_output(request, price, left.dollars), StopReason.COST_LIMIT),
+            (left.tokens - request.contents.likely_tokens, StopReason.TOKEN_LIMIT),
+        )
+        wanted = request.max_output
+        if wanted is None:
             wanted = _ALL_MODELS_CAN_WRITE if price is free else _PAID_MODELS_CAN_WRITE
-        if room < wanted and not (room >= _LEAST_OUTPUT and request.limit_output(int(room))):
+        if most >= wanted:
+            return
+        if most < _LEAST_OUTPUT or not request.limit_output(int(most)):
             raise Stop(reason)
 
     def _count_turn(self) -> None:
         if self._turn != self._desk.turn:
-            self._turn, self._calls = self._desk.turn, 0
+            self._turn = self._desk.turn
+            self._calls = 0
         if self._desk.limits.turns is not None and self._calls >= self._desk.limits.turns:
             raise Stop(StopReason.TURN_LIMIT)
         self._calls += 1
 
 
-def _most_needed(request: Request, price: Price) -> tuple[float, float]:
-    """Dollars and tokens. A call that has no bound needs all there is, so under a limit it runs alone."""
+def _affordable_output(request: Request, price: Price, dollars: float) -> float:
+    """How many tokens of an answer these dollars buy, after the prompt. It is negative if they do not buy that."""
+    prompt = request.contents.likely_tokens
+    extras = request.extras
+    prompts_cost = price(TokenUsage(prompt), extras)
+    per_token = (price(TokenUsage(prompt, 1000), extras) - prompts_cost) / 1000
+    if per_token:
+        return (dollars - prompts_cost) / per_token
+    if price is free or prompts_cost <= dollars:
+        return math.inf
+    return -1
+
+
+def _most_needed(request: Request, price: Price) -> _Amount:
+    """A call that has no bound needs all there is, so under a limit it runs alone."""
     if request.hides_its_cost:
-        return 0 if price is free else math.inf, math.inf
-    contents = request.contents
-    prompt, output = contents.most_tokens, _MOST_OUTPUT if request.max_output is None else request.max_output
-    used = Used(prompt, output, cache_write_tokens=prompt, long_write_tokens=prompt if contents.long_cache else 0)
-    return price(used, request.extras), prompt + output
+        return _Amount(0 if price is free else math.inf, math.inf)
+    prompt = request.contents.most_tokens
+    output = request.max_output
+    if output is None:
+        output = _MOST_OUTPUT
+    long_writes = prompt if request.contents.long_cache else 0
+    used = TokenUsage(prompt, output, cache_write_tokens=prompt, long_write_tokens=long_writes)
+    return _Amount(price(used, request.extras), prompt + output)

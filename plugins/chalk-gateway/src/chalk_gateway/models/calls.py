@@ -7,14 +7,14 @@ import math
 
 from chalk.sdk import Desk, Fault, Identity, Stop, UsageError
 from chalk_gateway.models.blame import Blame
-from chalk_gateway.models.budget import Budget
-from chalk_gateway.models.client import Client
+from chalk_gateway.models.budget import SpendGuard
+from chalk_gateway.models.client import UpstreamClient
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.overtime import Overtime
 from chalk_gateway.models.pacing import Pacer, pacer_for
 from chalk_gateway.models.prices import Price, covers, free, require_price
 from chalk_gateway.models.requests import COUNT_TOKENS, Request
-from chalk_gateway.models.tries import PROBE_S, Answer, Call, Progress, Tries
+from chalk_gateway.models.tries import PROBE_S, ModelAnswer, ModelCall, Progress, Tries
 from chalk_gateway.models.truncation import Truncation
 from chalk_gateway.models.upstreams import Upstream, describe_credential, require_credentials
 
@@ -22,15 +22,15 @@ from chalk_gateway.models.upstreams import Upstream, describe_credential, requir
 class Models:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._budget = Budget(desk)
+        self._budget = SpendGuard(desk)
         self._tries = Tries(desk, self._budget)
         self._blame = Blame(desk, self._budget, self._tries)
         self._overtime = Overtime(desk, self._budget, self._tries)
         self._truncation = Truncation(desk, self._tries)
-        self._clients: dict[tuple[str, str | None], Client] = {}
+        self._clients: dict[tuple[str, str | None], UpstreamClient] = {}
         self._pacers: set[Pacer] = set()
-        self._tasks: set[asyncio.Task[Answer]] = set()
-        self._unanswered: Call | None = None
+        self._tasks: set[asyncio.Task[ModelAnswer]] = set()
+        self._unanswered: ModelCall | None = None
         self.answers = 0
         desk.turn_checks.append(self._check_turn)
 
@@ -39,7 +39,7 @@ class Models:
         for client in self._clients.values():
             await client.close()
 
-    async def call(self, request: Request, progress: Progress | None = None) -> Answer:
+    async def call(self, request: Request, progress: Progress | None = None) -> ModelAnswer:
         """Raises `Stop` at a limit, `Fault` when the API is broken, and `ModelCallError` if the student is to blame."""
         task = asyncio.create_task(self._call(request, progress))
         self._tasks.add(task)
@@ -57,15 +57,15 @@ class Models:
         """Put a refusal in the transcript."""
         return self._tries.note(route, error)
 
-    async def _call(self, request: Request, progress: Progress | None) -> Answer:
+    async def _call(self, request: Request, progress: Progress | None) -> ModelAnswer:
         client = self._client_for(request)
         if request.path == COUNT_TOKENS:  # free, and nothing depends on it
             async with client.send(request, PROBE_S) as (headers, chunks):
-                return Answer(headers, b"".join([chunk async for chunk in chunks]))
+                return ModelAnswer(headers, b"".join([chunk async for chunk in chunks]))
         request.apply(self._desk.settings, client.upstream)
         price = self._price(request, client.upstream)
         pacer = pacer_for(client.upstream, request.model)
-        call = Call(request, client, pacer, price, self._desk.settings.model_timeout_s, progress)
+        call = ModelCall(request, client, pacer, price, self._desk.settings.model_timeout_s, progress)
         self._pacers.add(pacer)
         async with self._budget.admit(request, price):
             if request.is_tasks_own:
@@ -87,12 +87,12 @@ class Models:
         self._blame.answered(request)
         return answer
 
-    async def _answer(self, call: Call) -> Answer:
+    async def _answer(self, call: ModelCall) -> ModelAnswer:
         answer = await self._any_answer(call)
         await self._truncation.check(call, answer)
         return answer
 
-    async def _any_answer(self, call: Call) -> Answer:
+    async def _any_answer(self, call: ModelCall) -> ModelAnswer:
         try:
             return await self._tries.until_answered(call, self._desk.settings.model_retries)
         except ModelCallError as error:
@@ -110,11 +110,11 @@ class Models:
             self._tries.student_provokes = True
             raise
 
-    def _client_for(self, request: Request) -> Client:
+    def _client_for(self, request: Request) -> UpstreamClient:
         key = (request.dialect, request.own_model)
         if key not in self._clients:
             upstream = require_credentials(self._desk.settings, request.dialect, request.own_model)
-            self._clients[key] = Client(upstream)
+            self._clients[key] = UpstreamClient(upstream)
             # The ticket commands name the credential themselves.
             if upstream.charges and self._desk.sandbox.spec.identity is not Identity.TICKET:
                 _announce(describe_credential(self._desk.settings, request.dialect, request.own_model))
@@ -136,7 +136,7 @@ class Models:
                 raise self.note(request.route, ModelCallError.saying(400, f"{problem} Leave it out."))
         return price
 
-    def _check_token_ids(self, request: Request, answer: Answer) -> None:
+    def _check_token_ids(self, request: Request, answer: ModelAnswer) -> None:
         if not answer.lacks_needed_tokens:
             return
         problem = "`record_tokens` is set, but the server gave no token ids."
@@ -156,7 +156,7 @@ class Models:
         if call:
             await self._blame.check_unanswered(call)
 
-    async def _check_overtime(self, call: Call) -> None:
+    async def _check_overtime(self, call: ModelCall) -> None:
         was_working = await self._overtime.was_working(call)
         await self._abandon()
         self._unanswered = None
@@ -169,7 +169,7 @@ class Models:
         await _cancel(list(self._tasks))
 
 
-async def _cancel(tasks: list[asyncio.Task[Answer]]) -> None:
+async def _cancel(tasks: list[asyncio.Task[ModelAnswer]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

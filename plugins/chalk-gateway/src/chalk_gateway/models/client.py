@@ -23,7 +23,7 @@ _SECRET_HEADERS = re.compile(r"authorization|.*(key|token)", re.IGNORECASE)
 _HOST_IS_SHORT = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.ENOSPC, errno.EADDRNOTAVAIL)
 
 
-class Client:
+class UpstreamClient:
     def __init__(self, upstream: Upstream) -> None:
         self.upstream = upstream
         url = urlsplit(upstream.url)

@@ -7,9 +7,10 @@ from typing import Any
 
 CHARACTERS_PER_TOKEN = 4
 
-_STRETCH = 16
+_GROUP_SIZE = 16
 _MOST_KNOWN = 20_000
-_USUAL_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = 2000, 50_000
+_USUAL_IMAGE_TOKENS = 2000
+_MOST_IMAGE_TOKENS = 50_000
 _PROVIDERS_OWN_TOKENS = 4000  # such as its instructions on calling tools
 # The tools that the client runs itself. A type that is not known here may be the provider's.
 _CLIENT_TOOLS = re.compile(
@@ -27,7 +28,7 @@ _NEVER_MEDIA = frozenset(("type", "text", "role", "content"))  # most fields are
 _CALLERS_TOOL_FIELDS = {"type", "name", "function", "custom"}
 
 
-class Contents:
+class RequestContents:
     def __init__(self, body: dict[str, Any]) -> None:
         self.outside: str | None = None
         """Something that the provider would run or fetch, if there is any."""
@@ -41,7 +42,8 @@ class Contents:
         self._pending: list[Any] = []
         self._read(self._without_known_messages(body))
         while self._pending:
-            if type(value := self._pending.pop()) is str:
+            value = self._pending.pop()
+            if type(value) is str:
                 self._count(value)
             elif type(value) is list:
                 self._pending += value
@@ -60,17 +62,17 @@ class Contents:
         return self._characters + self._further_tokens + _PROVIDERS_OWN_TOKENS
 
     def _without_known_messages(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Each call of a conversation repeats all its messages, so whole stretches of them are read only once."""
+        """Each call of a conversation repeats all its messages, so whole groups of them are read only once."""
         field = "messages" if "messages" in body else "input"
         messages = body.get(field)
-        if type(messages) is not list or len(messages) <= _STRETCH:
+        if type(messages) is not list or len(messages) <= _GROUP_SIZE:
             return body
-        *stretches, last = (messages[start : start + _STRETCH] for start in range(0, len(messages), _STRETCH))
-        for stretch in stretches:
-            self._add(_contents_of(stretch))
+        *groups, last = (messages[start : start + _GROUP_SIZE] for start in range(0, len(messages), _GROUP_SIZE))
+        for group in groups:
+            self._add(_contents_of(group))
         return body | {field: last}
 
-    def _add(self, other: "Contents") -> None:
+    def _add(self, other: "RequestContents") -> None:
         self.outside = self.outside or other.outside
         self.open_ended |= other.open_ended
         self.long_cache |= other.long_cache
@@ -91,8 +93,9 @@ class Contents:
                 self._pending.append(item)
                 if name == "definition":  # a tool that is added in the middle of a conversation
                     self._read_tool(item)
-                for tool in item if name == "tools" and type(item) is list else ():
-                    self._read_tool(tool)
+                if name == "tools" and type(item) is list:
+                    for tool in item:
+                        self._read_tool(tool)
 
     def _read_text(self, name: str, text: str) -> None:
         if text.startswith("data:") or name in _ENCODED:
@@ -111,10 +114,12 @@ class Contents:
             self.extras["input"] = "audio"
 
     def _read_tool(self, tool: object) -> None:
-        kind = tool.get("type") if isinstance(tool, dict) else None
+        if not isinstance(tool, dict):
+            return
+        kind = tool.get("type")
         if kind and not _CLIENT_TOOLS.fullmatch(str(kind)):
             self.outside = f"The tool {kind}"
-        elif isinstance(tool, dict) and tool and not tool.keys() & _CALLERS_TOOL_FIELDS:
+        elif tool and not tool.keys() & _CALLERS_TOOL_FIELDS:
             self.outside = f"The tool {next(iter(tool))}"  # Gemini's own are written as {"google_search": {}}
         if kind == "image_generation":
             self.extras["tools"] = kind
@@ -125,15 +130,15 @@ class Contents:
             self._further_tokens += len(text.encode(errors="replace")) - len(text)
 
 
-_known: dict[bytes, Contents] = {}
+_known: dict[bytes, RequestContents] = {}
 
 
-def _contents_of(messages: list[Any]) -> Contents:
+def _contents_of(messages: list[Any]) -> RequestContents:
     digest = hashlib.sha256(json.dumps(messages).encode()).digest()
     if digest not in _known:
         if len(_known) >= _MOST_KNOWN:
             _known.clear()
-        _known[digest] = Contents({"messages": messages})
+        _known[digest] = RequestContents({"messages": messages})
     return _known[digest]
 
 

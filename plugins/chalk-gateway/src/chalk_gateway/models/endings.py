@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-Ending = Literal["whole", "cut_short", "context_full", "paused", "malformed", "refused"]
+AnswerEnding = Literal["whole", "cut_short", "context_full", "paused", "malformed", "refused"]
 
-_WORDS: dict[Ending, tuple[str, ...]] = {
+_WORDS: dict[AnswerEnding, tuple[str, ...]] = {
     "whole": (
         *("stop", "tool_calls", "function_call"),  # chat completions
         *("end_turn", "stop_sequence", "tool_use"),  # the Messages API
@@ -28,7 +28,7 @@ _WORDS: dict[Ending, tuple[str, ...]] = {
 _ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words}
 
 
-def read_ending(word: object, native_word: object = None) -> Ending | None:
+def read_ending(word: object, native_word: object = None) -> AnswerEnding | None:
     """What a server's word for the end of an answer means, or None if the answer cannot be used.
 
     OpenRouter adds the model's own word, `native_word`. It tells a model's mistake from a server's `error`.

@@ -161,14 +161,16 @@ class ModelCallError(Exception):
     @property
     def transient(self) -> bool:
         """Whether the same request may work later."""
-        may_pass = self.status is None or self.status in (408, 409, 424, 429) or self.status >= 500
-        return may_pass and not (self.about_the_request or self.used_up or self._out_of_credit)
+        may_recover = self.status is None or self.status in (408, 409, 424, 429) or self.status >= 500
+        return may_recover and not (self.about_the_request or self.used_up or self._out_of_credit)
 
     @property
     def lack_of_capacity(self) -> str | None:
         """The words in which the server says that it is short of capacity, if it does."""
         found = _NO_CAPACITY.search(str(self))
-        return found[0] if found and self.transient else None
+        if found and self.transient:
+            return found[0]
+        return None
 
     @property
     def tokens_a_minute(self) -> float | None:
@@ -179,7 +181,9 @@ class ModelCallError(Exception):
             if name in self.headers:
                 return _number(self.headers[name])
         found = _TOKEN_LIMIT.search(str(self))
-        return _number((found[1] or found[2]).replace(",", "")) if found else None
+        if not found:
+            return None
+        return _number((found[1] or found[2]).replace(",", ""))
 
     @property
     def names_token_fields(self) -> bool:
@@ -255,4 +259,6 @@ def _message_in(text: str) -> str:
 
 
 def _number(text: str | None) -> float | None:
-    return float(text) if text and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text) else None
+    if text and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        return float(text)
+    return None

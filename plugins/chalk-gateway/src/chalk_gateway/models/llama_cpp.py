@@ -3,11 +3,11 @@
 Its `/apply-template` and `/tokenize` are the two functions through which it has just put the same request.
 """
 
-from chalk_gateway.models.client import Client
+from chalk_gateway.models.client import UpstreamClient
 from chalk_gateway.models.meter import Meter
 
 
-async def add_prompt_ids(client: Client, meter: Meter) -> None:
+async def add_prompt_ids(client: UpstreamClient, meter: Meter) -> None:
     """They are kept only if they are as many as the server says that it read, which a prompt with an image is not."""
     request = meter.request
     if not request.wants_tokens or not meter.has_ids_in_logprobs or "prompt_token_ids" in meter.training:

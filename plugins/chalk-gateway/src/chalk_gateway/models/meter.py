@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
-from chalk_gateway.models.endings import Ending, read_ending
+from chalk_gateway.models.endings import AnswerEnding, read_ending
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.prices import Used
+from chalk_gateway.models.prices import TokenUsage
 from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, Request
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
@@ -19,7 +19,8 @@ _NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 class Meter:
     def __init__(self, request: Request, *, streaming: bool, written: int = 0) -> None:
-        self.request, self._streaming = request, streaming
+        self.request = request
+        self._streaming = streaming
         self._unread = bytearray()
         self._usage: dict[str, Any] = {}
         self._written = written
@@ -68,7 +69,7 @@ class Meter:
             raise ModelCallError(None, "Its answer was empty")
 
     @property
-    def meaning(self) -> Ending | None:
+    def meaning(self) -> AnswerEnding | None:
         """Of the answer's ending, if Chalk knows it."""
         if not self.ending:
             return "whole"
@@ -92,7 +93,7 @@ class Meter:
             tokens["missing_token_ids"] = missing
         return tokens
 
-    def passes(self) -> list[Used]:
+    def passes(self) -> list[TokenUsage]:
         """The answer's own first: as the server counted it, or a guess where it did not get that far."""
         searches = _count(self._usage.get("server_tool_use"), "web_search_requests") or self._searches
         own = replace(self._used(self._usage), web_searches=searches)
@@ -110,11 +111,12 @@ class Meter:
         ]
         return [replace(own, model=stand_by), *further]
 
-    def _used(self, usage: dict[str, Any]) -> Used:
+    def _used(self, usage: dict[str, Any]) -> TokenUsage:
         output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
         given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
         if self.request.path == MESSAGES:
-            read, written = _count(usage, "cache_read_input_tokens"), _count(usage, "cache_creation_input_tokens")
+            read = _count(usage, "cache_read_input_tokens")
+            written = _count(usage, "cache_creation_input_tokens")
             long = _count(usage.get("cache_creation"), "ephemeral_1h_input_tokens")
             given += read + written
         else:
@@ -123,7 +125,7 @@ class Meter:
             read = min(_count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens"), given)
             written = min(_count(details, "cache_write_tokens"), given - read)
             long = written and _count(details and details.get("cache_write_tokens_details"), "ttl_12h_tokens")
-        return Used(given, output, read, written, min(long, written))
+        return TokenUsage(given, output, read, written, min(long, written))
 
     def _read(self, data: bytes | bytearray) -> bool:
         if data == b"[DONE]":
@@ -135,11 +137,13 @@ class Meter:
             self._usage |= {name: value for name, value in (whole.get("usage") or {}).items() if value is not None}
             self.model = str(whole.get("model") or self.model)
             for name in ("service_tier", "speed", "inference_geo"):
-                if isinstance(fact := whole.get(name) or self._usage.get(name), str) and fact != "auto":
+                fact = whole.get(name) or self._usage.get(name)
+                if isinstance(fact, str) and fact != "auto":
                     self.facts[name] = fact
-            if items := whole.get("output"):
-                self._searches = sum(item.get("type") == "web_search_call" for item in items)
-            if error := whole.get("error") or (event.get("type") == "error" and event):
+            if whole.get("output"):
+                self._searches = sum(item.get("type") == "web_search_call" for item in whole["output"])
+            error = whole.get("error") or (event.get("type") == "error" and event)
+            if error:
                 self._error = self._error or ModelCallError.within_answer(error)
             self._complete |= event.get("type") in _LAST_EVENTS
             self._count_written(event.get("delta"))
@@ -199,7 +203,9 @@ class Meter:
 
 
 def _count(usage: object, name: str) -> int:
-    count = usage.get(name) if isinstance(usage, dict) else None
+    if not isinstance(usage, dict):
+        return 0
+    count = usage.get(name)
     return count if type(count) is int and count > 0 else 0
 
 

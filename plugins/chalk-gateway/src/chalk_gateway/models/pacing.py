@@ -49,15 +49,15 @@ class Pacer:
         self._gap_s = min(seconds, _FIRST_GAP_S)
         self._wake_the_line()
 
-    async def wait_for_turn(self, ticket: int, patience: int) -> bool:
-        """False if more than `patience` pauses went by in which no call was answered.
+    async def wait_for_turn(self, ticket: int, max_pauses: int) -> bool:
+        """False if more than `max_pauses` pauses went by in which no call was answered.
 
         Without that, each call in the line would take its own long time to find that the provider is down.
         """
         pauses_at_start = self._pauses
         bisect.insort(self._line, ticket)
         try:
-            while self._pauses - max(pauses_at_start, self._pauses_at_last_answer) <= patience:
+            while self._pauses - max(pauses_at_start, self._pauses_at_last_answer) <= max_pauses:
                 delay_s = max(self._resume_at, self._next_at) - time.monotonic()
                 is_first = self._line[0] == ticket
                 if is_first and delay_s <= 0:

@@ -15,7 +15,7 @@ _US_ONLY = 1.1
 
 
 @dataclass(frozen=True)
-class Used:
+class TokenUsage:
     """By one pass of a model."""
 
     input_tokens: int = 0
@@ -30,7 +30,7 @@ class Used:
     """Where the provider called on a further one, such as an advisor."""
 
 
-Price = Callable[[Used, Mapping[str, str]], float]
+Price = Callable[[TokenUsage, Mapping[str, str]], float]
 """Dollars, from what was used and from facts such as the service tier."""
 
 
@@ -66,19 +66,21 @@ def require_price(settings: Settings, upstream: Upstream, model: str, budget: fl
 
 def covers(price: Price, name: str, value: str) -> bool:
     """Whether a price has rates for something that costs more than usual."""
-    sample = Used(1000, 1000)
+    sample = TokenUsage(1000, 1000)
     return price is free or price(sample, {name: value}) > price(sample, {})
 
 
 def _with_surcharges(listed: Price) -> Price:
     """Both providers charge twice the input rate for a long-lived cache, and Anthropic more for inference in the US."""
 
-    def price(used: Used, facts: Mapping[str, str]) -> float:
+    def price(used: TokenUsage, facts: Mapping[str, str]) -> float:
         others = {name: fact for name, fact in facts.items() if name != "inference_geo"}
         dollars = listed(replace(used, cache_write_tokens=used.cache_write_tokens - used.long_write_tokens), others)
         if used.long_write_tokens:  # charged once so far, as plain input, whose rate depends on the prompt's length
-            dollars += listed(Used(used.input_tokens), others) * used.long_write_tokens / used.input_tokens
-        return dollars * (_US_ONLY if facts.get("inference_geo") == "us" else 1)
+            dollars += listed(TokenUsage(used.input_tokens), others) * used.long_write_tokens / used.input_tokens
+        if facts.get("inference_geo") == "us":
+            dollars *= _US_ONLY
+        return dollars
 
     return price
 
@@ -86,7 +88,7 @@ def _with_surcharges(listed: Price) -> Price:
 def _from_settings(given: Mapping[str, float]) -> Price:
     rates = {"cache_read": given["input"], "cache_write": given["input"] * _CACHE_WRITE, **given}
 
-    def price(used: Used, _: Mapping[str, str]) -> float:
+    def price(used: TokenUsage, _: Mapping[str, str]) -> float:
         cached = {"cache_read": used.cache_read_tokens, "cache_write": used.cache_write_tokens}
         counts = {"input": used.input_tokens - sum(cached.values()), "output": used.output_tokens, **cached}
         return sum(count * rates[kind] for kind, count in counts.items()) / 1e6
@@ -106,9 +108,11 @@ def _from_catalogue(provider: str, url: str, model: str) -> Price | None:
         except LookupError:
             return None
 
-    def price(used: Used, facts: Mapping[str, str]) -> float:
+    def price(used: TokenUsage, facts: Mapping[str, str]) -> float:
         usage = Usage(**{name: getattr(used, name) for name in (*TOKENS, "web_searches")})
         return float(found.model.calc_price(usage, found.provider, price_context=facts).total_price)
 
     # The catalogue also lists models for which it has no token prices.
-    return _with_surcharges(price) if price(Used(1000, 1000), {}) or model.endswith(":free") else None
+    if not price(TokenUsage(1000, 1000), {}) and not model.endswith(":free"):
+        return None
+    return _with_surcharges(price)

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from chalk.sdk import ROLE_PREFIX, Settings
-from chalk_gateway.models.contents import Contents
+from chalk_gateway.models.contents import RequestContents
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
 from chalk_gateway.models.upstreams import Upstream, asks_for_tokens
 from chalk_gateway.models.web import web_feature
 
-MESSAGES, CHAT, RESPONSES = "/v1/messages", "/v1/chat/completions", "/v1/responses"
-COUNT_TOKENS, COMPACT = f"{MESSAGES}/count_tokens", f"{RESPONSES}/compact"
+MESSAGES = "/v1/messages"
+COUNT_TOKENS = f"{MESSAGES}/count_tokens"
+CHAT = "/v1/chat/completions"
+RESPONSES = "/v1/responses"
+COMPACT = f"{RESPONSES}/compact"
 PATHS = (MESSAGES, COUNT_TOKENS, CHAT, RESPONSES, COMPACT)
 PROBE_HEADER = "x-chalk-probe"
 
@@ -39,6 +42,11 @@ _NO_DEARER = {
     "inference_geo": (None, "global"),
     "modalities": (None, ["text"]),
 }
+
+
+def messages_field(path: str) -> str:
+    """The field in which the API at `path` takes the conversation."""
+    return "input" if path == RESPONSES else "messages"
 
 
 @dataclass
@@ -82,8 +90,11 @@ class Request:
         cls, path: str, model: str, text: str, route: str, *, max_tokens: int, headers: Mapping[str, str] = {}
     ) -> "Request":
         """One question, with no tools."""
-        messages = {"input" if path == RESPONSES else "messages": [{"role": "user", "content": text}]}
-        body = {"model": model, **messages, _OUTPUT_LIMITS[path][0]: max_tokens}
+        body = {
+            "model": model,
+            messages_field(path): [{"role": "user", "content": text}],
+            _OUTPUT_LIMITS[path][0]: max_tokens,
+        }
         if path == RESPONSES:
             body["store"] = False
         return cls(path, body, headers, route)
@@ -106,15 +117,16 @@ class Request:
         return max((self.body[name] for name in self._output_limits()), default=None)
 
     @functools.cached_property
-    def contents(self) -> Contents:
-        return Contents(self.body)
+    def contents(self) -> RequestContents:
+        return RequestContents(self.body)
 
     @property
     def hides_its_cost(self) -> bool:
         """Whether the provider may add to the prompt, or make further passes."""
         body = self.body
         compacts = "compact" in str(body.get("context_management"))
-        pro = isinstance(reasoning := body.get("reasoning"), dict) and reasoning.get("mode") == "pro"
+        reasoning = body.get("reasoning")
+        pro = isinstance(reasoning, dict) and reasoning.get("mode") == "pro"
         named = any(map(body.get, _HIDDEN_COSTS))
         return named or compacts or pro or self.contents.open_ended or bool(self._web_feature())
 
@@ -136,7 +148,10 @@ class Request:
             raise ModelCallError.saying(
                 400, "Chalk's gateway meters one answer at a time: leave out `background` and `n`."
             )
-        if not provider_tools and (feature := self._web_feature()):
+        if provider_tools:
+            return
+        feature = self._web_feature()
+        if feature:
             advice = "The setting `provider_tools` allows it."
             raise ModelCallError.saying(
                 400, f"{feature[:100]} would run at the provider, outside the sandbox. {advice}"
@@ -157,11 +172,14 @@ class Request:
         """The limit on output and the reasoning effort get the names that this request's API has for them."""
         fields = dict(fields)
         for name in OUTPUT_LIMIT_NAMES:
-            if most := fields.pop(name, None):
+            most = fields.pop(name, None)
+            if most:
                 self._set_max_output(most)
-        if self.path == RESPONSES and (effort := fields.pop("reasoning_effort", None)):
-            own = fields.get("reasoning", self.body.get("reasoning"))
-            fields["reasoning"] = (own if isinstance(own, dict) else {}) | {"effort": effort}
+        if self.path == RESPONSES:
+            effort = fields.pop("reasoning_effort", None)
+            if effort:
+                own = fields.get("reasoning", self.body.get("reasoning"))
+                fields["reasoning"] = (own if isinstance(own, dict) else {}) | {"effort": effort}
         self.body |= fields
 
     def as_probe(self, changes: Mapping[str, object]) -> "Request":
@@ -171,12 +189,17 @@ class Request:
         return probe
 
     def limit_output(self, tokens: int) -> bool:
-        """Ask for no more than so many tokens, and say whether that leaves room for an answer."""
+        """Ask for no more than so many tokens, and say whether that is enough for an answer."""
         thinking = self.body.get("thinking")
-        if isinstance(thinking, dict) and type(budget := thinking.get("budget_tokens")) is int and budget >= tokens:
+        thinks_for_too_long = (
+            isinstance(thinking, dict)
+            and type(thinking.get("budget_tokens")) is int
+            and thinking["budget_tokens"] >= tokens
+        )
+        if thinks_for_too_long:
             if tokens <= _LEAST_THINKING:
                 return False
-            self.body["thinking"] = thinking | {"budget_tokens": max(_LEAST_THINKING, tokens // 2)}
+            self.body["thinking"] = self.body["thinking"] | {"budget_tokens": max(_LEAST_THINKING, tokens // 2)}
         self._set_max_output(tokens)
         return True
 

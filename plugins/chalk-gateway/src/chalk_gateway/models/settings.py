@@ -22,10 +22,12 @@ def check_model_settings(settings: Settings) -> None:
 
 
 def check_request_fields(fields: Mapping[str, object], what: str) -> None:
-    if names := ", ".join(sorted(_NOT_SAMPLING & fields.keys())):
+    names = ", ".join(sorted(_NOT_SAMPLING & fields.keys()))
+    if names:
         raise UsageError(f"{what} cannot set {names}. It is for fields such as temperature and max_tokens.")
     for name in OUTPUT_LIMIT_NAMES:
-        if type(most := fields.get(name, 1)) is not int or most < 1:
+        most = fields.get(name, 1)
+        if type(most) is not int or most < 1:
             raise UsageError(f"In {what}, {name} must be a whole number above 0, not {most!r}.")
     try:
         json.dumps(fields, allow_nan=False)

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from chalk.sdk import Desk, Usage
-from chalk_gateway.models.budget import Budget
-from chalk_gateway.models.client import Client
-from chalk_gateway.models.endings import Ending
+from chalk_gateway.models.budget import SpendGuard
+from chalk_gateway.models.client import UpstreamClient
+from chalk_gateway.models.endings import AnswerEnding
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.llama_cpp import add_prompt_ids
 from chalk_gateway.models.meter import Meter
@@ -31,19 +31,19 @@ Progress = Callable[[Mapping[str, str], bytearray], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
     headers: Mapping[str, str]
     body: bytes
     written: int = 0
     """In tokens."""
     lacks_needed_tokens: bool = False
-    ending: Ending | None = None
+    ending: AnswerEnding | None = None
 
 
 @dataclass(eq=False)
-class Call:
+class ModelCall:
     request: Request
-    client: Client
+    client: UpstreamClient
     pacer: Pacer
     price: Price
     silence_s: float
@@ -55,7 +55,7 @@ class Call:
     """When this try's last chunk came."""
     silent_since: float | None = None
     """When the open try began or was last heard from. It is None between tries."""
-    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    activity: asyncio.Event = field(default_factory=asyncio.Event)
     """Set by each chunk, and by the end of a try."""
     failure: ModelCallError | None = None
     """Of the last try, until another is heard from."""
@@ -65,11 +65,11 @@ class Call:
 
 
 class Tries:
-    def __init__(self, desk: Desk, budget: Budget) -> None:
+    def __init__(self, desk: Desk, budget: SpendGuard) -> None:
         self._desk = desk
         self._budget = budget
         self._errors = itertools.count()
-        self._names_endings: dict[Client, bool] = {}
+        self._names_endings: dict[UpstreamClient, bool] = {}
         self.probing = asyncio.Lock()
         """Holds the run's other calls, as the student's own flood must not fail a probe."""
         self.student_provokes = False
@@ -81,12 +81,12 @@ class Tries:
             self._desk.log.emit("model_error", route=route, status=error.status, text=str(error))
         return error
 
-    def clock_stopped(self, call: Call) -> contextlib.AbstractContextManager[object]:
+    def clock_stopped(self, call: ModelCall) -> contextlib.AbstractContextManager[object]:
         if self._is_trusted(call):
             return self._desk.clock.stopped()
         return contextlib.nullcontext()
 
-    async def until_answered(self, call: Call, retries: int, *, final: Collection[int | None] = ()) -> Answer:
+    async def until_answered(self, call: ModelCall, retries: int, *, final: Collection[int | None] = ()) -> ModelAnswer:
         """Raises the last `ModelCallError`. It does so at once for one whose status is among the `final` ones."""
         tries = 0
         uncounted = 0
@@ -122,10 +122,10 @@ class Tries:
             self._desk.run.budget.lost_dollars += lost_dollars
         return answer
 
-    def _is_trusted(self, call: Call) -> bool:
+    def _is_trusted(self, call: ModelCall) -> bool:
         return call.request.is_tasks_own or not self.student_provokes
 
-    async def _back_off(self, call: Call, wait_s: float) -> None:
+    async def _back_off(self, call: ModelCall, wait_s: float) -> None:
         if not call.request.is_tasks_own and self._is_trusted(call):
             self._budget.excuse(call.used)
         if call.failure and call.failure.throttled and self._is_trusted(call):
@@ -135,7 +135,7 @@ class Tries:
         if call.request.route != "probe":  # a try that broke off has been charged for
             await self._budget.set_aside(call.request, call.price)
 
-    async def _wait_for_turn(self, call: Call) -> bool:
+    async def _wait_for_turn(self, call: ModelCall) -> bool:
         """False if the provider has refused the calls ahead for as long as this one would have tried."""
         if call.request.route != "probe":
             async with self.probing:
@@ -148,7 +148,7 @@ class Tries:
         call.in_line = False
         return in_turn
 
-    async def _try(self, call: Call) -> Answer:
+    async def _try(self, call: ModelCall) -> ModelAnswer:
         request = call.request
         started = time.monotonic()
         meter = None
@@ -163,7 +163,7 @@ class Tries:
                 async for chunk in chunks:
                     call.heard = time.monotonic()
                     call.silent_since = call.heard
-                    call.stirred.set()
+                    call.activity.set()
                     call.failure = None
                     meter.feed(chunk)
                     body += chunk
@@ -180,13 +180,13 @@ class Tries:
             raise
         finally:
             call.silent_since = None
-            call.stirred.set()
+            call.activity.set()
             if meter:
                 seconds = time.monotonic() - started
                 call.used = self._budget.charge(call.client.upstream, meter, seconds, delivered=delivered)
         call.pacer.answered()
         written = meter.passes()[0].output_tokens
-        return Answer(headers, bytes(body), written, meter.lacks_needed_tokens, meter.meaning)
+        return ModelAnswer(headers, bytes(body), written, meter.lacks_needed_tokens, meter.meaning)
 
     def _will_be_delivered(self, meter: Meter) -> bool:
         """Whether a whole answer reaches the one who asked for it."""
@@ -194,7 +194,7 @@ class Tries:
         is_late = self._desk.ran_out_of_time and request.route in ("host", "sandbox")
         return request.is_awaited() and not is_late and not meter.lacks_needed_tokens
 
-    def _check_ending(self, call: Call, meter: Meter) -> None:
+    def _check_ending(self, call: ModelCall, meter: Meter) -> None:
         """A chat completion with no `finish_reason` was cut short, unless its server never gives one."""
         if call.request.path != CHAT:
             return

@@ -11,8 +11,8 @@ from typing import Any
 
 from chalk.sdk import Desk
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.requests import RESPONSES, Request
-from chalk_gateway.models.tries import Answer, Call, Tries
+from chalk_gateway.models.requests import Request, messages_field
+from chalk_gateway.models.tries import ModelAnswer, ModelCall, Tries
 
 # Its chat completions name it. In its other two APIs, only the form of an answer's id does.
 _FROM_OLLAMA = re.compile(rb'"fp_ollama"|"id": ?"(msg_[0-9a-f]{24}|resp_\d{1,6})"')
@@ -35,7 +35,7 @@ class Truncation:
         self._read_whole: dict[str, _Size] = {}
         """The last prompt of each conversation, by the start of its oldest message."""
 
-    async def check(self, call: Call, answer: Answer) -> None:
+    async def check(self, call: ModelCall, answer: ModelAnswer) -> None:
         """Raise the error with which other servers refuse a full context, unless the model has read all of it."""
         if not _FROM_OLLAMA.search(answer.body, endpos=_SEARCHED_BYTES):
             return
@@ -47,10 +47,10 @@ class Truncation:
         error = ModelCallError.saying(400, f"{problem} Start Ollama with a larger OLLAMA_CONTEXT_LENGTH.")
         raise self._tries.note(call.request.route, error)
 
-    async def _is_cut(self, call: Call, answer: Answer, context: int) -> bool:
+    async def _is_cut(self, call: ModelCall, answer: ModelAnswer, context: int) -> bool:
         size = _Size(len(json.dumps(call.request.body)), call.used.input_tokens)
         if context and size.tokens + answer.written > context:
-            return True  # It made room while the model wrote.
+            return True  # It dropped a part while the model wrote.
         messages = _messages_of(call.request)
         oldest = next((message for message in messages if _is_droppable(message)), None)
         if oldest is None:
@@ -68,9 +68,9 @@ class Truncation:
         self._read_whole[name] = size
         return False
 
-    async def _counts_more(self, call: Call, messages: list[Any]) -> bool:
+    async def _counts_more(self, call: ModelCall, messages: list[Any]) -> bool:
         request = call.request
-        probe = replace(call, request=request.as_probe({_field_of_messages(request): messages}), progress=None)
+        probe = replace(call, request=request.as_probe({messages_field(request.path): messages}), progress=None)
         try:
             await self._tries.until_answered(probe, self._desk.settings.model_retries)
         except ModelCallError as error:
@@ -80,7 +80,7 @@ class Truncation:
         return probe.used.input_tokens > call.used.input_tokens
 
 
-async def _context_length(call: Call) -> int | None:
+async def _context_length(call: ModelCall) -> int | None:
     """None if the server is no Ollama that runs models itself, and 0 if it has unloaded the model already."""
     model = call.request.model
     match await call.client.ask_beside("/api/ps"):
@@ -90,12 +90,8 @@ async def _context_length(call: Call) -> int | None:
     return None
 
 
-def _field_of_messages(request: Request) -> str:
-    return "input" if request.path == RESPONSES else "messages"
-
-
 def _messages_of(request: Request) -> list[Any]:
-    messages = request.body.get(_field_of_messages(request))
+    messages = request.body.get(messages_field(request.path))
     if isinstance(messages, list):
         return messages
     return [{"role": "user", "content": messages}]

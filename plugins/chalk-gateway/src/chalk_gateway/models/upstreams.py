@@ -98,7 +98,9 @@ def find_upstream(settings: Settings, dialect: str, model: str | None = None) ->
         return upstream
     provider = PROVIDERS[name]
     url_variable = f"{name.upper()}_BASE_URL"
-    url = getattr(settings, url_variable.lower()) if name in DIALECTS else None
+    url = None
+    if name in DIALECTS:  # Only these two have a setting.
+        url = getattr(settings, url_variable.lower())
     url = checked_url(url or os.environ.get(url_variable, ""), url_variable) or provider.url
     variable, key = first_key(provider.credentials)
     if not key and url == provider.url:

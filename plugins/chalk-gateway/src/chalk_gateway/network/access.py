@@ -23,12 +23,16 @@ class Access:
 
     async def grant_settings(self) -> None:
         """Open what `allow` and `tool_allow` name, for as long as the sandbox lasts."""
-        settings, sandbox = self._desk.settings, self._desk.sandbox
+        settings = self._desk.settings
+        sandbox = self._desk.sandbox
         student = Grant(Rules(settings.allow))
         # Clients keep loopback away from a proxy, so each such port appears inside under its own number.
         for port in sorted(student.rules.loopback_ports()):
             await sandbox.listen(functools.partial(self.proxy.forward, student, port), port=port)
-        env = root = await self._env("", student) if settings.allow else {}
+        env = {}
+        if settings.allow:
+            env = await self._env("", student)
+        root = env
         if settings.tool_allow and sandbox.spec.identity is not Identity.TICKET:  # there, all are one user
             if Rules(settings.tool_allow).loopback_ports():
                 raise UsageError("The student shares the sandbox's loopback, so a localhost port goes in `allow`.")
@@ -63,7 +67,8 @@ class Access:
         self.proxy.grants[password] = grant
         if self._port is None:
             self._port = await self._desk.sandbox.listen(self.proxy.accept)
-            if files := certificates.named_bundles():
+            files = certificates.named_bundles()
+            if files:
                 await self._desk.sandbox.write(_CA_BUNDLE, outbound.ca_bundle(files).encode(), root=True)
                 self._certificates = dict.fromkeys(certificates.VARIABLES, _CA_BUNDLE)
         return proxy_variables(self._desk.sandbox.spec, self._port, password) | self._certificates

@@ -9,7 +9,7 @@ import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import h11
 
@@ -21,6 +21,7 @@ from chalk_gateway.network.streams import (
     Connection,
     Denied,
     ask_for_tunnel,
+    connect,
     login,
     next_event,
     open_first,
@@ -37,7 +38,7 @@ _ONE_HOP = (b"host", b"connection", b"keep-alive", b"upgrade", b"proxy-authoriza
 @dataclass
 class Grant:
     rules: Rules
-    tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
     """One for each of its open connections."""
 
 
@@ -56,23 +57,25 @@ class Proxy:
             task.cancel()
 
     async def accept(self, accepted: socket.socket) -> None:
-        reader, writer = client = await asyncio.open_connection(sock=accepted)
-        with contextlib.closing(writer), contextlib.suppress(OSError, ValueError, h11.ProtocolError):
+        client = await connect(sock=accepted)
+        with contextlib.closing(client.writer), contextlib.suppress(OSError, ValueError, h11.ProtocolError):
             parser = h11.Connection(h11.SERVER)
-            if not isinstance(request := await next_event(parser, reader), h11.Request):
+            request = await next_event(parser, client.reader)
+            if not isinstance(request, h11.Request):
                 return
             try:
                 grant = self._grant_for(request)
-                grant.tasks.add(task := asyncio.create_task(self._serve(grant, request, parser, client)))
+                task = asyncio.create_task(self._serve(grant, request, parser, client))
+                grant.tasks.add(task)
                 task.add_done_callback(grant.tasks.discard)
                 await _unless_revoked(task)
             except Denied as denied:
-                writer.write(_denial(denied))
+                client.writer.write(_denial(denied))
 
     async def forward(self, grant: Grant, port: int, accepted: socket.socket) -> None:
         """Join a connection to the same port on this machine's loopback."""
-        client = await asyncio.open_connection(sock=accepted)
-        with contextlib.closing(client[1]), contextlib.suppress(OSError, Denied):
+        client = await connect(sock=accepted)
+        with contextlib.closing(client.writer), contextlib.suppress(OSError, Denied):
             async with self._connect(grant.rules, "localhost", port, None) as server:
                 await tunnel(client, server)
 
@@ -87,40 +90,55 @@ class Proxy:
         raise Denied(407, "This sandbox has no network. The setting `allow` opens hosts to it.")
 
     async def _serve(self, grant: Grant, request: h11.Request, parser: h11.Connection, client: Connection) -> None:
-        is_tunnel = request.method == b"CONNECT"
-        try:
-            url = urlsplit(("//" if is_tunnel else "") + request.target.decode("ascii"))
-            host, port = normal(url.hostname or ""), url.port or (443 if is_tunnel else 80)
-        except ValueError:
-            raise Denied(400, "The request names no valid host.") from None
-        if not is_tunnel and url.scheme != "http":
-            raise Denied(400, "Use CONNECT for anything but plain HTTP.")
-        authority = (f"[{host}]" if ":" in host else host) + (f":{port}" if is_tunnel or port != 80 else "")
-        via = outbound.proxy_for("https" if is_tunnel else "http", host)
+        if request.method == b"CONNECT":
+            await self._serve_tunnel(grant, request, parser, client)
+        else:
+            await self._serve_plain_http(grant, request, parser, client)
+
+    async def _serve_tunnel(
+        self, grant: Grant, request: h11.Request, parser: h11.Connection, client: Connection
+    ) -> None:
+        _, host, port = _parse_target(b"//" + request.target, default_port=443)
+        via = outbound.proxy_for("https", host)
         async with self._connect(grant.rules, host, port, via) as server:
-            own = [("Host", authority), *login(via)]
-            if is_tunnel:
-                if via:
-                    await ask_for_tunnel(server, authority, own)
-                client[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-                server[1].write(parser.trailing_data[0])
-                await tunnel(client, server)
-            else:
-                target = (f"http://{authority}" if via else "") + (url.path or "/") + (url.query and f"?{url.query}")
-                kept = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _ONE_HOP]
-                headers: list[Any] = [*own, ("Connection", "close"), *kept]
-                head = h11.Request(method=request.method, target=target, headers=headers)
-                await until_answered(send_one(head, parser, client[0], server[1]), server[0], client[1])
+            if via:
+                authority = _authority(host, port)
+                await ask_for_tunnel(server, authority, [("Host", authority), *login(via)])
+            client.writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            server.writer.write(parser.trailing_data[0])
+            await tunnel(client, server)
+
+    async def _serve_plain_http(
+        self, grant: Grant, request: h11.Request, parser: h11.Connection, client: Connection
+    ) -> None:
+        url, host, port = _parse_target(request.target, default_port=80)
+        if url.scheme != "http":
+            raise Denied(400, "Use CONNECT for anything but plain HTTP.")
+        authority = _authority(host, port).removesuffix(":80")
+        via = outbound.proxy_for("http", host)
+        target = url.path or "/"
+        if url.query:
+            target += f"?{url.query}"
+        if via:  # A proxy needs the whole URL, and a server only the path.
+            target = f"http://{authority}{target}"
+        async with self._connect(grant.rules, host, port, via) as server:
+            kept = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _ONE_HOP]
+            headers: list[Any] = [("Host", authority), *login(via), ("Connection", "close"), *kept]
+            head = h11.Request(method=request.method, target=target, headers=headers)
+            await until_answered(send_one(head, parser, client.reader, server.writer), server.reader, client.writer)
 
     @contextlib.asynccontextmanager
     async def _connect(self, rules: Rules, host: str, port: int, via: str | None) -> AsyncIterator[Connection]:
         try:
             async with asyncio.timeout(CONNECT_S):
                 addresses = await self._addresses(rules, host, port, via)
-                server = await (open_proxy(via) if via else open_first(addresses, port))
+                if via:
+                    server = await open_proxy(via)
+                else:
+                    server = await open_first(addresses, port)
         except OSError as error:
             raise Denied(502, f"{host}:{port} cannot be reached: {error.strerror or 'no answer'}.") from None
-        with contextlib.closing(server[1]):
+        with contextlib.closing(server.writer):
             yield server
 
     async def _addresses(self, rules: Rules, host: str, port: int, via: str | None) -> list[str]:
@@ -137,6 +155,7 @@ class Proxy:
             found = []
         addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
         allowed = [each for each in addresses if rules.reaches(ipaddress.ip_address(each), port)]
+        # This machine's proxy picks an address by itself, so with one, every address must be allowed.
         refused = allowed != addresses if via else not allowed
         self._note(host, port, allowed=not refused)
         if refused:
@@ -152,6 +171,21 @@ class Proxy:
                 self._refused.append(f"{host}:{port}")
 
 
+def _parse_target(target: bytes, default_port: int) -> tuple[SplitResult, str, int]:
+    """A request's URL, host and port."""
+    try:
+        url = urlsplit(target.decode("ascii"))
+        return url, normal(url.hostname or ""), url.port or default_port
+    except ValueError:
+        raise Denied(400, "The request names no valid host.") from None
+
+
+def _authority(host: str, port: int) -> str:
+    if ":" in host:
+        return f"[{host}]:{port}"
+    return f"{host}:{port}"
+
+
 async def _unless_revoked(task: asyncio.Task[None]) -> None:
     try:
         await asyncio.wait([task])
@@ -163,7 +197,9 @@ async def _unless_revoked(task: asyncio.Task[None]) -> None:
 
 def _denial(denied: Denied) -> bytes:
     text = f"Chalk: {denied}\n"
-    challenge = 'Proxy-Authenticate: Basic realm="chalk"\r\n' * (denied.status == 407)
+    challenge = ""
+    if denied.status == 407:
+        challenge = 'Proxy-Authenticate: Basic realm="chalk"\r\n'
     # Of a refused tunnel, clients show the status line and never the body.
     reason = re.sub(r"[^ -~]", " ", text).strip()
     head = f"HTTP/1.1 {denied.status.value} {reason}\r\n{challenge}Content-Type: text/plain\r\n"

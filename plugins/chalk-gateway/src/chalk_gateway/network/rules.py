@@ -57,8 +57,10 @@ class Rules:
 
 def is_public(address: Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address):
-        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        if inner := address.ipv4_mapped or address.sixtofour or translated:
+        if address in _NAT64:
+            return is_public(ipaddress.IPv4Address(address.packed[-4:]))
+        inner = address.ipv4_mapped or address.sixtofour
+        if inner:
             return is_public(inner)
         return address in _GLOBAL_UNICAST and address.is_global
     return address.is_global and not address.is_multicast and not any(address in each for each in _NOT_PUBLIC)
@@ -69,17 +71,22 @@ def normal(host: str) -> str:
     with contextlib.suppress(ValueError):
         if "%" not in host:
             return str(ipaddress.ip_address(host))
-    name = host.removesuffix(".").encode("idna").decode().lower() if len(host) < 255 else ""
+    if len(host) >= 255:
+        raise ValueError("too long for a host's name")
+    name = host.removesuffix(".").encode("idna").decode().lower()
     if not _NAME.fullmatch(name):
         raise ValueError("not a host's name")
     return name
 
 
 def _parse(entry: str) -> list[_Rule]:
-    text = entry.strip().lower()
-    match = _ENTRY.fullmatch(text)
-    host, digits = (match["v6"] or match["host"], match["port"]) if match else (text, None)
-    port = int(digits) if digits else None
+    host = entry.strip().lower()
+    port = None
+    match = _ENTRY.fullmatch(host)
+    if match:
+        host = match["v6"] or match["host"]
+        if match["port"]:
+            port = int(match["port"])
     try:
         targets = _LOOPBACK if host == "localhost" else (_target(host),)
         if port is not None and not 0 < port < 1 << 16:
@@ -99,4 +106,6 @@ def _target(host: str) -> str | Network:
         return ipaddress.ip_network(host, strict=False)
     if host == "*":
         return host
-    return f"*.{normal(host[2:])}" if host.startswith("*.") else normal(host)
+    if host.startswith("*."):
+        return f"*.{normal(host[2:])}"
+    return normal(host)

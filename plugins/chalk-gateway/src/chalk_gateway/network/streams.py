@@ -5,7 +5,7 @@ import base64
 import contextlib
 from collections.abc import Awaitable
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import h11
@@ -15,7 +15,10 @@ from chalk_gateway import outbound
 CONNECT_S = 30
 _CHUNK = 256 << 10
 
-Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+
+class Connection(NamedTuple):
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
 
 
 class Denied(Exception):
@@ -24,32 +27,40 @@ class Denied(Exception):
         self.status = HTTPStatus(status)
 
 
+async def connect(host: str | None = None, port: int | None = None, **options: Any) -> Connection:
+    return Connection(*await asyncio.open_connection(host, port, **options))
+
+
 async def open_first(addresses: list[str], port: int) -> Connection:
     for address in addresses[:-1]:
         with contextlib.suppress(OSError):
-            return await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_S / len(addresses))
-    return await asyncio.open_connection(addresses[-1], port)
+            return await asyncio.wait_for(connect(address, port), CONNECT_S / len(addresses))
+    return await connect(addresses[-1], port)
 
 
 async def open_proxy(via: str) -> Connection:
     url = urlsplit(via)
     if url.scheme not in ("http", "https"):
         raise Denied(502, f"This machine's proxy is a {url.scheme} one, and Chalk can use only an HTTP proxy.")
-    tls = outbound.tls_context() if url.scheme == "https" else None
-    return await asyncio.open_connection(url.hostname, url.port or (443 if tls else 80), ssl=tls)
+    if url.scheme == "https":
+        return await connect(url.hostname, url.port or 443, ssl=outbound.tls_context())
+    return await connect(url.hostname, url.port or 80)
 
 
 def login(via: str | None) -> list[tuple[str, str]]:
-    if not via or not (url := urlsplit(via)).username:
+    url = urlsplit(via or "")
+    if not url.username:
         return []
     pair = unquote(f"{url.username}:{url.password or ''}")
     return [("Proxy-Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
 
 
 async def ask_for_tunnel(server: Connection, authority: str, headers: list[tuple[str, str]]) -> None:
-    server[1].write(h11.Connection(h11.CLIENT).send(h11.Request(method="CONNECT", target=authority, headers=headers)))
+    request = h11.Request(method="CONNECT", target=authority, headers=headers)
+    server.writer.write(h11.Connection(h11.CLIENT).send(request))
     try:
-        status = (await server[0].readuntil(b"\r\n\r\n"))[9:12].decode("ascii", "replace")
+        head = await server.reader.readuntil(b"\r\n\r\n")
+        status = head[9:12].decode("ascii", "replace")  # It follows "HTTP/1.1 ".
     except (EOFError, asyncio.LimitOverrunError):
         status = "nothing"
     if not status.startswith("2"):
@@ -75,7 +86,7 @@ async def send_one(
 
 
 async def tunnel(client: Connection, server: Connection) -> None:
-    await until_answered(_pipe(client[0], server[1]), server[0], client[1])
+    await until_answered(_pipe(client.reader, server.writer), server.reader, client.writer)
 
 
 async def until_answered(sending: Awaitable[None], reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

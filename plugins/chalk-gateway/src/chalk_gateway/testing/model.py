@@ -48,7 +48,7 @@ class ScriptedModel:
         self._numbers = itertools.count()
         self._last: Reply = ""
         self._closing = threading.Event()
-        self._server = _Server(self)
+        self._server = _ModelServer(self)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self) -> Self:
@@ -70,10 +70,8 @@ class ScriptedModel:
             self.probes.append(seen)
             if self.script_answers_probes:
                 return self._next_reply(seen)
-            last = self._last
-            usual = isinstance(last, Error) and last.status in (400, 413, 422)
-            if isinstance(last, Error | Stall) and not (usual if last.provoked is None else last.provoked):
-                return last
+            if _is_the_providers_failure(self._last):
+                return self._last
             return Say("Yes.", input_tokens=1, output_tokens=1)
         self.requests.append(seen)
         reply = self._next_reply(seen)
@@ -86,16 +84,24 @@ class ScriptedModel:
         return self.script[min(next(self._numbers), len(self.script) - 1)]
 
 
-class _Server(ThreadingHTTPServer):
+def _is_the_providers_failure(reply: Reply) -> bool:
+    if not isinstance(reply, Error | Stall):
+        return False
+    if reply.provoked is None:
+        return isinstance(reply, Error) and reply.status not in (400, 413, 422)
+    return not reply.provoked
+
+
+class _ModelServer(ThreadingHTTPServer):
     request_queue_size = 1024
 
     def __init__(self, model: ScriptedModel) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _ModelHandler)
         self.model = model
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
+class _ModelHandler(BaseHTTPRequestHandler):
+    server: _ModelServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -103,7 +109,7 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
-    def log_message(self, *_: Any) -> None:
+    def log_message(self, *_: object) -> None:
         pass
 
     def do_POST(self) -> None:
@@ -133,8 +139,10 @@ class _Handler(BaseHTTPRequestHandler):
         self._stream(reply.events)
         if reply.cut:
             self.close_connection = True
-        else:
-            self.wfile.write(_chunk("data: [DONE]\n\n") * (path == CHAT) + _chunk(""))
+            return None
+        if path == CHAT:
+            self.wfile.write(_chunk("data: [DONE]\n\n"))
+        self.wfile.write(_chunk(""))
         return None
 
     def _send(self, status: int, body: object, headers: Mapping[str, str] = {}) -> None:
@@ -156,4 +164,5 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _chunk(text: str) -> bytes:
-    return b"%x\r\n%s\r\n" % (len(data := text.encode()), data)
+    data = text.encode()
+    return b"%x\r\n%s\r\n" % (len(data), data)

@@ -89,14 +89,15 @@ def _halves(text: str) -> list[str]:
 
 def messages(say: Say, request: Json) -> Iterator[Json]:
     """Like the other two: the events of a stream, or else the whole answer."""
-    blocks: list[Json] = (
-        [{"type": "thinking", "thinking": say.reasoning, "signature": "signed"}] if say.reasoning else []
-    )
-    blocks += [{"type": "text", "text": say.text}] if say.text else []
-    blocks += [
-        {"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": call.arguments} for call in say.calls
-    ]
-    stop = {"stop_reason": say.stop or ("tool_use" if say.calls else "end_turn"), "stop_sequence": None}
+    blocks: list[Json] = []
+    if say.reasoning:
+        blocks.append({"type": "thinking", "thinking": say.reasoning, "signature": "signed"})
+    if say.text:
+        blocks.append({"type": "text", "text": say.text})
+    for call in say.calls:
+        blocks.append({"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": call.arguments})
+    usual_stop = "tool_use" if say.calls else "end_turn"
+    stop = {"stop_reason": say.stop or usual_stop, "stop_sequence": None}
     usage = {"input_tokens": say.input_tokens - say.cached_tokens, "cache_read_input_tokens": say.cached_tokens}
     usage |= say.usage
     message = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request["model"]}
@@ -106,7 +107,8 @@ def messages(say: Say, request: Json) -> Iterator[Json]:
     start = {**message, **dict.fromkeys(stop), "content": [], "usage": usage | {"output_tokens": 1}}
     yield {"type": "message_start", "message": start}
     for index, block in enumerate(blocks):
-        if (kind := block["type"]) == "tool_use":
+        kind = block["type"]
+        if kind == "tool_use":
             empty: Json = {"input": {}}
             deltas = [
                 {"type": "input_json_delta", "partial_json": part} for part in _halves(Call("", block["input"]).text)
@@ -114,7 +116,8 @@ def messages(say: Say, request: Json) -> Iterator[Json]:
         else:
             empty = dict.fromkeys(block.keys() - {"type"}, "")
             deltas = [{"type": f"{kind}_delta", kind: part} for part in _halves(block[kind])]
-            deltas += [{"type": "signature_delta", "signature": "signed"}] if kind == "thinking" else []
+            if kind == "thinking":
+                deltas.append({"type": "signature_delta", "signature": "signed"})
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
@@ -135,15 +138,20 @@ def chat(say: Say, request: Json) -> Iterator[Json]:
         **say.usage,
     }
     head: Json = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": request["model"]}
-    end: Json = {"index": 0, "finish_reason": say.stop or ("tool_calls" if calls else "stop")}
+    usual_stop = "tool_calls" if calls else "stop"
+    end: Json = {"index": 0, "finish_reason": say.stop or usual_stop}
     if request.get("return_token_ids"):  # as vLLM gives them
         head["prompt_token_ids"] = list(say.prompt_ids or range(say.input_tokens))
         end["token_ids"] = list(say.completion_ids or range(say.output_tokens))
     if request.get("logprobs"):
         end["logprobs"] = {"content": [{"token": "x", "logprob": -0.5, "top_logprobs": []}] * say.output_tokens}
-    opening = {"role": "assistant"} | ({"reasoning_content": say.reasoning} if say.reasoning else {})
+    opening = {"role": "assistant"}
+    if say.reasoning:
+        opening["reasoning_content"] = say.reasoning
     if not request.get("stream"):
-        message = {**opening, "content": say.text or None, **({"tool_calls": calls} if calls else {})}
+        message: Json = {**opening, "content": say.text or None}
+        if calls:
+            message["tool_calls"] = calls
         yield {**head, "choices": [end | {"message": message}], "usage": usage}
         return
     head["object"] = "chat.completion.chunk"
@@ -160,26 +168,32 @@ def chat(say: Say, request: Json) -> Iterator[Json]:
         yield {**head, "choices": [], "usage": usage}
 
 
+def _output_items(say: Say, request: Json) -> Iterator[Json]:
+    if say.reasoning:
+        item: Json = {
+            "type": "reasoning",
+            "id": _id("rs"),
+            "summary": [{"type": "summary_text", "text": say.reasoning}],
+        }
+        if "reasoning.encrypted_content" in request.get("include", ()):
+            item["encrypted_content"] = "sealed"
+        yield item
+    if say.text:
+        content = [{"type": "output_text", "text": say.text, "annotations": []}]
+        yield {"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed", "content": content}
+    for call in say.calls:
+        item = {"id": _id("fc"), "call_id": _id("call"), "name": call.name}
+        if call.freeform:
+            item |= {"type": "custom_tool_call", "input": call.text}
+        else:
+            item |= {"type": "function_call", "arguments": call.text}
+        if call.namespace:
+            item["namespace"] = call.namespace
+        yield item
+
+
 def responses(say: Say, request: Json) -> Iterator[Json]:
-    summary = [{"type": "summary_text", "text": say.reasoning}]
-    content = [{"type": "output_text", "text": say.text, "annotations": []}]
-    sealed = {"encrypted_content": "sealed"} if "reasoning.encrypted_content" in request.get("include", ()) else {}
-    items: list[Json] = [{"type": "reasoning", "id": _id("rs"), "summary": summary, **sealed}] if say.reasoning else []
-    items += (
-        [{"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed", "content": content}]
-        if say.text
-        else []
-    )
-    items += [
-        {"id": _id("fc"), "call_id": _id("call"), "name": call.name}
-        | (
-            {"type": "custom_tool_call", "input": call.text}
-            if call.freeform
-            else {"type": "function_call", "arguments": call.text}
-        )
-        | ({"namespace": call.namespace} if call.namespace else {})
-        for call in say.calls
-    ]
+    items = list(_output_items(say, request))
     usage = {
         "input_tokens": say.input_tokens,
         "input_tokens_details": {"cached_tokens": say.cached_tokens},
@@ -189,8 +203,9 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
         **say.usage,
     }
     head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": request["model"]}
-    status, details = ("incomplete", {"reason": say.stop}) if say.stop else ("completed", None)
-    whole = {**head, "status": status, "incomplete_details": details, "output": items, "usage": usage}
+    whole: Json = {**head, "status": "completed", "incomplete_details": None, "output": items, "usage": usage}
+    if say.stop:
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": say.stop}}
     if not request.get("stream"):
         yield whole
         return
@@ -198,4 +213,4 @@ def responses(say: Say, request: Json) -> Iterator[Json]:
     for index, item in enumerate(items):
         yield {"type": "response.output_item.added", "output_index": index, "item": item}
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": f"response.{status}", "response": whole}
+    yield {"type": f"response.{whole['status']}", "response": whole}

@@ -12,7 +12,10 @@ _KEYS = {"anthropic": ("ANTHROPIC_FOUNDRY_API_KEY",), "openai": ("AZURE_OPENAI_A
 
 
 def find(dialect: str, model: str) -> Cloud:
-    url_variable, url = _foundry_url() if dialect == "anthropic" else _openai_url()
+    if dialect == "anthropic":
+        url_variable, url = _foundry_url()
+    else:
+        url_variable, url = _openai_url()
     variable, key = first_key(_KEYS[dialect])
     signer = None if key else _sign_in(dialect, variables("AZURE_"))
     return Cloud(dialect, url, url_variable, variable or "the Entra ID sign-in", key, "azure", model, signer)
