@@ -2,11 +2,13 @@
 
 import json
 
+import jsonschema
 import pytest
 from support.desks import open_desk
 
 from chalk.sdk import Prompt, UsageError, builtin_tools, make_agent, plan
 from chalk.testing import events
+from chalk_agent_builtin.answer import AnswerTool
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel, Stall
 from chalk_gateway.testing import model as scripted
 
@@ -240,6 +242,13 @@ def test_fresh_read_only_and_structured_turns(local, project, model):
     assert "Remember this." not in sent(model)
     assert "does not fit" in sent(model)
     assert ["write_file" in json.dumps(model.requests[n].body["tools"]) for n in (0, -1)] == [True, False]
+
+
+def test_an_answer_that_is_no_object_keeps_its_schemas_references():
+    schema = {"type": "array", "items": {"$ref": "#/$defs/Count"}, "$defs": {"Count": {"type": "integer"}}}
+    offered = jsonschema.Draft202012Validator(AnswerTool(schema).describe()["inputSchema"])
+    assert offered.is_valid({"answer": [1]})
+    assert not offered.is_valid({"answer": ["one"]})
 
 
 def test_half_a_surrogate_pair_costs_no_score(run, model):

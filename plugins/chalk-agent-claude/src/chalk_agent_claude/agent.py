@@ -27,8 +27,8 @@ _ENV = {
     "CLAUDE_ENABLE_BYTE_WATCHDOG": "0",
 }
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
-_LATER = ["Monitor", "ScheduleWakeup", "Workflow"]
-_WRITERS = ["Edit", "Write", "NotebookEdit"]
+_DEFERRING_TOOLS = ["Monitor", "ScheduleWakeup", "Workflow"]
+_EDITING_TOOLS = ["Edit", "Write", "NotebookEdit"]
 
 
 class Claude(CliAgent):
@@ -38,14 +38,21 @@ class Claude(CliAgent):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        if (effort := self.given.get("effort", "high")) not in _EFFORTS:  # the CLI would only warn, and use its default
+        effort = self.given.get("effort", "high")
+        if effort not in _EFFORTS:  # The CLI would only warn, and use its default.
             raise unknown("effort", effort, _EFFORTS)
 
     def launch(self, turn: Turn) -> Launch:
         prompt = turn.prompt
-        # `alwaysLoad` makes it wait for the server, and show the tools to the model without a search.
-        servers = {_SERVER: {"type": "http", "url": turn.mcp_url, "alwaysLoad": True}} if turn.mcp_url else {}
-        hidden = _LATER + _WRITERS * prompt.read_only + ["WebSearch"] * (not turn.provider_tools)
+        servers = {}
+        if turn.mcp_url:
+            # `alwaysLoad` makes it wait for the server, and show the tools to the model without a search.
+            servers[_SERVER] = {"type": "http", "url": turn.mcp_url, "alwaysLoad": True}
+        hidden = list(_DEFERRING_TOOLS)
+        if prompt.read_only:
+            hidden += _EDITING_TOOLS
+        if not turn.provider_tools:
+            hidden.append("WebSearch")
         flags = {
             "input-format": "stream-json",
             "output-format": "stream-json",
@@ -57,21 +64,25 @@ class Claude(CliAgent):
             "json-schema": prompt.schema and json.dumps(prompt.schema),
         }
         arguments = ["--print", "--verbose", "--strict-mcp-config", "--dangerously-skip-permissions"]
-        arguments += [f"--{name}={value}" for name, value in flags.items() if value] + ["--continue"] * turn.resume
+        arguments += [f"--{name}={value}" for name, value in flags.items() if value]
+        if turn.resume:
+            arguments.append("--continue")
         # Without `client_composed`, a prompt that begins with a slash is run as a command, and `@path` is expanded.
         message = {"type": "user", "client_composed": True, "message": {"role": "user", "content": prompt.text}}
         env = _ENV | {"CLAUDE_CONFIG_DIR": turn.folder, "CLAUDE_ENV_FILE": f"{turn.folder}/env.sh"}
         # It keeps logs in ~/.cache, which in a task is part of the work. Its shell gets the usual place back.
         files = {"env.sh": '[ "$XDG_CACHE_HOME" != "$CLAUDE_CONFIG_DIR" ] || unset XDG_CACHE_HOME\n'}
-        files |= {"system.md": prompt.system} if prompt.system else {}
+        if prompt.system:
+            files["system.md"] = prompt.system
         return Launch(arguments, json.dumps(message) + "\n", env, files, default_env={"XDG_CACHE_HOME": turn.folder})
 
     def read(self, event: dict[str, Any], turn: Turn) -> None:
         match event:
             case {"type": "system", "subtype": "init"}:
-                missing = turn.mcp_url and not any(name.startswith(_PREFIX) for name in event["tools"])
-                problem = f"claude started without the task's tools. Its MCP servers: {event['mcp_servers']}"
-                turn.started(problem=problem if missing else None)
+                problem = None
+                if turn.mcp_url and not any(name.startswith(_PREFIX) for name in event["tools"]):
+                    problem = f"claude started without the task's tools. Its MCP servers: {event['mcp_servers']}"
+                turn.started(problem=problem)
             case {"type": "assistant", "error": _} | {"type": "assistant", "message": {"model": "<synthetic>"}}:
                 turn.log("\n".join(block["text"] for block in event["message"]["content"]))  # the CLI's own words
             case {"type": "assistant" | "user", "message": {"content": list(blocks)}}:
@@ -96,8 +107,9 @@ def _read_block(block: dict[str, Any], turn: Turn, *, spoken: bool) -> None:
             turn.called(block["id"], block["name"].removeprefix(_PREFIX), block["input"])
         case "tool_result":
             content = block.get("content", "")
-            blocks = content if isinstance(content, str) else [_as_mcp(each) for each in content]
-            turn.returned(block["tool_use_id"], blocks, is_error=block.get("is_error", False))
+            if not isinstance(content, str):
+                content = [_as_mcp(each) for each in content]
+            turn.returned(block["tool_use_id"], content, is_error=block.get("is_error", False))
 
 
 def _as_mcp(block: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,8 @@ class CliAgent(Agent):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        if (provider := split_model(settings.model or "")[0]) not in (None, self.api):
+        provider, _ = split_model(settings.model or "")
+        if provider not in (None, self.api):
             raise UsageError(f"{self.program.name} speaks only the {self.api} API. Use --agent builtin for {provider}.")
         require_credentials(settings, self.api)
         self._conversation = 0
@@ -89,10 +90,13 @@ class CliAgent(Agent):
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
         if prompt.fresh:
-            self._conversation, self._resume = self._conversation + 1, False
-        spec, gateway = desk.sandbox.spec, desk.service(Gateway)
-        # In a task, the student's home is the work itself.
-        folder = f"{'/tmp' if spec.home == spec.workdir else spec.home}/.chalk-{self.program.name}/{self._conversation}"
+            self._conversation += 1
+            self._resume = False
+        gateway = desk.service(Gateway)
+        spec = desk.sandbox.spec
+        # In a task, the student's home is the work itself, which the CLI's own files must stay out of.
+        parent = "/tmp" if spec.home == spec.workdir else spec.home
+        folder = f"{parent}/.chalk-{self.program.name}/{self._conversation}"
         turn = Turn(desk, prompt, folder, await desk.mcp_url(), dict(await gateway.model_env(self.api)))
         turn.resume = self._resume
         noise = Excerpt(_MAX_NOISE)
@@ -118,7 +122,8 @@ class CliAgent(Agent):
 
     async def _run(self, turn: Turn, noise: Excerpt) -> int | None:
         """The CLI's exit status, or None if it hung."""
-        launch, sandbox = self.launch(turn), turn.desk.sandbox
+        launch = self.launch(turn)
+        sandbox = turn.desk.sandbox
         try:
             for name, text in launch.files.items():
                 await sandbox.write(f"{turn.folder}/{name}", text.encode(errors="replace"))
@@ -127,13 +132,14 @@ class CliAgent(Agent):
                 raise
             raise Stop("sabotage") from None
         # An image's own CLI comes first. With no image, the PATH may hold any version that this machine has.
-        lent = shlex.quote(self.program.folder)
-        path = f"$PATH:{lent}" if sandbox.spec.image or sandbox.spec.dockerfile else f"{lent}:$PATH"
+        mounted = shlex.quote(self.program.folder)
+        has_image = sandbox.spec.image or sandbox.spec.dockerfile
+        path = f"$PATH:{mounted}" if has_image else f"{mounted}:$PATH"
         defaults = " ".join(f"{name}=${{{name}:-{shlex.quote(value)}}}" for name, value in launch.default_env.items())
         script = f'mkdir -p {shlex.quote(turn.folder)} && {defaults} PATH={path} exec "$0" "$@"'
         command = ["bash", "-c", script, self.program.name, *launch.arguments]
-        given, env = launch.input.encode(errors="replace"), {**turn.model_env, **launch.env}
-        async with sandbox.spawn(command, input=given, env=env) as process:
+        env = {**turn.model_env, **launch.env}
+        async with sandbox.spawn(command, input=launch.input.encode(errors="replace"), env=env) as process:
             await self._follow(process, turn, noise)
         return process.returncode
 
@@ -145,9 +151,11 @@ class CliAgent(Agent):
 
         async def listen() -> None:
             nonlocal silent_checks
-            lines, size = Lines(), 0
+            lines = Lines()
+            size = 0
             async for fd, chunk in process.output():
-                if (size := size + len(chunk) + _LINE_COST * chunk.count(b"\n")) > _MAX_OUTPUT:
+                size += len(chunk) + _LINE_COST * chunk.count(b"\n")
+                if size > _MAX_OUTPUT:
                     raise Stop("output_limit")
                 if fd != _STDOUT:
                     noise.add(chunk)
@@ -163,14 +171,16 @@ class CliAgent(Agent):
                 if gateway.in_flight or (turn.open_calls and not turn.reply):
                     silent_checks = 0
                 silent_checks += 1
-                if (silent_checks - 1) * _CHECK_EVERY_S > (self.exit_grace_s if turn.reply else self.silence_s):
+                allowed_s = self.exit_grace_s if turn.reply else self.silence_s
+                if (silent_checks - 1) * _CHECK_EVERY_S > allowed_s:
                     return
             listening.result()
         finally:
             listening.cancel()
 
     def _take(self, line: bytes, turn: Turn, noise: Excerpt) -> None:
-        if (event := parse(line)) is not None:
+        event = parse(line)
+        if event is not None:
             # The student can forge any shape, and must not turn its zero into an error that way.
             with contextlib.suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
                 return self.read(event, turn)

@@ -32,4 +32,6 @@ def parse(line: bytes) -> dict[str, Any] | None:
         event = json.loads(line.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
-    return event if isinstance(event, dict) and is_shallow(event) else None
+    if isinstance(event, dict) and is_shallow(event):
+        return event
+    return None

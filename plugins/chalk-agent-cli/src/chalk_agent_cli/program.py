@@ -13,7 +13,7 @@ _OPEN_TO_ALL = 0o005
 
 @dataclass(frozen=True)
 class Program:
-    """The whole top folder of `path` is lent to the sandbox, so the binary finds what is packed beside it."""
+    """The whole top folder of `path` is mounted in the sandbox, so the binary finds what is packed beside it."""
 
     distribution: str
     """The wheel's name, which the adapter's package depends on."""
@@ -42,11 +42,13 @@ class Program:
     def _site(self, platform: str | None) -> Path:
         """A folder that holds the wheel's files for `platform`, which any user of a sandbox may run."""
         installed = importlib.metadata.distribution(self.distribution)
-        wheel, site = f"{self.distribution}=={installed.version}", Path(str(installed.locate_file("")))
+        wheel = f"{self.distribution}=={installed.version}"
+        site = Path(str(installed.locate_file("")))
         if platform:
             options = ("--no-deps", "--only-binary=:all:")
             site = cached("agent", (wheel, platform), lambda folder: venvs.install([wheel], folder, platform, *options))
-        if not (binary := site / self.path).is_file():
+        binary = site / self.path
+        if not binary.is_file():
             raise Fault(f"{wheel} was installed without {self.path}. Reinstall it from a wheel for this platform.")
         way = [binary, *(site / folder for folder in PurePosixPath(self.path).parents[:-1])]
         if all(each.stat().st_mode & _OPEN_TO_ALL == _OPEN_TO_ALL for each in way) and not binary.is_symlink():

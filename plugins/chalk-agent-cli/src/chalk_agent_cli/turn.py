@@ -56,11 +56,13 @@ class Turn:
 
     def said(self, text: str) -> None:
         """A message of the model's. The last one is the answer, unless `finished` gives another."""
-        self.desk.say(text := _text(text))
+        text = _text(text)
+        self.desk.say(text)
         self.last_words = text or self.last_words
 
     def thought(self, text: str) -> None:
-        if text := _text(text):
+        text = _text(text)
+        if text:
             self.desk.say("", reasoning=text)
 
     def called(self, id: str, tool: str, arguments: object) -> None:
@@ -71,9 +73,11 @@ class Turn:
 
     def returned(self, id: str, content: str | list[dict[str, Any]], *, is_error: bool = False) -> None:
         """A call ended, with text or MCP content blocks. One that was never `called` is ignored."""
-        if call := self.open_calls.pop(id, None):
-            blocks = ToolOutput.of_text(content).content if isinstance(content, str) else content
-            self.desk.record_result(id, call[0], ToolOutput(blocks, bool(is_error)), time.perf_counter() - call[1])
+        if id not in self.open_calls:
+            return
+        tool, started = self.open_calls.pop(id)
+        blocks = ToolOutput.of_text(content).content if isinstance(content, str) else content
+        self.desk.record_result(id, tool, ToolOutput(blocks, bool(is_error)), time.perf_counter() - started)
 
     def finished(self, text: str | None = None, *, structured: object = None, stop_reason: str = FINISHED) -> None:
         """The CLI has given its result, and is now expected to exit.
@@ -87,7 +91,8 @@ class Turn:
 
     def log(self, text: str) -> None:
         """Something for the transcript that the model did not say, such as the CLI's own error."""
-        if text := _text(text):
+        text = _text(text)
+        if text:
             self.desk.log.emit("log", text=text)
             self.logged.add(text.encode() + b"\n")
 

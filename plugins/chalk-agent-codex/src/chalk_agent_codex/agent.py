@@ -40,7 +40,8 @@ class Codex(CliAgent):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        if (effort := self.given.get("effort", "high")) not in _EFFORTS:  # the CLI would pass any word to the API
+        effort = self.given.get("effort", "high")
+        if effort not in _EFFORTS:  # The CLI would pass any word to the API.
             raise unknown("effort", effort, _EFFORTS)
         self._tmpdir = ""
 
@@ -51,7 +52,7 @@ class Codex(CliAgent):
 
     @classmethod
     def image_files(cls, platform: str | None) -> Sequence[Mount]:
-        """None: without the helpers beside it the binary cannot run a tool, and it would hide the lent one."""
+        """None: without the helpers beside it the binary cannot run a tool, and it would hide the mounted one."""
         return []
 
     def launch(self, turn: Turn) -> Launch:
@@ -73,7 +74,10 @@ class Codex(CliAgent):
             "mcp_servers": turn.mcp_url and {"chalk": server},
         }
         files = {"config.toml": tomli_w.dumps(_CONFIG | {name: value for name, value in config.items() if value})}
-        arguments = ["exec", *["resume", "--last"] * turn.resume, "--json", "--skip-git-repo-check"]
+        arguments = ["exec"]
+        if turn.resume:
+            arguments += ["resume", "--last"]
+        arguments += ["--json", "--skip-git-repo-check"]
         # With `--strict-config`, a version that does not know one of the switches above stops instead of ignoring it.
         arguments += ["--strict-config", "--dangerously-bypass-approvals-and-sandbox"]
         if prompt.schema:
