@@ -71,7 +71,7 @@ codexes = having(["item.started", "item.completed", "turn.failed", "turn.complet
 def test_no_forged_event_is_an_error_or_a_cost(tmp_path_factory, agent, event, data):
     with contextlib.closing(Transcript(tmp_path_factory.mktemp("run"))) as log:
         run = SimpleNamespace(log=log, budget=Budget())
-        desk = Desk(run, None, None, None, Limits(), {})
+        desk = Desk(run, SimpleNamespace(answer=lambda *_: None), None, None, Limits(), {})
         desk._turn = 1
         turn = Turn(desk, Prompt(""), "/tmp", "http://127.0.0.1:1/mcp", {})
         turn.started()

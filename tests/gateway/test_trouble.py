@@ -183,7 +183,7 @@ def test_a_batch_scores_the_same_under_a_rate_limit_and_aborts(agent, runs, toke
 
 
 def test_a_failure_of_the_host_is_not_passed_off_as_the_apis(run, post, monkeypatch):
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(SpendGuard, "charge", full_disk)
