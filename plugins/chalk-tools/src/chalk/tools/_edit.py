@@ -23,8 +23,12 @@ def replace(text: str, old: str, new: str, replace_all: bool, max_length: int) -
     if old == new:
         raise ToolError("`old` and `new` are the same, so there is nothing to change.")
     # Whoever types a CR that is really there means the line ends literally.
-    literal = "\r" in old and old in text
-    flat, old, new = (part if literal else part.replace("\r\n", "\n") for part in (text, old, new))
+    is_literal = "\r" in old and old in text
+    flat = text
+    if not is_literal:
+        flat = text.replace("\r\n", "\n")
+        old = old.replace("\r\n", "\n")
+        new = new.replace("\r\n", "\n")
     first = flat.find(old)
     if first < 0:
         raise ToolError(_not_found(flat, old))
@@ -34,7 +38,8 @@ def replace(text: str, old: str, new: str, replace_all: bool, max_length: int) -
     if len(flat) + matches * (len(new) - len(old)) > max_length:
         raise ToolError(f"The result would be over the limit of {max_length:,} bytes. Edit it with bash.")
     edited = flat.replace(old, new)
-    if crlfs := len(text) - len(flat):
+    crlfs = len(text) - len(flat)
+    if crlfs:
         if crlfs == flat.count("\n"):
             edited = edited.replace("\n", "\r\n")
         else:
@@ -45,8 +50,10 @@ def replace(text: str, old: str, new: str, replace_all: bool, max_length: int) -
 
 def _mixed_ends(ends: list[str], flat: str, old: str, new: str) -> list[str]:
     """The end of each line after the edit. A line that is added takes the end of a neighbour."""
-    old_lines, new_lines = old.split("\n"), new.split("\n")
-    removed, added = len(old_lines) - 1, len(new_lines) - 1
+    old_lines = old.split("\n")
+    new_lines = new.split("\n")
+    removed = len(old_lines) - 1
+    added = len(new_lines) - 1
     # The lines that close both `old` and `new` are context, and keep their ends however far they move.
     kept = 0
     while kept < min(removed, added) and old_lines[-2 - kept] == new_lines[-2 - kept]:
@@ -55,7 +62,8 @@ def _mixed_ends(ends: list[str], flat: str, old: str, new: str) -> list[str]:
     at = 0
     for between in flat.split(old)[:-1]:
         start = at + between.count("\n")
-        context, stop = start + removed - kept, start + removed
+        stop = start + removed
+        context = stop - kept
         neighbour = ends[min(max(start, context - 1), len(ends) - 1)]
         changed = (ends[start:context] + [neighbour] * added)[: added - kept]
         result += ends[at:start] + changed + ends[context:stop]
@@ -69,20 +77,24 @@ def _line_at(text: str, offset: int) -> int:
 
 def _ambiguous(text: str, old: str) -> str:
     offsets = [text.find(old)]
-    while len(offsets) <= _MAX_LISTED and (offset := text.find(old, offsets[-1] + 1)) >= 0:
+    while len(offsets) <= _MAX_LISTED:
+        offset = text.find(old, offsets[-1] + 1)
+        if offset < 0:
+            break
         offsets.append(offset)
     lines = ", ".join(str(_line_at(text, offset)) for offset in offsets[:_MAX_LISTED])
-    more = ", ..." if len(offsets) > _MAX_LISTED else ""
+    if len(offsets) > _MAX_LISTED:
+        lines += ", ..."
     return (
-        f"`old` matches {max(text.count(old), len(offsets))} times, at lines {lines}{more}. "
+        f"`old` matches {max(text.count(old), len(offsets))} times, at lines {lines}. "
         "Add the text around it to pick one, or set replace_all."
     )
 
 
 def _not_found(text: str, old: str) -> str:
     wanted = "".join(old.split())
-    offset = "".join(text.split()).find(wanted) if wanted else -1
-    if offset < 0:
+    offset = "".join(text.split()).find(wanted)
+    if not wanted or offset < 0:
         return "`old` was not found. View the file, and copy the text exactly."
     lines = text.split("\n")
     totals = list(accumulate(len("".join(line.split())) for line in lines))

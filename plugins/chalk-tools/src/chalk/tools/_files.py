@@ -27,7 +27,9 @@ writing = asyncio.Lock()
 def expand(path: str) -> str:
     if not path or "\0" in path:
         raise ToolError(f"{path!r} is not a path.")
-    return student_env().get("HOME", "~") + path[1:] if path.startswith("~/") else path
+    if path.startswith("~/"):
+        return student_env().get("HOME", "~") + path[1:]
+    return path
 
 
 @contextlib.contextmanager

@@ -24,17 +24,23 @@ def dimensions(data: bytes, kind: str) -> tuple[int, int] | None:
         size = measure(data)
     except struct.error:
         return None
-    return size if size and all(size) else None
+    if size and all(size):
+        return size
+    return None
 
 
 def _png(data: bytes) -> tuple[int, int] | None:
     name, width, height = struct.unpack_from(">4sII", data, 12)
-    return (width, height) if name == b"IHDR" and b"IEND" in data else None
+    if name != b"IHDR" or b"IEND" not in data:
+        return None
+    return width, height
 
 
 def _gif(data: bytes) -> tuple[int, int] | None:
     width, height = struct.unpack_from("<HH", data, 6)
-    return (width, height) if data.rstrip(b"\0\r\n").endswith(b";") else None
+    if not data.rstrip(b"\0\r\n").endswith(b";"):  # This is how a whole GIF ends.
+        return None
+    return width, height
 
 
 def _jpeg(data: bytes) -> tuple[int, int] | None:
@@ -45,8 +51,12 @@ def _jpeg(data: bytes) -> tuple[int, int] | None:
             break
         if marker in _JPEG_FRAMES:
             height, width = struct.unpack_from(">HH", data, at + 5)
-            return (width, height) if data.find(b"\xff\xd9", at) > 0 else None
-        at += 1 if marker == 0xFF else 2 + length
+            has_end = data.find(b"\xff\xd9", at) > 0
+            return (width, height) if has_end else None
+        if marker == 0xFF:  # It is padding.
+            at += 1
+        else:
+            at += 2 + length
     return None
 
 

@@ -44,7 +44,8 @@ class Output:
         for _ in range(_LARGEST_PIPE // _CHUNK):
             if self._read() < _CHUNK:
                 break
-        excerpt, self._excerpt = self._excerpt, Excerpt(self._limit)
+        excerpt = self._excerpt
+        self._excerpt = Excerpt(self._limit)
         return excerpt.text()
 
     def _listen(self) -> None:

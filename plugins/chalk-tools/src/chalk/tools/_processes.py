@@ -13,33 +13,33 @@ _FLOOD = 32
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 
 
-class Moment(NamedTuple):
-    """Orders the births of processes. A tick is 10 ms long, so the pid breaks ties."""
+class StartTime(NamedTuple):
+    """Orders processes by when they started. A tick is 10 ms long, so the pid breaks ties."""
 
     tick: int
     pid: int
 
 
-EVER = Moment(0, 0)
+EARLIEST = StartTime(0, 0)
 
 
-class _Process(NamedTuple):
+class _ProcessInfo(NamedTuple):
     pid: int
     parent: int
     group: int
     session: int
     owner: int
-    born: Moment
+    started: StartTime
 
 
-class Clock:
+class ProcessClock:
     def __init__(self) -> None:
         # Its last field is the newest pid. Kept open, it takes one system call to read.
         self._loadavg = os.open("/proc/loadavg", os.O_RDONLY)
 
-    def now(self) -> Moment:
+    def now(self) -> StartTime:
         newest = int(os.pread(self._loadavg, 128, 0).split()[-1])
-        return Moment(time.clock_gettime_ns(time.CLOCK_BOOTTIME) // _TICK_NS, newest)
+        return StartTime(time.clock_gettime_ns(time.CLOCK_BOOTTIME) // _TICK_NS, newest)
 
     def close(self) -> None:
         os.close(self._loadavg)
@@ -51,7 +51,7 @@ def send(target: int, number: int) -> None:
         os.kill(target, number)
 
 
-def kill_started(shell: int, since: Moment) -> bool:
+def kill_started(shell: int, since: StartTime) -> bool:
     """Kill what `shell` has started after `since`, and say whether there was anything.
 
     Older jobs keep their new children, and a daemon that has left both the session and its parent lives on.
@@ -61,15 +61,17 @@ def kill_started(shell: int, since: Moment) -> bool:
         children = defaultdict(list)
         table = {process.pid: process for process in _living()}
         for process in table.values():
-            if process.pid != shell and process.born > since:
+            if process.pid != shell and process.started > since:
                 parent = table.get(process.parent)
-                orphan = process.session == shell and (parent is None or parent.session != shell)
-                children[shell if orphan else process.parent].append(process)
+                is_orphan = process.session == shell and (parent is None or parent.session != shell)
+                children[shell if is_orphan else process.parent].append(process)
         doomed = children.pop(shell, [])
         for process in doomed:
             doomed += children.pop(process.pid, [])
-            leads = process.group == process.pid
-            send(-process.pid if leads else process.pid, signal.SIGKILL)
+            if process.group == process.pid:
+                send(-process.group, signal.SIGKILL)
+            else:
+                send(process.pid, signal.SIGKILL)
         return bool(doomed)
 
 
@@ -83,7 +85,7 @@ def kill_floods(shell: int | None) -> bool:
     stopped: set[int] = set()
     # Each death would cut short one of the shell's few retries of its fork, and it exits after the last.
     with _paused(shell) if shell else contextlib.nullcontext():
-        # Killing as we go would make room for the rest to fork again.
+        # All are stopped first. Each kill would free a place, in which the rest would fork again.
         while found := {each.pid for each in suspects if each.group in groups or not groups} - stopped:
             for pid in found:
                 send(pid, signal.SIGSTOP)
@@ -103,9 +105,11 @@ def _paused(group: int) -> Iterator[None]:
         send(-group, signal.SIGCONT)
 
 
-def _suspects(shell: int | None) -> list[_Process]:
+def _suspects(shell: int | None) -> list[_ProcessInfo]:
     # Outside a sandbox of our own, the student's uid may have processes that are none of our business.
-    student = int(os.environ.get("CHALK_DEMOTE_ID", os.getuid())) if os.getpid() == 1 else None
+    student = None
+    if os.getpid() == 1:
+        student = int(os.environ.get("CHALK_DEMOTE_ID", os.getuid()))
     return [
         process
         for process in _living()
@@ -113,7 +117,7 @@ def _suspects(shell: int | None) -> list[_Process]:
     ]
 
 
-def _living() -> list[_Process]:
+def _living() -> list[_ProcessInfo]:
     found = []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         try:
@@ -126,5 +130,5 @@ def _living() -> list[_Process]:
         # A zombie leader can still have running threads.
         if fields and (fields[0] not in b"ZX" or fields[17] != b"1"):
             parent, group, session = map(int, fields[1:4])
-            found.append(_Process(pid, parent, group, session, owner, Moment(int(fields[19]), pid)))
+            found.append(_ProcessInfo(pid, parent, group, session, owner, StartTime(int(fields[19]), pid)))
     return found

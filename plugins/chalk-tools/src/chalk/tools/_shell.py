@@ -12,12 +12,14 @@ import re
 import signal
 
 from chalk.subprocess import popen_as_student, student_env, student_workdir
-from chalk.tools._processes import EVER, Clock, kill_started, send
+from chalk.tools._processes import EARLIEST, ProcessClock, kill_started, send
 
 _POLL_S = 0.05
 _GRACE_S = 2.0
 _ABORT = 62  # A real-time signal that scripts have no use for.
-_OUT, _REPORT = 50, 51
+# The shell keeps its two pipes under numbers that scripts are unlikely to use.
+_OUT = 50
+_REPORT = 51
 _TOKEN_AND_VALUE = re.compile(r"([0-9a-f]{12}) ([0-9]{1,3})\n")
 
 # A builtin given too many arguments makes bash drop the whole line that it is running, from any depth of
@@ -42,11 +44,11 @@ def _quote(command: str) -> str:
     return "'" + command.replace("'", "'\\''") + "'"
 
 
-class Shell:
+class BashProcess:
     def __init__(self, output: int) -> None:
         self._loop = asyncio.get_running_loop()
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            self._clock = Clock()
+            self._clock = ProcessClock()
             ours.callback(self._clock.close)
             script, self._script = os.pipe()
             theirs.callback(os.close, script)
@@ -67,7 +69,7 @@ class Shell:
         self.pid = self._process.pid
         self.status: int | None = 0
         """The latest command's exit status, or None if it has not run to its end."""
-        self._started = EVER
+        self._started = EARLIEST
         self._unsent = bytearray()
         self._status_token = self._idle_token = ""
         self._idle = True
@@ -82,26 +84,34 @@ class Shell:
     def exit_status(self) -> int | None:
         """The status that the shell itself ended with, or None while it lives."""
         code = self._process.poll()
-        return code if code is None or code >= 0 else 128 - code
+        if code is not None and code < 0:  # A signal ended it.
+            return 128 - code
+        return code
 
     def start(self, command: str) -> None:
         self._started = self._clock.now()
         token = os.urandom(6).hex()
-        mend, last_status = (_MEND_PARSER, f"__chalk_status {self.status}&&:;") if self.status else ("", "")
+        mend = last_status = ""
+        if self.status:  # The last command failed, perhaps to parse. This one must see its status in `$?`.
+            mend = _MEND_PARSER
+            last_status = f"__chalk_status {self.status}&&:;"
         # After `builtin eval`, "&&:" spares the line from `set -e` but leaves it in force for the command.
         self._send(
             f"{mend}__chalk_busy=1;{last_status}\\builtin eval -- {_quote(command)} "
             f"</dev/null >&{_OUT} 2>&1 {_OUT}>&- {_REPORT}>&-&&:;{_report(token, '$?')}"
         )
-        self._status_token, self._idle_token = token, ""
-        self.status, self._idle = None, False
+        self._status_token = token
+        self._idle_token = ""
+        self.status = None
+        self._idle = False
 
     async def wait(self, seconds: float) -> bool:
         """Wait a little, for at most `seconds`, and say whether the command or the shell has ended."""
         if not self._idle:
             self._woken = self._loop.create_future()
             # Subshells hold the pipes too, so only polling is sure to see the shell's end.
-            timer = self._loop.call_later(min(seconds, 0.002 if self._hung_up else _POLL_S), self.wake)
+            poll_s = 0.002 if self._hung_up else _POLL_S
+            timer = self._loop.call_later(min(seconds, poll_s), self.wake)
             try:
                 await self._woken
             finally:
@@ -137,7 +147,7 @@ class Shell:
     async def kill(self) -> None:
         """End the shell and all its jobs."""
         if self.exit_status is None:
-            kill_started(self.pid, EVER)
+            kill_started(self.pid, EARLIEST)
             send(-self.pid, signal.SIGKILL)
         while self.exit_status is None:
             await asyncio.sleep(0.001)

@@ -15,7 +15,7 @@ from chalk.tools._causes import Causes
 from chalk.tools._errors import ToolError
 from chalk.tools._output import Output
 from chalk.tools._processes import kill_floods
-from chalk.tools._shell import Shell
+from chalk.tools._shell import BashProcess
 
 if TYPE_CHECKING:
     from chalk.tools._bash_config import BashConfig as BashConfig
@@ -27,7 +27,7 @@ _FLOODED = "The sandbox's process limit was reached, so the runaway processes we
 DEFAULTS = types.SimpleNamespace(default_timeout_s=120, max_output_length=30_000)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """`BashConfig` is imported on first use."""
     if name != "BashConfig":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -49,7 +49,7 @@ class bash(ToolBase["BashConfig"]):
         self._turn = asyncio.Lock()
         self._causes = Causes()
         self._output: Output | None = None
-        self._shell: Shell | None = None
+        self._shell: BashProcess | None = None
         self._stopping: asyncio.Task[None] | None = None
 
     def default_config(self) -> Any:
@@ -88,7 +88,7 @@ class bash(ToolBase["BashConfig"]):
             limit = timeout_s or self.config.default_timeout_s
             return ToolResult(content=await self._run(shell, self._output, command, limit, notes))
 
-    async def _ready_shell(self, output: Output, restart: bool, notes: list[str]) -> Shell:
+    async def _ready_shell(self, output: Output, restart: bool, notes: list[str]) -> BashProcess:
         if self._shell and restart:
             await self._shell.kill()
         if self._shell and self._shell.exit_status is not None:
@@ -100,12 +100,13 @@ class bash(ToolBase["BashConfig"]):
         retries = 100
         while self._shell is None:
             try:
-                self._shell = Shell(output.write_end)
+                self._shell = BashProcess(output.write_end)
                 saved_state = shells.add(self._shell.pid, self._save_state)
                 if saved_state and not restart:
                     await self._run_quietly(self._shell, output, _shell_state.loading_from(saved_state))
             except BlockingIOError:
-                if not (retries := retries - 1):
+                retries -= 1
+                if not retries:
                     raise ToolError("Cannot start a shell: the sandbox is at its process limit.") from None
                 if kill_floods(None):
                     notes.append(_FLOODED)
@@ -122,7 +123,7 @@ class bash(ToolBase["BashConfig"]):
             if self._shell and self._output and self._shell.exit_status is None:
                 await self._run_quietly(self._shell, self._output, _shell_state.saving_to(path))
 
-    async def _run_quietly(self, shell: Shell, output: Output, command: str) -> None:
+    async def _run_quietly(self, shell: BashProcess, output: Output, command: str) -> None:
         """The student's next command still sees its last status, and what its jobs have printed."""
         status = shell.status
         timer = Timer(_STATE_S)
@@ -132,7 +133,7 @@ class bash(ToolBase["BashConfig"]):
                 await asyncio.shield(self._stop(shell, output))
         shell.status = status
 
-    async def _run(self, shell: Shell, output: Output, command: str, limit: float, notes: list[str]) -> str:
+    async def _run(self, shell: BashProcess, output: Output, command: str, limit: float, notes: list[str]) -> str:
         timer = Timer(limit)
         floods = int(_end_flood(shell, output))
         self._causes.before_command()
@@ -159,8 +160,10 @@ class bash(ToolBase["BashConfig"]):
         else:
             status = shell.exit_status if shell.status is None else shell.status
             notes += self._causes.explain(status, text)
-            if status != 0:
-                notes.append(f"Exit status {status}" if status else "Bash gave up on the command partway.")
+            if status is None:
+                notes.append("Bash gave up on the command partway.")
+            elif status:
+                notes.append(f"Exit status {status}")
         if shell.status is None and shell.exit_status is not None:
             self._forget(shell)
             notes.append(f"The shell ended. The next call starts a new one: {_FRESH}.")
@@ -168,7 +171,7 @@ class bash(ToolBase["BashConfig"]):
             raise ToolError(_compose(text, notes))
         return _compose(text, notes)
 
-    def _stop(self, shell: Shell, output: Output) -> asyncio.Task[None]:
+    def _stop(self, shell: BashProcess, output: Output) -> asyncio.Task[None]:
         """Stop the command in a task of its own, which ends its work even if the call is cancelled."""
 
         async def stop() -> None:
@@ -178,19 +181,21 @@ class bash(ToolBase["BashConfig"]):
         self._stopping = asyncio.create_task(stop())
         return self._stopping
 
-    def _forget(self, shell: Shell) -> None:
+    def _forget(self, shell: BashProcess) -> None:
         shells.remove(shell.pid)
         shell.close()
         self._shell = None
 
 
-def _end_flood(shell: Shell, output: Output) -> bool:
-    suspected, output.fork_failed = output.fork_failed, False
+def _end_flood(shell: BashProcess, output: Output) -> bool:
+    suspected = output.fork_failed
+    output.fork_failed = False
     return suspected and kill_floods(shell.pid)
 
 
 def _compose(text: str, notes: list[str]) -> str:
     if not notes:
         return text or "[No output]"
-    gap = "\n" if text and not text.endswith("\n") else ""
-    return text + gap + "\n".join(f"[{note}]" for note in dict.fromkeys(notes))
+    if text and not text.endswith("\n"):
+        text += "\n"
+    return text + "\n".join(f"[{note}]" for note in dict.fromkeys(notes))

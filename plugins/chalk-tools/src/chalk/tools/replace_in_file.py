@@ -39,8 +39,9 @@ async def replace_in_file(
                     "Use another character, or convert the file with bash."
                 ) from None
             overwrite(fd, data)
-        what = "1 match at" if edit.matches == 1 else f"{edit.matches} matches from"
-        return f"Replaced {what} line {edit.first_line} of {file_path}."
+        if edit.matches == 1:
+            return f"Replaced 1 match at line {edit.first_line} of {file_path}."
+        return f"Replaced {edit.matches} matches from line {edit.first_line} of {file_path}."
 
     async with writing:
         with opened(file_path) as fd:

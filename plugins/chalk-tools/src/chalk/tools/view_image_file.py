@@ -19,9 +19,11 @@ async def view_image_file(file_path: FilePath) -> ToolOutput:
         size = os.fstat(fd).st_size
         check_size(file_path, size, MAX_IMAGE_BYTES, "Make a smaller copy.")
         data = os.read(fd, size)
-    if not (kind := media_type(data)):
+    kind = media_type(data)
+    if not kind:
         raise ToolError(f"{file_path} is not a PNG, JPEG, GIF or WebP image. Convert it to one of those.")
-    if not (sides := dimensions(data, kind)):
+    sides = dimensions(data, kind)
+    if not sides:
         raise ToolError(f"{file_path} is damaged or incomplete.")
     shape = f"{sides[0]}x{sides[1]} pixels"
     if max(sides) > MAX_IMAGE_SIDE:

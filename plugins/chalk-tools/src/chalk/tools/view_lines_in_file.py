@@ -37,12 +37,13 @@ async def view_lines_in_file(
     if to_line is not None and to_line < from_line:
         raise ToolError(f"to_line ({to_line}) is before from_line ({from_line}).")
     shown: list[str] = []
-    room = MAX_OUTPUT_LENGTH
+    characters_left = MAX_OUTPUT_LENGTH
     with opened(file_path) as fd:
         async with contextlib.aclosing(_lines(_chunks(fd, file_path), from_line)) as lines:
             async for number, line in lines:
                 row = f"{number}\t{_render(line)}"
-                if (room := room - len(row) - 1) < 0:
+                characters_left -= len(row) + 1
+                if characters_left < 0:
                     shown.append(f"[Output limit reached. Continue with from_line={number}.]")
                     break
                 shown.append(row)
@@ -57,18 +58,23 @@ def _render(line: bytes) -> str:
         text = line[:_LINE_BYTES].decode(errors="replace")
     else:
         text = readable(decode(line.removesuffix(b"\r"))[0])
-    return text if len(text) <= MAX_LINE_LENGTH else f"{text[:MAX_LINE_LENGTH]}[... line cut]"
+    if len(text) > MAX_LINE_LENGTH:
+        return f"{text[:MAX_LINE_LENGTH]}[... line cut]"
+    return text
 
 
 async def _lines(chunks: AsyncGenerator[bytes, None], first: int) -> AsyncGenerator[tuple[int, bytes], None]:
     """The numbered lines from `first` on. Of a very long one, only the start is sure to be there."""
-    number, partial = 1, b""
+    number = 1
+    partial = b""
     async with contextlib.aclosing(chunks):
         async for chunk in chunks:
-            if number < first and number + (count := chunk.count(b"\n")) < first:
-                number += count
-                partial = chunk[-1:].strip(b"\n")
-                continue
+            if number < first:
+                count = chunk.count(b"\n")
+                if number + count < first:  # None of this chunk is wanted, so it need not be split.
+                    number += count
+                    partial = chunk[-1:].strip(b"\n")
+                    continue
             *whole, partial = (partial[:_LINE_BYTES] + chunk).split(b"\n")
             for line in whole:
                 if number >= first:
