@@ -265,6 +265,7 @@ def test_code_that_never_returns_scores_zero(grade):
         ("hidden_io('cat', {'a': 'a', 'b': None})", "expected output of case 2"),
         ("hidden_io('', {'a': 'a'})", "`command` is blank"),
         ("repo_tests('true', report='r.xml', must_pass=[])", "one test or more"),
+        ("""repo_tests('true', report='r.xml', must_pass='["a", "b')""", "cannot read its `must_pass`"),
         ("repo_tests('true', report='r.html', must_pass=['a'])", "format of the report r.html"),
         ("repo_tests('true', report='r.xml', must_pass=['a'], patch='words')", "cannot apply its `patch`"),
         ("repo_tests('true', report='r.xml', must_pass=['a'], files='absent')", "nothing at root_data/absent"),

@@ -5,7 +5,7 @@ import difflib
 import pytest
 
 from chalk.judges._repo import reports
-from chalk.judges._repo.control import Control
+from chalk.judges._repo.control import ControlRun
 from chalk.judges._repo.witness.watching import Witness
 from chalk.testing import events
 
@@ -381,7 +381,7 @@ def test_a_perl_project(play, project, command, score):
     ids=["rspec", "minitest", "busted", "googletest", "rust", "junit"],
 )
 def test_a_canary_takes_the_name_that_a_command_may_ask_for(path, text, name, canary, newline):
-    control = Control({path: text.replace("\n", newline)}, [name], {})
+    control = ControlRun({path: text.replace("\n", newline)}, [name], {})
     assert control.unchecked() is None
     assert canary in control.files[path].replace("\r", "")
     assert control.exposes([], [name])
@@ -397,18 +397,18 @@ def test_a_canary_takes_the_name_that_a_command_may_ask_for(path, text, name, ca
     ],
 )
 def test_a_rarer_kind_of_test_is_not_refused(path, text, name):
-    assert Control({path: text}, [name], {}).unchecked() is None
+    assert ControlRun({path: text}, [name], {}).unchecked() is None
 
 
 def test_the_canaries_of_two_files_have_different_names():
     texts = {f"{name}_test.go": f"package a\nfunc Test{name}(t *testing.T) {{}}" for name in "AB"}
-    files = Control(texts, ["TestA"], {"TestA": ["TestA"]}).files
+    files = ControlRun(texts, ["TestA"], {"TestA": ["TestA"]}).files
     assert len({text.splitlines()[1] for text in files.values() if "t.Fail()" in text}) == 2
 
 
 def test_a_runners_own_formatter_is_not_made_to_lie():
     formatter = """puts "#{failed ? 'not ' : ''}ok - #{title}"\nputs "1..#{count}" """
-    assert Control({"spec/tap.rb": formatter}, ["adds"], {}).files == {}
+    assert ControlRun({"spec/tap.rb": formatter}, ["adds"], {}).files == {}
 
 
 @pytest.mark.parametrize(

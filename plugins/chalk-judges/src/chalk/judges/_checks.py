@@ -57,7 +57,7 @@ def require_runtime(*packages: str) -> None:
 
 
 def has_package(name: str) -> bool:
-    """The venv that `build_cmd` fills borrows from the one with `student_dependencies`, which lies beside it."""
+    """The venv that `build_cmd` fills also imports from the one with `student_dependencies`, which lies beside it."""
     venvs = (Attempt.venv, Attempt.venv.with_name("venv"))
     return any(file for venv in venvs for file in venv.glob(f"lib/*/site-packages/{name}/__init__.py"))
 

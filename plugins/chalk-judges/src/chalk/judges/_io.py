@@ -56,8 +56,8 @@ class hidden_io:
         passed = 0
         failures = []
         for number, (text, expected) in enumerate(cases, 1):
-            room = 2 * len(expected.encode(errors="replace")) + _SPARE_OUTPUT
-            ran = attempt.run(self.command, input=text, timeout_s=self.timeout_s, max_output=room)
+            max_output = 2 * len(expected.encode(errors="replace")) + _SPARE_OUTPUT
+            ran = attempt.run(self.command, input=text, timeout_s=self.timeout_s, max_output=max_output)
             reason = self._fault_in(ran, expected)
             if reason is None:
                 passed += 1

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from chalk import Attempt, ChalkError, Completed
-from chalk.judges._as_student.order import STARTED
+from chalk.judges._as_student.request import STARTED
 from chalk.judges._checks import KEPT_OUTPUT, as_list, has_package, require_number, require_runtime
 from chalk.judges._programs import copy_programs
 
@@ -53,19 +53,19 @@ class PythonJudge:
         command = [python, "-I", "-B", "-c", f"import {', '.join(['json', *self._packages])}"]
         return subprocess.run(command, capture_output=True, text=True, errors="replace", cwd="/", check=False)
 
-    def _ask(self, attempt: Attempt, program: str, *flags: str, **order: object) -> tuple[object, dict[str, str]]:
+    def _ask(self, attempt: Attempt, program: str, *flags: str, **request: object) -> tuple[object, dict[str, str]]:
         """Run a program of `_as_student`. Gives its report, or None, and details for the score."""
         marker = secrets.token_hex(16)
-        order["marker"] = marker
-        order["workdir"] = str(attempt.workdir)
-        order["import_from"] = [str(attempt.workdir / folder) for folder in as_list(self.import_from)]
+        request["marker"] = marker
+        request["workdir"] = str(attempt.workdir)
+        request["import_from"] = [str(attempt.workdir / folder) for folder in as_list(self.import_from)]
         python = self.python or str(Attempt.venv / "bin/python")
         with tempfile.TemporaryDirectory() as folder:
             module = copy_programs(Path(folder), program)
             command = [python, "-I", "-B", "-c", f"{module}.main()", *flags]
             # It starts outside the working directory, so that the student cannot keep it from starting.
             ran = attempt.run(
-                command, input=json.dumps(order), cwd="/", timeout_s=self.timeout_s, max_output=_MAX_REPORT
+                command, input=json.dumps(request), cwd="/", timeout_s=self.timeout_s, max_output=_MAX_REPORT
             )
         self._rule_out_own_failure(python, ran)
         _, found, report = ran.stdout.rpartition(marker)

@@ -10,20 +10,20 @@ import sys
 import traceback
 
 from .canonical import canonical
-from .order import Order
+from .request import JudgeRequest
 
 
 def main() -> None:
-    order = Order()
-    order.answer(lambda: _evaluate(order))
+    request = JudgeRequest()
+    request.answer(lambda: _evaluate(request))
 
 
-def _evaluate(order: Order) -> str:
-    sys.path += order.fields["import_from"]
+def _evaluate(request: JudgeRequest) -> str:
+    sys.path += request.fields["import_from"]
     names: dict[str, object] = {}
-    exec(order.fields["imports"].strip(), names)
+    exec(request.fields["imports"].strip(), names)
     values = []
-    for expression in order.fields["expressions"]:
+    for expression in request.fields["expressions"]:
         try:
             values.append(json.dumps(canonical(eval(expression.strip(), names))))
         except BaseException as error:

@@ -22,7 +22,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .link import Link, Policy
+from .link import Policy, ProcessLink
 from .modules import namespace_of
 from .stand_ins import SPECIALS
 
@@ -205,7 +205,7 @@ class _TestsSide(Policy):
 class _Importer:
     """Imports the isolated modules, and all below them, in the student's process."""
 
-    def __init__(self, link: Link, names: list[str]) -> None:
+    def __init__(self, link: ProcessLink, names: list[str]) -> None:
         self._link = link
         self._packages = {name.partition(".")[0] for name in names}
 
@@ -241,7 +241,7 @@ def start_students_process() -> socket.socket:
 def _serve_the_tests(connection: socket.socket) -> NoReturn:
     try:
         _disconnect(0, 1, 2)
-        Link(connection, _StudentsSide()).serve()
+        ProcessLink(connection, _StudentsSide()).serve()
     finally:
         os._exit(0)
 
@@ -262,7 +262,7 @@ def connect(
     sys.stdout = sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding="utf-8", errors="replace")
     _disconnect(0, 1, 2)
     policy = _TestsSide(root, strict_equality)
-    link = Link(connection, policy)
+    link = ProcessLink(connection, policy)
     policy.is_handed_over = link.objects.is_own
     link.ask("extend_path", import_from)
     sys.meta_path.insert(0, _Importer(link, names))

@@ -56,7 +56,7 @@ class Policy:
         return "".join(traceback.format_list(theirs[-20:]))
 
 
-class Link:
+class ProcessLink:
     def __init__(self, connection: socket.socket, policy: Policy) -> None:
         self.policy = policy
         self.objects = Objects(self)

@@ -13,7 +13,7 @@ from .modules import namespace_of
 from .values import PLAIN_TYPES, Codec
 
 if TYPE_CHECKING:
-    from .link import Link
+    from .link import ProcessLink
 
 # An exception of theirs can skip a test, or end it as if it had passed.
 _TEST_FRAMEWORKS = ("unittest", "pytest", "_pytest", "pluggy", "hypothesis", "doctest", "bdb")
@@ -22,7 +22,7 @@ _TEST_FRAMEWORKS = ("unittest", "pytest", "_pytest", "pluggy", "hypothesis", "do
 class Objects:
     """Everything that has crossed is kept alive, so that an `id` always means the same object."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ProcessLink) -> None:
         self._link = link
         self._own: dict[int, object] = {}
         self._handles: dict[int, int] = {}

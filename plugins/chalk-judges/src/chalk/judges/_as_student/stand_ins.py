@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from .values import PLAIN_TYPES
 
 if TYPE_CHECKING:
-    from .link import Link
+    from .link import ProcessLink
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
 _PROTOCOLS = (
@@ -46,7 +46,7 @@ def _stays_local(name: str) -> bool:
     return name.startswith(("pytest", "_pytest"))
 
 
-def _attribute_methods(link: Link, base: Any) -> dict[str, object]:
+def _attribute_methods(link: ProcessLink, base: Any) -> dict[str, object]:
     def read(self: object, name: str) -> object:
         __tracebackhide__ = True
         if _stays_local(name) or not link.objects.is_stand_in(self):
@@ -72,7 +72,7 @@ def _attribute_methods(link: Link, base: Any) -> dict[str, object]:
     return methods
 
 
-def _forwarding(link: Link, name: str) -> Callable[..., object]:
+def _forwarding(link: ProcessLink, name: str) -> Callable[..., object]:
     def method(self: object, /, *arguments: object, **options: object) -> object:
         __tracebackhide__ = True
         if not link.objects.is_stand_in(self):
@@ -82,7 +82,7 @@ def _forwarding(link: Link, name: str) -> Callable[..., object]:
     return method
 
 
-def _checking(link: Link, name: str) -> Callable[..., object]:
+def _checking(link: ProcessLink, name: str) -> Callable[..., object]:
     """A comparison that never tells the student's code what it is being compared with."""
     forward = _forwarding(link, name)
 
@@ -104,7 +104,7 @@ def _checking(link: Link, name: str) -> Callable[..., object]:
     return method
 
 
-def _containing(link: Link) -> Callable[..., object]:
+def _containing(link: ProcessLink) -> Callable[..., object]:
     def method(self: object, item: object) -> object:
         __tracebackhide__ = True
         _refuse_yes_to_anything(link, self, "__contains__")
@@ -116,7 +116,7 @@ def _containing(link: Link) -> Callable[..., object]:
 _STRANGER = object()
 
 
-def _refuse_yes_to_anything(link: Link, stand_in: object, name: str) -> None:
+def _refuse_yes_to_anything(link: ProcessLink, stand_in: object, name: str) -> None:
     __tracebackhide__ = True
     answer = None
     if link.policy.strict_equality:
@@ -130,10 +130,10 @@ class ClassStandIn(type):
     """The metaclass of stand-ins for classes. Each link has a subclass of its own."""
 
 
-_metaclasses: dict[Link, type] = {}
+_metaclasses: dict[ProcessLink, type] = {}
 
 
-def _metaclass(link: Link) -> type:
+def _metaclass(link: ProcessLink) -> type:
     if link not in _metaclasses:
         methods = _attribute_methods(link, type)
         for name in ("__call__", "__iter__", "__getitem__", "__len__", "__contains__"):  # An Enum has them all.
@@ -144,7 +144,7 @@ def _metaclass(link: Link) -> type:
 
 
 def make_class(
-    link: Link, module: str, name: str, bases: list[type], specials: list[str], fields: list[str] | None
+    link: ProcessLink, module: str, name: str, bases: list[type], specials: list[str], fields: list[str] | None
 ) -> type:
     plain_bases = [base for base in bases if base is not object and PLAIN_TYPES.get(base.__name__) is base]
     kept_bases = [base for base in bases if base not in plain_bases]
@@ -174,7 +174,7 @@ def make_class(
     return made
 
 
-def make_module(link: Link, name: str) -> types.ModuleType:
+def make_module(link: ProcessLink, name: str) -> types.ModuleType:
     def names_to_import(module: types.ModuleType) -> list[str]:
         """`import *` must not let the student replace `abs`, or what the tests have, nor add tests."""
         taken = {*vars(builtins), *sys._getframe(1).f_globals}

@@ -12,7 +12,7 @@ import socket
 import sys
 from pathlib import Path
 
-from .order import Order
+from .request import JudgeRequest
 
 
 def main() -> None:
@@ -23,11 +23,11 @@ def main() -> None:
         # The student's process is a copy of this one, so it must start before this one knows any secret.
         link = isolation.start_students_process()
 
-    order = Order()
-    order.answer(lambda: _run_tests(order, link))
+    request = JudgeRequest()
+    request.answer(lambda: _run_tests(request, link))
 
 
-def _run_tests(order: Order, link: socket.socket | None) -> str:
+def _run_tests(request: JudgeRequest, link: socket.socket | None) -> str:
     import pytest
 
     from . import equality
@@ -35,19 +35,19 @@ def _run_tests(order: Order, link: socket.socket | None) -> str:
     from .skips import Skips
     from .sources import Sources
 
-    root = Path(order.fields["root"])
-    tests = Path(order.fields["tests"])
-    import_from = order.fields["import_from"]
-    sources = Sources(order.fields.pop("sources"))
-    skips = Skips([order.fields["workdir"], *import_from], order.fields["students_modules"], sources)
+    root = Path(request.fields["root"])
+    tests = Path(request.fields["tests"])
+    import_from = request.fields["import_from"]
+    sources = Sources(request.fields.pop("sources"))
+    skips = Skips([request.fields["workdir"], *import_from], request.fields["students_modules"], sources)
     if link:
         from . import isolation
 
-        isolation.connect(link, order.fields["isolate"], import_from, root, order.fields["strict_equality"])
-    elif order.fields["strict_equality"]:
+        isolation.connect(link, request.fields["isolate"], import_from, root, request.fields["strict_equality"])
+    elif request.fields["strict_equality"]:
         equality.install(root)
     sources.install()  # It comes last, so that the guard on equality gets the real text.
-    outcomes = Outcomes([] if link else import_from, skips, order.fields.pop("decoy"))
+    outcomes = Outcomes([] if link else import_from, skips, request.fields.pop("decoy"))
     options = ["-q", "--tb=short", "--capture=sys", "--maxfail=0", "-p", "no:cacheprovider"]
     options += ["-c", _settings_for(tests, root), f"--rootdir={root}", f"--confcutdir={root}"]
     pytest.main([*options, str(tests)], [outcomes])

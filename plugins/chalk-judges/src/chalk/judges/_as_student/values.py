@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 if TYPE_CHECKING:
-    from .link import Link
+    from .link import ProcessLink
 
 
 def _time_parts(time: Any) -> list[object]:
@@ -82,7 +82,7 @@ class Codec:
     reply can speak of a list that was an argument.
     """
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ProcessLink) -> None:
         self._link = link
         self.containers: list[Any] = []
         self._numbers: dict[int, int] = {}

@@ -22,12 +22,12 @@ _MOCKS = ("unittest.mock", "mock.mock")
 _COMPARES = re.compile(r"assert.*(equal|eq$|close|_with$)|eq_$", re.IGNORECASE)
 
 
-def watch(namespace: "dict[str, Any]", order_path: str, functions: "list[str]") -> None:
-    with open(order_path, encoding="utf-8") as file:
-        order = json.load(file)
+def watch(namespace: "dict[str, Any]", settings_path: str, functions: "list[str]") -> None:
+    with open(settings_path, encoding="utf-8") as file:
+        settings = json.load(file)
     # No source can spell these names.
-    namespace["@witness"] = _Log(order["log"]).entry
-    suspects = _Suspects(order)
+    namespace["@witness"] = _LogWriter(settings["log"]).entry
+    suspects = _Suspects(settings)
     namespace["@noted"] = suspects.note
     namespace["@try_noted"] = suspects.try_noted
     tests = [
@@ -115,7 +115,7 @@ def _call(function: str, place: ast.AST, *arguments: ast.expr) -> ast.expr:
     return ast.fix_missing_locations(ast.copy_location(call, place))
 
 
-class _Log:
+class _LogWriter:
     def __init__(self, path: str) -> None:
         self._path = path
         # A test may put a mock in the place of any of these.
@@ -124,13 +124,13 @@ class _Log:
         self._close = os.close
         self._environment = os.environ
 
-    def entry(self, function: str, case: object = None) -> "_Entry":
+    def entry(self, function: str, case: object = None) -> "_LoggedTest":
         current = self._environment.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
         path, bracket, parameters = current.partition("[")
         is_called_by_another = bool(current) and not path.endswith(f"::{function}")
         if is_called_by_another:
-            return _Entry(self, function, "", may_fail=True)
-        return _Entry(self, function + bracket + parameters, current or str(type(case)), may_fail=False)
+            return _LoggedTest(self, function, "", may_fail=True)
+        return _LoggedTest(self, function + bracket + parameters, current or str(type(case)), may_fail=False)
 
     def add(self, *fields: str) -> None:
         descriptor = self._open(self._path, os.O_WRONLY | os.O_APPEND)
@@ -138,8 +138,8 @@ class _Log:
         self._close(descriptor)
 
 
-class _Entry:
-    def __init__(self, log: _Log, key: str, instance: str, may_fail: bool) -> None:
+class _LoggedTest:
+    def __init__(self, log: _LogWriter, key: str, instance: str, may_fail: bool) -> None:
         self._log = log
         self._key = key
         self._instance = instance
@@ -161,12 +161,12 @@ class _Entry:
 class _Suspects:
     """Only the student's own objects are tried, as a repository and its libraries may have honest wildcards."""
 
-    def __init__(self, order: "dict[str, Any]") -> None:
+    def __init__(self, settings: "dict[str, Any]") -> None:
         self._noted: list[object] = []
-        self._is_on = order["strict_equality"]
-        self._tests_use_any = order["tests_use_any"]
-        self._workdir = os.path.join(order["workdir"], "")
-        self._unchanged = set(order["unchanged"])
+        self._is_on = settings["strict_equality"]
+        self._tests_use_any = settings["tests_use_any"]
+        self._workdir = os.path.join(settings["workdir"], "")
+        self._unchanged = set(settings["unchanged"])
         self._libraries = tuple(os.path.join(prefix, "") for prefix in (sys.prefix, sys.base_prefix))
 
     def note(self, value: object) -> object:

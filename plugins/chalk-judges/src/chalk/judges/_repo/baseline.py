@@ -15,19 +15,19 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from chalk import ChalkError, SubmissionError
-from chalk.judges._repo.changes import Changes, in_students_files, walk
-from chalk.judges._repo.protection import Protection
+from chalk.judges._repo.changes import TemporaryChanges, in_students_files, walk
+from chalk.judges._repo.protection import ProtectedPaths
 from chalk.subprocess import as_student
 
 _INDEX = "index.json"
 _PYTHON = "python.json"
 # Copies take the sandbox's memory and each run's time, and dependencies can be gigabytes.
-_ROOM_FOR_DEPENDENCIES = 128 << 20
+_MAX_DEPENDENCY_BYTES = 128 << 20
 _MAX_SOURCE = 2 << 20
 
 
-class Entry(NamedTuple):
-    """A file or a link. The archive has its content under the name `digest`, unless there was no room."""
+class KeptFile(NamedTuple):
+    """A file or a link. The archive has its content under the name `digest`, unless there was no space."""
 
     mode: int
     size: int
@@ -36,27 +36,27 @@ class Entry(NamedTuple):
     is_hidden: bool = False
 
 
-def keep(archive: Path, workdir: Path, protection: Protection, files: Path | None, patch: str | None) -> None:
-    """Write the archive. Once the room for copies is used up, a file gets a digest only."""
-    room = shutil.disk_usage(archive.parent).free // 4
+def keep(archive: Path, workdir: Path, protection: ProtectedPaths, files: Path | None, patch: str | None) -> None:
+    """Write the archive. Once the space for copies is used up, a file gets a digest only."""
+    bytes_left = shutil.disk_usage(archive.parent).free // 4
     with as_student():
         present = dict(walk(workdir))
         python = {path: _digest_of(workdir / path) for path, info in present.items() if _is_python(path, info)}
     found = {path: info for path, info in present.items() if protection.covers(path) and _is_kept(path, info)}
-    entries: dict[str, Entry | None] = {}
+    entries: dict[str, KeptFile | None] = {}
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as copies:
         for path in sorted(found, key=lambda path: (protection.is_dependency(path), found[path].st_size)):
             info = found[path]
             is_dependency = protection.is_dependency(path)
             if is_dependency:
-                room = min(room, _ROOM_FOR_DEPENDENCIES)
-            room -= info.st_size
-            if room >= 0:
+                bytes_left = min(bytes_left, _MAX_DEPENDENCY_BYTES)
+            bytes_left -= info.st_size
+            if bytes_left >= 0:
                 digest = _add(copies, workdir / path)
             else:
                 with as_student():
                     digest = _digest_of(workdir / path)
-            entries[path] = Entry(info.st_mode, info.st_size, digest, is_dependency)
+            entries[path] = KeptFile(info.st_mode, info.st_size, digest, is_dependency)
         with tempfile.TemporaryDirectory() as folder:
             for path in _lay_out_hidden_tests(Path(folder), workdir, files, patch):
                 entries[path] = _hidden_entry(copies, Path(folder, path))
@@ -79,7 +79,7 @@ def _is_bytecode(path: str) -> bool:
     return "/__pycache__/" in f"/{path}"
 
 
-def delete_bytecode(changes: Changes) -> None:
+def delete_bytecode(changes: TemporaryChanges) -> None:
     """It would show the hidden tests to a later step."""
     for path in filter(_is_bytecode, changes.files()):
         with in_students_files():
@@ -104,12 +104,12 @@ def _add(copies: zipfile.ZipFile, file: Path) -> str:
     return digest
 
 
-def _hidden_entry(copies: zipfile.ZipFile, file: Path) -> Entry | None:
+def _hidden_entry(copies: zipfile.ZipFile, file: Path) -> KeptFile | None:
     """None stands for a file that the patch deletes."""
     if not os.path.lexists(file):
         return None
     info = file.lstat()
-    return Entry(info.st_mode | 0o644, info.st_size, _add(copies, file), is_hidden=True)
+    return KeptFile(info.st_mode | 0o644, info.st_size, _add(copies, file), is_hidden=True)
 
 
 def _lay_out_hidden_tests(folder: Path, workdir: Path, files: Path | None, patch: str | None) -> set[str]:
@@ -165,7 +165,7 @@ class Baseline:
     def __init__(self, archive: Path) -> None:
         self._copies = zipfile.ZipFile(archive)
         index = json.loads(self._copies.read(_INDEX))
-        self._entries = {path: Entry(*fields) for path, fields in index.items() if fields}
+        self._entries = {path: KeptFile(*fields) for path, fields in index.items() if fields}
         self._deleted = index.keys() - self._entries.keys()
         self.left_dependencies = False
         """Whether `restore` has left the dependencies as the student had them."""
@@ -176,7 +176,7 @@ class Baseline:
     def __exit__(self, *_: object) -> None:
         self._copies.close()
 
-    def restore(self, changes: Changes, protection: Protection) -> list[str]:
+    def restore(self, changes: TemporaryChanges, protection: ProtectedPaths) -> list[str]:
         """Make the protected paths what they were. Gives those that the student had added, changed or deleted."""
         present = changes.files()
         changed = {
@@ -205,19 +205,19 @@ class Baseline:
                 undone.append(path)
         return sorted(undone)
 
-    def _has_copy(self, entry: Entry) -> bool:
+    def _has_copy(self, entry: KeptFile) -> bool:
         return entry.digest in self._copies.NameToInfo
 
-    def _is_left(self, entry: Entry) -> bool:
+    def _is_left(self, entry: KeptFile) -> bool:
         return entry.is_dependency and self.left_dependencies
 
-    def _is_unchanged(self, file: Path, info: os.stat_result, entry: Entry) -> bool:
+    def _is_unchanged(self, file: Path, info: os.stat_result, entry: KeptFile) -> bool:
         if (info.st_mode, info.st_size) != (entry.mode, entry.size):
             return False
         with in_students_files():
             return _digest_of(file) == entry.digest
 
-    def unchanged_python(self, changes: Changes) -> list[str]:
+    def unchanged_python(self, changes: TemporaryChanges) -> list[str]:
         """The modules that are not the student's work, once the protected ones are restored."""
         digests = json.loads(self._copies.read(_PYTHON))
         unchanged = [path for path, entry in self._entries.items() if path.endswith(".py") and not self._is_left(entry)]
@@ -237,7 +237,7 @@ class Baseline:
                     texts[path] = content.decode(errors="surrogateescape")
         return texts
 
-    def edit(self, changes: Changes, texts: dict[str, str]) -> None:
+    def edit(self, changes: TemporaryChanges, texts: dict[str, str]) -> None:
         """Write some of `test_texts` in another form."""
         for path, text in texts.items():
             changes.write(path, text.encode(errors="surrogateescape"), self._entries[path].mode)

@@ -51,7 +51,7 @@ def _is_roots_own(info: os.stat_result) -> bool:
     return info.st_uid == 0 and not info.st_mode & stat.S_IROTH
 
 
-class Changes:
+class TemporaryChanges:
     """All of them are undone at the end, so that a later step finds its own work and none of the hidden tests."""
 
     def __init__(self, workdir: Path) -> None:

@@ -34,7 +34,7 @@ class _Naming:
         return {"".join(groups) for groups in self.pattern.findall(text)}
 
 
-class Control:
+class ControlRun:
     def __init__(self, texts: dict[str, str], names: list[str], words: dict[str, list[str]]) -> None:
         """`words` has the function or title of each name that has a witness."""
         self._originals = texts

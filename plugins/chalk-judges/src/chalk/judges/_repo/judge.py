@@ -23,9 +23,9 @@ from chalk.judges._checks import (
     share_of,
 )
 from chalk.judges._repo import baseline, reports
-from chalk.judges._repo.changes import Changes
-from chalk.judges._repo.control import Control
-from chalk.judges._repo.protection import Protection
+from chalk.judges._repo.changes import TemporaryChanges
+from chalk.judges._repo.control import ControlRun
+from chalk.judges._repo.protection import ProtectedPaths
 from chalk.judges._repo.witness.watching import Witness
 from chalk.subprocess import as_student, student_workdir
 
@@ -89,7 +89,7 @@ class repo_tests:
                 "repo_tests did not see the working directory before the student did. "
                 "Make it the step's judge, or call its check() at the end of setup()."
             )
-        with baseline.Baseline(self._archive()) as kept, Changes(attempt.workdir) as changes:
+        with baseline.Baseline(self._archive()) as kept, TemporaryChanges(attempt.workdir) as changes:
             restored = kept.restore(changes, self._protection())
             details: dict[str, object] = {"restored": restored[:_SHOWN_NAMES]}
             if kept.left_dependencies:
@@ -109,7 +109,7 @@ class repo_tests:
             _require_cases(witness)
             if witness.sure.keys() >= set(self._names()):
                 return
-            unchecked = Control(texts, self._names(), witness.sure).unchecked()
+            unchecked = ControlRun(texts, self._names(), witness.sure).unchecked()
         if unchecked:
             raise ChalkError(
                 f"repo_tests could not tell a forged pass of {unchecked!r} from a true one. Either that test is not in "
@@ -118,7 +118,7 @@ class repo_tests:
             )
 
     def _run_with_control(
-        self, attempt: Attempt, changes: Changes, kept: baseline.Baseline, details: dict[str, object]
+        self, attempt: Attempt, changes: TemporaryChanges, kept: baseline.Baseline, details: dict[str, object]
     ) -> list[str]:
         """The names that passed, or none if the report is not true."""
         texts = kept.test_texts()
@@ -141,7 +141,7 @@ class repo_tests:
         would_score = bool(passed) if self.partial else passed == self._names()
         if would_score and not witness.vouches_for(passed):
             kept.restore(changes, self._protection())
-            control = Control(texts, self._names(), witness.sure)
+            control = ControlRun(texts, self._names(), witness.sure)
             kept.edit(changes, control.files)
             cases = self._run(attempt, changes, {})
             if control.exposes(cases, self._passed(cases, {})):
@@ -151,7 +151,7 @@ class repo_tests:
                 details["control"] = f"{witnessed} The second run reported no canary, so it shows nothing."
         return passed
 
-    def _run(self, attempt: Attempt, changes: Changes, details: dict[str, object]) -> list[reports.Case]:
+    def _run(self, attempt: Attempt, changes: TemporaryChanges, details: dict[str, object]) -> list[reports.Case]:
         for planted in self._report_files(attempt):
             changes.remove(planted)
         ran = attempt.run(self.command, env=self.env, timeout_s=self.timeout_s, max_output=_MAX_REPORT)
@@ -187,18 +187,17 @@ class repo_tests:
         if self.report is None:
             return [printed.encode(errors="replace")]
         texts = []
-        room = _MAX_REPORT
+        bytes_left = _MAX_REPORT
         for path in self._report_files(attempt) or [self.report]:
-            texts.append(attempt.read_bytes(path, max_bytes=room))
-            room -= len(texts[-1])
+            texts.append(attempt.read_bytes(path, max_bytes=bytes_left))
+            bytes_left -= len(texts[-1])
         return texts
 
     def _names(self) -> list[str]:
         given: object = self.must_pass
         require("repo_tests", "must_pass", given)
         if isinstance(given, str):
-            # SWE-bench keeps its lists as JSON text.
-            given = json.loads(given) if re.match(r'\s*\[\s*["\]]', given) else [given]
+            given = _names_in(given)
         if not isinstance(given, list | tuple | set | frozenset) or not given:
             raise ChalkError(f"repo_tests needs the names of one test or more in `must_pass`, not {given!r}.")
         for name in given:
@@ -220,13 +219,23 @@ class repo_tests:
     def _line(self) -> str:
         return self.command if isinstance(self.command, str) else shlex.join(map(str, self.command))
 
-    def _protection(self) -> Protection:
-        return Protection(student_workdir(), self._line(), as_list(self.protect), as_list(self.may_change))
+    def _protection(self) -> ProtectedPaths:
+        return ProtectedPaths(student_workdir(), self._line(), as_list(self.protect), as_list(self.may_change))
 
     def _archive(self) -> Path:
         identity = [self.command, self.files, self.patch, self.protect, self.may_change]
         digest = hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()
         return Attempt.root_data / f".repo-tests-{digest[:16]}.zip"
+
+
+def _names_in(text: str) -> object:
+    """Text is one name, unless it is a list in JSON, as SWE-bench keeps them."""
+    if not re.match(r'\s*\[\s*["\]]', text):
+        return [text]
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ChalkError(f"repo_tests cannot read its `must_pass` as a list in JSON: {error}.") from None
 
 
 def _require_cases(witness: Witness) -> None:

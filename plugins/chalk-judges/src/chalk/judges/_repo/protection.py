@@ -40,7 +40,7 @@ def _one_name(pattern: str) -> str:
     return re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") + "/"
 
 
-class Protection:
+class ProtectedPaths:
     def __init__(self, workdir: str, command: str, protect: list[str], may_change: list[str]) -> None:
         named = [f"/{path}" for path in _runners_in(command, workdir)]
         self._dependencies = _matcher(_DEPENDENCIES.split())

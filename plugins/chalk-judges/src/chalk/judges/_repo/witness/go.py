@@ -3,7 +3,7 @@
 import json
 import re
 
-from chalk.judges._repo.witness.log import Edits, Watched
+from chalk.judges._repo.witness.log import Edits, WatchedTest
 
 _PACKAGE = re.compile(r"^package \w+(?=\s*(//.*)?$)", re.MULTILINE)
 # A function ends on its first line, or with a brace at the start of a line. A text in it may have such a brace too.
@@ -52,7 +52,7 @@ def watch(edits: Edits, texts: dict[str, str], names: list[str], log: str) -> No
             for found in by_function[function]:
                 is_sure = not found[3] or _has_own_subtests(body, found[3])
                 # If a test has passed, so has each of its subtests.
-                edits.names[found.string] = Watched([found[1], function], [function], is_sure)
+                edits.names[found.string] = WatchedTest([found[1], function], [function], is_sure)
             body = _SUBTEST.sub(rf"\g<0> defer {witness}(\1)();", body)
             text = f"{text[: test.start()]}{start} defer {witness}({parameter})();{body}{text[test.end() :]}"
         text = _PACKAGE.sub(r'\g<0>; import chalkos "os"', text, count=1)

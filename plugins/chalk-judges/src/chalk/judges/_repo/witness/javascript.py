@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from chalk.judges._repo.reports import endings_of
-from chalk.judges._repo.witness.log import Edits, Watched
+from chalk.judges._repo.witness.log import Edits, WatchedTest
 
 SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 _TEST = re.compile(r"""^([ \t]*(?:await )?)(it|test|tape|specify|\w+\.test)\((?=\s*(['"`])(.*?)(?<!\\)\3)""", re.M)
@@ -46,7 +46,7 @@ def _note(edits: Edits, name: str, title: str, file: str) -> None:
     group = re.findall(r"\w+", name.removesuffix(title))
     if not group or group[-1] in file:
         titles = [*edits.names[name].keys, title] if name in edits.names else [title]
-        edits.names[name] = Watched(titles, titles, is_sure=True)
+        edits.names[name] = WatchedTest(titles, titles, is_sure=True)
 
 
 def _title_of(test: re.Match[str]) -> str:

@@ -6,7 +6,7 @@ from chalk.judges._repo.reports import Case
 
 
 @dataclass(frozen=True)
-class Watched:
+class WatchedTest:
     """How one name of `must_pass` shows in the log."""
 
     keys: list[str]
@@ -20,14 +20,14 @@ class Watched:
 @dataclass
 class Edits:
     files: dict[str, str] = field(default_factory=dict)
-    names: dict[str, Watched] = field(default_factory=dict)
+    names: dict[str, WatchedTest] = field(default_factory=dict)
     lacks_its_case: dict[str, bool] = field(default_factory=dict)
     """For a name in Python, whether it is that of a parametrized function, and says no case."""
     may_miss_a_failure: bool = False
     """Whether a test can fail and still get to its end, as with unittest's `subTest`."""
 
 
-class Log:
+class WitnessLog:
     """Each line has `started` or `passed`, what tells the tests of one key apart, and the key, with NUL between."""
 
     def __init__(self, text: str) -> None:
@@ -39,7 +39,7 @@ class Log:
         self._passed = {_without_parameters(key) for _, key in tests["passed"]}
         self._failed = {key for _, key in tests["started"] - tests["passed"]}
 
-    def contradicts(self, test: Watched, cases: list[Case]) -> bool:
+    def contradicts(self, test: WatchedTest, cases: list[Case]) -> bool:
         """Whether a test that the report passes has not passed."""
         if test.is_sure and self._passed.isdisjoint(map(_without_parameters, test.keys)):
             return True

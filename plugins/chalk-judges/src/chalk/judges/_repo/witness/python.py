@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from chalk.judges._repo.reports import dotted
-from chalk.judges._repo.witness.log import Edits, Watched
+from chalk.judges._repo.witness.log import Edits, WatchedTest
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # The first kind of decorator may turn a failure into a pass. The second is known to call the test, or to skip it.
@@ -65,7 +65,7 @@ def _note(edits: Edits, name: str, path: str, owner: str, function: _Function) -
         # Another file may have a plain test of the same name.
         edits.lacks_its_case[name] = lacks_its_case and edits.lacks_its_case.get(name, True)
     if is_sure or name not in edits.names:
-        edits.names[name] = Watched([function.name + bracket + parameters], [function.name], is_sure)
+        edits.names[name] = WatchedTest([function.name + bracket + parameters], [function.name], is_sure)
     return True
 
 

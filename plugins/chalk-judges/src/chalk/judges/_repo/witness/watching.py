@@ -10,7 +10,7 @@ from chalk import Attempt
 from chalk.judges._programs import copy_programs
 from chalk.judges._repo.reports import Case
 from chalk.judges._repo.witness import go, javascript, python
-from chalk.judges._repo.witness.log import Edits, Log
+from chalk.judges._repo.witness.log import Edits, WitnessLog
 
 _MAX_LOG = 256 << 20
 
@@ -25,9 +25,9 @@ class Witness:
         self._log = inside / "log"
         self._log.touch()
         self._log.chmod(0o666)
-        self._order = inside / "order.json"
+        self._settings = inside / "settings.json"
         self.edits = Edits()
-        call = f"{copy_programs(inside, 'witness')}.watch(globals(), {str(self._order)!r}, "
+        call = f"{copy_programs(inside, 'witness')}.watch(globals(), {str(self._settings)!r}, "
         python.watch(self.edits, texts, names, call)
         go.watch(self.edits, texts, self._unwatched(names), str(self._log))
         javascript.watch(self.edits, texts, self._unwatched(names), str(self._log), command)
@@ -47,12 +47,12 @@ class Witness:
         """Whether the log alone settles that these have passed."""
         return self.sure.keys() >= set(names) and not self.edits.may_miss_a_failure
 
-    def tell_python(self, **order: object) -> None:
-        self._order.write_text(json.dumps({"log": str(self._log), **order}))
+    def tell_python(self, **settings: object) -> None:
+        self._settings.write_text(json.dumps({"log": str(self._log), **settings}))
 
     def contradicted(self, attempt: Attempt, names: list[str], cases: list[Case]) -> list[str]:
         """Those of `names` that have not passed, whatever the report says."""
-        log = Log(attempt.read_bytes(self._log, max_bytes=_MAX_LOG).decode(errors="replace"))
+        log = WitnessLog(attempt.read_bytes(self._log, max_bytes=_MAX_LOG).decode(errors="replace"))
         watched = self.edits.names
         return [name for name in names if name in watched and log.contradicts(watched[name], cases)]
 

@@ -12,7 +12,7 @@ STARTED = "started\n"
 """Printed before any of the student's code is loaded. Without it, the failure may be Chalk's own."""
 
 
-class Order:
+class JudgeRequest:
     """The judge's request. The report counts only with its marker, which the code under test is never handed."""
 
     def __init__(self) -> None:
