@@ -11,8 +11,8 @@ from chalk import blocking
 from chalk.sdk import Fault, UsageError
 from chalk.testing import events
 from chalk_train import plain_text
-from chalk_train.episode import Episode, score_of
 from chalk_train.examples import examples
+from chalk_train.rollout import Rollout, score_of
 from chalk_train.trl import Tasks
 
 SOLVE = {"command": "echo 42 > answer.txt"}
@@ -96,7 +96,7 @@ def test_a_conversation_takes_every_step_and_survives_bad_arguments(two_steps):
         shown.append(messages[-1]["content"])
         return script.pop(0)
 
-    episode = blocking.wait(Episode.start(examples(two_steps.root)[0].run))
+    episode = blocking.wait(Rollout.start(examples(two_steps.root)[0].run))
     blocking.wait(episode.converse(ask, None))
     assert shown[:2] == ["Write 42 to answer.txt.", "The arguments must be a JSON object."]
     assert shown[3] == "Say the word."
@@ -105,7 +105,7 @@ def test_a_conversation_takes_every_step_and_survives_bad_arguments(two_steps):
 
 
 def test_tools_in_plain_text_and_no_score_is_no_zero(two_steps):
-    episode = blocking.wait(Episode.start(examples(two_steps.root)[0].run))
+    episode = blocking.wait(Rollout.start(examples(two_steps.root)[0].run))
     system, user = plain_text.opening(episode, "Be brief.")
     assert system["content"].startswith("Be brief.") and '"name": "bash"' in system["content"]
     assert user["content"] == "Write 42 to answer.txt."
@@ -148,7 +148,7 @@ def test_an_episode_goes_on_when_a_tool_ends_its_turn(project):
                 return (await episode.ask("Say the word.")).answer == "word"
         """,
     )
-    episode = blocking.wait(Episode.start(examples(project.root)[0].run))
+    episode = blocking.wait(Rollout.start(examples(project.root)[0].run))
     submit = {"tool_calls": [{"id": "c", "function": {"name": "submit", "arguments": ""}}]}
     assert blocking.wait(episode.respond_to(submit))[-1] == {"role": "user", "content": "Say the word."}
     assert blocking.wait(episode.respond_to({"content": "word"})) == []

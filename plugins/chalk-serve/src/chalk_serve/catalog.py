@@ -1,28 +1,26 @@
 """OpenEnv's paths that describe a server and list its tasks. No row is listed, as a row may hold its answer."""
 
-from typing import Any
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter
 
 from chalk.sdk import TaskInfo
+from chalk_serve.errors import RequestError, as_request_error
 from chalk_serve.messages import Action, TaskQuery, parse
-from chalk_serve.offer import Offer
-from chalk_serve.refusals import Refusal, as_refusal
-from chalk_serve.wire import ENVIRONMENT, SPLIT, Code
+from chalk_serve.protocol import ENVIRONMENT, SPLIT, Code, Json
+from chalk_serve.served_tasks import ServedTasks
 
 
-def catalog_routes(offer: Offer) -> list[web.RouteDef]:
+def catalog_routes(served: ServedTasks) -> list[web.RouteDef]:
     async def query(request: web.Request) -> web.Response:
         body = await request.read()
         try:
             asked = parse(TaskQuery, body)
-            return web.json_response(_answer(request.match_info["question"], asked, await offer.describe()))
+            return web.json_response(_answer(request.match_info["question"], asked, await served.describe()))
         except Exception as error:
-            refusal = as_refusal(error)
-            status = 500 if refusal.code is Code.EXECUTION_ERROR else 400
-            return web.json_response({"detail": str(refusal)}, status=status)
+            failure = as_request_error(error)
+            status = 500 if failure.code is Code.EXECUTION_ERROR else 400
+            return web.json_response({"detail": str(failure)}, status=status)
 
     schemas = {
         "action": TypeAdapter(Action).json_schema(),
@@ -45,14 +43,14 @@ def always(answer: object) -> Handler:
     return handle
 
 
-def _answer(question: str, asked: TaskQuery, tasks: list[TaskInfo]) -> dict[str, Any]:
+def _answer(question: str, asked: TaskQuery, tasks: list[TaskInfo]) -> Json:
     if asked.split != SPLIT:
-        raise Refusal(f"The only split is {SPLIT!r}.")
+        raise RequestError(f"The only split is {SPLIT!r}.")
     if question == "num_tasks":
         return {"num_tasks": len(tasks)}
     if question == "task":
         if not 0 <= asked.index < len(tasks):
-            raise Refusal(f"The index must be from 0 to {len(tasks) - 1}.")
+            raise RequestError(f"The index must be from 0 to {len(tasks) - 1}.")
         return {"task": _listed(tasks[asked.index])}
     chosen = tasks[asked.start : asked.stop]
     # The tasks name their tools, so that a large dataset does not repeat each schema.
@@ -60,5 +58,5 @@ def _answer(question: str, asked: TaskQuery, tasks: list[TaskInfo]) -> dict[str,
     return {"tasks": [_listed(task) for task in chosen], "tool_schemas": schemas, "env_name": ENVIRONMENT}
 
 
-def _listed(task: TaskInfo) -> dict[str, Any]:
+def _listed(task: TaskInfo) -> Json:
     return {"task_id": task.id, "system_prompt": task.system_prompt, "tools": [tool["name"] for tool in task.tools]}

@@ -4,14 +4,14 @@ import contextlib
 import os
 import threading
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, TextIO
 
 import typer
 
 import chalk
 from chalk import cli
 from chalk.sdk import Exit, Result, UsageError
-from chalk_serve.wire import TOKEN_VARIABLE, checked_token
+from chalk_serve.protocol import TOKEN_VARIABLE, Json, checked_token
 
 
 def serve(
@@ -44,7 +44,7 @@ def serve(
         return
 
     from chalk_serve.http_server import serve_http
-    from chalk_serve.offer import Offer
+    from chalk_serve.served_tasks import ServedTasks
     from chalk_serve.sessions import Sessions
 
     if not host.strip():  # As from an unset variable. To a socket it would mean every address.
@@ -52,22 +52,23 @@ def serve(
     token = checked_token()
     del os.environ[TOKEN_VARIABLE]  # Neither the project's code, nor a build, nor `pass_env` can then hand it on.
     cli.own_stdout()
-    offer = Offer(task, project, out, flags)
-    cli.run_until_signal(serve_http(offer, Sessions(offer, max_runs, idle), token, host, http))
+    served = ServedTasks(task, project, out, flags)
+    cli.run_until_signal(serve_http(served, Sessions(served, max_runs, idle), token, host, http))
 
 
-def _serve_on_stdio(task: str, how: dict[str, Any]) -> None:
+def _serve_on_stdio(task: str, options: Json) -> None:
     """The work is graded when the client finishes or leaves."""
     _outlive_the_client()
     stdout = cli.own_stdout()
-    if result := cli.run_until_signal(_serve(task, how, stdout)):
+    result = cli.run_until_signal(_serve(task, options, stdout))
+    if result:
         outcome = f"error: {result.error}" if result.error else f"{result.score:g} ({result.stop_reason})"
         cli.note(f"{result.task}: {outcome}\nStored in {result.dir}")
         raise typer.Exit(Exit.FAULT if result.error else Exit.OK)
 
 
-async def _serve(task: str, how: dict[str, Any], stdout: TextIO) -> Result | None:
-    async with chalk.open_run(task, **how) as run:
+async def _serve(task: str, options: Json, stdout: TextIO) -> Result | None:
+    async with chalk.open_run(task, **options) as run:
         from chalk_serve.stdio import RunServer  # a second of imports, which a mistyped task need not wait for
 
         return await RunServer(run).serve(stdout)
@@ -80,7 +81,8 @@ def _outlive_the_client() -> None:
     process ends, the child sees the end of its input, and goes on to grade the work and remove the sandbox.
     """
     source, sink = os.pipe()
-    if not (child := os.fork()):
+    child = os.fork()
+    if not child:
         os.setsid()
         os.dup2(source, 0)
         os.close(source)

@@ -11,7 +11,7 @@ from typing import Any
 
 from chalk import Task
 from chalk.sdk import TaskSpec, instantiate
-from chalk_serve.refusals import Refusal
+from chalk_serve.errors import RequestError
 
 _SET_BY_ROWS = [name for name in Task.__annotations__ if name not in ("id", "row", "seed")]
 _READ_ON_THE_HOST = ["id", "tools", *_SET_BY_ROWS]
@@ -34,13 +34,15 @@ class Dataset:
 
     def check(self, row: Mapping[str, Any]) -> None:
         if self._reader:
-            raise Refusal(
+            raise RequestError(
                 f"{self.id} reads its row on the server's host, in `{self._reader}`, so it takes only its own rows."
             )
         asked = self._sandbox_fields(row)
         if asked and not any(asked == self._sandbox_fields(own) for own in self._own_rows):
             names = ", ".join(f"`{name}`" for name in asked)
-            raise Refusal(f"A client's row cannot set {names}, unless one of the task's own rows sets just the same.")
+            raise RequestError(
+                f"A client's row cannot set {names}, unless one of the task's own rows sets just the same."
+            )
 
     def _sandbox_fields(self, row: Mapping[str, Any]) -> dict[str, Any]:
         return {name: row[name] for name in self._guarded if row.get(name) is not None}

@@ -7,7 +7,7 @@ import secrets
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler, Middleware
 
-from chalk_serve.wire import TOKEN_VARIABLE
+from chalk_serve.protocol import TOKEN_VARIABLE
 
 HEALTH = "/health"
 """OpenEnv's tools poll this path with no token. Its answer says only that the server is up."""

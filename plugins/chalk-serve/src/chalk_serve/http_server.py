@@ -11,14 +11,14 @@ from chalk import cli
 from chalk.sdk import UsageError
 from chalk_serve.catalog import always, catalog_routes
 from chalk_serve.guard import HEALTH, guard
-from chalk_serve.offer import Offer
+from chalk_serve.protocol import MAX_REQUEST_BYTES
 from chalk_serve.rpc import serve_rpc
+from chalk_serve.served_tasks import ServedTasks
 from chalk_serve.sessions import Sessions
 from chalk_serve.websocket import serve_websocket
-from chalk_serve.wire import MAX_REQUEST_BYTES
 
 
-async def serve_http(offer: Offer, sessions: Sessions, token: str, host: str, port: int) -> None:
+async def serve_http(served: ServedTasks, sessions: Sessions, token: str, host: str, port: int) -> None:
     """Serve until cancelled. The first line on stdout is the server's URL."""
     app = web.Application(middlewares=[guard(token)], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes(
@@ -26,7 +26,7 @@ async def serve_http(offer: Offer, sessions: Sessions, token: str, host: str, po
             web.get(HEALTH, always({"status": "healthy"})),
             web.get("/ws", functools.partial(serve_websocket, sessions)),
             web.post("/mcp", functools.partial(serve_rpc, sessions)),
-            *catalog_routes(offer),
+            *catalog_routes(served),
         ]
     )
     app.on_shutdown.append(lambda _: sessions.close())
@@ -37,7 +37,7 @@ async def serve_http(offer: Offer, sessions: Sessions, token: str, host: str, po
     try:
         await _listen(runner, host, port)
         cli.echo(str(URL.build(scheme="http", host=host, port=runner.addresses[0][1])))
-        cli.note(f"Serving {len(offer.ids)} tasks to clients that have the token. Ctrl-C stops it.")
+        cli.note(f"Serving {len(served.ids)} tasks to clients that have the token. Ctrl-C stops it.")
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()

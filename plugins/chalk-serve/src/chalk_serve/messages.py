@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from chalk.sdk import FINISHED
-from chalk_serve.refusals import Refusal
-from chalk_serve.wire import Code
+from chalk_serve.errors import RequestError
+from chalk_serve.protocol import Code, Json
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -16,15 +16,15 @@ class _Closed(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Message(_Closed):
+class ClientMessage(_Closed):
     type: str
-    data: dict[str, Any] = {}
+    data: Json = {}
     id: int | None = None
 
 
-class Reset(_Closed):
+class ResetRequest(_Closed):
     task_id: str | None = Field(None, max_length=4096)
-    row: dict[str, Any] | None = None
+    row: Json | None = None
     seed: int | None = Field(None, ge=0)
     snapshot: str | None = None
     clock: Literal["all", "calls"] | None = None
@@ -32,15 +32,15 @@ class Reset(_Closed):
 
 
 class _Action(_Closed):
-    metadata: dict[str, Any] = {}
+    metadata: Json = {}
     """Every action of OpenEnv's has this. It is not used."""
 
 
-class ListTools(_Action):
+class ListToolsAction(_Action):
     type: Literal["list_tools"]
 
 
-class CallTool(_Action):
+class CallToolAction(_Action):
     type: Literal["call_tool"]
     tool_name: str
     arguments: Any = None
@@ -48,7 +48,7 @@ class CallTool(_Action):
     call_id: str | None = None
 
 
-class RecordCall(_Action):
+class RecordCallAction(_Action):
     type: Literal["record_call"]
     tool_name: str
     arguments: Any = None
@@ -57,7 +57,7 @@ class RecordCall(_Action):
     call_id: str | None = None
 
 
-class Say(_Action):
+class SayAction(_Action):
     type: Literal["say"]
     text: str
     role: Literal["assistant", "user", "system"] = "assistant"
@@ -67,20 +67,20 @@ class Say(_Action):
     logprobs: list[float] | None = None
 
 
-class EndStep(_Action):
+class EndStepAction(_Action):
     type: Literal["end_step"]
     answer: str | None = None
     stop_reason: str = Field(FINISHED, max_length=255)
 
 
-class TakeSnapshot(_Action):
+class SnapshotAction(_Action):
     type: Literal["snapshot"]
 
 
-Action = ListTools | CallTool | RecordCall | Say | EndStep | TakeSnapshot
+Action = ListToolsAction | CallToolAction | RecordCallAction | SayAction | EndStepAction | SnapshotAction
 
 
-class Step(_Closed):
+class StepRequest(_Closed):
     action: Action = Field(discriminator="type")
 
 
@@ -109,5 +109,5 @@ def parse(kind: type[T], text: str | bytes) -> T:
         # Unlike pydantic's parser, this one takes the half of a surrogate pair that a model may write.
         plain = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refusal(f"The request is not JSON: {error}.", Code.INVALID_JSON) from None
+        raise RequestError(f"The request is not JSON: {error}.", Code.INVALID_JSON) from None
     return kind.model_validate(plain)

@@ -5,10 +5,10 @@ The judge's details and the evidence may give an answer away, and the conditions
 
 import contextlib
 from pathlib import Path
-from typing import Any
 
 from chalk.sdk import NoTokenIds, Result
-from chalk_serve.refusals import withheld
+from chalk_serve.errors import withheld
+from chalk_serve.protocol import Json
 
 _SHOWN = (
     "task", "status", "score", "stop_reason", "metrics", "seed", "isolation", "seconds", "tokens", "input_tokens",
@@ -17,7 +17,7 @@ _SHOWN = (
 _SHOWN_OF_A_STEP = ("score", "stop_reason", "weight", "metrics", "turns")
 
 
-def disclosed(result: Result) -> dict[str, Any]:
+def disclosed(result: Result) -> Json:
     shown = {name: getattr(result, name) for name in _SHOWN}
     shown["steps"] = [{name: step[name] for name in _SHOWN_OF_A_STEP if name in step} for step in result.steps]
     shown["dir"] = "/".join(Path(result.dir).parts[-2:])

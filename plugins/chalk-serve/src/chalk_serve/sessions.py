@@ -6,9 +6,9 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from chalk_serve.episodes import Episodes
-from chalk_serve.offer import Offer
-from chalk_serve.refusals import Refusal
-from chalk_serve.wire import MAX_PENDING_REQUESTS, Code
+from chalk_serve.errors import RequestError
+from chalk_serve.protocol import MAX_PENDING_REQUESTS, Code
+from chalk_serve.served_tasks import ServedTasks
 
 T = TypeVar("T")
 
@@ -16,27 +16,27 @@ T = TypeVar("T")
 class Session:
     """One client, which has at most one run at a time."""
 
-    def __init__(self, offer: Offer, idle_seconds: float) -> None:
+    def __init__(self, served: ServedTasks, idle_seconds: float) -> None:
         self.id = secrets.token_hex(16)
-        self.episodes = Episodes(offer, idle_seconds)
+        self.episodes = Episodes(served, idle_seconds)
         self.has_websocket = False
-        self.farewell = "The session was closed."
+        self.end_reason = "The session was closed."
         """Why it ended, for a client that is still connected."""
         self._idle_seconds = idle_seconds
         self._requests: set[asyncio.Task[Any]] = set()
         self._is_leaving = asyncio.Event()
         self._silence = self._wait_for_the_client()
-        self.life = asyncio.create_task(self._live())
+        self.lifetime = asyncio.create_task(self._live())
         """It ends once the sandbox is gone."""
 
     def start(self, request: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Work on a request, for no longer than the session lasts. A client that awaits an answer is not silent."""
         if self._is_leaving.is_set():
             request.close()
-            raise Refusal(self.farewell, Code.SESSION_ERROR)
+            raise RequestError(self.end_reason, Code.SESSION_ERROR)
         if len(self._requests) >= MAX_PENDING_REQUESTS:
             request.close()
-            raise Refusal(f"{MAX_PENDING_REQUESTS} requests await their answers already.", Code.CAPACITY_REACHED)
+            raise RequestError(f"{MAX_PENDING_REQUESTS} requests await their answers already.", Code.CAPACITY_REACHED)
         self._silence.cancel()
         task = asyncio.create_task(request)
         self._requests.add(task)
@@ -45,7 +45,7 @@ class Session:
 
     async def close(self) -> None:
         self._is_leaving.set()
-        await asyncio.wait([self.life])
+        await asyncio.wait([self.lifetime])
 
     def _finish(self, request: asyncio.Task[Any]) -> None:
         self._requests.remove(request)
@@ -56,7 +56,7 @@ class Session:
         return asyncio.get_running_loop().call_later(self._idle_seconds, self._give_up)
 
     def _give_up(self) -> None:
-        self.farewell = f"The server heard nothing for {self._idle_seconds:g} s (its --idle), and removed the run."
+        self.end_reason = f"The server heard nothing for {self._idle_seconds:g} s (its --idle), and removed the run."
         self._is_leaving.set()
 
     async def _live(self) -> None:
@@ -69,8 +69,8 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, offer: Offer, most: int, idle_seconds: float) -> None:
-        self._offer = offer
+    def __init__(self, served: ServedTasks, most: int, idle_seconds: float) -> None:
+        self._served = served
         self._most = most
         self._idle_seconds = idle_seconds
         self._by_id: dict[str, Session] = {}
@@ -78,15 +78,15 @@ class Sessions:
     def create(self) -> Session:
         if len(self._by_id) >= self._most:
             message = f"The server is full: its --max-runs is {self._most}."
-            raise Refusal(message, Code.CAPACITY_REACHED, active_sessions=self._most, max_sessions=self._most)
-        session = Session(self._offer, self._idle_seconds)
+            raise RequestError(message, Code.CAPACITY_REACHED, active_sessions=self._most, max_sessions=self._most)
+        session = Session(self._served, self._idle_seconds)
         self._by_id[session.id] = session
-        session.life.add_done_callback(lambda _: self._by_id.pop(session.id))
+        session.lifetime.add_done_callback(lambda _: self._by_id.pop(session.id))
         return session
 
     def find(self, id: str | None) -> Session:
         if id not in self._by_id:
-            raise Refusal("There is no such session. It may have been silent for too long.", Code.SESSION_ERROR)
+            raise RequestError("There is no such session. It may have been silent for too long.", Code.SESSION_ERROR)
         return self._by_id[id]
 
     async def close(self) -> None:

@@ -10,9 +10,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from chalk.sdk import NextStep, OpenRun, Result, UsageError, to_json
+from chalk_serve.protocol import Json
 
-INSTRUCTIONS, FINISH = "get_instructions", "finish_step"
-_OWN_TOOLS: list[dict[str, Any]] = [
+INSTRUCTIONS = "get_instructions"
+FINISH = "finish_step"
+_OWN_TOOLS: list[Json] = [
     {
         "name": INSTRUCTIONS,
         "description": "Read what the current step of the task asks of you. Call this first.",
@@ -34,7 +36,8 @@ _SHOWN = ("task", "status", "score", "stop_reason", "dir")
 
 class RunServer:
     def __init__(self, run: OpenRun) -> None:
-        if taken := {tool["name"] for tool in run.tools} & {INSTRUCTIONS, FINISH}:
+        taken = {tool["name"] for tool in run.tools} & {INSTRUCTIONS, FINISH}
+        if taken:
             raise UsageError(f"The task has a tool named {min(taken)}, as `chalk serve` does. Rename the task's.")
         self._run = run
         self._used = False
@@ -45,9 +48,9 @@ class RunServer:
         server: Server[Any] = Server(
             "chalk", instructions=self._instructions(), on_list_tools=self._list_tools, on_call_tool=self._call_tool
         )
-        wire = anyio.wrap_file(os.fdopen(stdout.fileno(), "w", encoding="utf-8", closefd=False))
+        output = anyio.wrap_file(os.fdopen(stdout.fileno(), "w", encoding="utf-8", closefd=False))
         try:
-            async with stdio_server(stdout=wire) as (incoming, outgoing):
+            async with stdio_server(stdout=output) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
         except* OSError:
             pass  # it left before an answer reached it
@@ -83,9 +86,10 @@ class RunServer:
             return _text(f"The step is over. Call {FINISH} to go on.", is_error=True)
         return types.CallToolResult.model_validate({"content": output.content, "isError": output.is_error})
 
-    async def _finish(self, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def _finish(self, arguments: Json) -> types.CallToolResult:
         # A slip here would cost the step, so it is refused while it can still be put right.
-        if arguments.keys() - {"answer"} or not isinstance(answer := arguments.get("answer", ""), str):
+        answer = arguments.get("answer", "")
+        if arguments.keys() - {"answer"} or not isinstance(answer, str):
             return _text(f"{FINISH} takes one argument, `answer`, which is a string.", is_error=True)
         # A client that gives up waiting and asks again means the same step, and must not hand in the next unseen.
         grading = self._grading = self._grading or asyncio.create_task(self._run.end_step(answer))

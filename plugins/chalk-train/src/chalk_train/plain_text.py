@@ -3,7 +3,7 @@
 import json
 import re
 
-from chalk_train.episode import Episode, Json, as_functions, first_messages
+from chalk_train.rollout import Json, Rollout, as_functions, first_messages
 
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
 _HOW_TO_CALL = """\
@@ -14,22 +14,22 @@ These tools are available, one to a line:
 To use one, write <tool_call>{{"name": NAME, "arguments": {{...}}}}</tool_call>. A reply with no call ends your turn."""
 
 
-def opening(episode: Episode, system_prompt: str | None) -> list[Json]:
+def opening(rollout: Rollout, system_prompt: str | None) -> list[Json]:
     """The first messages, which describe the tools."""
-    if episode.run.tools:
-        offer = _HOW_TO_CALL.format(tools="\n".join(map(json.dumps, as_functions(episode.run.tools))))
+    if rollout.run.tools:
+        offer = _HOW_TO_CALL.format(tools="\n".join(map(json.dumps, as_functions(rollout.run.tools))))
         system_prompt = "\n\n".join(filter(None, [system_prompt, offer]))
-    return first_messages(system_prompt, episode.instructions)
+    return first_messages(system_prompt, rollout.instructions)
 
 
-async def respond_to(episode: Episode, text: str) -> list[Json]:
-    """Like `Episode.respond_to`, with every reply as a user's message."""
+async def respond_to(rollout: Rollout, text: str) -> list[Json]:
+    """Like `Rollout.respond_to`, with every reply as a user's message."""
     message: Json = {"content": text}
-    if episode.run.tools:
+    if rollout.run.tools:
         calls = [{"id": None, "function": _read_call(call)} for call in _CALL.findall(text)]
         message = {"content": _CALL.sub("", text).strip(), "tool_calls": calls}
     replies = []
-    for reply in await episode.respond_to(message):
+    for reply in await rollout.respond_to(message):
         content = reply["content"]
         if reply["role"] == "tool":
             content = f"<tool_response>\n{content}\n</tool_response>"

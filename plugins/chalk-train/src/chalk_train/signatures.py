@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal, Union
 
-from chalk_train.episode import Json
+from chalk_train.rollout import Json
 
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict, "null": type(None)}
 

@@ -7,8 +7,8 @@ from skyrl_gym.envs.base_text_env import BaseTextEnv
 
 from chalk import blocking
 from chalk_train import plain_text
-from chalk_train.episode import Episode, Json, first_messages, score_of
 from chalk_train.examples import Folder, examples
+from chalk_train.rollout import Json, Rollout, first_messages, score_of
 
 
 def rows(project: Folder = None, *names: str, **options: Any) -> list[Json]:
@@ -28,17 +28,17 @@ class ChalkEnv(BaseTextEnv):
         self._turns_left = extras.get("max_turns", math.inf)
 
     def init(self, prompt: list[Json]) -> tuple[list[Json], Json]:
-        self._episode = blocking.wait(Episode.start(self._arguments))
+        self._rollout = blocking.wait(Rollout.start(self._arguments))
         system_prompt = next((message["content"] for message in prompt if message["role"] == "system"), None)
-        return plain_text.opening(self._episode, system_prompt), {}
+        return plain_text.opening(self._rollout, system_prompt), {}
 
     def step(self, action: str) -> Json:
-        observations = blocking.wait(plain_text.respond_to(self._episode, action))
+        observations = blocking.wait(plain_text.respond_to(self._rollout, action))
         self._turns_left -= 1
-        if self._turns_left > 0 and self._episode.result is None:
+        if self._turns_left > 0 and self._rollout.result is None:
             return {"observations": observations, "reward": 0.0, "done": False, "metadata": {}}
-        result = blocking.wait(self._episode.finish())
+        result = blocking.wait(self._rollout.finish())
         return {"observations": [], "reward": score_of(result), "done": True, "metadata": {"dir": result.dir}}
 
     def close(self) -> None:
-        blocking.wait(self._episode.close())
+        blocking.wait(self._rollout.close())

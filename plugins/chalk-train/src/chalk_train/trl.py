@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from chalk import blocking
 from chalk.sdk import Fault, UsageError
-from chalk_train.episode import Episode, Json, first_messages, score_of
 from chalk_train.examples import Folder, examples
+from chalk_train.rollout import Json, Rollout, first_messages, score_of
 from chalk_train.signatures import describe_as
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Environment:
     _multi_step = False
 
     def __init__(self) -> None:
-        self._episode: Episode | None = None
+        self._rollout: Rollout | None = None
         self._fault = Fault("The run was never started.")
         self._in_order = asyncio.Lock()
 
@@ -79,21 +79,21 @@ class Environment:
     async def _start(self, arguments: str) -> str:
         await self._close()
         try:
-            self._episode = await Episode.start(arguments)
+            self._rollout = await Rollout.start(arguments)
         except Fault as fault:
             self._fault = fault
             return "The task could not be started."
-        return self._episode.instructions
+        return self._rollout.instructions
 
     async def _close(self) -> None:
-        if self._episode:
-            await self._episode.close()
-        self._episode = None
+        if self._rollout:
+            await self._rollout.close()
+        self._rollout = None
 
-    def _started(self) -> Episode:
-        if self._episode is None:
+    def _started(self) -> Rollout:
+        if self._rollout is None:
             raise self._fault
-        return self._episode
+        return self._rollout
 
     async def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         """TRL makes all of a batch's calls at once, on a loop of its own. Those of one rollout keep their order."""
@@ -101,13 +101,13 @@ class Environment:
             return await asyncio.to_thread(blocking.wait, work)
 
     async def _grade(self, last_message: Mapping[str, Any]) -> float:
-        episode = self._started()
+        rollout = self._started()
         try:
             answer = last_message.get("content") if last_message.get("role") == "assistant" else None
-            has_next_step = await episode.end_step(answer) is not None
+            has_next_step = await rollout.end_step(answer) is not None
             if has_next_step and not self._multi_step:
                 raise UsageError("The task has more than one step, which TRL can reach only with `multi_step=True`.")
-            return score_of(await episode.finish())
+            return score_of(await rollout.finish())
         finally:
             await self._close()
 

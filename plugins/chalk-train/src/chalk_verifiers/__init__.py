@@ -6,12 +6,12 @@ from typing import Any
 import openai
 import verifiers.v1 as vf
 
-from chalk_train.episode import Episode, Json, score_of
 from chalk_train.examples import examples
+from chalk_train.rollout import Json, Rollout, score_of
 
 __all__ = ["ChalkEnv", "ChalkHarness", "ChalkTaskset"]
 
-_episodes: dict[str, Episode] = {}
+_rollouts: dict[str, Rollout] = {}
 """Those that are open, by the id of their trace."""
 
 
@@ -34,12 +34,12 @@ class ChalkData(vf.TaskData):
 
 class ChalkTask(vf.Task[ChalkData]):
     async def setup(self, trace: vf.Trace, runtime: vf.Runtime) -> None:
-        _episodes[trace.id] = await Episode.start(self.data.run)
+        _rollouts[trace.id] = await Rollout.start(self.data.run)
 
     @vf.reward
     async def chalk(self, trace: vf.Trace) -> float:
         """With no score this raises, which makes the trace an error."""
-        result = await _episodes[trace.id].finish()
+        result = await _rollouts[trace.id].finish()
         trace.record_metrics(result.metrics)
         return score_of(result)
 
@@ -80,7 +80,7 @@ class ChalkHarness(vf.Harness[vf.HarnessConfig]):
 
         async with openai.AsyncOpenAI(base_url=endpoint, api_key=secret, timeout=None) as client:
             try:
-                await _episodes[trace.id].converse(ask, data.system_prompt)
+                await _rollouts[trace.id].converse(ask, data.system_prompt)
             except openai.BadRequestError:
                 # Later than the first turn, it is a limit or a full context. The work is then graded as it stands.
                 if not trace.num_turns:
@@ -88,8 +88,8 @@ class ChalkHarness(vf.Harness[vf.HarnessConfig]):
         return vf.ProgramResult(exit_code=0, stdout="", stderr="")
 
     async def cleanup(self, trace: vf.Trace, runtime: vf.Runtime) -> None:
-        if trace.id in _episodes:
-            await _episodes.pop(trace.id).close()
+        if trace.id in _rollouts:
+            await _rollouts.pop(trace.id).close()
 
 
 class ChalkEnvConfig(vf.EnvConfig):

@@ -13,9 +13,9 @@ from yarl import URL
 
 from chalk import Snapshot
 from chalk.sdk import Fault, TaskInfo, UsageError, checked_row
-from chalk_serve.client.link import Json, Link
+from chalk_serve.client.connection import ServerConnection
 from chalk_serve.client.run import RemoteRun, RemoteSnapshot
-from chalk_serve.wire import ENVIRONMENT, SPLIT, TOKEN_VARIABLE, checked_token
+from chalk_serve.protocol import ENVIRONMENT, SPLIT, TOKEN_VARIABLE, Json, checked_token
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=30, sock_read=600)
 
@@ -40,7 +40,7 @@ class HttpClient:
         async with self._session(options.get("token")) as session:
             with self._translating_errors():
                 socket = await session.ws_connect(self._url / "ws", max_msg_size=0)
-            run = RemoteRun(str(self._url), Link(socket), str(getattr(start, "task", start)))
+            run = RemoteRun(str(self._url), ServerConnection(socket), str(getattr(start, "task", start)))
             try:
                 await run.start(choice)
                 yield run

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from chalk.sdk import FINISHED, Fault, NextStep, Result, StopReason, TokenSequence, ToolOutput, UsageError
-from chalk_serve.client.link import Json, Link, Lost, Unsendable
+from chalk_serve.client.connection import ConnectionLost, ServerConnection, Unsendable
+from chalk_serve.protocol import Json
 
 
 @dataclass(frozen=True)
@@ -28,29 +29,29 @@ class RemoteSnapshot:
 
 
 class RemoteRun:
-    def __init__(self, server: str, link: Link, task: str) -> None:
+    def __init__(self, server: str, connection: ServerConnection, task: str) -> None:
         self.messages: list[Json] = []
         self.tools: list[Json] = []
         self.result: Result | None = None
         self._server = server
-        self._link = link
+        self._connection = connection
         self._task = task
         self._was_stopped = False
         self._is_closed = False
         self._ending = asyncio.Lock()
         self._grading: asyncio.Task[NextStep | Result] | None = None
         self._keeping_alive: asyncio.Task[None] | None = None
-        link.on_answer = self._take_in
+        connection.on_answer = self._take_in
 
     async def start(self, choice: Json) -> None:
-        observation = (await self._link.ask("reset", choice))["observation"]
+        observation = (await self._connection.ask("reset", choice))["observation"]
         self._keeping_alive = asyncio.create_task(self._keep_alive(observation["idle_seconds"] / 4))
 
     async def close(self) -> None:
         self._is_closed = True
         if self._keeping_alive:
             self._keeping_alive.cancel()
-        await self._link.close()
+        await self._connection.close()
 
     @property
     def dir(self) -> NoReturn:
@@ -59,7 +60,7 @@ class RemoteRun:
     @property
     def stopped(self) -> bool:
         """As of the server's latest answer."""
-        return bool(self._was_stopped or self.result or self._link.lost)
+        return bool(self._was_stopped or self.result or self._connection.lost)
 
     async def call(self, name: str, arguments: Mapping[str, Any] | None = None, *, id: str | None = None) -> ToolOutput:
         action = {"type": "call_tool", "tool_name": name, "arguments": arguments, "call_id": id}
@@ -83,7 +84,7 @@ class RemoteRun:
     async def snapshot(self) -> RemoteSnapshot:
         observation = await self._act({"type": "snapshot"})
         if observation is None:
-            raise self._link.lost or UsageError("The run is over, so there is nothing to take a snapshot of.")
+            raise self._connection.lost or UsageError("The run is over, so there is nothing to take a snapshot of.")
         return RemoteSnapshot(self._server, **observation["snapshot"])
 
     async def end_step(self, answer: str | None = None, *, stop_reason: str = FINISHED) -> NextStep | Result:
@@ -103,14 +104,14 @@ class RemoteRun:
             return NextStep(observation["step"], observation["instructions"], observation["score"])
         if self._is_closed:
             raise UsageError("The run is closed.")
-        self.result = Result(self._task, "", stop_reason=StopReason.ERROR.value, error=str(self._link.lost))
+        self.result = Result(self._task, "", stop_reason=StopReason.ERROR.value, error=str(self._connection.lost))
         return self.result
 
     async def _act(self, action: Json, *, can_cancel: bool = False) -> Json | None:
         """The observation, or None if the run is over. As in a local run, only `end_step` tells of a fault."""
         try:
-            answer = await self._link.ask("step", action, can_cancel=can_cancel)
-        except Lost:
+            answer = await self._connection.ask("step", action, can_cancel=can_cancel)
+        except ConnectionLost:
             return None
         return answer.get("observation")
 
@@ -127,7 +128,7 @@ class RemoteRun:
         with contextlib.suppress(Fault):
             while True:
                 await asyncio.sleep(period)
-                await self._link.ask("state", {})
+                await self._connection.ask("state", {})
 
 
 def _result_from(shown: Json) -> Result:

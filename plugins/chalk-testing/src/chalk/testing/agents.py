@@ -170,7 +170,8 @@ class AgentContract(BasicAgentContract):
 
         async def converse(prompts: Sequence[Prompt], moves: Sequence[Move]) -> list[Reply]:
             job = room.job(work, agent=self.agent, **self.teach(moves, work, model))
-            agent, replies = make_agent(job.settings), []
+            agent = make_agent(job.settings)
+            replies = []
             spec = task_spec(job.task, job.settings) if agent.uses_tools else ticket_spec("T-1", job.settings)
             with Run(room.runner, job.settings) as run:
                 await run.begin(job.dir, job.task.id, job.number)
@@ -207,7 +208,8 @@ class AgentContract(BasicAgentContract):
         assert "42" in returned["text"]
 
     def test_the_model_gets_each_prompt_whole_and_as_written(self, converse: Any, model: ScriptedModel) -> None:
-        text, system = "/clear --help $(id) @/etc/passwd 'é' " + "word " * 30_000 + "end.", "Be brief. " * 14_000 + "."
+        text = "/clear --help $(id) @/etc/passwd 'é' " + "word " * 30_000 + "end."
+        system = "Be brief. " * 14_000 + "."
         assert converse([Prompt(text, system)], "Done.") == [Reply("Done.")]
         sent = json.dumps(model.requests[-1].body)
         assert json.dumps(text)[1:-1] in sent and system in sent
@@ -246,8 +248,10 @@ class AgentContract(BasicAgentContract):
         "failure", [Error(401), Error(429), Error(529), Stall()], ids=["401", "429", "529", "stall"]
     )
     def test_a_broken_api_is_an_error_with_the_spend_so_far(self, play: Play, failure: Error | Stall) -> None:
-        stalls = isinstance(failure, Stall)
-        result = play(SOLVE, failure, retries=0, **{"model_retries": 0, "model_timeout_s": 2} if stalls else {})
+        settings: dict[str, object] = {"retries": 0}
+        if isinstance(failure, Stall):
+            settings |= {"model_retries": 0, "model_timeout_s": 2}
+        result = play(SOLVE, failure, **settings)
         assert result.score is None and result.error, result
         assert isinstance(failure, Stall) or str(failure.status) in result.error
         assert result.tokens >= 110 and result.cost_usd > 0
@@ -261,9 +265,9 @@ class AgentContract(BasicAgentContract):
         assert result.score is None and "No such parameter." in str(result.error), result
 
     def test_the_key_reaches_the_model_and_nothing_else(self, play: Play, model: ScriptedModel) -> None:
-        head, tail = model.key[:-1], model.key[-1]  # apart, or the command itself would hold the key
+        pattern = f"{model.key[:-1]}[{model.key[-1]}]"  # Without the brackets, the command itself would hold the key.
         places = "/proc/[0-9]*/{environ,cmdline} /tmp /var/tmp /dev/shm /etc /home /root /run ."
-        search = f"{{ env; grep -rahs -D skip -e '{head}[{tail}]' {places}; }} | grep -ac '{head}[{tail}]'"
+        search = f"{{ env; grep -rahs -D skip -e '{pattern}' {places}; }} | grep -ac '{pattern}'"
         result = play(Shell(f"echo $((42 + $({search}))) > answer.txt; env"), "Done.")
         assert result.score == 1, result
         assert all(model.key in str(request.headers) for request in model.requests)

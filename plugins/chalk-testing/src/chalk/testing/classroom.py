@@ -18,7 +18,8 @@ class Classroom:
     """`settings` hold for every run in it, and are the only ones that its backend sees."""
 
     def __init__(self, folder: Path, **settings: Any) -> None:
-        self._folder, self._settings = folder, settings
+        self._folder = folder
+        self._settings = settings
         self._numbers = itertools.count(1)
         self._students: list[Student] = []
         self._loop = asyncio.new_event_loop()
@@ -65,7 +66,8 @@ class Classroom:
 
 class Student:
     def __init__(self, classroom: Classroom, run: OpenRun) -> None:
-        self._classroom, self.run = classroom, run
+        self._classroom = classroom
+        self.run = run
 
     def call(self, tool: str, /, **arguments: object) -> ToolOutput:
         return self._classroom.wait(self.run.call(tool, arguments))

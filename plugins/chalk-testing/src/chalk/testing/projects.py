@@ -63,11 +63,11 @@ class Project:
     def command(self) -> list[str]:
         return [str(Path(sys.executable).with_name("chalk"))]
 
-    def start(self, *words: object, env: Mapping[str, str] | None = None, **how: Any) -> "subprocess.Popen[str]":
+    def start(self, *words: object, env: Mapping[str, str] | None = None, **options: Any) -> "subprocess.Popen[str]":
         """The CLI, running."""
-        how = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | how
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         command = [*self.command(), *map(str, words)]
-        return _Command(command, cwd=self.root, env={**os.environ, **(env or {})}, text=True, **how)
+        return _Command(command, cwd=self.root, env={**os.environ, **(env or {})}, text=True, **options)
 
     def chalk(
         self, *words: object, env: Mapping[str, str] | None = None, status: int = 0
@@ -79,9 +79,9 @@ class Project:
         assert process.returncode == status, stdout + stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
-    def run(self, *words: object, **how: Any) -> list[dict[str, Any]]:
+    def run(self, *words: object, **options: Any) -> list[dict[str, Any]]:
         """The results of `chalk run --json`."""
-        return [json.loads(line) for line in self.chalk("run", "--json", *words, **how).stdout.splitlines()]
+        return [json.loads(line) for line in self.chalk("run", "--json", *words, **options).stdout.splitlines()]
 
 
 def events(result: Result | Mapping[str, Any], kind: str | None = None) -> list[dict[str, Any]]:

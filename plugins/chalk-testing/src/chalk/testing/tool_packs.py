@@ -31,7 +31,8 @@ class ToolPackContract(Contract):
     @pytest.fixture
     def seated(self, room: Classroom, work: Project) -> Iterator[Student]:
         student = room.seat(work)
-        assert not (output := student.call("bash", command=self.prepare)).is_error, output.text
+        output = student.call("bash", command=self.prepare)
+        assert not output.is_error, output.text
         yield student
         room.dismiss()
 

@@ -72,8 +72,11 @@ class TransportContract(Contract):
                 await transport.deliver(sandbox)
                 return (await sandbox.run(command, merge=True, timeout_s=60)).stdout
 
-        repo, settings = Repo(str(source), at), room.runner.settings
-        spec = ticket_spec("T-1", settings) if self.for_tickets else task_spec(TaskSpec("t", "", repo=repo), settings)
+        repo = Repo(str(source), at)
+        if self.for_tickets:
+            spec = ticket_spec("T-1", room.runner.settings)
+        else:
+            spec = task_spec(TaskSpec("t", "", repo=repo), room.runner.settings)
         return room.wait(visit())
 
     def right_or_refused(self, room: Classroom, source: Path, command: str, expected: str, reason: str) -> None:
@@ -118,7 +121,10 @@ class TransportContract(Contract):
         git(source, "stash")
         listing = "git cat-file --batch-all-objects --batch-check='%(objectname)'"
         found = self.shell(room, source, listing, at=base).split()
-        assert set(found) >= set(ancestors) if self.for_tickets else found == ancestors
+        if self.for_tickets:
+            assert set(found) >= set(ancestors)
+        else:
+            assert found == ancestors
 
     @pytest.mark.parametrize("how", ["--shared", "--depth=1", "--filter=blob:none"])
     def test_a_clone_that_lacks_objects_of_its_own(self, room: Classroom, source: Path, how: str) -> None:
@@ -128,7 +134,8 @@ class TransportContract(Contract):
         self.right_or_refused(room, clone, "cat note; git log -p >/dev/null", "second\n", str(clone))
 
     def test_a_linked_worktree(self, room: Classroom, source: Path) -> None:
-        git(source, "worktree", "add", "--quiet", "-b", "side", linked := source.parent / "linked")
+        linked = source.parent / "linked"
+        git(source, "worktree", "add", "--quiet", "-b", "side", linked)
         commit(linked, {"note": "on the side\n"})
         assert self.shell(room, linked, "cat note") == "on the side\n"
 
@@ -141,16 +148,19 @@ class TransportContract(Contract):
             os.umask(before)
 
     def test_sha256(self, room: Classroom, tmp_path: Path) -> None:
-        head = commit(folder := new_repository(tmp_path / "new", "--object-format=sha256"), {"note": ""})
+        folder = new_repository(tmp_path / "new", "--object-format=sha256")
+        head = commit(folder, {"note": ""})
         self.right_or_refused(room, folder, "git rev-parse HEAD", f"{head}\n", "256")
 
     def test_two_repositories_with_one_name(self, room: Classroom, tmp_path: Path) -> None:
         for owner in ("ann", "bob"):
-            commit(folder := new_repository(tmp_path / owner / "code"), {"note": owner})
+            folder = new_repository(tmp_path / owner / "code")
+            commit(folder, {"note": owner})
             assert self.shell(room, folder, "cat note") == owner
 
     def test_a_submodule(self, room: Classroom, source: Path) -> None:
-        commit(library := new_repository(source.parent / "library"), {"inner": "inside"})
+        library = new_repository(source.parent / "library")
+        commit(library, {"inner": "inside"})
         git(source, "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", library, "vendor")
         commit(source)
         self.right_or_refused(room, source, "cat vendor/inner", "inside", "submodule")

@@ -14,14 +14,15 @@ from typing import Any
 import chalk
 from chalk.sdk import OpenRun, Settings, TaskInfo, TaskSpec, select_tasks
 from chalk_serve.datasets import datasets_among
-from chalk_serve.messages import Reset
-from chalk_serve.refusals import Refusal
+from chalk_serve.errors import RequestError
+from chalk_serve.messages import ResetRequest
+from chalk_serve.protocol import Json
 
 _Opening = AbstractAsyncContextManager[OpenRun]
 _KEPT_SNAPSHOTS = 100_000
 
 
-class Offer:
+class ServedTasks:
     def __init__(self, word: str | None, project: Path | None, out: Path | None, flags: Mapping[str, Any]) -> None:
         """`word` chooses tasks as it does for `chalk run`."""
         settings = Settings.load(project, **flags)
@@ -36,7 +37,7 @@ class Offer:
         self._descriptions: list[TaskInfo] = []
         self._describing = asyncio.Lock()
 
-    def open_run(self, choice: Reset) -> _Opening:
+    def open_run(self, choice: ResetRequest) -> _Opening:
         if choice.snapshot is not None:
             return self._open_snapshot(choice.snapshot, choice)
         if choice.row is not None:
@@ -59,32 +60,34 @@ class Offer:
                 self._descriptions = await asyncio.to_thread(chalk.tasks, self._source, *self.ids, **self._flags)
         return self._descriptions
 
-    def _open(self, start: str | Path, choice: Reset, row: dict[str, Any] | None = None) -> _Opening:
+    def _open(self, start: str | Path, choice: ResetRequest, row: Json | None = None) -> _Opening:
         settings = {**self._flags, "seed": choice.seed}
         if choice.clock:
             settings["agent_options"] = {"clock": choice.clock}
         return chalk.open_run(start, row=row, project=self._source, out=self._out, **settings)
 
-    def _open_task(self, id: str, choice: Reset) -> _Opening:
+    def _open_task(self, id: str, choice: ResetRequest) -> _Opening:
         if id not in self._tasks:
-            raise Refusal(f"Unknown task {id!r}. A server takes a task's whole id, such as {self.ids[0]!r}.")
+            raise RequestError(f"Unknown task {id!r}. A server takes a task's whole id, such as {self.ids[0]!r}.")
         return self._open(id, choice)
 
-    def _open_row(self, id: str | None, row: dict[str, Any], choice: Reset) -> _Opening:
+    def _open_row(self, id: str | None, row: Json, choice: ResetRequest) -> _Opening:
         if id not in self._datasets:
             names = ", ".join(list(self._datasets)[:20]) or "none"
-            raise Refusal(f"With a row, `task_id` must be a dataset's id, and not {id!r}. The server has: {names}.")
+            raise RequestError(
+                f"With a row, `task_id` must be a dataset's id, and not {id!r}. The server has: {names}."
+            )
         own = self._tasks.get(f"{id}/{row.get('id')}")
         if own and own.row == row:
             return self._open_task(own.id, choice)
         self._datasets[id].check(row)
         return self._open(id, choice, row)
 
-    def _open_snapshot(self, name: str, choice: Reset) -> _Opening:
+    def _open_snapshot(self, name: str, choice: ResetRequest) -> _Opening:
         if name not in self._snapshots:
-            raise Refusal("Unknown snapshot. A server knows only those that it took since it started.")
+            raise RequestError("Unknown snapshot. A server knows only those that it took since it started.")
         if choice.task_id is not None:
-            raise Refusal("A run from a snapshot has the snapshot's task, so it takes no `task_id`.")
+            raise RequestError("A run from a snapshot has the snapshot's task, so it takes no `task_id`.")
         return self._open(self._snapshots[name], choice, choice.row)
 
 

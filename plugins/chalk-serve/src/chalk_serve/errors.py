@@ -2,18 +2,17 @@
 
 import secrets
 import traceback
-from typing import Any
 
 from pydantic import ValidationError
 
 from chalk import cli
 from chalk.sdk import ChalkError
-from chalk_serve.wire import Code
+from chalk_serve.protocol import Code, Json
 
 _LONGEST_MESSAGE = 2000
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """An error whose text was written for the client."""
 
     def __init__(self, message: str, code: Code = Code.VALIDATION_ERROR, **more: object) -> None:
@@ -21,21 +20,21 @@ class Refusal(Exception):
         self.code = code
         self._more = more
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Json:
         return {"message": str(self), "code": self.code, **self._more}
 
 
-def as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
+def as_request_error(error: Exception) -> RequestError:
+    if isinstance(error, RequestError):
         return error
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "The request"
-        return Refusal(f"{place}: {first['msg']}.")
+        return RequestError(f"{place}: {first['msg']}.")
     cause = str(error)
     if not isinstance(error, ChalkError):
         cause = "".join(traceback.format_exception(error))
-    return Refusal(f"The request failed. {withheld(cause)}", Code.EXECUTION_ERROR)
+    return RequestError(f"The request failed. {withheld(cause)}", Code.EXECUTION_ERROR)
 
 
 def withheld(cause: str) -> str:

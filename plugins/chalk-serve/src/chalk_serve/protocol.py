@@ -2,8 +2,11 @@
 
 import os
 from enum import StrEnum
+from typing import Any
 
 from chalk.sdk import UsageError
+
+Json = dict[str, Any]
 
 TOKEN_VARIABLE = "CHALK_SERVER_TOKEN"
 ENVIRONMENT = "chalk"

@@ -15,7 +15,7 @@ Ask = Callable[[list[Json], list[Json]], Awaitable[Json]]
 _TRIES_TO_START = 3
 
 
-class Episode:
+class Rollout:
     def __init__(self, run: OpenRun, exits: contextlib.AsyncExitStack) -> None:
         self.run = run
         self.result: Result | None = None
@@ -87,8 +87,10 @@ class Episode:
 
 
 def first_messages(system_prompt: str | None, instructions: str) -> list[Json]:
-    system = [{"role": "system", "content": system_prompt}] if system_prompt else []
-    return [*system, {"role": "user", "content": instructions}]
+    messages = [{"role": "user", "content": instructions}]
+    if system_prompt:
+        messages.insert(0, {"role": "system", "content": system_prompt})
+    return messages
 
 
 def as_functions(tools: Iterable[Json]) -> list[Json]:

@@ -5,29 +5,26 @@ import contextlib
 import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import aiohttp
 
 from chalk.sdk import ChalkError, Fault, UsageError, is_shallow
-from chalk_serve.wire import MAX_PENDING_REQUESTS, MAX_REQUEST_BYTES, Code
-
-Json = dict[str, Any]
+from chalk_serve.protocol import MAX_PENDING_REQUESTS, MAX_REQUEST_BYTES, Code, Json
 
 
 class Unsendable(UsageError):
     """The request was not sent."""
 
 
-class Lost(Fault):
+class ConnectionLost(Fault):
     """The connection has ended, and with it the run."""
 
 
-class Link:
+class ServerConnection:
     def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
         self.on_answer: Callable[[Json], None] = lambda _: None
         """It gets the `data` of every answer, in the server's order, even one that nobody awaits any more."""
-        self.lost: Lost | None = None
+        self.lost: ConnectionLost | None = None
         self._socket = socket
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json | None]] = {}
@@ -91,7 +88,7 @@ class Link:
         except (ValueError, KeyError, TypeError):
             reason = "The server does not answer as `chalk serve --http` does."
         finally:
-            self.lost = Lost(reason)
+            self.lost = ConnectionLost(reason)
             for waiting in self._waiting.values():
                 if not waiting.done():
                     waiting.set_result(None)
