@@ -7,11 +7,13 @@ from chalk.author.task import instantiate
 from chalk.builtin import private_files
 from chalk.builtin.catalog import ToolCatalog
 from chalk.builtin.clients import Client
+from chalk.builtin.engine_images import engine_image
 from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
 from chalk.builtin.given_rows import checked_row
 from chalk.builtin.listing import TaskInfo
 from chalk.builtin.old_runs import TodaysTasks, project_of, results_in, settings_of
+from chalk.builtin.portable import portable_packages
 from chalk.builtin.selection import project_for, select_tasks
 from chalk.builtin.summary import Tally
 from chalk.builtin.terminal import open_terminal
@@ -80,7 +82,7 @@ from chalk.protocol.reasons import StopReason
 from chalk.protocol.requests import Grade, StepPlan
 from chalk.protocol.text import Excerpt, printable
 from chalk.runtime import Mount, certificates, venvs
-from chalk.runtime.cache import cache_dir, cached, fingerprint
+from chalk.runtime.cache import cache_dir, cached, cached_async, fingerprint
 from chalk.runtime.toml import read_toml
 
 __all__ = [
@@ -97,4 +99,5 @@ __all__ = [
     "EarlierSetup", "StepPlan", "TodaysTasks", "open_terminal", "project_of", "results_in", "settings_of", "visit",
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
     "UNFINISHED", "find_batches", "find_runs", "is_batch", "is_plain_file", "is_run", "newest_first", "read_run",
+    "cached_async", "engine_image", "portable_packages",
 ]  # fmt: skip

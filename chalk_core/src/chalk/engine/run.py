@@ -185,6 +185,7 @@ class Run:
         if spec.hosts and backend.host_mounts and spec.identity is not Identity.ROOT:
             mounts += (await asyncio.to_thread(hosts_file, spec.hosts),)  # Only a root student may write its own.
         spec = dataclasses.replace(spec, mounts=mounts, hidden=(*spec.hidden, spec.project, self.log.dir.parent.parent))
+        spec = dataclasses.replace(spec, run_id=id(self))
         if backend.memory_size:
             spec = fit_to_machine(spec, backend.memory_size)
         if spec.has_student:

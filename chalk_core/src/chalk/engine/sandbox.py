@@ -101,7 +101,8 @@ class Sandbox:
             await sandbox.ask(request, _START_S, "start")
             if not backend.host_mounts:
                 for mount in spec.mounts:
-                    await sandbox.upload(mount.source, mount.target, root=True)
+                    if mount not in box.mounted:
+                        await sandbox.upload(mount.source, mount.target, root=True)
             yield sandbox
         except SandboxLost as lost:
             ending = await sandbox.remove()

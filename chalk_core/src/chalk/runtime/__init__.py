@@ -5,26 +5,37 @@ from chalk.protocol.cpu_time import read_cpu_seconds
 from chalk.protocol.errors import Unavailable
 from chalk.protocol.memory import MemoryRecord
 from chalk.runtime.forks import keep_from_forks
+from chalk.runtime.janitor import Janitor
 from chalk.runtime.machine import memory_size
 from chalk.runtime.mounts import (
     COPY_PYTHON,
     LAUNCH,
     LENT_PYTHON,
+    PYTHON_IMAGE,
     Mount,
     Source,
     can_lend,
     hosts_file,
+    image_variables,
     interpreter,
     lend,
+    machine_name,
     mounts_for,
     packages,
+    platform_to_build,
     python_arguments,
+    unpack_python,
     user_for,
 )
+from chalk.runtime.notices import warn
 from chalk.runtime.oom import OomWitness
+from chalk.runtime.packing import as_roots, pack, version_of
+from chalk.runtime.streams import stream_pair
 
 __all__ = [
     "COPY_PYTHON", "LAUNCH", "LENT_PYTHON", "MemoryRecord", "Mount", "OomWitness", "Source", "Unavailable",
     "account_lines", "can_lend", "hosts_file", "interpreter", "keep_from_forks", "lend", "memory_size", "mounts_for",
     "OWN_HOSTS", "packages", "python_arguments", "read_cpu_seconds", "user_for",
+    "Janitor", "PYTHON_IMAGE", "as_roots", "image_variables", "machine_name", "pack", "platform_to_build",
+    "stream_pair", "unpack_python", "version_of", "warn",
 ]  # fmt: skip

@@ -3,14 +3,16 @@
 import compileall
 import functools
 import importlib.util
+import json
 import os
 import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from chalk.entry_points import plugin_entry_points
 from chalk.protocol import layout
@@ -46,6 +48,39 @@ COPY_PYTHON = Path(__file__).with_name("copy_python.py")
 """A script that copies the Python that runs it. Its arguments are the folder to fill, and `LAUNCH`."""
 # The launcher passes on its own name, so that the interpreter finds its venv.
 LAUNCH = " ".join(LENT_PYTHON).replace(f"--argv0 {layout.PYTHON}", '--argv0 "$0"')
+
+PYTHON_IMAGE = f"python:3.{sys.version_info.minor}-slim-bookworm"
+"""Where to run `COPY_PYTHON`, for a sandbox in which this machine's interpreter would not run."""
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
+
+
+def machine_name(architecture: str) -> str:
+    """A processor as Linux's `uname` spells it, from that name or from the one that images use."""
+    return _MACHINES.get(architecture, architecture)
+
+
+def platform_to_build(architecture: str, *, always: bool = False) -> str | None:
+    """What the runtime for this processor must be built for, as uv names it, or None if this machine's will do."""
+    machine = machine_name(architecture)
+    if can_lend() and machine == platform.machine() and not always:
+        return None
+    return f"{machine}-manylinux_2_36"  # This is the C library of PYTHON_IMAGE.
+
+
+def unpack_python(archive: IO[bytes], folder: Path) -> None:
+    """Fill the draft `folder` of the cache from a tar file of `gathered`, a folder that `COPY_PYTHON` filled."""
+    import tarfile
+
+    with tarfile.open(fileobj=archive) as opened:
+        opened.extraction_filter = getattr(tarfile, "data_filter", None)  # It is new in 3.11.4.
+        opened.extractall(folder.parent)
+    (folder.parent / "gathered").replace(folder)
+
+
+def image_variables(config: Mapping[str, object]) -> dict[str, str]:
+    """What tells the proctor how the image would have started. `config` is the image's own, as OCI defines it."""
+    facts = {key: config.get(key) for key in ("User", "WorkingDir", "Entrypoint", "Cmd", "Healthcheck", "Env")}
+    return {"CHALK_IMAGE_CONFIG": json.dumps(facts)}
 
 
 def python_arguments(entry: str = "chalk.proctor:main") -> list[str]:

@@ -22,8 +22,8 @@ from chalk.sdk import (
 )
 from chalk_sandbox_docker import container, gpus, images
 from chalk_sandbox_docker.box import ContainerBox
+from chalk_sandbox_docker.delivery import RuntimeDelivery
 from chalk_sandbox_docker.engine import Engine
-from chalk_sandbox_docker.furnish import Furnisher
 from chalk_sandbox_docker.janitor import Janitor, is_abandoned
 
 _DISK_CHECK_S, _SLOWEST_DISK_CHECK_S = 2, 20
@@ -62,8 +62,8 @@ class Docker(Backend):
                 self.host_mounts = self.settings.host_mounts and engine.address.startswith("unix://")
                 self.uses_this_machine = engine.address.startswith("unix://")
                 self.memory_size = engine.info["MemTotal"]
-                self._furnisher = Furnisher(engine, self.settings, host_mounts=self.host_mounts)
-                self._engine, self.platform = engine, self._furnisher.platform
+                self._delivery = RuntimeDelivery(engine, self.settings, host_mounts=self.host_mounts)
+                self._engine, self.platform = engine, self._delivery.platform
         return self._engine
 
     async def check(self, spec: SandboxSpec) -> None:
@@ -72,7 +72,7 @@ class Docker(Backend):
     async def prepare(self, spec: SandboxSpec) -> None:
         engine = await self.connect()
         self._images[spec.image, spec.dockerfile] = await engine.call(images.resolve, engine, spec, self.settings)
-        await engine.call(self._furnisher.runtime, spec.root_venv, spec.project)
+        await engine.call(self._delivery.runtime, spec.root_venv, spec.project)
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:
         info, quota, chosen = engine.info, spec.quota, self.settings.oci_runtime
@@ -94,7 +94,7 @@ class Docker(Backend):
     async def start(self, spec: SandboxSpec) -> Box:
         engine = await self.connect()
         original = self._images[spec.image, spec.dockerfile]
-        image, mounts = await engine.call(self._furnisher.furnish, spec, original["Id"])
+        image, mounts = await engine.call(self._delivery.image_and_mounts, spec, original["Id"])
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
         box = ContainerBox(engine, spec, self._boxes, self._witness)

@@ -7,7 +7,7 @@ import stat
 import tarfile
 from pathlib import Path
 
-from chalk.sdk import Identity, SandboxSpec, UsageError, private_files
+from chalk.sdk import Identity, SandboxSpec, UsageError, private_files, runtime
 from chalk_sandbox_docker.builds import add_text
 from chalk_sandbox_docker.ignore import Ignored
 from chalk_sandbox_docker.recipe import Recipe
@@ -66,7 +66,7 @@ class Context:
         add_text(archive, _IGNORE_FILE, f"{RECIPE_IN_ARCHIVE}\n{_IGNORE_FILE}\n")
         for name in self._names:
             if name not in (_IGNORE_FILE, ".containerignore"):  # Podman would obey the second.
-                archive.add(self._folder / name, name, recursive=False, filter=as_roots)
+                archive.add(self._folder / name, name, recursive=False, filter=runtime.as_roots)
 
     def copy_to(self, folder: Path) -> None:
         for name in self._names:
@@ -82,12 +82,6 @@ class Context:
 
 def read_recipe(dockerfile: Path) -> Recipe:
     return Recipe(_read(dockerfile))
-
-
-def as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid = entry.gid = 0
-    entry.uname = entry.gname = ""
-    return entry
 
 
 def _read(path: Path) -> str:

@@ -9,11 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from chalk.cli import note
-from chalk.sdk import ChalkError, Image, Mount, SandboxSpec, Settings, Unavailable, certificates, registry
+from chalk.sdk import (
+    ChalkError,
+    Fault,
+    Image,
+    Mount,
+    SandboxSpec,
+    Settings,
+    Unavailable,
+    certificates,
+    registry,
+    runtime,
+)
 from chalk_sandbox_docker import builds, buildx
-from chalk_sandbox_docker.context import RECIPE_IN_ARCHIVE, Context, as_roots, read_recipe
+from chalk_sandbox_docker.context import RECIPE_IN_ARCHIVE, Context, read_recipe
+from chalk_sandbox_docker.delivery import platform_for
 from chalk_sandbox_docker.engine import Engine, error_in
-from chalk_sandbox_docker.furnish import platform_for
 
 DEFAULT = "chalk-sandbox:local"
 
@@ -56,7 +67,7 @@ def build_default(
     def fill(archive: tarfile.TarFile) -> None:
         recipe = Path(__file__).with_name("Dockerfile").read_text(encoding="utf-8")
         for number, file in enumerate(_agents_files(platform_for(engine, settings))):
-            archive.add(file.source.resolve(), f"agents/{number}", filter=as_roots)
+            archive.add(file.source.resolve(), f"agents/{number}", filter=runtime.as_roots)
             recipe += f"COPY {json.dumps([f'agents/{number}', file.target])}\n"
         builds.add_text(archive, "Dockerfile", recipe)
         builds.add_text(archive, "certificates/README", "The authorities that the building machine trusted.\n")
@@ -117,12 +128,21 @@ def describe(engine: Engine, image: dict[str, Any]) -> Image:
         with engine.translating(), engine.unstarted(image["Id"]) as container, open(file, "wb") as archive:
             archive.writelines(engine.api.export(container))
 
-    lines = [*((image.get("Config") or {}).get("Env") or ()), config_variable(image)]
-    return Image(image["Id"].removeprefix("sha256:"), dict(line.partition("=")[::2] for line in lines), export)
+    def push(repository: str, tag: str) -> None:
+        with engine.translating():
+            engine.api.tag(image["Id"], repository, tag)
+            for event in engine.api.push(repository, tag, stream=True, decode=True):
+                error = error_in(event)
+                if error:
+                    raise Fault(f"{engine.name} could not push {repository}:{tag}: {error}")
+
+    config = image.get("Config") or {}
+    lines = [*(config.get("Env") or ()), config_variable(image)]
+    env = dict(line.partition("=")[::2] for line in lines)
+    return Image(image["Id"].removeprefix("sha256:"), env, export, config, push)
 
 
 def config_variable(image: dict[str, Any]) -> str:
     """Tells the proctor how the image would have started, which imported tasks and services go by."""
-    config = image.get("Config") or {}
-    facts = {key: config.get(key) for key in ("User", "WorkingDir", "Entrypoint", "Cmd", "Healthcheck", "Env")}
-    return f"CHALK_IMAGE_CONFIG={json.dumps(facts)}"
+    ((name, value),) = runtime.image_variables(image.get("Config") or {}).items()
+    return f"{name}={value}"

@@ -6,24 +6,15 @@ import stat
 import subprocess
 from pathlib import Path
 
-from chalk.sdk import Fault, Image, Runner, SandboxSpec, Settings, Unavailable, cached, registry
+from chalk.sdk import Fault, Image, SandboxSpec, Settings, cached, engine_image
 from chalk_sandbox_local import ids
 from chalk_sandbox_local.warm.messages import ID_COUNT
 
 
 async def unpacked(spec: SandboxSpec, settings: Settings) -> tuple[Path, Image]:
     """The image that `spec` names and its root, from the first backend that has it."""
-    refusals = []
-    for entry in registry().all("sandbox_backends"):
-        if entry.name == "local":
-            continue
-        try:
-            async with Runner(settings) as runner:
-                image = await runner.backend(entry.name).resolve_image(spec)
-                return await asyncio.to_thread(_unpack, image), image
-        except Unavailable as error:
-            refusals.append(f"{entry.name}: {error}")
-    raise Unavailable(" ".join(refusals) or "Images come from an engine: install chalk-sandbox-docker.")
+    async with engine_image(spec, settings) as image:
+        return await asyncio.to_thread(_unpack, image), image
 
 
 def _unpack(image: Image) -> Path:

@@ -3,7 +3,7 @@
 import abc
 import asyncio
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,6 +84,8 @@ class SandboxSpec:
     """Names, each with an address on the sandbox's loopback. The core adds those that `/etc/hosts` lacks."""
     has_student: bool = True
     """False for a service's own sandbox."""
+    run_id: int = 0
+    """The sandboxes of one run share it. A run may wait for a further sandbox while it holds others."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class Box(abc.ABC):
     limits_memory: bool = True
     """Whether `quota.memory` holds for the sandbox as a whole. If not, the proctor enforces it."""
     image_id: str | None = None
+    mounted: Collection[Mount] = ()
+    """Without host mounts: those of `spec.mounts` that are in place all the same, and need not be sent."""
 
     async def measure_disk(self) -> None:  # noqa: B027
         """For a backend that measures writes and cannot refuse them: look now, so that `remove` can report it."""
@@ -129,12 +133,16 @@ class Box(abc.ABC):
 
 @dataclass(frozen=True)
 class Image:
-    """An image that one backend has resolved, for another to unpack."""
+    """An image that one backend has resolved, for another to unpack or push."""
 
     id: str
     env: Mapping[str, str]
     export: Callable[[Path], None]
     """Writes the file system as a tar file. It blocks."""
+    config: Mapping[str, object] = field(default_factory=dict)
+    """How it would start, as OCI defines that."""
+    push: Callable[[str, str], None] | None = None
+    """Sends it to a registry, as this repository and tag. It blocks."""
 
 
 class Backend(abc.ABC):

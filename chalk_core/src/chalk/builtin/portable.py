@@ -1,13 +1,13 @@
-"""A root venv of only what a project needs, for a container that cannot borrow this whole environment."""
+"""A root venv of only what a project needs, for a sandbox that cannot borrow this whole environment."""
 
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from chalk import runtime
+from chalk.engine.registry import registry
+from chalk.runtime import venvs
 
-from chalk.sdk import registry, runtime, venvs
 
-
-def packages(project: Path, platform: str | None) -> list[runtime.Source]:
+def portable_packages(project: Path, platform: str | None) -> list[runtime.Source]:
     """What an index has is installed for `platform`, as uv names it. The rest is taken from this machine."""
     from_index, own = _split_by_origin(project)
     editable = [(path, name) for path, name in runtime.packages() if path not in venvs.package_sites()]
@@ -16,6 +16,8 @@ def packages(project: Path, platform: str | None) -> list[runtime.Source]:
 
 def _split_by_origin(project: Path) -> tuple[list[str], list[runtime.Source]]:
     """The requirements that an index has, and the top-level files and folders of packages from anywhere else."""
+    from packaging.requirements import Requirement
+
     plugins = [plugin for plugin in registry().plugins if plugin.offers.keys() & {"tool_providers", "task_loaders"}]
     waiting = [Requirement(plugin.name) for plugin in plugins]
     waiting += [each for each in venvs.declared(project) if any(venvs.distributions(each.name))]

@@ -6,47 +6,32 @@ mounted, or with no host mounts added to the image.
 
 import functools
 import json
-import os
-import platform
 import posixpath
 import shlex
-import sys
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from chalk.cli import note
-from chalk.sdk import Identity, Mount, SandboxSpec, Settings, cache_dir, cached, fingerprint, layout, runtime
-from chalk_sandbox_docker import builds, portable
-from chalk_sandbox_docker.context import as_roots
+from chalk.sdk import Identity, Mount, SandboxSpec, Settings, cached, layout, portable_packages, runtime
+from chalk_sandbox_docker import builds
 from chalk_sandbox_docker.engine import Engine
-
-PYTHON_IMAGE = f"python:3.{sys.version_info.minor}-slim-bookworm"
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
-
-
-def _machine(about: Mapping[str, Any]) -> str:
-    """An engine's or an image's processor, as `uname` spells it."""
-    return _MACHINES.get(name := str(about["Architecture"]), name)
 
 
 def platform_for(engine: Engine, settings: Settings) -> str | None:
     """What the runtime must be built for, as uv names it, or None if this machine's can be lent."""
-    machine = _machine(engine.info)
-    lends = runtime.can_lend() and machine == platform.machine() and not settings.build_runtime
-    return None if lends else f"{machine}-manylinux_2_36"  # the C library of PYTHON_IMAGE
+    return runtime.platform_to_build(engine.info["Architecture"], always=settings.build_runtime)
 
 
-class Furnisher:
+class RuntimeDelivery:
     def __init__(self, engine: Engine, settings: Settings, *, host_mounts: bool) -> None:
         self._engine, self._host_mounts = engine, host_mounts
         self.platform = platform_for(engine, settings)
         self.runtime = functools.cache(self._runtime)
         self._derive = functools.cache(self._derive_anew)
 
-    def furnish(self, spec: SandboxSpec, image: str) -> tuple[str, Sequence[Mount]]:
+    def image_and_mounts(self, spec: SandboxSpec, image: str) -> tuple[str, Sequence[Mount]]:
         """The image to start and what to mount in it."""
         mounts = self.runtime(spec.root_venv, spec.project)
         user = runtime.user_for(spec.identity)
@@ -63,7 +48,7 @@ class Furnisher:
         if self._host_mounts and not self.platform:
             return runtime.lend(root_venv=root_venv)
         python = self._built_interpreter() if self.platform else runtime.interpreter()
-        return runtime.mounts_for(python, portable.packages(project, self.platform) if root_venv else [])
+        return runtime.mounts_for(python, portable_packages(project, self.platform) if root_venv else [])
 
     def _built_interpreter(self) -> Path:
         """The interpreter of Python's own image, gathered there as this machine's is gathered here."""
@@ -72,21 +57,18 @@ class Furnisher:
         def fill(archive: tarfile.TarFile) -> None:
             archive.add(runtime.COPY_PYTHON, "gather.py")
             builds.add_text(
-                archive, "Dockerfile", f"FROM {PYTHON_IMAGE}\nCOPY gather.py /\nRUN {json.dumps(command)}\n"
+                archive, "Dockerfile", f"FROM {runtime.PYTHON_IMAGE}\nCOPY gather.py /\nRUN {json.dumps(command)}\n"
             )
 
         def build(folder: Path) -> None:
-            note(f"Building Chalk's runtime from {PYTHON_IMAGE}.")
+            note(f"Building Chalk's runtime from {runtime.PYTHON_IMAGE}.")
             builds.build(engine, tag := builds.tag_for("python", key), fill, about="Chalk's runtime", network="none")
             with engine.unstarted(tag) as container, tempfile.TemporaryFile() as file:
                 file.writelines(engine.api.get_archive(container, "/gathered")[0])
                 file.seek(0)
-                with tarfile.open(fileobj=file) as archive:
-                    archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in 3.11.4
-                    archive.extractall(folder.parent)
-            (folder.parent / "gathered").replace(folder)
+                runtime.unpack_python(file, folder)
 
-        key = (self.platform, PYTHON_IMAGE, runtime.COPY_PYTHON.read_bytes(), command)
+        key = (self.platform, runtime.PYTHON_IMAGE, runtime.COPY_PYTHON.read_bytes(), command)
         return cached("python", key, build)
 
     def _derive_anew(
@@ -110,16 +92,14 @@ class Furnisher:
                 _pack(baked, user, file.name)
                 archive.add(file.name, "runtime.tar")
 
-        # A folder in the cache is named for its content.
-        sources = [mount.source for mount in baked if not mount.source.is_relative_to(cache_dir())]
-        files = [path for each in sources for path in (each, *each.rglob("*")) if path.is_file()]
-        key = (steps, baked, fingerprint(path for path in files if path.suffix != ".pyc"))
-        tag = builds.tag_for("runtime", key)
+        tag = builds.tag_for("runtime", (steps, runtime.version_of(baked)))
 
         def make() -> None:
             # With containerd's image store, a build looks only for the engine's own platform unless it is told.
             base = self._engine.api.inspect_image(image)
-            foreign = f"linux/{base['Architecture']}" if _machine(base) != _machine(self._engine.info) else None
+            foreign = None
+            if runtime.machine_name(base["Architecture"]) != runtime.machine_name(self._engine.info["Architecture"]):
+                foreign = f"linux/{base['Architecture']}"
             builds.build(self._engine, tag, fill, about="Chalk's layer", network="none", platform=foreign)
 
         return str(builds.once(self._engine, tag, make)["Id"])
@@ -135,14 +115,8 @@ def _landing_places(spec: SandboxSpec) -> tuple[str, ...]:
 
 
 def _pack(mounts: Sequence[Mount], user: tuple[int, int], file: str) -> None:
-    def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
-        entry.mtime = int(entry.mtime)  # as bytecode records it
-        return as_roots(entry)
-
     private = tarfile.TarInfo(layout.PRIVATE.lstrip("/"))
     private.type, private.mode, (private.uid, private.gid) = tarfile.DIRTYPE, 0o700, user
     with tarfile.open(file, "w") as archive:
         archive.addfile(private)
-        for mount in mounts:
-            archive.add(os.path.realpath(mount.source), mount.target, filter=readable)
+        runtime.pack(archive, mounts)
