@@ -19,7 +19,7 @@ from chalk.protocol import layout
 from chalk.protocol.accounts import OWN_HOSTS, host_lines
 from chalk.protocol.errors import Unavailable
 from chalk.runtime.cache import cached, fingerprint
-from chalk.runtime.venvs import site_folders
+from chalk.runtime.venvs import package_sites, site_folders
 
 _PACKAGE = Path(__file__).parents[1]
 _BASE = ("__init__.py", "subprocess.py", "author", "proctor", "protocol")
@@ -159,7 +159,7 @@ def packages() -> list[Source]:
     """All that this environment can import, for the root venv."""
     shared: list[Source] = []
     for folder in site_folders():
-        if any((folder / mark).exists() for mark in ("pyproject.toml", "setup.py", ".git")):
+        if _is_a_checkout(folder):
             # A whole checkout holds more than its packages.
             tops = [path.parent for path in folder.glob("*/__init__.py")] + list(folder.glob("*.py"))
             shared += [(path, path.name) for path in sorted(tops)]
@@ -175,6 +175,12 @@ def packages() -> list[Source]:
                 shared.append((path, path.name))
     _compile([source for source, _ in shared])
     return shared
+
+
+def _is_a_checkout(folder: Path) -> bool:
+    """Some wheels leave their own `pyproject.toml` in `site-packages`."""
+    has_marks = any((folder / mark).exists() for mark in ("pyproject.toml", "setup.py", ".git"))
+    return has_marks and folder not in package_sites()
 
 
 def _compile(folders: list[Path]) -> None:
