@@ -87,7 +87,8 @@ def write_data_for_the_tasks_shown(project):
 
 
 def test_the_tasks_shown_are_solvable(project):
-    shown = [*blocks("README.md", "python"), *blocks("docs/tasks.md", "python")]
+    pages = ["README.md", "docs/tasks.md", "docs/services.md"]
+    shown = [source for page in pages for source in blocks(page, "python")]
     files = [source for source in shown if source.startswith("# src/")]
     for source in files:
         project.write(source.split()[1], source)
