@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from typing import Any
 
 from aiohttp import ClientError, web
 from aiohttp.http import HttpProcessingError
 
 from chalk.sdk import is_shallow
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
 
 MAX_BYTES = 32 << 20
@@ -37,7 +37,7 @@ class Intake:
         await self._hold(http, http.content_length)
         return await _body_of(http)
 
-    async def read_json(self, http: web.BaseRequest) -> dict[str, Any]:
+    async def read_json(self, http: web.BaseRequest) -> Json:
         raw = await self.read(http)
         values = sum(map(raw.count, (b",", b"[", b"{")))
         if values > _MAX_VALUES:

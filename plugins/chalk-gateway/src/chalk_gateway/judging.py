@@ -6,9 +6,9 @@ verdict. The controls have money and time of their own, which no work can use up
 """
 
 import dataclasses
-from typing import Any
 
 from chalk.sdk import Desk, Fault, Settings, UsageError
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
@@ -30,7 +30,7 @@ def choose_model(settings: Settings, model: str | None) -> OwnModel:
 
 async def grade(
     desk: Desk, models: Models, criteria: list[str], work: list[list[str]], context: str, model: str | None
-) -> dict[str, Any]:
+) -> Json:
     budget = desk.settings.judge_budget_usd
     grader = choose_model(desk.settings, model)
     question = Question(models, grader, criteria, context, work, Allowance(budget * _WORKS_SHARE))

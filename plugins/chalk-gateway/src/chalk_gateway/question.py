@@ -4,19 +4,18 @@ import json
 import re
 import secrets
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from chalk.sdk import Stop
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.own_model import OwnModel, words_in
-from chalk_gateway.models.providers import split_model
+from chalk_gateway.models.own_model import OwnModel, TextAnswer
 from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
-from chalk_gateway.models.tries import ModelAnswer
 
 MAX_TOKENS = 8192
 _HURRIED_MAX_TOKENS = 32_000
-_LOW_EFFORT: dict[str, dict[str, Any]] = {
+_LOW_EFFORT: dict[str, Json] = {
     MESSAGES: {"output_config": {"effort": "low"}},
     CHAT: {"reasoning_effort": "low"},
     RESPONSES: {"reasoning": {"effort": "low"}},
@@ -43,7 +42,7 @@ Answer with one JSON object and nothing after it. It has one verdict for each cr
 class Reading:
     ending: Literal["whole", "cut_short", "late", "refused", "unpaid"]
     text: str
-    verdicts: list[dict[str, Any]] | None = None
+    verdicts: list[Json] | None = None
     max_tokens: int = 0
     """How many tokens the model was allowed to write."""
     written: int = 0
@@ -62,11 +61,8 @@ class Question:
         try:
             if hurried:
                 return await self._ask_hurried()
-            return await self._ask(self._text(), MAX_TOKENS, {})
+            return await self._ask(self._text(), MAX_TOKENS)
         except ModelCallError as error:
-            if error.needs_responses_api and self.grader.path == CHAT:
-                self.grader.path = RESPONSES
-                return await self.ask(hurried=hurried)
             return Reading("refused", str(error))
         except Stop:
             return Reading("unpaid", "Reading the work would cost more than `judge_budget_usd` allows.")
@@ -74,22 +70,22 @@ class Question:
     async def _ask_hurried(self) -> Reading:
         """With more tokens and less thought, as far as the model takes either. A refused request costs nothing."""
         text = self._text() + _HURRY
-        for fields in (_LOW_EFFORT[self.grader.path], {}):
+        for low_effort in (True, False):
             try:
-                return await self._ask(text, _HURRIED_MAX_TOKENS, fields)
+                return await self._ask(text, _HURRIED_MAX_TOKENS, low_effort=low_effort)
             except ModelCallError as error:
                 if not error.about_the_request:
                     raise
-        return await self._ask(text, MAX_TOKENS, {})
+        return await self._ask(text, MAX_TOKENS)
 
-    async def _ask(self, text: str, max_tokens: int, fields: dict[str, Any]) -> Reading:
-        request = Request.plain(
-            self.grader.path, split_model(self.grader.model)[1], text, "judge", max_tokens=max_tokens
-        )
-        request.own_model = self.grader.model
-        request.body |= fields
-        request.allowance = self.allowance
-        return self._read(await self.models.call(request), request.max_output or 0)
+    async def _ask(self, text: str, max_tokens: int, *, low_effort: bool = False) -> Reading:
+        def make_request() -> Request:
+            request = self.grader.request(text, "judge", self.allowance, max_tokens)
+            if low_effort:
+                request.body |= _LOW_EFFORT[request.path]
+            return request
+
+        return self._read(await self.grader.ask(self.models, make_request))
 
     def _text(self) -> str:
         mark = secrets.token_hex(8)  # made after the work, so the work cannot close its own tag
@@ -101,16 +97,16 @@ class Question:
             criteria="\n".join(f"{number}. {text}" for number, text in enumerate(self.criteria, 1)),
         )
 
-    def _read(self, answer: ModelAnswer, max_tokens: int) -> Reading:
-        text, declined = words_in(json.loads(answer.body))
-        if declined or answer.ending == "refused":
+    def _read(self, answer: TextAnswer) -> Reading:
+        if answer.ending == "refused":
             return Reading("refused", "It declined to answer.")
         if answer.ending != "whole":
-            return Reading("cut_short", f"It was cut off after {answer.written} tokens.", max_tokens=max_tokens)
-        return Reading("whole", text, _verdicts_in(text, len(self.criteria)), max_tokens, answer.written)
+            return Reading("cut_short", f"It was cut off after {answer.written} tokens.", max_tokens=answer.max_tokens)
+        verdicts = _verdicts_in(answer.text, len(self.criteria))
+        return Reading("whole", answer.text, verdicts, answer.max_tokens, answer.written)
 
 
-def _verdicts_in(text: str, count: int) -> list[dict[str, Any]] | None:
+def _verdicts_in(text: str, count: int) -> list[Json] | None:
     """Only an object that ends the text counts, as an earlier one may be quoted from the work."""
     text = text.rstrip("` \r\n")
     for start in re.finditer(r'\{\s*"verdicts"', text):

@@ -1,15 +1,14 @@
 """The models that a task asks by role, such as a simulated user. Each role has a budget of its own."""
 
-import json
 from collections import defaultdict
 
 from chalk import ReplyRefused
 from chalk.sdk import ROLE_PREFIX, Fault, Settings, Stop, UsageError, unknown
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.own_model import OwnModel, words_in
+from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
+from chalk_gateway.models.requests import MESSAGES, RESPONSES, Allowance, Request
 from chalk_gateway.models.settings import check_request_fields
 
 _MAX_TOKENS = 4096
@@ -58,27 +57,18 @@ class RoleModels:
         return True
 
     async def _ask(self, role: str, model: OwnModel, messages: Messages, options: dict[str, object]) -> str:
-        try:
-            answer = await self._models.call(self._request(role, model, messages, options))
-        except ModelCallError as error:
-            if not (error.needs_responses_api and model.path == CHAT):
-                raise
-            model.path = RESPONSES
-            return await self._ask(role, model, messages, options)
-        text, declined = words_in(json.loads(answer.body))
-        if declined or answer.ending == "refused":
-            raise ReplyRefused(f"The model of the role {role!r} declined to answer.")
-        if answer.ending != "whole" and not text:
-            raise ReplyRefused(f"The model of the role {role!r} ran out of tokens before it answered.")
-        return text
+        def make_request() -> Request:
+            request = model.request("", ROLE_PREFIX + role, self._allowances[role], _MAX_TOKENS)
+            request.body |= _conversation(model.path, messages)
+            request.set_fields(options)
+            return request
 
-    def _request(self, role: str, model: OwnModel, messages: Messages, options: dict[str, object]) -> Request:
-        request = Request.plain(model.path, split_model(model.model)[1], "", ROLE_PREFIX + role, max_tokens=_MAX_TOKENS)
-        request.body |= _conversation(model.path, messages)
-        request.set_fields(options)
-        request.own_model = model.model
-        request.allowance = self._allowances[role]
-        return request
+        answer = await model.ask(self._models, make_request)
+        if answer.ending == "refused":
+            raise ReplyRefused(f"The model of the role {role!r} declined to answer.")
+        if answer.ending != "whole" and not answer.text:
+            raise ReplyRefused(f"The model of the role {role!r} ran out of tokens before it answered.")
+        return answer.text
 
 
 def _conversation(path: str, messages: Messages) -> dict[str, object]:

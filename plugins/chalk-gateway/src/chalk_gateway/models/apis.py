@@ -1,6 +1,10 @@
-"""Which API Chalk itself uses for a model."""
+"""What the three APIs have in common, and which of them Chalk itself uses for a model."""
 
 import re
+from typing import Any
+
+Json = dict[str, Any]
+"""An object in a request or an answer. Servers differ, so its fields are checked where they are read."""
 
 # OpenAI's newer models cannot both reason and call tools in a chat completion, and some serve none at all.
 _RESPONSES_FOR_TOOLS = re.compile(r"gpt-(5\.[4-9]|[6-9])")

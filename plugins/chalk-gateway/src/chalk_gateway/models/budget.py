@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import math
 from collections.abc import AsyncIterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from chalk.sdk import ROLE_PREFIX, STUDENT, Charge, Desk, Stop, StopReason, Usage
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, TokenUsage, find_price, free
@@ -52,7 +53,7 @@ class SpendGuard:
         request = meter.request
         passes = meter.passes()
         cost, note = self._cost_of(upstream, meter, passes)
-        call: dict[str, Any] = {
+        call: Json = {
             "model": meter.model,
             "route": request.route,
             **{name: sum(getattr(each, name) for each in passes) for name in TOKENS},

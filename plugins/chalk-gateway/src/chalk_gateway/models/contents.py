@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any
 
+from chalk_gateway.models.apis import Json
+
 CHARACTERS_PER_TOKEN = 4
 
 _GROUP_SIZE = 16
@@ -29,7 +31,7 @@ _CALLERS_TOOL_FIELDS = {"type", "name", "function", "custom"}
 
 
 class RequestContents:
-    def __init__(self, body: dict[str, Any]) -> None:
+    def __init__(self, body: Json) -> None:
         self.outside: str | None = None
         """Something that the provider would run or fetch, if there is any."""
         self.open_ended = False
@@ -61,7 +63,7 @@ class RequestContents:
         """One for each byte of text, which no tokenizer exceeds."""
         return self._characters + self._further_tokens + _PROVIDERS_OWN_TOKENS
 
-    def _without_known_messages(self, body: dict[str, Any]) -> dict[str, Any]:
+    def _without_known_messages(self, body: Json) -> Json:
         """Each call of a conversation repeats all its messages, so whole groups of them are read only once."""
         field = "messages" if "messages" in body else "input"
         messages = body.get(field)
@@ -80,7 +82,7 @@ class RequestContents:
         self._characters += other._characters
         self._further_tokens += other._further_tokens
 
-    def _read(self, part: dict[str, Any], data: str | None = None) -> None:
+    def _read(self, part: Json, data: str | None = None) -> None:
         for name, item in part.items():
             self._characters += len(name) + 4
             if name not in _NEVER_MEDIA and _gives_an_address(name, item):

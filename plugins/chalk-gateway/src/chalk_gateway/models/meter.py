@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
 from chalk_gateway.models.endings import AnswerEnding, read_ending
 from chalk_gateway.models.failures import ModelCallError
@@ -22,7 +23,7 @@ class Meter:
         self.request = request
         self._streaming = streaming
         self._unread = bytearray()
-        self._usage: dict[str, Any] = {}
+        self._usage: Json = {}
         self._written = written
         self._searches = 0
         self._complete = False
@@ -111,7 +112,7 @@ class Meter:
         ]
         return [replace(own, model=stand_by), *further]
 
-    def _used(self, usage: dict[str, Any]) -> TokenUsage:
+    def _used(self, usage: Json) -> TokenUsage:
         output = _count(usage, "output_tokens") or _count(usage, "completion_tokens")
         given = _count(usage, "input_tokens") or _count(usage, "prompt_tokens")
         if self.request.path == MESSAGES:
@@ -153,7 +154,7 @@ class Meter:
             return False
         return True
 
-    def _read_ending(self, event: dict[str, Any], whole: dict[str, Any]) -> None:
+    def _read_ending(self, event: Json, whole: Json) -> None:
         """Of the Messages API and the Responses API."""
         self._has_output |= bool(whole.get("content") or whole.get("output") or event.get("item"))
         self._has_output |= event.get("type") == "content_block_start"
@@ -165,7 +166,7 @@ class Meter:
         elif whole.get("status"):
             self.ending = whole["status"]
 
-    def _read_choices(self, event: dict[str, Any]) -> None:
+    def _read_choices(self, event: Json) -> None:
         if event.get("prompt_token_ids"):
             self.training["prompt_token_ids"] = event["prompt_token_ids"]
         for choice in event.get("choices") or ():
@@ -182,7 +183,7 @@ class Meter:
             self._count_written(choice.get("delta"))
             self._read_tokens(choice)
 
-    def _read_tokens(self, choice: dict[str, Any]) -> None:
+    def _read_tokens(self, choice: Json) -> None:
         tokens = (choice.get("logprobs") or {}).get("content") or []
         if choice.get("prompt_token_ids"):  # SGLang
             self.training["prompt_token_ids"] = choice["prompt_token_ids"]
@@ -198,7 +199,9 @@ class Meter:
 
     def _count_written(self, delta: object) -> None:
         if delta:
-            parts = [part for name, part in delta.items() if name != "type"] if isinstance(delta, dict) else [delta]
+            parts = [delta]
+            if isinstance(delta, dict):
+                parts = [part for name, part in delta.items() if name != "type"]
             self._written += 1 + sum(len(part) for part in parts if isinstance(part, str)) // CHARACTERS_PER_TOKEN
 
 
@@ -209,7 +212,7 @@ def _count(usage: object, name: str) -> int:
     return count if type(count) is int and count > 0 else 0
 
 
-def _with_reasoning(usage: dict[str, Any], given: int, output: int) -> int:
+def _with_reasoning(usage: Json, given: int, output: int) -> int:
     """xAI and Gemini leave reasoning out of the output's count, though they charge for it as output."""
     details = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
     reasoning = _count(details, "reasoning_tokens")

@@ -1,14 +1,29 @@
 """A model that the task itself calls, for a judge or for a role."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from chalk.sdk import Settings
-from chalk_gateway.models.apis import needs_responses_api
+from chalk_gateway.models.apis import Json, needs_responses_api
+from chalk_gateway.models.calls import Models
+from chalk_gateway.models.endings import AnswerEnding
+from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.prices import require_price
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
 from chalk_gateway.models.upstreams import require_credentials
+
+
+@dataclass(frozen=True)
+class TextAnswer:
+    text: str
+    """It is without the model's reasoning."""
+    ending: AnswerEnding | None
+    written: int
+    max_tokens: int
+    """How many the model was allowed to write. The budget may have made that fewer than were asked for."""
 
 
 @dataclass
@@ -30,8 +45,29 @@ class OwnModel:
             return cls(model, RESPONSES)
         return cls(model, CHAT)
 
+    def request(self, text: str, route: str, allowance: Allowance, max_tokens: int) -> Request:
+        """One question to this model, which `allowance` pays for."""
+        request = Request.plain(self.path, split_model(self.model)[1], text, route, max_tokens=max_tokens)
+        request.own_model = self.model
+        request.allowance = allowance
+        return request
 
-def words_in(body: dict[str, Any]) -> tuple[str, bool]:
+    async def ask(self, models: Models, make_request: Callable[[], Request]) -> TextAnswer:
+        """If the server says that the model needs the Responses API, `make_request` is called again for that."""
+        request = make_request()
+        try:
+            answer = await models.call(request)
+        except ModelCallError as error:
+            if not (error.needs_responses_api and request.path == CHAT):
+                raise
+            self.path = RESPONSES
+            return await self.ask(models, make_request)
+        text, declined = words_in(json.loads(answer.body))
+        ending = "refused" if declined else answer.ending
+        return TextAnswer(text, ending, answer.written, request.max_output or 0)
+
+
+def words_in(body: Json) -> tuple[str, bool]:
     """The text of an answer in any of the three APIs, without its reasoning, and whether it is a refusal."""
     if "choices" in body:
         message = body["choices"][0].get("message") or {}

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.requests import CHAT, Request
 
-_OLD, _NEW = "max_tokens", "max_completion_tokens"
+_OLD_LIMIT = "max_tokens"
+_NEW_LIMIT = "max_completion_tokens"
 _OPENAIS_MODELS = re.compile(r"gpt-\d|o\d")
 
 
@@ -22,7 +23,7 @@ class Quirks:
     def body_for(self, request: Request) -> Mapping[str, object]:
         if request.path != CHAT:
             return request.body
-        body = {name: value for name, value in request.body.items() if name not in (_OLD, _NEW)}
+        body = {name: value for name, value in request.body.items() if name not in (_OLD_LIMIT, _NEW_LIMIT)}
         if request.max_output is not None:
             body[self._limit_name(request)] = request.max_output
         if request.wants_tokens and self._takes_token_fields:
@@ -45,7 +46,7 @@ class Quirks:
         sent = self.body_for(request)
         name = self._limit_name(request)
         if name in sent and request.model not in self._limit_names and error.rejects_field(name):
-            self._limit_names[request.model] = _OLD if name == _NEW else _NEW
+            self._limit_names[request.model] = _OLD_LIMIT if name == _NEW_LIMIT else _NEW_LIMIT
             return True
         if "stream_options" in sent and error.rejects_field("stream_options"):
             self._takes_stream_options = False
@@ -75,6 +76,6 @@ class Quirks:
         if request.model in self._limit_names:
             return self._limit_names[request.model]
         # OpenAI's reasoning models refuse the old name. Mistral refuses the new one, and Ollama ignores it.
-        if _NEW in request.body and _OPENAIS_MODELS.match(request.model):
-            return _NEW
-        return _OLD
+        if _NEW_LIMIT in request.body and _OPENAIS_MODELS.match(request.model):
+            return _NEW_LIMIT
+        return _OLD_LIMIT

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chalk.sdk import ROLE_PREFIX, Settings
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.contents import RequestContents
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.settings import OUTPUT_LIMIT_NAMES
@@ -59,7 +60,7 @@ class Allowance:
 @dataclass(eq=False)
 class Request:
     path: str
-    body: dict[str, Any]
+    body: Json
     headers: Mapping[str, str]
     route: str
     """Who wrote it: `sandbox`, `host` (an agent on the host), `judge`, `role:NAME` or `probe`."""

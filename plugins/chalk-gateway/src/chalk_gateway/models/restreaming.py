@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import Any
 
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
 
 
@@ -18,7 +18,7 @@ async def as_stream(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     yield b"data: [DONE]\n\n"
 
 
-def _events_of(answer: dict[str, Any]) -> list[dict[str, Any]]:
+def _events_of(answer: Json) -> list[Json]:
     (choice,) = answer.pop("choices")
     usage = answer.pop("usage", None)
     choice["delta"] = choice.pop("message")

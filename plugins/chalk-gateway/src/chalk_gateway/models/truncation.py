@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from chalk.sdk import Desk
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.requests import Request, messages_field
 from chalk_gateway.models.tries import ModelAnswer, ModelCall, Tries
@@ -103,7 +104,7 @@ def _is_droppable(message: object) -> bool:
     return message.get("role") != "system" and isinstance(message.get("content"), str | list)
 
 
-def _padded(message: dict[str, Any]) -> dict[str, Any]:
+def _padded(message: Json) -> Json:
     content = message["content"]
     if isinstance(content, str):
         return message | {"content": _PADDING + content}

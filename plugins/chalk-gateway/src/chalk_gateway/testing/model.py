@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Self
 
+from chalk_gateway.models.apis import Json
 from chalk_gateway.models.providers import DIALECTS
 from chalk_gateway.models.requests import CHAT, COUNT_TOKENS, MESSAGES, PROBE_HEADER, RESPONSES
 from chalk_gateway.testing import replies
@@ -31,7 +32,7 @@ class Seen:
     path: str
     headers: Mapping[str, str]
     """With names in lower case."""
-    body: dict[str, Any]
+    body: Json
 
 
 class ScriptedModel:
@@ -150,7 +151,7 @@ class _ModelHandler(BaseHTTPRequestHandler):
         self._start(status, {"content-type": "application/json", "content-length": str(len(data)), **headers})
         self.wfile.write(data)
 
-    def _stream(self, events: Sequence[dict[str, Any]]) -> None:
+    def _stream(self, events: Sequence[Json]) -> None:
         self._start(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
         for event in events:
             name = f"event: {event['type']}\n" if "type" in event else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-Json = dict[str, Any]
+from chalk_gateway.models.apis import Json
 
 
 @dataclass(frozen=True)
