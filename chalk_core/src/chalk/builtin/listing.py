@@ -17,6 +17,7 @@ from chalk.builtin.clients import client_for
 from chalk.builtin.given_rows import checked_row, tasks_for_rows
 from chalk.builtin.loading_apart import in_batches
 from chalk.builtin.row_fields import RowFields, require_fields
+from chalk.builtin.rows import Row
 from chalk.builtin.selection import choose, folder_of, load_folder, nothing_at, project_for
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
@@ -76,7 +77,7 @@ def _fields_of(target: str) -> set[str]:
     return RowFields(pkgutil.resolve_name(target)).always_read
 
 
-def _describe_given(folder: Path, name: str, rows: list[dict[str, Any]]) -> Iterator[list[TaskInfo]]:
+def _describe_given(folder: Path, name: str, rows: list[Row]) -> Iterator[list[TaskInfo]]:
     return _describe(tasks_for_rows(folder, name, rows))
 
 

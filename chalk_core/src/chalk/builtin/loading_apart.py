@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from chalk.builtin.child import Child
 from chalk.builtin.given_rows import checked_row, tasks_for_rows
+from chalk.builtin.rows import Row
 from chalk.builtin.selection import Found, choose, load_folder, nothing_at
 from chalk.engine.contracts.task import TaskSpec
 from chalk.engine.settings import Settings
@@ -60,7 +61,7 @@ class TaskFinder:
         async with self._loading:
             return await asyncio.to_thread(self._ask_for_row, name, plain, folder)
 
-    def _ask_for_row(self, name: str, row: dict[str, Any], folder: Path) -> TaskSpec:
+    def _ask_for_row(self, name: str, row: Row, folder: Path) -> TaskSpec:
         if folder in self._children:
             # If this child fails, a fresh one is asked: the task may have been mended since, or the cache removed.
             with contextlib.suppress(ChalkError):

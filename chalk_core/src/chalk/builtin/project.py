@@ -10,13 +10,12 @@ import sys
 import types
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from chalk.author import imports
 from chalk.author.rules import source_of
 from chalk.author.task import Task, has_work
 from chalk.builtin.catalog import ToolCatalog
-from chalk.builtin.rows import TaskFields, rows_of
+from chalk.builtin.rows import Row, TaskFields, rows_of
 from chalk.engine.contracts.task import BrokenTasks, Course, TaskSpec
 from chalk.engine.settings import Settings
 from chalk.protocol import layout
@@ -119,7 +118,7 @@ class Environment:
             elif has_work(task_class) and not task_class.__subclasses__():  # A base class needs no id.
                 self.problems.append(f'{_name(self._targets[task_class])}: a task needs an id, such as id = "fix-bug".')
 
-    def specs_of(self, task_class: type[Task], rows: Iterable[dict[str, Any]]) -> Iterator[TaskSpec]:
+    def specs_of(self, task_class: type[Task], rows: Iterable[Row]) -> Iterator[TaskSpec]:
         task_fields = TaskFields(task_class, self.root, self.catalog)
         target = self._targets[task_class]
         course = Course()

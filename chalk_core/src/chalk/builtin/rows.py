@@ -20,6 +20,10 @@ from chalk.builtin.catalog import ToolCatalog
 from chalk.jobs.fields import checked_dockerfile, checked_fields
 from chalk.protocol.errors import UsageError
 
+Row = dict[str, Any]
+SpecFields = dict[str, Any]
+"""Keyword arguments for a `TaskSpec`."""
+
 _SHARED = [name for name in Task.__annotations__ if name not in ("id", "row", "seed", "system_prompt")]
 _read_shared = operator.attrgetter(*_SHARED)
 _READS_SERVICES = r"""\.services\b|(\[|get\()["']services["']"""
@@ -27,7 +31,7 @@ _REMEMBERED = 64
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-def rows_of(task_class: type[Task]) -> Iterator[dict[str, Any]]:
+def rows_of(task_class: type[Task]) -> Iterator[Row]:
     """A dataset's rows, or one empty row for a plain task."""
     if not has_work(task_class):
         raise UsageError("a task needs `steps`, or `async def play(self, episode)`.")
@@ -56,10 +60,10 @@ class TaskFields:
         self._task_class = task_class
         self._root = root
         self._catalog = catalog
-        self._known: list[tuple[object, dict[str, Any]]] = []
+        self._known: list[tuple[object, SpecFields]] = []
         """The latest different requests, newest first, each with its fields."""
 
-    def of(self, row: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
+    def of(self, row: Row) -> tuple[str, str | None, SpecFields]:
         """The task's id and system prompt, which often differ by row, and the other fields."""
         task = instantiate(self._task_class, row)
         name = task.id
@@ -68,7 +72,7 @@ class TaskFields:
         id = f"{name}/{row['id']}" if row else name
         return id, _text(task, "system_prompt"), self._shared_fields(task)
 
-    def _shared_fields(self, task: Task) -> dict[str, Any]:
+    def _shared_fields(self, task: Task) -> SpecFields:
         tools = task.tools
         if isinstance(tools, str) or callable(tools):
             raise UsageError('`tools` must be a list of names, such as ["bash"]. As a method, mark it @property.')
@@ -104,7 +108,7 @@ def _text(task: Task, name: str) -> str | None:
     raise UsageError(f"`{name}` must be text, not {reprlib.repr(value)}. A row's key of that name sets it.")
 
 
-def _check_and_resolve(task: Task, root: Path) -> dict[str, Any]:
+def _check_and_resolve(task: Task, root: Path) -> SpecFields:
     field = functools.partial(_field, task)
     is_from_row = functools.partial(_is_from_row, task)
     image = _text(task, "image")
@@ -206,9 +210,9 @@ def _data(root: Path, name: str, given: str | None) -> Path | None:
     return None
 
 
-def as_json(row: Mapping[str, Any], label: str) -> dict[str, Any]:
+def as_json(row: Mapping[str, object], label: str) -> Row:
     """The row as a sandbox will get it, so that the host sees the same values."""
-    plain: dict[str, Any] = {}
+    plain: Row = {}
     for column, value in row.items():
         try:
             if type(column) is not str:

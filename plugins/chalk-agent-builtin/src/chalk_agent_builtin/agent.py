@@ -96,8 +96,9 @@ class Builtin(Agent):
                 return Reply(message.text)
             bad_replies = 0 if usable else bad_replies + 1
             if bad_replies == _MAX_BAD_REPLIES:
-                ending = "malformed" if message.calls and message.ending == "whole" else message.ending
-                return Reply(text, _GAVE_UP[ending])
+                if message.calls and message.ending == "whole":  # It was the calls that could not be run.
+                    return Reply(text, _GAVE_UP["malformed"])
+                return Reply(text, _GAVE_UP[message.ending])
             if not message.calls:
                 desk.log.emit("message", role="user", text=_NUDGES[message.ending])
                 conversation.tell(_NUDGES[message.ending])

@@ -55,5 +55,9 @@ class Responses(OpenAIConversation):
     def add_results(self, results: Sequence[tuple[RequestedCall, ToolOutput]]) -> None:
         for call, output in results:
             image = image_in(output)
-            shown = [{"type": "input_image", "image_url": data_url(image)}] if image else text_of(output)
+            shown: str | list[Json]
+            if image:
+                shown = [{"type": "input_image", "image_url": data_url(image)}]
+            else:
+                shown = text_of(output)
             self.messages.append({"type": "function_call_output", "call_id": call.id, "output": shown})

@@ -108,7 +108,8 @@ class CliAgent(Agent):
             turn.log(noise.text().strip())
         if turn.reply and turn.reply.stop_reason == FINISHED:
             return turn.reply
-        ending = "went silent" if status is None else f"ended with status {status}"
+        has_hung = status is None
+        ending = "went silent" if has_hung else f"ended with status {status}"
         # Judged by the gateway's count alone: until the model has answered, the student has done nothing.
         if desk.turn == 1 and not gateway.in_flight and gateway.answers == answers:
             advice = "Check the model's name and the agent's options."
@@ -116,9 +117,11 @@ class CliAgent(Agent):
                 advice = f"The image may lack glibc, or have an old {self.program.name} of its own."
             why = " ".join(turn.logged.text().split()) or "nothing"
             message = f"{self.program.name} {ending} before the model had answered. {advice} It said: {why}"
-            raise Transient(message) if status is None else Fault(message)
+            if has_hung:
+                raise Transient(message)
+            raise Fault(message)
         turn.log(f"{self.program.name} {ending}.")
-        return turn.reply or Reply(turn.last_words, "agent_hung" if status is None else "agent_exit")
+        return turn.reply or Reply(turn.last_words, "agent_hung" if has_hung else "agent_exit")
 
     async def _run(self, turn: Turn, noise: Excerpt) -> int | None:
         """The CLI's exit status, or None if it hung."""

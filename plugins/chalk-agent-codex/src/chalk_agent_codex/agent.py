@@ -64,13 +64,17 @@ class Codex(CliAgent):
             "stream_idle_timeout_ms": _DAY_S * 1000,  # the gateway has the deadline, and knows whose fault a stall is
         }
         server = {"url": turn.mcp_url, "required": True, "startup_timeout_sec": 120, "tool_timeout_sec": _DAY_S}
+        # Its shell gets the sandbox's TMPDIR back, or none if the sandbox has none.
+        shell_policy: dict[str, object] = {"exclude": ["TMPDIR"]}
+        if self._tmpdir:
+            shell_policy = {"set": {"TMPDIR": self._tmpdir}}
         config = {
             "model": turn.model,
             "model_provider": "chalk",
             "model_providers": {"chalk": gateway},
             "model_reasoning_effort": self.given.get("effort"),
             "developer_instructions": prompt.system,
-            "shell_environment_policy": {"set": {"TMPDIR": self._tmpdir}} if self._tmpdir else {"exclude": ["TMPDIR"]},
+            "shell_environment_policy": shell_policy,
             "mcp_servers": turn.mcp_url and {"chalk": server},
         }
         files = {"config.toml": tomli_w.dumps(_CONFIG | {name: value for name, value in config.items() if value})}
@@ -83,7 +87,7 @@ class Codex(CliAgent):
         if prompt.schema:
             files["schema.json"] = json.dumps(prompt.schema)
             arguments.append(f"--output-schema={turn.folder}/schema.json")
-        # It puts `apply_patch` on the PATH only if its home is not under its TMPDIR. Its shell keeps the sandbox's.
+        # It puts `apply_patch` on the PATH only if its home is not under its TMPDIR.
         env = {"CODEX_HOME": turn.folder, "TMPDIR": f"{turn.folder}/tmp"}
         return Launch([*arguments, "-"], prompt.text, env, files)
 

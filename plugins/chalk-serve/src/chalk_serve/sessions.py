@@ -23,7 +23,7 @@ class Session:
         self.end_reason = "The session was closed."
         """Why it ended, for a client that is still connected."""
         self._idle_seconds = idle_seconds
-        self._requests: set[asyncio.Task[Any]] = set()
+        self._requests: set[asyncio.Task[object]] = set()
         self._is_leaving = asyncio.Event()
         self._silence = self._wait_for_the_client()
         self.lifetime = asyncio.create_task(self._live())
@@ -47,7 +47,7 @@ class Session:
         self._is_leaving.set()
         await asyncio.wait([self.lifetime])
 
-    def _finish(self, request: asyncio.Task[Any]) -> None:
+    def _finish(self, request: asyncio.Task[object]) -> None:
         self._requests.remove(request)
         if not self._requests and not self._is_leaving.is_set():
             self._silence = self._wait_for_the_client()

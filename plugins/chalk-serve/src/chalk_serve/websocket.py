@@ -7,7 +7,6 @@ and can be cancelled, so that calls overlap as they do in a local run.
 import asyncio
 import contextlib
 import json
-from typing import Any
 
 from aiohttp import WSMsgType, web
 
@@ -55,7 +54,7 @@ class _ClientConnection:
         self._session = session
         self._in_order = asyncio.Lock()
         self._answering: set[asyncio.Task[None]] = set()
-        self._by_id: dict[int, asyncio.Task[Any]] = {}
+        self._by_id: dict[int, asyncio.Task[Json]] = {}
 
     async def serve(self) -> None:
         """Until the client leaves. If it is the server that ends the session, a `RequestError` says why."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import json
 import os
 import resource
@@ -127,10 +126,10 @@ class Local(Backend):
         if image:
             first_lines[layout.HOSTS] = runtime.OWN_HOSTS
         path = [*(f"{folder}/bin" for folder in self._toolchains), env.get("PATH", layout.DEFAULT_PATH)]
-        quota = spec.quota
+        memory = spec.quota.memory
         if spec.identity is Identity.ROOT:
             # A cgroup counts the files that are written here as memory, so the proctor keeps the task's own limit.
-            quota = dataclasses.replace(quota, memory=quota.memory + quota.disk)
+            memory += spec.quota.disk
         return SandboxConfig(
             uid=uid,
             gid=gid,
@@ -150,7 +149,10 @@ class Local(Backend):
             shown=[str(folder) for folder in self._toolchains],
             mounts=mount_pairs(spec.mounts),
             hidden=[os.path.realpath(each) for each in spec.hidden] + [str(each) for each in self._private],
-            quota=dataclasses.asdict(quota),
+            memory=memory,
+            disk=spec.quota.disk,
+            cpus=spec.quota.cpus,
+            processes=spec.quota.processes,
         )
 
     async def probe(self) -> list[str]:

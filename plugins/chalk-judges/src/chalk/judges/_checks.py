@@ -66,4 +66,5 @@ def share_of(passed: Mapping[str, bool], partial: bool, details: Mapping[str, ob
     """The score for some named checks. With none, nothing has been shown to work."""
     failed = [name for name, outcome in passed.items() if outcome is not True]
     share = 1 - len(failed) / len(passed) if passed else 0
-    return Score(share if partial else share == 1, {"passed": len(passed) - len(failed), "failed": failed, **details})
+    value = share if partial else share == 1
+    return Score(value, {"passed": len(passed) - len(failed), "failed": failed, **details})

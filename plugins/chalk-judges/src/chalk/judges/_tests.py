@@ -151,7 +151,8 @@ def _test_files_in(folder: Path) -> list[Path]:
 def _redact(tests: Path) -> dict[str, str]:
     """Take the expected values out of the test files, and give the real text of each."""
     sources = {}
-    for file in _test_files_in(tests) if tests.is_dir() else [tests]:
+    files = _test_files_in(tests) if tests.is_dir() else [tests]
+    for file in files:
         try:
             source = file.read_text(encoding="utf-8-sig")
             file.write_text(redacted(source), encoding="utf-8")

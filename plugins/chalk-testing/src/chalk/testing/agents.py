@@ -37,6 +37,7 @@ from chalk_gateway import testing
 from chalk_gateway.testing import Error, Say, ScriptedModel, Seen, Stall
 
 Play = Callable[..., Result]
+Converse = Callable[..., list[Reply]]
 SOLVE = Shell("echo 42 > answer.txt")
 
 _MODELS = {"anthropic": "anthropic/claude-sonnet-4-5", "openai": "openai/gpt-5"}
@@ -165,7 +166,7 @@ class AgentContract(BasicAgentContract):
         return {"model": _MODELS[api]}
 
     @pytest.fixture
-    def converse(self, room: Classroom, work: Project, model: ScriptedModel) -> Callable[..., list[Reply]]:
+    def converse(self, room: Classroom, work: Project, model: ScriptedModel) -> Converse:
         """Gives the replies to prompts that are put directly, in a ticket's sandbox if the agent needs no tools."""
 
         async def converse(prompts: Sequence[Prompt], moves: Sequence[Move]) -> list[Reply]:
@@ -203,11 +204,12 @@ class AgentContract(BasicAgentContract):
             await asyncio.wait([running])
 
         room.wait(watch())
-        call, returned = events(stored, "tool_call")[0], events(stored, "tool_result")[0]
+        call = events(stored, "tool_call")[0]
+        returned = events(stored, "tool_result")[0]
         assert (returned["id"], returned["tool"], returned["is_error"]) == (call["id"], call["tool"], False)
         assert "42" in returned["text"]
 
-    def test_the_model_gets_each_prompt_whole_and_as_written(self, converse: Any, model: ScriptedModel) -> None:
+    def test_the_model_gets_each_prompt_whole_and_as_written(self, converse: Converse, model: ScriptedModel) -> None:
         text = "/clear --help $(id) @/etc/passwd 'é' " + "word " * 30_000 + "end."
         system = "Be brief. " * 14_000 + "."
         assert converse([Prompt(text, system)], "Done.") == [Reply("Done.")]
@@ -215,7 +217,9 @@ class AgentContract(BasicAgentContract):
         assert json.dumps(text)[1:-1] in sent and system in sent
         assert "root:x:0" not in sent
 
-    def test_a_conversation_goes_on_until_a_fresh_one_is_asked_for(self, converse: Any, model: ScriptedModel) -> None:
+    def test_a_conversation_goes_on_until_a_fresh_one_is_asked_for(
+        self, converse: Converse, model: ScriptedModel
+    ) -> None:
         words = ["aardvark", "bandicoot", "capybara", "dugong"]
         converse([Prompt(word, fresh=word == "capybara") for word in words], "Done.")
         sent = [json.dumps(request.body) for request in model.requests if offered_tools(request)]
@@ -223,7 +227,7 @@ class AgentContract(BasicAgentContract):
             words[:1], words[:2], words[2:3], words[2:]
         ]  # fmt: skip
 
-    def test_a_read_only_call_gives_a_structured_answer(self, converse: Any) -> None:
+    def test_a_read_only_call_gives_a_structured_answer(self, converse: Converse) -> None:
         schema = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
         prompt = Prompt("Review it.", read_only=True, schema=schema | {"additionalProperties": False})
         (reply,) = converse([prompt], Answer({"verdict": "good"}), "Done.")

@@ -86,7 +86,10 @@ def kill_floods(shell: int | None) -> bool:
     # Each death would cut short one of the shell's few retries of its fork, and it exits after the last.
     with _paused(shell) if shell else contextlib.nullcontext():
         # All are stopped first. Each kill would free a place, in which the rest would fork again.
-        while found := {each.pid for each in suspects if each.group in groups or not groups} - stopped:
+        while True:
+            found = {each.pid for each in suspects if each.group in groups or not groups} - stopped
+            if not found:
+                break
             for pid in found:
                 send(pid, signal.SIGSTOP)
             stopped |= found

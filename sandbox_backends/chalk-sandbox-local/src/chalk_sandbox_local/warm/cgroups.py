@@ -4,7 +4,6 @@ import math
 import os
 import random
 from collections.abc import Mapping
-from typing import Any
 
 from chalk.proctor import read_memory_record
 from chalk_sandbox_local.warm import linux
@@ -19,17 +18,19 @@ class Cgroups:
     def __init__(self, parents: dict[str, str], name: str) -> None:
         self._folders = {controller: f"{HOST}{parent}/{name}" for controller, parent in parents.items()}
 
-    def enter(self, quota: dict[str, Any]) -> None:
+    def enter(self, memory: int, cpus: float, processes: int) -> None:
         """Make them, and move this process in."""
-        memory = quota["memory"]
-        cpu = max(1000, int(quota["cpus"] * _PERIOD))
-        v1 = {
+        cpu = max(1000, int(cpus * _PERIOD))
+        v1: dict[str, dict[str, int | str]] = {
             "memory": {"memory.limit_in_bytes": memory, "memory.memsw.limit_in_bytes": memory},
-            "pids": {"pids.max": quota["processes"]},
+            "pids": {"pids.max": processes},
             "cpu": {"cpu.cfs_quota_us": cpu},
             "cpuacct": {},
         }
-        v2 = v1 | {"memory": {"memory.max": memory, "memory.swap.max": 0}, "cpu": {"cpu.max": f"{cpu} {_PERIOD}"}}
+        v2: dict[str, dict[str, int | str]] = v1 | {
+            "memory": {"memory.max": memory, "memory.swap.max": 0},
+            "cpu": {"cpu.max": f"{cpu} {_PERIOD}"},
+        }
         for folder in set(self._folders.values()):
             os.mkdir(folder)
             if os.path.exists(f"{folder}/tasks"):

@@ -25,7 +25,7 @@ def enclose(channel: int, status: int, parent: int, cgroups: Cgroups, base: int)
         with open(2, "rb", closefd=False) as lines:
             config = SandboxConfig(**json.loads(lines.readline()))
         inherited = sysfs.current_cgroups()
-        cgroups.enter(config.quota)
+        cgroups.enter(config.memory, config.cpus, config.processes)
         entered = sysfs.current_cgroups()
         linux.call("unshare", linux.NEWNS | linux.NEWNET | linux.NEWIPC | linux.NEWUTS | linux.NEWCGROUP)
         rootfs.enter(config, base)

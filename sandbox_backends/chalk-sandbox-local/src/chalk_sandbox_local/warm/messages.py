@@ -1,6 +1,6 @@
 """What the command and the warm process say to each other."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 ID_COUNT = 65536
 HOST = "/host"  # where the warm process sees the machine's root
@@ -48,7 +48,10 @@ class SandboxConfig(NamedTuple):
     shown: list[str]  # host folders that appear at their own paths
     mounts: list[tuple[str, str]]
     hidden: list[str]
-    quota: dict[str, Any]
+    memory: int  # in bytes, as is `disk`
+    disk: int
+    cpus: float
+    processes: int
 
 
 class ExitReport(NamedTuple):

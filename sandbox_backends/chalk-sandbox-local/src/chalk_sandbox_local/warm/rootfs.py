@@ -60,7 +60,7 @@ def enter(config: SandboxConfig, base: int) -> None:
     linux.mount("devpts", "/dev/pts", "newinstance,ptmxmode=0666,mode=0620,max=256", linux.NOSUID | linux.NOEXEC)
     if os.path.exists("/proc/keys"):  # it lists the user's own, in a ticket
         linux.attach(linux.clone_tree("/dev/null", linux.RDONLY), "/proc/keys")
-    disks = [("/dev/shm", config.quota["disk"] // 4, 0o1777), *config.ram_disks]
+    disks = [("/dev/shm", config.disk // 4, 0o1777), *config.ram_disks]
     owned = f"uid={config.owner},gid={config.owner}"
     layers = {target: f"size={size},mode={mode:o},{owned}" for target, size, mode in disks} | dict(trees)
     for target, layer in sorted(layers.items()):  # parents first
@@ -84,7 +84,7 @@ def _mask(path: str, toolchains_inside: list[str]) -> None:
 
 
 def _mount_overlay(config: SandboxConfig, base: int) -> None:
-    linux.mount("tmpfs", _LAYERS, f"size={config.quota['disk']},mode=755")
+    linux.mount("tmpfs", _LAYERS, f"size={config.disk},mode=755")
     for name in ("upper", "work"):
         os.mkdir(f"{_LAYERS}/{name}")
     os.chown(f"{_LAYERS}/upper", base, base)
