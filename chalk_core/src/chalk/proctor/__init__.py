@@ -3,10 +3,11 @@
 A backend starts it with the runtime's command, or calls `main` in a process that it forked itself.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from chalk.author.deferred import Field
 from chalk.author.task import Step, Task, instantiate
+from chalk.proctor.user_namespace import call as call_libc
 from chalk.proctor.user_namespace import enter_user_namespace, is_host_root
 from chalk.protocol.garbage import without_collection
 from chalk.protocol.mcp import ToolOutput
@@ -15,6 +16,8 @@ from chalk.protocol.memory import read_memory_record
 __all__ = [
     "Field",
     "ToolOutput",
+    "call_libc",
+    "encode_output",
     "enter_user_namespace",
     "instantiate",
     "is_host_root",
@@ -62,6 +65,14 @@ def main_in_container() -> None:
 
     enclose_container()
     main()
+
+
+def encode_output(encode: Callable[[bytes], bytes]) -> None:
+    """Have all that the proctor sends pass through `encode`, where an engine would log it. Call this before `main`."""
+    with without_collection():
+        from chalk.proctor import lifetime
+
+    lifetime.encode_output = encode
 
 
 def preload(tools: Mapping[str, str] = {}, modules: Collection[str] = ()) -> None:

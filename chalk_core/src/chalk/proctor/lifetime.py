@@ -15,6 +15,7 @@ import stat
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from typing import NoReturn
 
 from chalk.proctor import census, memory_watch
@@ -27,6 +28,8 @@ from chalk.protocol.link import Link
 # Orphans become children of the main thread. Waiting for those alone leaves the exit status of every other
 # child to the code that started it.
 _WNOTHREAD = 0x20000000
+
+encode_output: Callable[[bytes], bytes] | None = None
 
 
 def live() -> NoReturn:
@@ -49,6 +52,7 @@ def live() -> NoReturn:
 
     async def serve() -> None:
         channel = Channel(*await _connect(incoming, outgoing), host=False)
+        channel.encode = encode_output
         Services(Link(channel), log).register()
         await channel.serve()
         os._exit(0)

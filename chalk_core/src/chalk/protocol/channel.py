@@ -191,6 +191,8 @@ class Channel:
         self.held = 0
         self.on_bug: Callable[[Exception], object] = lambda _: None
         """Told of any exception of a handler's that is not one of Chalk's errors."""
+        self.encode: Callable[[bytes], bytes] | None = None
+        """What the bytes that are sent pass through last."""
         self.lost: SandboxLost | None = None
 
     async def open(self, service: str, /, **arguments: object) -> Stream:
@@ -228,6 +230,8 @@ class Channel:
             return
         if transport.get_write_buffer_size() > MAX_HELD:
             self.close("The other side of the channel stopped reading.")
+        elif self.encode:
+            transport.write(self.encode(bytes(frames)))
         else:
             transport.write(frames)
 
