@@ -9,11 +9,15 @@ from harbor_tasks import samples
 from services.counting import APART, counting
 from tickets.workshop import Workshop
 
+from chalk.sdk import ticket_spec
+from chalk.testing.backends import inside
+
 REPOSITORY = f"{os.environ.get('TEST_REGISTRY')}/chalk"
 
 
 def test_a_task_with_a_service_in_another_pod(pods, project):
     assert pods.run(counting(project, APART)).score == 1
+    assert not list(node_state().glob("lib/chalk/*/*/environment")), "The project's code has stayed on the node."
 
 
 def test_a_ticket_through_the_isolated_transport(namespace, tmp_path, monkeypatch):
@@ -54,15 +58,18 @@ def test_an_image_that_only_the_node_has_runs_a_task(namespace, new_room, projec
     assert new_room(image=name).run(project.task()).score == 1
 
 
-def test_a_node_is_sent_the_runtime_once(own_namespace, new_room, project):
+def test_a_node_is_sent_the_runtime_once(own_namespace, new_room):
     room = new_room(kubernetes_node_cache=f"/var/lib/{own_namespace.name}")
     old_week = node_state() / "lib" / own_namespace.name / "1000"
     old_week.mkdir(parents=True)
-    room.seat(project.task())
-    room.seat(project)
-    assert sorted("initContainers" in pod["spec"] for pod in own_namespace.pods()) == [False, True]
+
+    async def has_an_init_container(_):
+        (pod,) = own_namespace.pods()
+        return "initContainers" in pod["spec"]
+
+    spec = ticket_spec("T-1", room.runner.settings)
+    assert [inside(room, spec, has_an_init_container) for _ in range(2)] == [True, False]
     assert not old_week.exists()
-    assert not list(old_week.parent.rglob("example.py"))
 
 
 def test_the_settings_and_the_resources_reach_the_pod(namespace, new_room, project):

@@ -7,6 +7,9 @@ shift
 
 chmod 700 /cache
 mkdir -p "/cache/$week"
+# Another command may be sending the same parts.
+exec 9>/cache/lock
+timeout 120 flock 9 || true
 for folder in /cache/[0-9]*; do
     if [ "${folder##*/}" -lt $((week - 4)) ]; then rm -rf "$folder" || true; fi
 done
@@ -25,7 +28,7 @@ for key; do
     echo unpacked
     read -r _ # This fails if the stream was cut short.
     sync -f "$draft"
-    # Another command may have been quicker.
+    # This fails if another command has been quicker all the same.
     mv -T "$draft" "$key" 2>/dev/null || rm -rf "$draft"
 done
 echo done
