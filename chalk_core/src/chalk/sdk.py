@@ -12,7 +12,7 @@ from chalk.builtin.executor import as_finished, check_all
 from chalk.builtin.external import NextStep, OpenRun
 from chalk.builtin.given_rows import checked_row
 from chalk.builtin.listing import TaskInfo
-from chalk.builtin.old_runs import TodaysTasks, project_of, results_in, settings_of
+from chalk.builtin.old_runs import TodaysTasks, original_of, project_of, results_in, settings_of
 from chalk.builtin.portable import portable_packages
 from chalk.builtin.selection import project_for, select_tasks
 from chalk.builtin.summary import Tally
@@ -100,4 +100,5 @@ __all__ = [
     "ROLE_PREFIX", "Grade", "Grading", "task_spec", "ticket_spec", "to_json", "trust", "unknown", "venvs", "write_json",
     "UNFINISHED", "find_batches", "find_runs", "is_batch", "is_plain_file", "is_run", "newest_first", "read_run",
     "cached_async", "engine_image", "portable_packages",
+    "original_of",
 ]  # fmt: skip

@@ -19,7 +19,7 @@ def results_in(folder: Path) -> list[Result]:
     Unless one of them has kept work, the error says why.
     """
     folder = _batch_meant_by(folder.resolve())
-    results = [_original(result) for result in map(Result.read, find_runs(folder, depth=1)) if result]
+    results = [original_of(result) for result in map(Result.read, find_runs(folder, depth=1)) if result]
     if not results:
         raise UsageError(f"{folder} holds no finished run. Name the folder of a batch or of a run, under runs/.")
     if not any(map(_source_of, results)):
@@ -37,7 +37,8 @@ def _batch_meant_by(folder: Path) -> Path:
     return batches[0]
 
 
-def _original(result: Result) -> Result:
+def original_of(result: Result) -> Result:
+    """The run that holds the work which `result` is a grade of."""
     if not result.regraded_from:
         return result
     old = Path(result.regraded_from)

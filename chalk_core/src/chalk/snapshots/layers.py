@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,20 +68,22 @@ class Layer:
             missing.append("files that were too many or too deep to list")
         return missing
 
-    def batches(self, store: ContentStore) -> Iterator[list[Entry]]:
+    def batches(self, store: ContentStore, only: Callable[[str], bool] | None = None) -> Iterator[list[Entry]]:
+        """With `only`, just the paths that it accepts. Checking the others would take most of the time."""
         for page in self.pages:
             if not _DIGEST.fullmatch(page.digest):
                 raise Damaged(f"A list of files in {store.folder} has an impossible name.")
             stored = store.read(page.digest, "a list of files")
             try:
-                yield checked([[*fields, time] for fields, time in zip(json.loads(stored), page.times, strict=True)])
-            except (Fault, TypeError, ValueError):
+                listed = zip(json.loads(stored), page.times, strict=True)
+                yield checked([[*fields, time] for fields, time in listed if only is None or only(fields[0])])
+            except (AttributeError, Fault, LookupError, TypeError, ValueError):
                 raise Damaged(f"A list of files in {store.folder} is damaged.") from None
 
 
-def merged(store: ContentStore, *layers: Layer) -> dict[str, Entry]:
+def merged(store: ContentStore, *layers: Layer, only: Callable[[str], bool] | None = None) -> dict[str, Entry]:
     """The latest entry for each path."""
-    return {entry.path: entry for layer in layers for batch in layer.batches(store) for entry in batch}
+    return {entry.path: entry for layer in layers for batch in layer.batches(store, only) for entry in batch}
 
 
 def without(entries: Mapping[str, Entry], paths: Collection[str]) -> dict[str, Entry]:
