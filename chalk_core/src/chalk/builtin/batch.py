@@ -4,19 +4,17 @@ import contextlib
 import dataclasses
 import fcntl
 import itertools
-import json
 import operator
 import os
 import re
 import time
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from chalk.builtin.resuming import Changes
+from chalk.builtin.resuming import Changes, batch_to_resume, student_of
 from chalk.engine.conditions import conditions_of
 from chalk.engine.contracts.task import Job, TaskSpec
-from chalk.engine.finding import newest_first
 from chalk.engine.registry import registry
 from chalk.engine.runner import make_agent
 from chalk.engine.settings import Settings
@@ -44,20 +42,21 @@ class Batch:
         *,
         resume: bool = False,
         skipped: Mapping[str, str] = {},
+        shuffle_seed: int | None = None,
     ) -> None:
         make_agent(settings)
         keeps_work(settings)
         self.tasks = tasks
         self.settings = settings
         self._execute = registry().load("executors", settings.executor, "executor")
-        student = {"agent": settings.agent, "agent_options": settings.agent_options, "model": settings.model}
         ids = [task.id for task in tasks]
         self._made_out = not out.exists()
-        self.dir, before = _latest(out, student, ids) if resume else (new_folder(out), {})
+        self.dir, before = batch_to_resume(out, settings, ids) if resume else (new_folder(out), {})
         self.runs: int = runs or before.get("runs", 1)
         self.total = len(tasks) * self.runs
         most = max(self.runs, before.get("runs", 1))
-        self._about = {"format": FORMAT, **student, "time": time.time()} | before | {"tasks": ids, "runs": most}
+        self._about = {"format": FORMAT, **student_of(settings), "time": time.time(), "shuffle_seed": shuffle_seed}
+        self._about |= before | {"tasks": ids, "runs": most}
         self.skipped = skipped
         """The reason for each task that was refused and left out."""
         self._about["skipped"] = dict(skipped)
@@ -155,18 +154,3 @@ class Batch:
                             f"Stopped early, as the first {_HOPELESS_AFTER} runs all failed in one way: "
                             f"{result.error}\nFix that, then run the same command with --resume."
                         )
-
-
-def _latest(out: Path, student: dict[str, Any], ids: list[str]) -> tuple[Path, dict[str, Any]]:
-    """The newest batch by this student of these very tasks, or failing that, of some of them."""
-    found = []
-    for folder in newest_first(out):
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            stored = json.loads((folder / BATCH).read_bytes())
-            is_this_students = all(stored[name] == value for name, value in student.items())
-            if is_this_students and set(stored["tasks"]) <= set(ids) and "regraded_from" not in stored:
-                found.append((folder.resolve(), stored))
-    if not found:
-        raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
-    of_these_very_tasks = [(folder, stored) for folder, stored in found if len(stored["tasks"]) == len(ids)]
-    return (of_these_very_tasks or found)[0]

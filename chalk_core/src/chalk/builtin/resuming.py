@@ -1,9 +1,18 @@
-"""Which of a batch's stored runs still count, now that the batch is resumed."""
+"""Which batch to resume, and which of its stored runs still count."""
 
-from collections.abc import Mapping
+import contextlib
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from chalk.engine.store import Result
+from chalk.engine.finding import newest_first
+from chalk.engine.settings import Settings
+from chalk.engine.store import BATCH, Result
+from chalk.protocol.errors import UsageError
+
+Stored = tuple[Path, dict[str, Any]]
+"""A batch's folder, and what its `batch.json` holds."""
 
 # A run that needs more time for these is an error, so they change no score.
 _NOT_ABOUT_SCORES = ("limits.setup_seconds", "limits.judge_seconds")
@@ -13,6 +22,32 @@ _NOTES = {
     "chalk": "Some runs were scored by another version of Chalk.",
 }
 _UNKNOWN = "Some runs were stored without their conditions, so Chalk cannot tell whether those have changed."
+
+
+def student_of(settings: Settings) -> dict[str, Any]:
+    return {"agent": settings.agent, "agent_options": settings.agent_options, "model": settings.model}
+
+
+def batch_to_resume(out: Path, settings: Settings, ids: Sequence[str]) -> Stored:
+    found = resumable(out, settings, ids, len(ids))
+    if not found:
+        raise UsageError(f"{out} has no batch of these tasks with this agent, options and model. Leave out --resume.")
+    return found[0]
+
+
+def resumable(out: Path, settings: Settings, ids: Sequence[str], most: int) -> list[Stored]:
+    """This student's batches of at most `most` of these tasks. Those with that many come first, newest first."""
+    student = student_of(settings)
+    known = set(ids)
+    found = []
+    for folder in newest_first(out):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            about = json.loads((folder / BATCH).read_bytes())
+            is_this_students = all(about[name] == value for name, value in student.items())
+            is_of_these = len(about["tasks"]) <= most and known.issuperset(about["tasks"])
+            if is_this_students and is_of_these and "regraded_from" not in about:
+                found.append((folder.resolve(), about))
+    return sorted(found, key=lambda stored: len(stored[1]["tasks"]) < most)
 
 
 class Changes:

@@ -3,7 +3,8 @@
 import dataclasses
 import fnmatch
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from chalk.engine.settings import Settings, find_project
 from chalk.protocol.errors import UsageError, unknown
 
 _NAMED_FOR_EACH_REASON = 3
+_STANDARD_INPUT = "-"
 
 
 def project_for(words: Sequence[str]) -> Path:
@@ -46,19 +48,24 @@ def select_tasks(words: Sequence[str], settings: Settings) -> list[TaskSpec]:
     """Each word is a task's id, a dataset's id, a pattern, a folder of tasks, or a file with an id on each line.
 
     Ids choose among the folders named, or else in the project. With no ids, all tasks are chosen. A word that
-    starts with `!` leaves its tasks out.
+    starts with `!` leaves its tasks out, and `-` reads ids from standard input.
     """
     return choose(*_find(words, settings))
 
 
-def select_with_refusals(words: Sequence[str], settings: Settings) -> tuple[list[TaskSpec], dict[str, str]]:
-    """Like `select_tasks`, but each chosen task that cannot be loaded is returned too, by id, with its reason."""
+def select_with_refusals(
+    words: Sequence[str], settings: Settings, narrow: Callable[[list[TaskSpec]], list[TaskSpec]] = list
+) -> tuple[list[TaskSpec], dict[str, str]]:
+    """Like `select_tasks`, but each chosen task that cannot be loaded is returned too, by id, with its reason.
+
+    `narrow` takes some of the chosen tasks, whether they can be loaded or not.
+    """
     found, names = _find(words, settings)
     refused = _reasons(found.problems)
     # A stand-in for each lets the names choose among them as among the others.
     stand_ins = [TaskSpec(id, target="") for id in refused]
     sound = [task for task in found.tasks if task.id not in refused]
-    chosen = choose(Found([*sound, *stand_ins]), names)
+    chosen = narrow(choose(Found([*sound, *stand_ins]), names))
     tasks = [task for task in chosen if task.id not in refused]
     return tasks, {task.id: refused[task.id] for task in chosen if task.id in refused}
 
@@ -101,8 +108,11 @@ def _find(words: Sequence[str], settings: Settings) -> tuple[Found, list[str]]:
     names: list[str] = []
     for word in dict.fromkeys(words):
         path = Path(word.removeprefix("@"))
-        if path.is_file() and (word[0] == "@" or path.suffix.lower() == ".txt"):
-            names += _read_ids(path)
+        if word == _STANDARD_INPUT:
+            names += _read_ids(sys.stdin.buffer.read(), "Standard input")
+            continue
+        if (path.is_file() or path.is_fifo()) and (word[0] == "@" or path.suffix.lower() == ".txt"):
+            names += _read_ids(path.read_bytes(), str(path))
             continue
         in_folder = load_folder(path, settings) if path.is_dir() else None
         if in_folder is None:
@@ -184,12 +194,12 @@ def _is_defined_in(task: TaskSpec, path: str) -> bool:
     return task.source is not None and (task.source / file).is_relative_to(os.path.realpath(path))
 
 
-def _read_ids(path: Path) -> list[str]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+def _read_ids(content: bytes, origin: str) -> list[str]:
+    text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as that.")
+        raise UsageError(f"{origin} is not UTF-8 text. Save it as that.")
     lines = (line.strip() for line in text.splitlines())
     ids = [line for line in lines if line and not line.startswith("#")]
     if not ids:
-        raise UsageError(f"{path} lists no tasks.")
+        raise UsageError(f"{origin} lists no tasks.")
     return ids

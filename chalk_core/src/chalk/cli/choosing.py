@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from chalk.builtin.sampling import Sample
 from chalk.builtin.selection import by_reason, select_tasks, select_with_refusals, with_resources
 from chalk.cli.terminal import echo, emit_json, note
 from chalk.engine.contracts.task import TaskSpec
@@ -12,12 +13,17 @@ from chalk.jobs.planning import refusals
 
 
 def choose_tasks(
-    words: Sequence[str], settings: Settings, resources: Mapping[str, float | None], *, skip_refused: bool
+    words: Sequence[str],
+    settings: Settings,
+    resources: Mapping[str, float | None],
+    sample: Sample,
+    *,
+    skip_refused: bool,
 ) -> tuple[list[TaskSpec], dict[str, str]]:
     """The tasks to run, with any of `resources` in place of their own, and the reason for each that is skipped."""
     if not skip_refused:
-        return with_resources(select_tasks(words, settings), resources), {}
-    tasks, refused = select_with_refusals(words, settings)
+        return with_resources(sample.take(select_tasks(words, settings)), resources), {}
+    tasks, refused = select_with_refusals(words, settings, sample.take)
     tasks = with_resources(tasks, resources)
     if settings.executor == "here":  # Elsewhere, this machine's backends say nothing about a task.
         refused |= asyncio.run(_refused_by_backends(tasks, settings))

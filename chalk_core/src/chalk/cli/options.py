@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 Tasks = Annotated[
     list[str] | None,
-    Argument(metavar="[TASK or PATH]...", help="Ids, patterns, folders of tasks, or a .txt file of ids. Default: all."),
+    Argument(
+        metavar="[TASK or PATH]...",
+        help="Ids, patterns, folders of tasks, a .txt file of ids, or - for ids on standard input. Default: all.",
+    ),
 ]
 AgentName = Annotated[str | None, Option("--agent", metavar="NAME", help="The student.")]
 AgentOptions = Annotated[list[str] | None, Option("-A", metavar="KEY=VALUE", help="An option for the agent.")]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from chalk.builtin.batch import Batch
+from chalk.builtin.sampling import Sample
 from chalk.builtin.selection import by_reason, project_for
 from chalk.cli import options
 from chalk.cli.choosing import choose_tasks, show_dry_run
@@ -13,6 +14,7 @@ from chalk.cli.terminal import note, own_stdout
 from chalk.protocol.errors import Exit, UsageError
 
 _Keep = Annotated[Literal["all", "failed", "none"] | None, typer.Option(help="Whose work to keep. Default: all.")]
+_Shuffle = Annotated[bool, typer.Option("--shuffle", help="Take the tasks in a random order, which --seed fixes.")]
 
 
 def run(
@@ -25,6 +27,8 @@ def run(
     image: options.ImageName = None,
     pull: options.Pull = False,
     runs: Annotated[int | None, typer.Option("-n", min=1, metavar="N", help="Runs of each task. Default: 1.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Run only the first N tasks.")] = None,
+    shuffle: _Shuffle = False,
     at_once: options.AtOnce = None,
     out: options.Out = None,
     resume: Annotated[bool, typer.Option("--resume", help="Redo what the last such batch lacks.")] = False,
@@ -48,7 +52,9 @@ def run(
     settings = settings.replace(keep=keep or settings.keep or "all")
     own_stdout()
     resources = {"cpus": cpus, "memory_mb": memory_mb}
-    chosen, refused = choose_tasks(tasks or [], settings, resources, skip_refused=skip_refused or dry_run)
+    out = out or settings.project / "runs"
+    sample = Sample(settings, limit, shuffle, resume_in=out if resume else None)
+    chosen, refused = choose_tasks(tasks or [], settings, resources, sample, skip_refused=skip_refused or dry_run)
     if dry_run:
         show_dry_run(chosen, refused, json=json)
         raise typer.Exit(Exit.OK)
@@ -56,5 +62,5 @@ def run(
         raise UsageError(f"Every task is refused.\n{by_reason(refused)}")
     if refused:
         note(f"Skipping these:\n{by_reason(refused)}")
-    with Batch(chosen, settings, out or settings.project / "runs", runs, resume=resume, skipped=refused) as batch:
+    with Batch(chosen, settings, out, runs, resume=resume, skipped=refused, shuffle_seed=sample.seed) as batch:
         Report(batch, json=json).run_to_exit(at_once)
