@@ -122,4 +122,6 @@ def _conditions(result: Result) -> Conditions:
     settings = _settings(result)
     for name in _STUDENTS_SETTINGS:
         settings.pop(name, None)
+    if result.regraded_from:
+        settings.pop("seed", None)  # It is the one that the first run drew, and no choice of the user's.
     return result.conditions | {"backend": result.backend, "isolation": result.isolation}

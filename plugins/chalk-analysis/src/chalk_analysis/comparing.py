@@ -43,8 +43,6 @@ class Side:
 
 @dataclass
 class Comparison:
-    """`dataclasses.asdict` gives what `chalk compare --json` prints."""
-
     difference: float
     """B less A."""
     low: float | None
@@ -58,6 +56,10 @@ class Comparison:
     """One sentence that says whether B is better."""
     warnings: list[str]
     """A sentence for each condition that differs, and for what was left out."""
+
+    def as_json(self) -> dict[str, object]:
+        """What `chalk compare --json` prints. `dataclasses.asdict` gives the same, far more slowly."""
+        return vars(self) | {"tasks": [vars(task) for task in self.tasks], "a": vars(self.a), "b": vars(self.b)}
 
 
 def compare(a: Path, b: Path) -> Comparison:

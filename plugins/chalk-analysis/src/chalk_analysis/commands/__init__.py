@@ -1,0 +1,1 @@
+"""The commands. Each imports only what it needs, as starting is a large part of its time."""
