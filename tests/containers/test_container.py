@@ -85,8 +85,8 @@ def test_an_oci_runtime_is_chosen_by_name(docker, new_room, project):
     name = "io.containerd.runc.v2"  # every Docker has it, and it is not the default
     room = new_room(backend="docker", oci_runtime=name)
     assert inside(room, ticket_spec("T-1", Settings.load(project.root)), runtime) == name
-    said = project.task().chalk("run", "--backend", "docker", env={"CHALK_OCI_RUNTIME": "runsc"}, status=2).stderr
-    assert "no OCI runtime 'runsc'" in said
+    said = project.task().chalk("run", "--backend", "docker", env={"CHALK_OCI_RUNTIME": "kata"}, status=2).stderr
+    assert "no OCI runtime 'kata'" in said
 
 
 def test_a_request_for_gpus_reaches_the_engine(engine, room, project):

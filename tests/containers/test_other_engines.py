@@ -71,7 +71,7 @@ def test_podman_on_cgroup_v2_sets_every_limit_that_it_can(play, rootless, contro
 
 def test_podman_5_is_asked_for_gpus_by_their_cdi_names(play, project):
     spec = ticket_spec("T-1", Settings.load(project.root))
-    config = container.configure(spec, "image", (), owner="", limits=(), gpus=["1", "3"]) | {"Env": []}
+    config = container.configure(spec, "image", (), owner="", gpus=["1", "3"]) | {"Env": []}
     play(PodmanEngine, {"/info": PODMAN_5}).adapt(config, spec)
     names = ["nvidia.com/gpu=1", "nvidia.com/gpu=3"]
     assert config["HostConfig"]["DeviceRequests"] == [{"Driver": "cdi", "DeviceIDs": names}]

@@ -56,7 +56,9 @@ class Run:
         self._sandboxes: list[Sandbox] = []
         self._log: Transcript | None = None
         self._backend: str | None = None
-        self._sandbox_conditions: dict[str, object] = dict.fromkeys(("image_id", "memory_limit_mb", "disk_limit_mb"))
+        self._sandbox_conditions: dict[str, object] = dict.fromkeys(
+            ("image_id", "oci_runtime", "memory_limit_mb", "disk_limit_mb")
+        )
 
     def __enter__(self) -> "Run":
         return self
@@ -199,6 +201,7 @@ class Run:
             if not self._sandboxes:
                 self._sandbox_conditions = {
                     "image_id": sandbox.image_id,
+                    "oci_runtime": sandbox.oci_runtime,
                     "memory_limit_mb": spec.quota.memory >> 20,
                     "disk_limit_mb": spec.quota.disk >> 20,
                 }

@@ -60,6 +60,7 @@ class Sandbox:
         """Its real path, once a task is set up. The spec may leave the choice to the image."""
         self.host_mounts = host_mounts
         self.image_id = box.image_id
+        self.oci_runtime = box.oci_runtime
         self.clock = Clock(self._read_load)
         self.vitals: Vitals | None = None
         """The latest that it has reported."""
@@ -69,6 +70,7 @@ class Sandbox:
         self._link = Link(Channel(box.reader, box.writer, host=True))
         self._link.converse(requests.Connect, self._connect)
         self._link.answer(requests.AskPlugin, self._ask_plugin)
+        self._link.answer(requests.ReadCpuSeconds, lambda _: box.cpu_seconds())
         self._listeners: list[Callable[[socket.socket], Awaitable[object]]] = []
         self._plugin_services: dict[str, Callable[..., Awaitable[object]]] = {}
         self._run: Run | None = None
@@ -96,6 +98,8 @@ class Sandbox:
             rlimits=list(box.student_rlimits.items()),
             hosts=spec.hosts,
             has_student=spec.has_student,
+            processes=spec.quota.processes,
+            disk=spec.quota.disk,
         )
         try:
             await sandbox.ask(request, _START_S, "start")

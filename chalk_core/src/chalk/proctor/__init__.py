@@ -40,31 +40,25 @@ def steps_of(task: Task) -> list[Step]:
 def main() -> None:
     """Serve the channel on descriptors 0 and 1 until it ends. Never returns."""
     with without_collection():
-        from chalk.proctor import seccomp
-        from chalk.proctor.lifetime import live
+        from chalk.proctor import starting
 
-    seccomp.install()
-    live()
+    starting.start()
 
 
 def main_for_root_student() -> None:
     """Like `main`, but `sudo` works. Start it with `SYS_ADMIN` and `layout.STARTING_VARIABLES`, which it gives up."""
     with without_collection():
-        from chalk.proctor import seccomp
-        from chalk.proctor.lifetime import live
-        from chalk.proctor.privileged_start import give_up
+        from chalk.proctor import starting
 
-    seccomp.install_for_root_student()
-    give_up("SYS_ADMIN")
-    live()
+    starting.start_for_root_student()
 
 
 def main_in_container() -> None:
     """Like `main`, in a container that was started with what `layout.STARTING_CAPABILITIES` describes."""
-    from chalk.proctor.privileged_start import enclose_container
+    with without_collection():
+        from chalk.proctor import starting
 
-    enclose_container()
-    main()
+    starting.start_in_container()
 
 
 def encode_output(encode: Callable[[bytes], bytes]) -> None:
@@ -82,8 +76,7 @@ def preload(tools: Mapping[str, str] = {}, modules: Collection[str] = ()) -> Non
     """
     with without_collection():  # It also keeps each fork's collector from copying every page.
         import chalk.author.store
-        import chalk.proctor.lifetime
-        import chalk.proctor.seccomp
+        import chalk.proctor.starting
         import chalk.subprocess  # noqa: F401
         from chalk.proctor.warmup import warm_up
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from chalk.proctor.cgroup import own_cgroup
 from chalk.proctor.cpu_ledger import CpuLedger
+from chalk.proctor.gvisor import IS_GVISOR
+from chalk.proctor.gvisor.cpu_time import Reading, hosts_count
 from chalk.proctor.student import demotes, seat, student_id
 from chalk.protocol.clock import Countdown, Load
 from chalk.protocol.memory import count_in
@@ -35,7 +37,7 @@ class Process(NamedTuple):
     @property
     def is_students(self) -> bool:
         """Where the student and the proctor are one user, every process but the proctor counts as the student's."""
-        return self.pid != 1 and (not demotes() or self.uid == student_id())
+        return not is_chalks(self.pid) and (not demotes() or self.uid == student_id())
 
     @property
     def uid(self) -> int:
@@ -51,6 +53,19 @@ class Process(NamedTuple):
         return b"\nState:\tZ" not in self.status or self.threads > 1
 
 
+def is_chalks(pid: int) -> bool:
+    return pid == 1 or pid in seat.helpers
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def look_up(pid: int) -> Process:
+    """Its status is empty if it is gone."""
+    return Process(pid, read_proc(f"{pid}/status"))
+
+
 def processes() -> list[Process]:
     """Those that are alive, the proctor included."""
     return list(_each_process())
@@ -61,8 +76,7 @@ def student_has_processes() -> bool:
 
 
 def _each_process() -> Iterator[Process]:
-    found = (Process(int(pid), read_proc(f"{pid}/status")) for pid in os.listdir("/proc") if pid.isdigit())
-    return (process for process in found if process.status and process.is_alive)
+    return (process for process in map(look_up, pids()) if process.status and process.is_alive)
 
 
 def read_proc(path: str) -> bytes:
@@ -89,11 +103,21 @@ def read_load() -> Load:
         if students_running > most:
             # With no thread said to be waiting, the time counts in full.
             return Load(time.monotonic(), seat.cpus, 0, 0, students_running)
-    cpu_seconds = own_cgroup.cpu_seconds() if own_cgroup.counts_cpu_time else _ledger.cpu_seconds(seat.cpus)
+    read_at, cpu_seconds = _cpu_time()
     # A machine that is short of memory drops programs' pages and must read them again. That wait counts only while
     # nothing runs, or a student could gain CPU time by feigning it.
     wanted = _cores_wanted_by(running) or int(is_waiting_for_a_disk)
-    return Load(time.monotonic(), seat.cpus, cpu_seconds, wanted, students_running)
+    return Load(read_at, seat.cpus, cpu_seconds, wanted, students_running)
+
+
+def _cpu_time() -> Reading:
+    if IS_GVISOR:
+        from_outside = hosts_count.latest()
+        if from_outside:
+            return from_outside
+    if own_cgroup.counts_cpu_time:
+        return Reading(time.monotonic(), own_cgroup.cpu_seconds())
+    return Reading(time.monotonic(), _ledger.cpu_seconds(seat.cpus))
 
 
 def _running_threads(pid: int, most: int) -> list[str]:

@@ -7,9 +7,12 @@ nearer the limit, the more often it looks.
 import contextlib
 import os
 import signal
+import sys
 import time
+from typing import NamedTuple
 
 from chalk.proctor import census
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.proctor.socket_buffers import in_socket_buffers
 from chalk.proctor.student import as_student, seat
 from chalk.proctor.vitals import is_the_sandboxs_own
@@ -19,6 +22,18 @@ _FASTEST_GROWTH = 8 << 30  # bytes a second
 _SHORTEST_WAIT_S = 0.01
 _LONGEST_WAIT_S = 0.5
 _SEGMENTS_RSS_COLUMN = 14
+_ENDLESS = 1 << 62  # gVisor gives this size, or more, for a disk that has no limit.
+
+
+class Usage(NamedTuple):
+    held: int
+    unmapped: int
+    """The part of it that is in files and segments."""
+    spare_disk: int = sys.maxsize
+
+    @property
+    def is_past_its_disk(self) -> bool:
+        return self.spare_disk < 0
 
 
 class MemoryWatch:
@@ -42,23 +57,22 @@ class MemoryWatch:
 
     def _enforce(self) -> int:
         """Returns how many bytes there were to spare."""
-        processes = census.processes()
-        students = [process for process in processes if process.is_students or process.is_a_services]
-        unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(students)
-        in_kernel = in_socket_buffers() + (sum(count_in(process.status, "VmPTE") for process in processes) << 10)
-        # The quick figures count a page once for each process that shares it.
-        held = in_kernel + _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
-        if held > seat.memory:
-            figures = [_proportional_figures(process) for process in processes]
-            held = in_kernel + _total(figures, "Pss_Anon", "Pss_Shmem", unmapped)
-        if held > seat.memory and students:
-            largest = max(students, key=lambda process: count_in(process.status, "VmRSS"))
-            # What no process has mapped does not say who made it, so every process has to go.
-            for process in students if unmapped > seat.memory else [largest]:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(process.pid, signal.SIGKILL)
-            self.kills += 1
-        return seat.memory - held
+        usage = _usage_in_gvisor() if IS_GVISOR else _usage()
+        if usage.held > seat.memory or usage.is_past_its_disk:
+            self._kill_for(usage)
+        return min(seat.memory - usage.held, usage.spare_disk)
+
+    def _kill_for(self, usage: Usage) -> None:
+        doomed = _killable(census.processes())
+        if not doomed:
+            return
+        # What no process has mapped does not say who made it, so then every process has to go.
+        if usage.unmapped <= seat.memory and not usage.is_past_its_disk:
+            doomed = [max(doomed, key=lambda process: count_in(process.status, "VmRSS"))]
+        for process in doomed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGKILL)
+        self.kills += 1
 
 
 watch = MemoryWatch()
@@ -67,6 +81,33 @@ watch = MemoryWatch()
 def memory_kills() -> int:
     """A count that rises whenever a process of this sandbox, or of this machine, is killed for memory."""
     return watch.kills + (kernel_kills() or 0)
+
+
+def _killable(processes: list[census.Process]) -> list[census.Process]:
+    return [process for process in processes if process.is_students or process.is_a_services]
+
+
+def _usage_in_gvisor() -> Usage:
+    """Its figures for the machine are the sandbox's. It keeps what is written to the image in a file of its own."""
+    figures = census.read_proc("meminfo")
+    usage = Usage(held=count_in(figures, "AnonPages") << 10, unmapped=count_in(figures, "Shmem") << 10)
+    root = os.statvfs("/")
+    if root.f_blocks * root.f_frsize < _ENDLESS:  # gVisor was told to keep no such file, so the backend measures.
+        return usage
+    written = (root.f_blocks - root.f_bfree) * root.f_frsize
+    return usage._replace(spare_disk=seat.disk - written)
+
+
+def _usage() -> Usage:
+    processes = census.processes()
+    unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(_killable(processes))
+    in_kernel = in_socket_buffers() + (sum(count_in(process.status, "VmPTE") for process in processes) << 10)
+    # The quick figures count a page once for each process that shares it.
+    held = in_kernel + _total([process.status for process in processes], "RssAnon", "RssShmem", unmapped)
+    if held > seat.memory:
+        figures = [_proportional_figures(process) for process in processes]
+        held = in_kernel + _total(figures, "Pss_Anon", "Pss_Shmem", unmapped)
+    return Usage(held, unmapped)
 
 
 def _total(listings: list[bytes], private_name: str, shared_name: str, unmapped: int) -> int:

@@ -6,13 +6,12 @@ that could run an image's code removed, and the proctor gives them up for good b
 """
 
 import contextlib
-import ctypes
 import os
 import socket
-import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from chalk.proctor.capabilities import capabilities, keep_only
 from chalk.proctor.image_users import image_config
 from chalk.proctor.student import seat
 from chalk.proctor.user_namespace import NEW_USER_NAMESPACE, call, enter_user_namespace
@@ -22,26 +21,22 @@ _OPEN_TREE, _FSCONFIG, _FSPICK = 428, 431, 433
 _SET_STRING, _RECONFIGURE = 1, 7
 _CLONE_TREE = 1
 _AT_FDCWD = -100
-_PR_CAPBSET_DROP = 24
-_CAPABILITY_VERSION_3 = 0x20080522
 
 
 def enclose_container() -> None:
     """Call this before any other thread starts."""
     # This is read first, as a process that has entered a user namespace has every capability in it.
-    kept = _capabilities() - set(STARTING_CAPABILITIES.values())
+    kept = all_but(*STARTING_CAPABILITIES)
     with _if_refused("hide root's processes, so the student can read their command lines"):
         _remount_proc()
     with _if_refused("make a user namespace, so the student shares its inotify allowance with other containers"):
         _move_to_own_user_namespace()
-    _keep_only(kept)
-    _restore_variables()
+    keep_only(kept, capabilities())
 
 
-def give_up(capability: str) -> None:
-    """End a start for which only this one was lent."""
-    _keep_only(_capabilities() - {STARTING_CAPABILITIES[capability]})
-    _restore_variables()
+def all_but(*lent: str) -> set[int]:
+    """The capabilities that are this process's to keep."""
+    return capabilities() - {STARTING_CAPABILITIES[name] for name in lent}
 
 
 @contextlib.contextmanager
@@ -104,21 +99,7 @@ def _join_user_namespace_of(child: int, connection: socket.socket) -> None:
         os.close(namespaces[0])
 
 
-def _capabilities() -> set[int]:
-    """The numbers of those that this process has or could gain."""
-    mask = int(Path("/proc/self/status").read_bytes().partition(b"\nCapBnd:")[2].split()[0], 16)
-    return {number for number in range(mask.bit_length()) if mask >> number & 1}
-
-
-def _keep_only(kept: set[int]) -> None:
-    for number in _capabilities() - kept:
-        call("prctl", _PR_CAPBSET_DROP, number, 0, 0, 0)
-    mask = sum(1 << number for number in kept)
-    header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
-    call("capset", header, struct.pack("6I", mask, mask, 0, 0, 0, 0))
-
-
-def _restore_variables() -> None:
+def restore_variables() -> None:
     image = image_config()
     for name in STARTING_VARIABLES:
         os.environ.pop(name, None)

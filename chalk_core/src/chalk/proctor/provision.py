@@ -12,6 +12,7 @@ from pathlib import Path
 from chalk.proctor import built_files
 from chalk.proctor.activation import activated_variables
 from chalk.proctor.cgroup import own_cgroup
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.proctor.image_users import image_config
 from chalk.proctor.snapshots.base import now_for_files
 from chalk.proctor.student import as_student, demotes, seat, student_env, student_id
@@ -40,6 +41,10 @@ def prepare(request: Start) -> None:
         workdir = image.get("WorkingDir") or "/"
     seat.workdir = workdir
     seat.rlimits = dict(request.rlimits)
+    if IS_GVISOR:  # The engine's limit would count gVisor's own threads.
+        seat.rlimits[resource.RLIMIT_NPROC] = request.processes
+    seat.hides_root = identity is Identity.TASK
+    seat.disk = request.disk
     seat.cpus = min(request.cpus, len(os.sched_getaffinity(0)))
     seat.memory = request.memory
     seat.ram_disks = ("/dev/shm", *request.ram_disks)

@@ -6,7 +6,7 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from chalk.proctor.student import libc
 
@@ -28,6 +28,8 @@ _REFUSED = {
 _CLONE = (56, 220, 120)
 _SOCKET = (41, 198, 359)
 _PRLIMIT = (302, 261, 340)
+# kill, tkill, tgkill, rt_sigqueueinfo and rt_tgsigqueueinfo. The first argument of each is the target.
+_SIGNALLING = ((62, 129, 37), (200, 130, 238), (234, 131, 270), (129, 138, 178), (297, 240, 335))
 _SOCKETCALL = 102
 _SOCKETCALL_SOCKET = 1
 # io_uring, the new mount calls and clone3, whose flags a filter cannot read. Programs do without them.
@@ -39,7 +41,13 @@ _NAMESPACES = 0x7E020000  # every CLONE_NEW flag
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _NUMBER, _ARCH, _FIRST_ARGUMENT, _THIRD_ARGUMENT = 0, 4, 16, 32
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _FILTER_MODE = 22, 38, 2
-_VERDICTS = {"allow": 0x7FFF0000, "refuse": 0x50000 | errno.EPERM, "absent": 0x50000 | errno.ENOSYS}
+_FAIL_WITH = 0x50000
+_VERDICTS = {
+    "allow": 0x7FFF0000,
+    "refuse": _FAIL_WITH | errno.EPERM,
+    "absent": _FAIL_WITH | errno.ENOSYS,
+    "skip": _FAIL_WITH | 0,  # The call does nothing, and succeeds.
+}
 
 
 # An instruction is its code, its operand, and the labels to jump to if true and if false. A string is a label.
@@ -90,8 +98,13 @@ def _assemble(machines: list[int], families: tuple[int, ...]) -> bytes:
         (_LOAD, _FIRST_ARGUMENT, "", ""),
         *((_IF_EQUAL, family, "allow", "") for family in families),
     ]
-    for name in ("refuse", "absent", "allow"):
-        source += [name, (_RETURN, _VERDICTS[name], "", "")]
+    return _compile(source, ("refuse", "absent", "allow"))
+
+
+def _compile(source: list[_Line], verdicts: tuple[str, ...]) -> bytes:
+    """Code that runs past its end comes to the first of the verdicts."""
+    for name in verdicts:
+        source = [*source, name, (_RETURN, _VERDICTS[name], "", "")]
     program: list[tuple[int, int, str, str]] = []
     labels = {}
     for line in source:
@@ -119,6 +132,19 @@ def install_for_root_student() -> None:
     """Like `install`, but setuid programs, 32-bit x86 programs and packet sockets work. It takes `SYS_ADMIN`."""
     machines = [_X86_64, _I386] if _IS_X86 else [_ARM64]
     _load(_assemble(machines, (*_FAMILIES, socket.AF_PACKET)))
+
+
+def drop_signals_to(pids: Iterable[int]) -> None:
+    """Add to the filter what Linux does by itself for a first process."""
+    source: list[_Line] = [
+        (_LOAD, _NUMBER, "", ""),
+        *((_IF_EQUAL, numbers[_NATIVE], "signal", "") for numbers in _SIGNALLING),
+        (_RETURN, _VERDICTS["allow"], "", ""),
+        "signal",
+        (_LOAD, _FIRST_ARGUMENT, "", ""),
+        *((_IF_EQUAL, pid, "skip", "") for pid in pids),
+    ]
+    _load(_compile(source, ("allow", "skip")))
 
 
 def _load(code: bytes) -> None:

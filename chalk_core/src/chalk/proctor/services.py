@@ -13,6 +13,8 @@ from chalk.proctor import mcp, memory_watch, provision, venv
 from chalk.proctor.calls import Calls
 from chalk.proctor.dispatcher import Dispatcher
 from chalk.proctor.grading import Grader
+from chalk.proctor.gvisor import IS_GVISOR
+from chalk.proctor.gvisor.setuid import refuse_setuid_programs
 from chalk.proctor.host import host
 from chalk.proctor.killing import kill_student
 from chalk.proctor.log import Log
@@ -150,7 +152,7 @@ async def _start(request: requests.Start) -> None:
     # fastmcp would read a `.env` in the student's folder, and look for updates.
     seat.add_root_env({"FASTMCP_ENV_FILE": os.devnull, "FASTMCP_CHECK_FOR_UPDATES": "off"})
     imports.defer_fastmcp()
-    if request.watch_memory:
+    if request.watch_memory or IS_GVISOR:  # A cgroup around gVisor can kill only the whole sandbox.
         memory_watch.watch.start()
 
 
@@ -162,6 +164,8 @@ async def _begin_build(request: requests.BeginBuild) -> None:
 async def _set_env(request: requests.SetEnv) -> None:
     seat.env.update(request.student)
     seat.add_root_env(request.root)
+    if IS_GVISOR and "CHALK_DEMOTE_ID" in request.root:
+        refuse_setuid_programs()
 
 
 async def _begin_turn(_: requests.BeginTurn) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.protocol.errors import Fault
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -21,6 +22,7 @@ UMASK = 0o022
 _SECRET = re.compile(r"(^|_)(API)?(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH)S?(_|$)", re.IGNORECASE)
 # The raw calls change one thread, where the C library's change them all.
 _SETGROUPS, _SETRESUID, _SETRESGID = (116, 117, 119) if os.uname().machine == "x86_64" else (159, 147, 149)
+_UNCHANGED = -1
 _CANNOT_RUN = 126  # as from a shell
 
 
@@ -37,6 +39,7 @@ class Seat:
     rlimits: dict[int, int] = field(default_factory=dict)
     cpus: float = 1.0
     memory: int = 0
+    disk: int = 0
     ram_disks: tuple[str, ...] = ()
     root_counts_as_memory: bool = True
     """Whether files do that are written outside the RAM disks, where those are kept in memory too."""
@@ -54,6 +57,12 @@ class Seat:
     """The users of the declared services that run beside the student."""
     started_ns: int = 0
     """When the proctor began to change files, on the clock that dates them."""
+    helpers: tuple[int, ...] = ()
+    """Under gVisor, the pids of the launcher and of the first process of the student's namespace."""
+    is_being_routed: bool = False
+    """Whether this is a fork that will hand its program to that launcher."""
+    hides_root: bool = False
+    """Whether root's processes must be kept from the student's sight."""
 
     def add_root_env(self, variables: Mapping[str, str]) -> None:
         """Set variables for tools and judges, which the student's processes do not get."""
@@ -120,11 +129,14 @@ def make_demote_fn(*fds: int) -> Callable[[], None]:
 
 def _make_demote_fn_as(student: int, groups: list[int], *fds: int) -> Callable[[], None]:
     change = student != os.getuid()
-    gid = groups[0] if groups else student
+    gid = _main_group(student, groups)
+    becomes_student = student == student_id()
 
     def demote() -> None:
         if is_too_late():
             os._exit(_CANNOT_RUN)
+        if IS_GVISOR and becomes_student and not seat.is_being_routed:  # It would see all of root's processes.
+            raise Fault("Under gVisor, only a child of `subprocess.Popen` can become the student.")
         for fd in seat.channel_fds:
             os.close(fd)
         libc.prctl(PR_SET_DUMPABLE, 1, 0, 0, 0)  # Only a dumpable process may ask for the next thing itself.
@@ -145,7 +157,8 @@ def _make_demote_fn_as(student: int, groups: list[int], *fds: int) -> Callable[[
         os.setresuid(student, student, student)
         try:
             # It entered its folder as root, perhaps through a link of the student's to one of root's.
-            if (here := os.getcwd()) != seat.workdir:
+            here = os.getcwd()
+            if here != seat.workdir:
                 os.chdir(here)
         except OSError as error:
             os.write(2, f"cannot enter the folder: {error.strerror}\n".encode())
@@ -208,22 +221,49 @@ def as_student() -> Iterator[None]:
     if not demotes():
         yield
         return
-    student = student_id()
+    if IS_GVISOR and os.geteuid() == student_id():  # This block is inside another.
+        yield
+        return
     groups = _image_groups()
-    own_groups = os.getgroups()
-    if groups:
-        _set_threads_groups(groups)
-    gid = libc.setfsgid(groups[0] if groups else student)
-    uid = libc.setfsuid(student)
-    try:
-        if libc.setfsuid(-1) != student:  # the call reports no failure but this way
+    with contextlib.ExitStack() as undo:
+        if groups:
+            undo.callback(_set_threads_groups, os.getgroups())
+            _set_threads_groups(groups)
+        undo.callback(set_gid_for_files, set_gid_for_files(_main_group(student_id(), groups)))
+        undo.callback(_set_uid_for_files, _set_uid_for_files(student_id()))
+        if _uid_for_files() != student_id():  # `setfsuid` reports a failure in no other way.
             raise Fault("Chalk cannot act as the student, as this kernel ignores `setfsuid`.")
         yield
-    finally:
-        libc.setfsuid(uid)
-        libc.setfsgid(gid)
-        if groups:
-            _set_threads_groups(own_groups)
+
+
+# gVisor has no ids for files alone. There the thread's effective ids change, which gives the student no hold on it.
+
+
+def set_gid_for_files(gid: int) -> int:
+    """It holds for the calling thread alone. Gives the one that it had."""
+    if not IS_GVISOR:
+        return int(libc.setfsgid(gid))
+    before = os.getegid()
+    _call_for_thread(_SETRESGID, _UNCHANGED, gid, _UNCHANGED)
+    return before
+
+
+def _set_uid_for_files(uid: int) -> int:
+    if not IS_GVISOR:
+        return int(libc.setfsuid(uid))
+    before = os.geteuid()
+    _call_for_thread(_SETRESUID, _UNCHANGED, uid, _UNCHANGED)
+    return before
+
+
+def _uid_for_files() -> int:
+    if IS_GVISOR:
+        return os.geteuid()
+    return int(libc.setfsuid(_UNCHANGED))
+
+
+def _main_group(uid: int, groups: list[int]) -> int:
+    return groups[0] if groups else uid
 
 
 @contextlib.contextmanager
@@ -239,7 +279,7 @@ def with_students_ids(*, is_real: bool = True) -> Iterator[None]:
             groups = _image_groups()
             undo.callback(_set_threads_groups, os.getgroups())
             _set_threads_groups(groups)
-            gid = groups[0] if groups else student
+            gid = _main_group(student, groups)
             undo.callback(_call_for_thread, _SETRESGID, *os.getresgid())
             _call_for_thread(_SETRESGID, gid, gid, gid)
         _call_for_thread(_SETRESUID, student if is_real else me, student, me)

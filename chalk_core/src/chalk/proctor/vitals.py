@@ -6,6 +6,7 @@ import threading
 
 from chalk.proctor import census
 from chalk.proctor.cgroup import own_cgroup
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.proctor.log import Log
 from chalk.proctor.student import seat
 from chalk.proctor.warmup import slow_imports
@@ -15,6 +16,7 @@ from chalk.protocol.memory import count_in
 from chalk.protocol.requests import Vitals
 
 _NEARLY_NO_SPACE = 20 << 20  # A real disk refuses writes while it still has a reserve.
+_HOSTNAME = "/etc/hostname"
 _NEARLY_FULL = 0.95
 _OPENING_A_NAMED_PIPE = (b"wait_for_partner", b"fifo_open")  # These are the kernel's functions.
 
@@ -28,8 +30,13 @@ class Monitor:
 
     def note_services(self) -> None:
         """Remember the programs that `setup()` has left running."""
-        left = (process for process in census.processes() if count_in(process.status, "PPid") == 1)
-        self._services = {process.pid: process.name for process in left if not process.is_students}
+        self._services = {
+            process.pid: process.name
+            for process in census.processes()
+            if census.is_chalks(count_in(process.status, "PPid"))
+            and not census.is_chalks(process.pid)
+            and not process.is_students
+        }
 
     def note_disks(self) -> None:
         """Look at the sandbox's own disks before a judge starts, while all that is on them is the student's doing."""
@@ -68,7 +75,8 @@ def _is_own_and_full(folder: str) -> bool:
 
 
 def _hosts_disk_is_full() -> bool:
-    disk = os.statvfs("/")
+    # gVisor's root tells nothing of the disk that holds it. The engine keeps this file on the same one.
+    disk = os.statvfs(_HOSTNAME if IS_GVISOR and os.path.exists(_HOSTNAME) else "/")
     free_blocks = disk.f_bavail if os.getuid() else disk.f_bfree
     return not is_the_sandboxs_own(disk) and free_blocks * disk.f_frsize < _NEARLY_NO_SPACE
 

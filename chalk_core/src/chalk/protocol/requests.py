@@ -36,12 +36,20 @@ class Start(Request[None]):
     rlimits: Sequence[tuple[int, int]]
     hosts: Sequence[tuple[str, str]] = ()
     has_student: bool = True
+    processes: int = 0
+    disk: int = 0
+    """The proctor keeps these two limits only under gVisor, where no backend can."""
 
 
 @message
 class SetEnv(Request[None]):
     student: Mapping[str, str]
     root: Mapping[str, str]
+
+
+@message
+class ReadCpuSeconds(Request[float | None]):
+    """The proctor asks the host how much CPU time the sandbox has used, as seen from outside."""
 
 
 @message

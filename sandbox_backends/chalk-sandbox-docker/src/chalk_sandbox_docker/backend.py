@@ -97,11 +97,17 @@ class Docker(Backend):
         image, mounts = await engine.call(self._delivery.image_and_mounts, spec, original["Id"])
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
-        box = ContainerBox(engine, spec, self._boxes, self._witness)
+        oci_runtime = self.settings.oci_runtime or engine.info["DefaultRuntime"]
+        outer = spec
+        if engine.is_gvisor(oci_runtime):
+            outer = dataclasses.replace(spec, quota=spec.quota.around_gvisor())
+        box = ContainerBox(engine, outer, self._boxes, self._witness)
         box.image_id = original["Id"]
+        box.oci_runtime = oci_runtime
         own_gpus = await gpus.reserve(spec.quota.gpus, box.held)
         owner = self._janitor.owner
-        config = container.configure(spec, image, mounts, owner=owner, limits=engine.limits, gpus=own_gpus)
+        config = container.configure(spec, image, mounts, owner=owner, gpus=own_gpus)
+        config["HostConfig"] |= container.limits_for(outer, engine.limits)
         config["Env"].append(images.config_variable(original))
         if self.settings.oci_runtime:
             config["HostConfig"]["Runtime"] = self.settings.oci_runtime

@@ -26,23 +26,11 @@ def name_for(spec: SandboxSpec) -> str:
 
 
 def configure(
-    spec: SandboxSpec,
-    image: str,
-    mounts: Sequence[Mount],
-    *,
-    owner: str,
-    limits: Collection[str],
-    gpus: Sequence[str] = (),
+    spec: SandboxSpec, image: str, mounts: Sequence[Mount], *, owner: str, gpus: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The request that creates the container. It holds no variable of the host: those travel over the channel."""
     uid, gid = runtime.user_for(spec.identity)
-    quota, has_hosts = spec.quota, any(mount.target == "/etc/hosts" for mount in mounts)
-    wanted = {
-        "Memory": quota.memory,
-        "MemorySwap": quota.memory,
-        "PidsLimit": quota.processes,
-        "CpuQuota": round(quota.cpus * CPU_PERIOD),
-    }
+    has_hosts = any(mount.target == "/etc/hosts" for mount in mounts)
     capabilities = [] if spec.identity is Identity.TICKET else list(CAPABILITIES)
     entry = "chalk.proctor:main"
     variables = {}
@@ -82,17 +70,30 @@ def configure(
             "CapDrop": ["ALL"],
             "CapAdd": capabilities,
             "SecurityOpt": security,
-            "ShmSize": quota.disk // 4,
+            "ShmSize": spec.quota.disk // 4,
             "Tmpfs": {
                 disk.target: f"rw,exec,nosuid,nodev,mode={disk.mode:o},size={disk.size},uid={uid},gid={gid}"
                 for disk in _ram_disks(spec)
             },
             "Mounts": [_bind(mount) for mount in mounts],
             "DeviceRequests": [{"DeviceIDs": list(gpus), "Capabilities": [["gpu"]]}] if gpus else [],
-            **({"CpuPeriod": CPU_PERIOD} if "CpuQuota" in limits else {}),
-            **{key: value for key, value in wanted.items() if key in limits},
         },
     }
+
+
+def limits_for(spec: SandboxSpec, enforceable: Collection[str]) -> dict[str, int]:
+    """The part of `HostConfig` that limits the container, as far as the engine can."""
+    quota = spec.quota
+    wanted = {
+        "Memory": quota.memory,
+        "MemorySwap": quota.memory,
+        "PidsLimit": quota.processes,
+        "CpuQuota": round(quota.cpus * CPU_PERIOD),
+    }
+    limits = {key: value for key, value in wanted.items() if key in enforceable}
+    if "CpuQuota" in limits:
+        limits["CpuPeriod"] = CPU_PERIOD
+    return limits
 
 
 def _ram_disks(spec: SandboxSpec) -> list[RamDisk]:

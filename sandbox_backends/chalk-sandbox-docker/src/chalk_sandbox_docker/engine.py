@@ -112,6 +112,12 @@ class Engine:
         }
         return {key for key, feature in needs.items() if self.info.get(feature)}
 
+    def is_gvisor(self, oci_runtime: str) -> bool:
+        """It may be registered under any name, as a program or as a containerd shim."""
+        about = self.info["Runtimes"].get(oci_runtime, {})
+        names = (oci_runtime, os.path.basename(about.get("path", "")), about.get("runtimeType", ""))
+        return any("runsc" in name or "gvisor" in name for name in names)
+
     @property
     def relies_on_this_kernel(self) -> bool:
         """Whether it records no OOM kill, so that this machine's count of them has to tell."""
@@ -151,7 +157,7 @@ class Engine:
         return written
 
     def cpu_seconds(self, container: str) -> float:
-        stats = self.api.stats(container, stream=False)
+        stats = self.api.stats(container, stream=False, one_shot=True)
         return int(stats["cpu_stats"]["cpu_usage"]["total_usage"]) / 1e9
 
     @contextlib.contextmanager

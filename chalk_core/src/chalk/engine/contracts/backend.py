@@ -3,7 +3,7 @@
 import abc
 import asyncio
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,6 +54,18 @@ class Quota:
     asked_memory: int = 0
     """Bytes that the task or a setting names. It is 0 for the default, which is lowered on a small machine."""
     asked_disk: int = 0
+
+    def around_gvisor(self) -> "Quota":
+        """The limits to put on a container that gVisor runs. The proctor keeps the sandbox's own from inside.
+
+        These leave room for gVisor's own memory and threads, and for a file of its that grows by a gibibyte at a time.
+        """
+        return replace(
+            self,
+            memory=self.memory + self.memory // 8 + (256 << 20),
+            processes=4 * self.processes + 512,
+            disk=2 * self.disk + (1 << 30),
+        )
 
 
 @dataclass(frozen=True)
@@ -115,12 +127,17 @@ class Box(abc.ABC):
     image_id: str | None = None
     mounted: Collection[Mount] = ()
     """Without host mounts: those of `spec.mounts` that are in place all the same, and need not be sent."""
+    oci_runtime: str | None = None
+    """The name of what runs the container, such as `runc` or gVisor's `runsc`."""
 
     async def measure_disk(self) -> None:  # noqa: B027
         """For a backend that measures writes and cannot refuse them: look now, so that `remove` can report it."""
 
     async def cpu_seconds(self) -> float | None:
-        """How much the sandbox has used, as seen from outside. It is asked only once the proctor has fallen silent."""
+        """How much the sandbox has used, as seen from outside. It is asked once the proctor has fallen silent.
+
+        Under gVisor it is also asked for each reading of a clock, as gVisor's own count includes time spent waiting.
+        """
         return None
 
     def note_imports(self, modules: Collection[str]) -> None:  # noqa: B027

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from chalk.proctor.snapshots.base import Base
 from chalk.proctor.snapshots.scanning import Scan
-from chalk.proctor.student import libc
+from chalk.proctor.student import set_gid_for_files
 from chalk.protocol.errors import Fault
 from chalk.protocol.files import Contents, Entry, Kind, Tops
 
@@ -126,6 +126,7 @@ class Restoration:
     def finish(self) -> None:
         for entry in filter(self._is_hard_link, self._entries.values()):
             _in_place_of_any(entry.path, functools.partial(os.link, entry.same_as))
+            self._unfinished.append(entry)  # gVisor gives a file to whoever links to it.
         # A folder comes after what it holds, which changes its time and which its mode may shut away.
         folders = [entry for entry in self._entries.values() if entry.kind == Kind.FOLDER]
         for entry in sorted({each.path: each for each in (*self._unfinished, *folders)}.values(), reverse=True):
@@ -184,8 +185,8 @@ def _set_attributes(entry: Entry, target: int | str) -> None:
 
 def _set_mode_as_its_group(entry: Entry, target: int | str) -> None:
     """The kernel lets only a member of its group set the setgid bit."""
-    own_group = libc.setfsgid(entry.gid)
+    own_group = set_gid_for_files(entry.gid)
     try:
         os.chmod(target, entry.mode)
     finally:
-        libc.setfsgid(own_group)
+        set_gid_for_files(own_group)

@@ -3,12 +3,12 @@
 import abc
 import itertools
 import os
-import re
 import stat
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from chalk.proctor import built_files
+from chalk.proctor.mount_table import read_mount_table
 from chalk.proctor.student import demotes, seat, student_id
 from chalk.protocol import layout
 from chalk.protocol.files import MAX_ENTRIES, MAX_PATH
@@ -21,7 +21,6 @@ _KEPT_ALONE = {
     layout.PRIVATE: {layout.STORE, layout.STATE},
 }
 _ALWAYS_PRIVATE = (layout.ROOT_DATA, layout.PRIVATE, layout.SCRATCH)
-_ESCAPE = re.compile(r"\\([0-7]{3})")
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
@@ -31,24 +30,18 @@ class Mounts:
         self.overlays: set[int] = set()
         """The device of each overlay."""
         self.left_out = set(_NEVER_KEPT)
-        with open("/proc/self/mountinfo", "rb") as table:
-            for line in table:
-                self._add(os.fsdecode(line).split(" "))
+        for mount in read_mount_table():
+            self.points.add(mount.point)
+            if mount.is_read_only:
+                self.left_out.add(mount.point)
+            if mount.kind == "overlay":
+                self.overlays.add(mount.device)
         self.left_out -= {"/", *_KEPT_ALONE}
         self._overlaid = f"{seat.workdir}/" if built_files.is_overlaid() else None
 
     def is_built(self, folder: str) -> bool:
         """Whether it lies in an overlay of built files."""
         return self._overlaid is not None and f"{folder}/".startswith(self._overlaid)
-
-    def _add(self, fields: list[str]) -> None:
-        point = _ESCAPE.sub(lambda digits: chr(int(digits[1], 8)), fields[4])
-        self.points.add(point)
-        if fields[5].startswith("ro"):
-            self.left_out.add(point)
-        if fields[fields.index("-") + 1] == "overlay":
-            major, minor = fields[2].split(":")
-            self.overlays.add(os.makedev(int(major), int(minor)))
 
 
 class Item(NamedTuple):

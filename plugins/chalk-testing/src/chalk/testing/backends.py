@@ -20,6 +20,7 @@ from chalk.testing.snapshots import Snapshots
 T = TypeVar("T")
 _KEPT_BY_ROOT = "00000000000000eb"  # CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID
 _DOCKERS_DEFAULT = "00000000a80425fb"
+_WITHOUT_RAW_SOCKETS = "00000000a80405fb"  # gVisor takes NET_RAW away.
 _NONE = "0" * 16
 
 
@@ -79,8 +80,10 @@ class Behaviour(_Fixtures):
         self, room: Classroom, spec: SandboxSpec, work: Project
     ) -> None:
         file = work.write("lent/note", "from the host")
-        spec = dataclasses.replace(spec, mounts=(Mount(file.parent, "/lent"),))
-        assert shell(room, spec, "cat /lent/note; (echo changed > /lent/note) 2>/dev/null") == "from the host"
+        file.chmod(0o666)  # Then only the mount protects it, whoever the student is.
+        spec = dataclasses.replace(spec, mounts=(Mount(file.parent, "/lent"), Mount(file, "/opt/lent/note")))
+        attempt = "for f in /lent/note /opt/lent/note; do cat $f; (echo changed > $f) 2>/dev/null; done"
+        assert shell(room, spec, attempt) == "from the host" * 2
         assert file.read_text() == "from the host"
 
     def test_loopback_works_and_a_port_leads_to_the_host(self, room: Classroom, spec: SandboxSpec) -> None:
@@ -135,13 +138,19 @@ class Behaviour(_Fixtures):
 
 class Isolation(_Fixtures):
     def test_privileges(self, room: Classroom, spec: SandboxSpec) -> None:
-        student = _status(shell(room, spec, "cat /proc/self/status"))
-        proctor = _status(shell(room, spec, "cat /proc/1/status", root=True))
+        # gVisor's list lacks NoNewPrivs, so the kernel is asked for that.
+        code = 'import ctypes; print("NoNewPrivs:", ctypes.CDLL(None).prctl(39, 0, 0, 0, 0))'
+        show = f"cat /proc/self/status; /.chalk/python/bin/python -c '{code}'"
+
+        async def look(sandbox: Sandbox) -> list[dict[str, str]]:
+            return [_status((await sandbox.run(show, root=root)).stdout) for root in (False, True)]
+
+        student, proctor = inside(room, spec, look)  # A command of root's inherits what the proctor has.
         assert student["Seccomp"] == proctor["Seccomp"] == "2"
         uid = {Identity.TASK: 1000, Identity.TICKET: os.getuid() or 1000, Identity.ROOT: 0}[spec.identity]
         assert student["Uid"].split() == [str(uid)] * 4
         if spec.identity is Identity.ROOT:
-            assert student["CapEff"] == proctor["CapBnd"] in (_KEPT_BY_ROOT, _DOCKERS_DEFAULT)
+            assert student["CapEff"] == proctor["CapBnd"] in (_KEPT_BY_ROOT, _DOCKERS_DEFAULT, _WITHOUT_RAW_SOCKETS)
         else:
             assert student["NoNewPrivs"] == proctor["NoNewPrivs"] == "1"
             assert student["CapEff"] == _NONE
@@ -176,10 +185,11 @@ class Isolation(_Fixtures):
     def test_root_cannot_change_the_kernels_settings(self, room: Classroom, spec: SandboxSpec) -> None:
         """These ask for uid 0 and no capability, and through two of them the host runs any program."""
         files = "/proc/sys/kernel/core_pattern /proc/sysrq-trigger /sys/kernel/uevent_helper"
-        assert (
-            shell(room, spec, f"for f in {files}; do [ -f $f -a -w $f ] && echo $f; done; echo end", root=True)
-            == "end\n"
-        )
+        writable = f"for f in {files}; do [ -f $f -a -w $f ] && echo $f; done"
+        is_gvisor = "[ -e /proc/sentry-meminfo ]"
+        *found, kernel = shell(room, spec, f"{writable}; {is_gvisor} && echo gVisor || echo Linux", root=True).split()
+        harmless = {"/proc/sysrq-trigger"} if kernel == "gVisor" else set()  # There it is an empty stand-in.
+        assert set(found) <= harmless
 
     def test_no_namespaces_or_mounts_can_be_made(self, room: Classroom, spec: SandboxSpec) -> None:
         # A user namespace takes no capability to make, and would give those that the other two calls take.
