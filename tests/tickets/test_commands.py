@@ -1,4 +1,5 @@
 import os
+import socket
 import sqlite3
 import subprocess
 import tomllib
@@ -61,6 +62,19 @@ def test_init_proposes_the_users_registry_without_its_password_and_keeps_what_is
         "test_cmd": "mine",
         "agent_options": {"run": ":"},
     }
+
+
+def test_init_works_again_while_its_proposal_awaits_consent(shop):
+    with socket.create_server(("127.0.0.1", 0)) as registry:
+        port = registry.getsockname()[1]
+        rubric = f"test -x /.chalk/tools/uv/uv && : </dev/tcp/127.0.0.1/{port}"
+        shop.commit({"uv.lock": "", "pyproject.toml": "[project]"}, setup_cmd=":", test_cmd=rubric)
+        env = {"UV_DEFAULT_INDEX": f"http://127.0.0.1:{port}/simple"}
+        for _ in range(2):
+            said = shop.chalk("ticket", "init", env=env).stdout
+            assert "It works" in said and "`chalk trust`" in said
+    shop.chalk("trust")
+    assert "`chalk trust`" not in shop.chalk("ticket", "init", "--no-check", env=env).stdout
 
 
 @pytest.mark.parametrize("forge", ["github", "gitlab"])

@@ -182,8 +182,17 @@ def test_a_colleagues_commit_on_the_branch_is_not_overwritten(shop):
 def test_a_base_that_moved_is_reported(shop):
     assert shop.results("ticket", "status")[0]["behind"] == 0
     colleague(shop, "main")
-    assert "origin/main has moved on by 1 commit" in shop.chalk("ticket", "submit").stderr
+    assert "chalk ticket submit T-1" in shop.chalk("ticket", "status").stdout
+    said = shop.chalk("ticket", "submit").stderr
+    assert "origin/main has moved on by 1 commit" in said and "commits of your main" not in said
     assert "`chalk ticket update T-1`" in shop.chalk("ticket", "status").stdout
+
+
+def test_unpushed_commits_below_the_ticket_are_reported(shop):
+    git(shop.origin, "update-ref", "refs/heads/main", "main~")
+    said = shop.chalk("ticket", "submit").stderr
+    assert "commits of your main that origin/main lacks" in said
+    assert f"git log origin/main..{shop.tip('main')[:12]}" in said
 
 
 def test_closing_removes_detention_branches_and_only_a_merged_branch(shop):

@@ -64,6 +64,22 @@ def fetch_base(ticket: Ticket, name: str = "") -> None:
                 ticket.say(f"warning: {remote}/{branch} could not be fetched, so it may be further on than it seems.")
 
 
+def warn_of_unpushed_commits(ticket: Ticket, base: Base, tip: str, remote: str) -> None:
+    """A pull request has every commit that its target lacks, such as the one that added `chalk.toml`."""
+    git = ticket.repository.git
+    local_ref = next((ref for ref in base.refs if ref.startswith("refs/heads/")), None)
+    if not local_ref:
+        return
+    branch = local_ref.removeprefix("refs/heads/")
+    pushed = base.refs.get(f"refs/remotes/{remote}/{branch}")
+    shared = git.ask("merge-base", local_ref, tip)
+    if pushed and shared and not ticket.repository.descends(pushed, shared):
+        ticket.say(
+            f"warning: The ticket builds on commits of your {branch} that {remote}/{branch} lacks, so the pull request "
+            f"has them too. List them with `git log {remote}/{branch}..{shared[:12]}`."
+        )
+
+
 def _refs(ticket: Ticket, name: str) -> dict[str, str]:
     given = name or ticket.record.base_branch
     for branch in [given] if given else _USUAL:

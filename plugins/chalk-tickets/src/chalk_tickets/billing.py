@@ -6,7 +6,7 @@ import os
 
 import chalk_gateway
 from chalk.sdk import Agent, Settings, UsageError, trust
-from chalk_tickets.ticket import SETTINGS, keys_of
+from chalk_tickets.ticket import SETTINGS, settings_in
 
 _DIALECTS = ("anthropic", "openai")
 
@@ -37,4 +37,4 @@ def _dialects_of(settings: Settings, agent: Agent) -> list[str]:
 
 def _is_budget_set(settings: Settings) -> bool:
     files = (settings.project / SETTINGS, trust.config_dir() / SETTINGS)
-    return bool(os.environ.get("CHALK_BUDGET_USD")) or any("budget_usd" in keys_of(file) for file in files)
+    return bool(os.environ.get("CHALK_BUDGET_USD")) or any("budget_usd" in settings_in(file) for file in files)

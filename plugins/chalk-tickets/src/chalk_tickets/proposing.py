@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from chalk import cli
-from chalk.sdk import ChalkError, Settings, describe
+from chalk.sdk import ChalkError, Settings, describe, trust
 from chalk_git.contents import survey
 from chalk_tickets.forge import Forge
 from chalk_tickets.gates import write_gate
@@ -13,11 +13,14 @@ from chalk_tickets.rubric import SomethingMissing
 from chalk_tickets.stacks import MANIFESTS, Stack, combined, detect
 from chalk_tickets.stacks.registries import may_be_a_registry, private_addresses
 from chalk_tickets.tampering import refuse_students_settings
-from chalk_tickets.ticket import SETTINGS, Tickets, keys_of
+from chalk_tickets.ticket import SETTINGS, Tickets, settings_in
 from chalk_tickets.trial import StandIn, try_out
 
 _BOM = b"\xef\xbb\xbf"
-_NEED_CONSENT = {"allow", "ticket_tools"}
+_NEED_CONSENT = {
+    "allow": "`allow` lets the agent reach the hosts that it lists.",
+    "ticket_tools": "`ticket_tools` lets the agent run this machine's toolchains.",
+}
 
 
 def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | None) -> None:
@@ -43,10 +46,17 @@ def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | 
         cli.echo("For one package of a monorepo, run this in the package's folder.")
     elif check:
         cli.echo(proposal.try_in_turn(stack, backend=backend, image=image))
-    if proposal.values(stack).keys() & _NEED_CONSENT:
-        cli.echo("`allow` and `ticket_tools` open your registry and your toolchains to the agent.")
-        cli.echo("Consent with `chalk trust`, or remove them.")
+    untrusted = _awaiting_consent(folder)
+    if untrusted:
+        cli.echo(" ".join(_NEED_CONSENT[key] for key in untrusted))
+        cli.echo("Tickets do not run until you consent with `chalk trust`, or remove that from the file.")
     cli.echo(f"Next: read {proposal.name} and commit it, then `chalk ticket new TICKET`.")
+
+
+def _awaiting_consent(folder: Path) -> list[str]:
+    """The keys of the kind that `init` proposes, which the folder's file sets and the user has not yet trusted."""
+    values = settings_in(folder / SETTINGS)
+    return [key for key in _NEED_CONSENT if values.get(key) and not trust.is_trusted(folder, key, values[key])]
 
 
 def _project_folder(root: Path) -> Path:
@@ -54,7 +64,7 @@ def _project_folder(root: Path) -> Path:
     here = Path.cwd().resolve()
     for folder in (here, *here.parents):
         has_manifest = any((folder / name).exists() for name in MANIFESTS)
-        if root in folder.parents and (has_manifest or "test_cmd" in keys_of(folder / SETTINGS)):
+        if root in folder.parents and (has_manifest or "test_cmd" in settings_in(folder / SETTINGS)):
             return folder
     return root
 
@@ -66,7 +76,8 @@ class _Proposal:
         self._tickets = tickets
         self._file = folder / SETTINGS
         self._original = self._file.read_bytes().removeprefix(_BOM) if self._file.exists() else b""
-        self.present = keys_of(self._file)
+        self.present = set(settings_in(self._file))
+        self._in_force = self.present.difference(_awaiting_consent(folder))
         self.name = self._file.relative_to(tickets.repository.root).as_posix()
         self.project = self.name.rpartition("/")[0]
         self.addresses: list[str] = []
@@ -123,14 +134,17 @@ class _Proposal:
         if red:
             self.write(red[0])
             return "The rubric runs, and is red. See why with `chalk ticket check` before you leave an agent on it."
-        return f"It does not work yet. {errors[0]}\nPut that right, and try again with `chalk ticket check`."
+        return f"It does not work yet. {errors[0]}\nPut that right, and run `chalk ticket init` to try it again."
 
     def _try(self, stack: Stack, flags: dict[str, str | None]) -> bool:
         """No agent runs, and the proposed hosts are public or the user's own choice, so this needs no consent."""
         refuse_students_settings(self._tickets)
         settings = Settings.load_harmless(self._file.parent, **flags)
         proposed = self.values(stack)
-        if "allow" not in self.present:
+        # A value that awaits consent, as after an earlier `init`, is left out. The proposal takes its place.
+        if stack.tools and "ticket_tools" not in self._in_force:
+            proposed["ticket_tools"] = stack.tools
+        if "allow" not in self._in_force:
             proposed["allow"] = [*settings.allow, *stack.hosts, *stack.named_hosts, *self.addresses]
         stand_in = StandIn(self._tickets, self.project, self._tickets.checked_out())
         head = self._tickets.repository.git.resolve("HEAD")

@@ -64,7 +64,7 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = 
         if all(entry.name != "claude" for entry in registry().all("agent_adapters")):
             raise UsageError(
                 "Choose an agent: install chalk-agent-claude, which is the default, or give --agent builtin with "
-                "--model NAME, or --agent command with -A run=CMD. `agent` in chalk.toml makes the choice last."
+                "--model NAME, or --agent command with -A run=CMD. To keep your choice, set `agent` in chalk.toml."
             )
         settings = settings.replace(agent="claude")
     settings, billing = settle_billing(settings, make_agent(settings))

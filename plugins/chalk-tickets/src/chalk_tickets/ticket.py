@@ -48,8 +48,9 @@ class History:
     """Whether `by_person` has no student's work below it that is not yet merged."""
 
 
-def keys_of(settings_file: Path) -> set[str]:
-    return {key.lower().replace("-", "_") for key in read_toml(settings_file)}
+def settings_in(file: Path) -> dict[str, object]:
+    """What one `chalk.toml` sets, unchecked. It is empty if there is no such file."""
+    return {key.lower().replace("-", "_"): value for key, value in read_toml(file).items()}
 
 
 class Tickets:
@@ -67,7 +68,7 @@ class Tickets:
         root = self.repository.root
         here = Path.cwd().resolve()
         for folder in (here, *here.parents):
-            if root in folder.parents and "test_cmd" in keys_of(folder / SETTINGS):
+            if root in folder.parents and "test_cmd" in settings_in(folder / SETTINGS):
                 return folder.relative_to(root).as_posix()
         return ""
 
@@ -112,7 +113,7 @@ class Tickets:
             groups = ([each for each in fitting if each.record.outcome == outcome] for outcome in outcomes)
             fitting = next(filter(None, groups), [])
         if not fitting:
-            raise UsageError(f"No ticket is {' or '.join(outcomes) or 'here'}.")
+            raise UsageError(f"No ticket is {' or '.join(outcomes) or 'here'}. See `chalk ticket status`.")
         if len(fitting) > 1:
             raise UsageError(f"Name the ticket: {', '.join(each.name for each in fitting)}.")
         return fitting[0]

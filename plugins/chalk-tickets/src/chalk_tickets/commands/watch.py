@@ -31,8 +31,7 @@ def status(names: Names = None, json: cli.Json = False) -> None:
         for row in rows:
             cli.emit_json(row)
     elif rows:
-        cells = [[x["ticket"], x["state"], x["checkpoints"], x["loops"], f"${x['cost_usd']:.2f}"] for x in rows]
-        cli.echo(cli.table([["ticket", "state", "checkpoints", "loops", "cost"], *cells]))
+        cli.echo(cli.table([["ticket", "state", "checkpoints", "loops", "cost", "next"], *map(_cells, rows)]))
         for row in rows:
             if row["reason"]:
                 cli.echo("\n{ticket}: {reason}\nNext: {next}".format_map(row))
@@ -40,6 +39,11 @@ def status(names: Names = None, json: cli.Json = False) -> None:
                 cli.echo(f"\n{row['ticket']}: {note}")
     else:
         cli.echo("There are no tickets. Make one with `chalk ticket new TICKET`.")
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    command = "see below" if row["reason"] else row["next"].strip("`.")
+    return [row["ticket"], row["state"], row["checkpoints"], row["loops"], f"${row['cost_usd']:.2f}", command]
 
 
 def _status(ticket: Ticket) -> dict[str, Any]:

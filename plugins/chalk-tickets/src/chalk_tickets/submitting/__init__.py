@@ -4,7 +4,7 @@ from chalk import cli
 from chalk.sdk import Settings, UsageError
 from chalk_git.repository import Repository
 from chalk_tickets import locks
-from chalk_tickets.base import fetch_base, find_base
+from chalk_tickets.base import fetch_base, find_base, warn_of_unpushed_commits
 from chalk_tickets.forge import Forge
 from chalk_tickets.submitting import description, forges
 from chalk_tickets.submitting.commits import CommitRules, apply_rules
@@ -40,6 +40,8 @@ def submit(
     with locks.held(ticket):
         fetch_base(ticket, base or "")
         found = find_base(ticket, tip, base or "")
+        if found:
+            warn_of_unpushed_commits(ticket, found, tip, into)
         tip = apply_rules(ticket, tip, found, rules)
         push(ticket, tip, remote, run_hook=run_hook)
     if found and found.news(ticket):
