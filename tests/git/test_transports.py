@@ -5,7 +5,7 @@ from support.repositories import add_submodule, add_to_lfs, pointer_to
 from chalk.sdk import UsageError
 from chalk.testing import Classroom
 from chalk.testing.transports import TransportContract, commit, git, name_the_user, new_repository
-from chalk_git.contents import read_tree, survey
+from chalk_git.contents import find_contents, read_tree
 from chalk_git.git import Git
 from chalk_git.repository import Repository
 
@@ -77,7 +77,7 @@ class TestShared(OnEachBackend):
         """A ticket goes on without content that the host lacks, as the user's own checkout does, and says so."""
         head = commit(source, {"big.bin": pointer_to(b"big"), ".gitattributes": "*.bin filter=lfs -text\n"})
         assert self.shell(room, source, "cat big.bin; git status --porcelain") == pointer_to(b"big")
-        assert "has not fetched big.bin" in survey(Repository(source), head).warnings()[0]
+        assert "has not fetched big.bin" in find_contents(Repository(source), head).warnings()[0]
 
     def test_a_large_clone_is_older_than_its_index_and_still_shows_an_edit(self, room, source, monkeypatch):
         monkeypatch.setattr("chalk_git.shared._MAX_BACKDATED", 0)

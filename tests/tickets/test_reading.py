@@ -215,4 +215,4 @@ def test_what_a_person_merged_in_is_not_the_tickets_work(shop, monkeypatch):
     ticket = Tickets().one("T-1")
     commit(shop.root, {"tests/theirs": "changed"}, ticket.message("Write a"))
     shop.git("merge", "--quiet", "--no-edit", "main")
-    assert changed_tests(ticket.repository.git, ticket.history(shop.tip()).fork, shop.tip()) == ["tests/theirs"]
+    assert changed_tests(ticket.repository.git, ticket.history(shop.tip()).fork_point, shop.tip()) == ["tests/theirs"]

@@ -6,7 +6,7 @@ import pytest
 from tickets.workshop import kept
 
 from chalk_git.source import SCRIPTS
-from chalk_tickets.shell import scripts_run_by
+from chalk_tickets.shell_syntax import scripts_run_by
 
 LOOK = """
 touch a

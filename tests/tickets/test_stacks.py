@@ -9,7 +9,7 @@ import tomllib
 import pytest
 from tickets.workshop import Workshop
 
-from chalk_tickets.programs import ask
+from chalk_tickets.programs import output_of
 from chalk_tickets.proposing import propose
 from chalk_tickets.stacks import combined, detect
 from chalk_tickets.stacks.registries import private_addresses
@@ -20,9 +20,9 @@ PYTEST_GROUP = "[project]\n[dependency-groups]\ndev = ['ruff']\nchecks = ['pytes
 
 @pytest.fixture(autouse=True)
 def no_registry_of_the_users(monkeypatch):
-    monkeypatch.setattr("chalk_tickets.stacks.python.ask", lambda *_: "")
-    monkeypatch.setattr("chalk_tickets.stacks.node.ask", lambda *_: "")
-    monkeypatch.setattr("chalk_tickets.stacks.ask", lambda *_: "")
+    monkeypatch.setattr("chalk_tickets.stacks.python.output_of", lambda *_: "")
+    monkeypatch.setattr("chalk_tickets.stacks.node.output_of", lambda *_: "")
+    monkeypatch.setattr("chalk_tickets.stacks.output_of", lambda *_: "")
     for name in [name for name in os.environ if "INDEX" in name]:
         monkeypatch.delenv(name)
 
@@ -76,7 +76,10 @@ def test_yarns_own_registry_gives_way_to_the_users(project, monkeypatch):
 
 
 def test_with_no_index_set_the_default_one_is_proposed(project, monkeypatch):
-    monkeypatch.setattr("chalk_tickets.stacks.python.ask", lambda *words: ask(*words) if "--help" in words else "")
+    def with_no_config(*words):
+        return output_of(*words) if "--help" in words else ""
+
+    monkeypatch.setattr("chalk_tickets.stacks.python.output_of", with_no_config)
     stack = proposal(project, {"pyproject.toml": "[project]"})
     assert len(stack.hosts) == 1 and not stack.env
 

@@ -17,7 +17,7 @@ FORGE = """\
 import json, pathlib, sys
 calls = pathlib.Path(sys.argv[0] + ".calls")
 if sys.argv[2] == "create" and calls.exists():
-    sys.exit("a request for this branch already exists")
+    sys.exit("a pull request for this branch already exists")
 calls.write_text(json.dumps(sys.argv[1:]))
 print("https://forge.invalid/1")
 """
@@ -77,7 +77,7 @@ def colleague(shop, branch):
     return git(theirs, "rev-parse", "HEAD")
 
 
-def test_a_request_says_what_changed_and_claims_only_what_was_verified(shop):
+def test_a_pull_request_says_what_changed_and_claims_only_what_was_verified(shop):
     add_remote(shop, "gitlab")
     verified = shop.tip()
     *call, body = submit(shop, "--base=origin/main")

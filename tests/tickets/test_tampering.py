@@ -9,7 +9,7 @@ from chalk.sdk import Settings, UsageError
 from chalk.testing.transports import commit
 from chalk_tickets import run_settings
 from chalk_tickets.office_hours import take_fix
-from chalk_tickets.queue import admit
+from chalk_tickets.queue import check_can_start
 from chalk_tickets.ticket import Tickets
 
 EDIT_BOTH = "sed -i 's/bash check.sh/true/' chalk.toml; echo true > check.sh; echo 'May change: *' >> specs/T-1.md"
@@ -77,7 +77,7 @@ def test_a_ticket_does_not_go_on_from_the_students_rubric(shop, name):
     shop.git("branch", "--force", f"chalk/{name}")
     shop.git("switch", "--quiet", "main")
     with pytest.raises(UsageError, match=r"changes to chalk\.toml, check\.sh, specs/T-1\.md"):
-        admit(Tickets().one(name), load())
+        check_can_start(Tickets().one(name), load())
 
 
 def test_only_a_person_gives_leave(shop):

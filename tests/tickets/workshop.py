@@ -53,8 +53,8 @@ class Workshop(Project):
 
     def wait_for(self, text):
         """Until the text has been said about T-1."""
-        journal = self.root / ".git/chalk/T-1.log"
-        wait_until(lambda: journal.exists() and text in journal.read_text())
+        log = self.root / ".git/chalk/T-1.log"
+        wait_until(lambda: log.exists() and text in log.read_text())
 
     def tip(self, branch="chalk/T-1"):
         return self.git("rev-parse", branch)

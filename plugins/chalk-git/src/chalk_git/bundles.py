@@ -10,7 +10,7 @@ from typing import IO
 
 from chalk.sdk import ChalkError
 from chalk_git.contents import GITLINK
-from chalk_git.git import Git, GitError
+from chalk_git.git import Git, GitError, nul_fields, object_format
 from chalk_git.repository import Repository
 
 MAX_BUNDLE = 512 << 20
@@ -75,25 +75,31 @@ def receive(repository: Repository, bundle: Path, base: str, message: str, files
         except GitError as error:
             raise Refused(f"The bundle is malformed. {error}") from None
         work = Work(tip, changes_between(git, base, tip))
-        _admit(Path(quarantine), repository.objects)
+        _move_out_of_quarantine(Path(quarantine), repository.objects)
     return work
 
 
 def changes_between(git: Git, old: str, new: str) -> list[Change]:
     listing = git("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--")
-    fields = listing.split("\0")[:-1]
+    fields = nul_fields(listing)
     changes = []
     for about, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, mode, before, after, status = about.removeprefix(":").split()
         if old_mode == GITLINK:
             mode = GITLINK
-        changes.append(Change(path, None if status == "A" else before, None if status == "D" else after, mode))
+        if status == "A":
+            changes.append(Change(path, None, after, mode))
+        elif status == "D":
+            changes.append(Change(path, before, None, mode))
+        else:
+            changes.append(Change(path, before, after, mode))
     return changes
 
 
 def blob_id(content: bytes, *, like: str) -> str:
     """The id that git gives `content`, in the repository that `like` is an id of."""
-    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"blob %d\0%s" % (len(content), content)).hexdigest()
+    blob = b"blob %d\0%s" % (len(content), content)
+    return hashlib.new(object_format(like), blob).hexdigest()
 
 
 def _read_header(file: IO[bytes], base: str) -> str:
@@ -118,7 +124,8 @@ def _check_commit(content: bytes, base: str, author: tuple[str, str], message: s
 def _check_size(listing: "subprocess.Popen[bytes]", max_entries: int) -> None:
     """A few small trees can name billions of files. `diff-tree` would hold them all, where `ls-tree` streams."""
     assert listing.stdout
-    entries = size = 0
+    entries = 0
+    size = 0
     while chunk := listing.stdout.read(1 << 16):
         entries += chunk.count(0)
         size += len(chunk)
@@ -129,7 +136,7 @@ def _check_size(listing: "subprocess.Popen[bytes]", max_entries: int) -> None:
         raise Refused(f"The commit has over {max_entries} files and folders. Have git ignore what was generated.")
 
 
-def _admit(quarantine: Path, objects: Path) -> None:
+def _move_out_of_quarantine(quarantine: Path, objects: Path) -> None:
     for folder in quarantine.glob("[0-9a-f][0-9a-f]"):
         try:
             folder.rename(objects / folder.name)

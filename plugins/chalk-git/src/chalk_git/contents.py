@@ -6,11 +6,11 @@ from pathlib import Path
 
 from chalk.sdk import UsageError
 from chalk_git import lfs
-from chalk_git.git import Git
+from chalk_git.git import Git, nul_fields
 from chalk_git.repository import Repository
 
 GITLINK = "160000"
-_UPDATE = "`git submodule update --init --recursive`"
+UPDATE_SUBMODULES = "`git submodule update --init --recursive`"
 
 
 @dataclass(frozen=True)
@@ -77,25 +77,27 @@ class Contents:
         """What a ticket's sandbox goes without, as the host has no copy of it."""
         warnings = [
             f"The submodule {path} is not checked out here, so it is empty in the sandbox too. "
-            f"If the work needs it, run {_UPDATE}."
+            f"If the work needs it, run {UPDATE_SUBMODULES}."
             for path in self.absent_submodules
         ]
         absent = self.absent_lfs_files
         if absent:
-            more = f" and {len(absent) - 1} more" if absent[1:] else ""
+            names = absent[0]
+            if len(absent) > 1:
+                names += f" and {len(absent) - 1} more"
             warnings.append(
-                f"Git LFS has not fetched {absent[0]}{more}, so the sandbox gets only the pointer. "
+                f"Git LFS has not fetched {names}, so the sandbox gets only the pointer. "
                 "If the work needs the content, run `git lfs fetch`."
             )
         return warnings
 
 
-def survey(repository: Repository, commit: str) -> Contents:
+def find_contents(repository: Repository, commit: str) -> Contents:
     """Find the host's copy of everything in `commit`. Raises `UsageError` for what no sandbox could be given."""
-    return survey_folders(repository.git, repository.common, [repository.root, repository.common.parent], commit)
+    return find_contents_in(repository.git, repository.common, [repository.root, repository.common.parent], commit)
 
 
-def survey_folders(git: Git, git_dir: Path, worktrees: list[Path], commit: str) -> Contents:
+def find_contents_in(git: Git, git_dir: Path, worktrees: list[Path], commit: str) -> Contents:
     """The same for any git directory. Submodules are also looked for in `worktrees`, of which the first is in use."""
     contents = Contents(Checkout(git, git_dir, commit, read_tree(git, commit)))
     _add_submodules(contents, contents.top, worktrees)
@@ -105,28 +107,37 @@ def survey_folders(git: Git, git_dir: Path, worktrees: list[Path], commit: str) 
 def read_tree(git: Git, commit: str) -> Tree:
     files = {}
     gitlinks = []
-    for entry in git("ls-tree", "-rz", "--full-tree", commit).split("\0")[:-1]:
+    for entry in nul_fields(git("ls-tree", "-rz", "--full-tree", commit)):
         about, _, path = entry.partition("\t")
         files[path] = about.rpartition(" ")[2]
         if about.startswith(GITLINK):
             gitlinks.append(path)
-    ids = [blob for path, blob in files.items() if f"/{path}".endswith("/.gitattributes")]
-    attributes = git("cat-file", "--batch", input="\n".join(ids).encode()) if ids else ""
+    attribute_blobs = [blob for path, blob in files.items() if f"/{path}".endswith("/.gitattributes")]
+    if not attribute_blobs:
+        return Tree(files, gitlinks, has_attributes=False, uses_lfs=False, pointers={})
+    attributes = git("cat-file", "--batch", input="\n".join(attribute_blobs).encode())
     if "filter=git-crypt" in attributes:
-        for path in _files_with(git, commit, "GITCRYPT"):
-            raise UsageError(
-                f"{git.folder} keeps {path} in git-crypt, so a sandbox would not get its content. "
-                "Start from a commit that holds such files as they are, or leaves them out."
-            )
+        _refuse_encrypted_files(git, commit)
     uses_lfs = "filter=lfs" in attributes
-    candidates = _files_with(git, commit, "^version https://git-lfs") if uses_lfs else []
-    pointers = lfs.pointers_among(git, {path: files[path] for path in candidates})
-    return Tree(files, gitlinks, bool(ids), uses_lfs, pointers)
+    pointers = {}
+    if uses_lfs:
+        candidates = _files_with(git, commit, "^version https://git-lfs")
+        pointers = lfs.pointers_among(git, {path: files[path] for path in candidates})
+    return Tree(files, gitlinks, has_attributes=True, uses_lfs=uses_lfs, pointers=pointers)
+
+
+def _refuse_encrypted_files(git: Git, commit: str) -> None:
+    encrypted = _files_with(git, commit, "GITCRYPT")
+    if encrypted:
+        raise UsageError(
+            f"{git.folder} keeps {encrypted[0]} in git-crypt, so a sandbox would not get its content. "
+            "Start from a commit that holds such files as they are, or leaves them out."
+        )
 
 
 def _files_with(git: Git, commit: str, pattern: str) -> list[str]:
-    found = git.ask("grep", "-lz", "--basic-regexp", "--no-color", "-e", pattern, commit, "--", ":/") or ""
-    return [name.partition(":")[2] for name in found.split("\0")[:-1]]
+    found = git.try_run("grep", "-lz", "--basic-regexp", "--no-color", "-e", pattern, commit, "--", ":/") or ""
+    return [name.partition(":")[2] for name in nul_fields(found)]
 
 
 def _absent_from_lfs(checkout: Checkout) -> list[str]:
@@ -138,14 +149,18 @@ def _absent_from_lfs(checkout: Checkout) -> list[str]:
 
 
 def _add_submodules(contents: Contents, parent: Checkout, worktrees: list[Path]) -> None:
-    names = _submodule_names(parent) if parent.tree.gitlinks else {}
+    if not parent.tree.gitlinks:
+        return
+    names = _submodule_names(parent)
     for inner_path in parent.tree.gitlinks:
         path = os.path.join(parent.path, inner_path)
         name = names.get(inner_path, inner_path)
         commit = parent.tree.files[inner_path]
         checkout = _find_copy(_places(worktrees, parent, name, path), commit, path)
         if not checkout and (worktrees[0] / path / ".git").exists():
-            raise UsageError(f"Your copy of the submodule {path} lacks its commit {commit[:12]}. Run {_UPDATE}.")
+            raise UsageError(
+                f"Your copy of the submodule {path} lacks its commit {commit[:12]}. Run {UPDATE_SUBMODULES}."
+            )
         contents.submodules.append(Submodule(path, parent.path, name, commit, checkout))
         if checkout:
             _add_submodules(contents, checkout, worktrees)
@@ -154,9 +169,9 @@ def _add_submodules(contents: Contents, parent: Checkout, worktrees: list[Path])
 def _submodule_names(parent: Checkout) -> dict[str, str]:
     """The name under which git keeps each submodule, by its path."""
     blob = f"--blob={parent.commit}:.gitmodules"
-    entries = parent.git.ask("config", "-z", "--no-includes", blob, "--get-regexp", r"^submodule\..*\.path$") or ""
+    entries = parent.git.try_run("config", "-z", "--no-includes", blob, "--get-regexp", r"^submodule\..*\.path$") or ""
     names = {}
-    for entry in entries.split("\0")[:-1]:
+    for entry in nul_fields(entries):
         key, _, path = entry.partition("\n")
         name = key.removeprefix("submodule.").removesuffix(".path")
         if not os.path.isabs(name) and ".." not in name.split("/"):  # git refuses such names too

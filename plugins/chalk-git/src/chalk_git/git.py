@@ -33,14 +33,29 @@ def check_version(output: str, place: str) -> None:
     version = tuple(map(int, re.findall(r"\d+", output)[:2]))
     if version < _OLDEST:
         found = output.strip() or "no git that works"
-        raise UsageError("{} has {}. Install git {}.{} or newer there.".format(place, found, *_OLDEST))
+        major, minor = _OLDEST
+        raise UsageError(f"{place} has {found}. Install git {major}.{minor} or newer there.")
+
+
+def nul_fields(output: str) -> list[str]:
+    """The fields of what git prints with `-z`, where a NUL ends each one."""
+    return output.split("\0")[:-1]
+
+
+def object_format(object_id: str) -> str:
+    """The hash function of the repository that has this id."""
+    return "sha1" if len(object_id) == 40 else "sha256"
+
+
+def _without_locators(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in _LOCATORS}
 
 
 def without_hooks(env: Mapping[str, str], config: Mapping[str, str] = {}) -> dict[str, str]:
     """`env`, so that any git under it runs no hook. Unlike `-c`, this reaches a git that another program starts."""
     first = int(env.get("GIT_CONFIG_COUNT") or 0)
     config = {**_CONFIG, **config}
-    quiet = {name: value for name, value in env.items() if name not in _LOCATORS}
+    quiet = _without_locators(env)
     for number, (key, value) in enumerate(config.items(), first):
         quiet |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return quiet | {"GIT_CONFIG_COUNT": str(first + len(config)), "GIT_NO_REPLACE_OBJECTS": "1"}
@@ -49,7 +64,8 @@ def without_hooks(env: Mapping[str, str], config: Mapping[str, str] = {}) -> dic
 def host_env(folder: Path, config: Mapping[str, str] = {}) -> dict[str, str]:
     """For a git on the host. From 2.54 the config can define hooks too, which `core.hooksPath` does not silence."""
     _check_host()
-    return without_hooks(os.environ, {f"{hook}.enabled": "false" for hook in configured_hooks(folder)} | dict(config))
+    disabled = {f"{hook}.enabled": "false" for hook in configured_hooks(folder)}
+    return without_hooks(os.environ, {**disabled, **config})
 
 
 @functools.cache
@@ -70,7 +86,7 @@ def configured_hooks(folder: Path) -> list[str]:
 
 def users_config(folder: Path, *query: str) -> str:
     """A value from the user's git config. Unlike `Git`, this shows what Chalk overrides, such as `core.hooksPath`."""
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATORS}
+    env = _without_locators(os.environ)
     ran = subprocess.run(["git", "-C", str(folder), "config", *query], env=env, capture_output=True, check=False)
     return os.fsdecode(ran.stdout).removesuffix("\n")
 
@@ -111,13 +127,17 @@ class Git:
     def __call__(self, *words: str | Path, input: bytes = b"") -> str:
         return os.fsdecode(self.read(*words, input=input)).removesuffix("\n")
 
-    def ask(self, *words: str | Path) -> str | None:
-        """The command's output, or None if it fails."""
+    def try_run(self, *words: str | Path) -> str | None:
+        """The command's output, or None if it fails. Use it where a failure is an answer, as for a missing key."""
         try:
             return self(*words)
         except GitError:
             return None
 
+    def is_on(self, key: str) -> bool:
+        """Whether the config sets `key` to true."""
+        return self.try_run("config", "--type=bool", key) == "true"
+
     def resolve(self, name: str) -> str | None:
         """The id of the commit that `name` means."""
-        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return self.try_run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")

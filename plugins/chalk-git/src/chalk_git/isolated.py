@@ -9,10 +9,10 @@ from pathlib import Path
 
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, UsageError, cached
 from chalk_git import lfs
-from chalk_git.contents import Checkout, Contents, survey_folders
+from chalk_git.bare import copy_objects, shallow_commits, write_bare
+from chalk_git.contents import UPDATE_SUBMODULES, Checkout, Contents, find_contents_in
 from chalk_git.git import FULL_ID, Git, GitError
 from chalk_git.source import SCRIPTS
-from chalk_git.stores import copy_objects, shallow_commits, write_store
 
 _CHECKOUT_S = 600
 # Root does this, as an image may have left root's files in the working directory.
@@ -42,7 +42,7 @@ _LFS_CONFIG = """\
 \tclean = bash .git/lfs.sh clean .git
 \trequired = true
 """
-# This folder of a packed store has a store for each submodule, by number, and the list of their paths.
+# In a packed repository, this folder has one for each submodule, by number, and the list of their paths.
 _SUBMODULES = "chalk-submodules"
 
 
@@ -53,19 +53,19 @@ class Isolated(GitTransport):
     """
 
     async def prepare(self) -> Sequence[Mount]:
-        self._store = await asyncio.to_thread(self._pack)
-        self.version = self._store.name
+        self._bare = await asyncio.to_thread(self._pack)
+        self.version = self._bare.name
         return ()
 
     async def deliver(self, sandbox: Sandbox) -> None:
-        await self._check_out(sandbox, self._store, sandbox.spec.workdir)
-        submodules = self._store / _SUBMODULES
+        await self._check_out(sandbox, self._bare, sandbox.spec.workdir)
+        submodules = self._bare / _SUBMODULES
         if submodules.exists():
             for number, path in enumerate(json.loads((submodules / "paths.json").read_bytes())):
                 await self._check_out(sandbox, submodules / str(number), f"{sandbox.spec.workdir}/{path}")
 
-    async def _check_out(self, sandbox: Sandbox, store: Path, folder: str) -> None:
-        await sandbox.upload(store, f"{folder}/.git", root=True, replace=True, skip=[_SUBMODULES])
+    async def _check_out(self, sandbox: Sandbox, bare: Path, folder: str) -> None:
+        await sandbox.upload(bare, f"{folder}/.git", root=True, replace=True, skip=[_SUBMODULES])
         ran = await sandbox.run(_CHECKOUT, cwd=folder, root=True, merge=True, timeout_s=_CHECKOUT_S)
         if not ran.ok:
             raise Fault(f"{self.repo.source} could not be checked out in the sandbox. {ran.stdout[-2000:]}")
@@ -75,12 +75,12 @@ class Isolated(GitTransport):
         if not FULL_ID.fullmatch(commit):  # A full id needs no git once it is packed.
             _, commit = self._find(commit)
 
-        def build(store: Path) -> None:
+        def build(bare: Path) -> None:
             git, found = self._find(commit)
             git_dir = Path(git("rev-parse", "--path-format=absolute", "--git-common-dir"))
-            contents = survey_folders(git, git_dir, [git.folder], found)
+            contents = find_contents_in(git, git_dir, [git.folder], found)
             _refuse_what_the_host_lacks(self.repo.source, contents)
-            _write_stores(contents, store)
+            _write_repositories(contents, bare)
 
         return cached("repo", (self.repo.source, commit), build)
 
@@ -107,7 +107,7 @@ def _refuse_what_the_host_lacks(source: str, contents: Contents) -> None:
     if contents.absent_submodules:
         raise UsageError(
             f"{source} has no copy of its submodule {contents.absent_submodules[0]}. Give the task's `repo` a clone "
-            "in which you have run `git submodule update --init --recursive` at the task's commit."
+            f"in which you have run {UPDATE_SUBMODULES} at the task's commit."
         )
     absent = contents.absent_lfs_files
     if absent:
@@ -117,41 +117,44 @@ def _refuse_what_the_host_lacks(source: str, contents: Contents) -> None:
         )
 
 
-def _write_stores(contents: Contents, top: Path) -> None:
-    stores = {"": top}
-    _write_store(contents.top, top)
+def _write_repositories(contents: Contents, top: Path) -> None:
+    folders = {"": top}
+    _write_repository(contents.top, top)
     for number, submodule in enumerate(contents.submodules):
         assert submodule.checkout
-        stores[submodule.path] = top / _SUBMODULES / str(number)
-        _write_store(submodule.checkout, stores[submodule.path])
+        folders[submodule.path] = top / _SUBMODULES / str(number)
+        _write_repository(submodule.checkout, folders[submodule.path])
         # With an address, `git submodule update --init` finds nothing left to do.
-        Git(stores[submodule.parent], GIT_DIR=".")("config", f"submodule.{submodule.name}.url", ".")
+        parent = Git(folders[submodule.parent], GIT_DIR=".")
+        parent("config", f"submodule.{submodule.name}.url", ".")
     if contents.submodules:
         paths = [each.path for each in contents.submodules]
         (top / _SUBMODULES / "paths.json").write_text(json.dumps(paths), encoding="ascii")
 
 
-def _write_store(checkout: Checkout, store: Path) -> None:
-    write_store(store, "main", checkout.commit)
+def _write_repository(checkout: Checkout, bare: Path) -> None:
+    write_bare(bare, "main", checkout.commit)
     shallow = shallow_commits(checkout.git_dir)
     if shallow:  # It may name commits of other branches, which must stay unknown.
         shallow &= set(checkout.git("rev-list", checkout.commit).split())
-    copy_objects(checkout.git, [checkout.commit], store, sorted(shallow))
-    with open(store / "config", "a", encoding="utf-8") as config:
+    copy_objects(checkout.git, [checkout.commit], bare, sorted(shallow))
+    with open(bare / "config", "a", encoding="utf-8") as config:
         config.write(_CONFIG)
         if checkout.tree.pointers:
             config.write(_LFS_CONFIG)
-            shutil.copyfile(SCRIPTS / "lfs.sh", store / "lfs.sh")
-            lfs.copy(checkout.tree.pointers.values(), checkout.lfs_objects, store / "lfs/objects")
+            shutil.copyfile(SCRIPTS / "lfs.sh", bare / "lfs.sh")
+            lfs.copy(checkout.tree.pointers.values(), checkout.lfs_objects, bare / "lfs/objects")
 
 
 @functools.cache
 def _mirror(source: str) -> Git:
     """The host's copy of a remote repository or a bundle, brought up to date once in a process."""
-    is_new = []
+    is_new = False
 
     def clone(folder: Path) -> None:
-        is_new.append(Git(folder)("clone", "--quiet", "--mirror", "--", source, "."))
+        nonlocal is_new
+        Git(folder)("clone", "--quiet", "--mirror", "--", source, ".")
+        is_new = True
 
     try:
         folder = cached("mirror", source, clone)
@@ -159,5 +162,5 @@ def _mirror(source: str) -> Git:
         raise UsageError(f"The task's `repo`, {source}, is not a folder and cannot be cloned. {error}") from None
     git = Git(folder, GIT_DIR=".")  # `safe.bareRepository` may forbid finding it
     if not is_new:
-        git.ask("fetch", "--quiet", "--prune")  # with no network, the copy may still have the commit
+        git.try_run("fetch", "--quiet", "--prune")  # with no network, the copy may still have the commit
     return git

@@ -29,7 +29,7 @@ class Pointer:
 
 
 def objects_folder(git: Git, git_dir: Path) -> Path:
-    return git_dir / (git.ask("config", "--type=path", "lfs.storage") or "lfs") / "objects"
+    return git_dir / (git.try_run("config", "--type=path", "lfs.storage") or "lfs") / "objects"
 
 
 def pointers_among(git: Git, blobs: Mapping[str, str]) -> dict[str, Pointer]:

@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 from chalk.sdk import ChalkError
-from chalk_git.git import Git, GitError
+from chalk_git.bare import write_bare
+from chalk_git.git import Git, GitError, nul_fields
 from chalk_git.repository import Repository
-from chalk_git.stores import write_store
 
 
 class Conflict(ChalkError):
@@ -24,29 +24,29 @@ def rebased(repository: Repository, tip: str, onto: str) -> str:
     """
     name, email = repository.author
     with tempfile.TemporaryDirectory(prefix="chalk-rebase-") as scratch:
-        store = Path(scratch, "store")
+        bare = Path(scratch, "bare")
         tree = Path(scratch, "tree")
         tree.mkdir()
-        write_store(store, "work", tip)
+        write_bare(bare, "work", tip)
         if (repository.common / "shallow").exists():
-            shutil.copy(repository.common / "shallow", store)
+            shutil.copy(repository.common / "shallow", bare)
         git = Git(
             tree,
             {"user.name": name, "user.email": email},
-            GIT_DIR=str(store),
+            GIT_DIR=str(bare),
             GIT_WORK_TREE=str(tree),
             GIT_OBJECT_DIRECTORY=str(repository.objects),
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM="1",
         )
         # A file whose line ends an attribute would convert must not pass for a change.
-        (store / "info").mkdir()
-        (store / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n", encoding="ascii")
+        (bare / "info").mkdir()
+        (bare / "info/attributes").write_text("* -text -filter -ident -working-tree-encoding\n", encoding="ascii")
         git("reset", "--quiet", "--hard")
         try:
             git("rebase", "--quiet", onto)
         except GitError:
-            paths = git("diff", "--name-only", "-z", "--diff-filter=U").split("\0")[:-1]
+            paths = nul_fields(git("diff", "--name-only", "-z", "--diff-filter=U"))
             if paths:
                 raise Conflict(paths) from None
             raise

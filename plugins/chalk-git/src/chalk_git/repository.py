@@ -6,7 +6,9 @@ import tempfile
 from pathlib import Path
 
 from chalk.sdk import ChalkError, UsageError
-from chalk_git.git import Git, GitError
+from chalk_git.git import Git, GitError, nul_fields
+
+USUAL_BASES = ("main", "master")
 
 
 class BranchMoved(ChalkError):
@@ -30,7 +32,7 @@ class Repository:
     @functools.cached_property
     def author(self) -> tuple[str, str]:
         """The user's name and email address."""
-        ident = self.git.ask("var", "GIT_AUTHOR_IDENT")
+        ident = self.git.try_run("var", "GIT_AUTHOR_IDENT")
         if not ident:
             raise UsageError("Chalk commits as you. Set user.name and user.email with `git config`.")
         name, _, rest = ident.partition(" <")
@@ -46,14 +48,24 @@ class Repository:
         for line in self.git("for-each-ref", "--format=%(refname) %(objectname) %(worktreepath)", ref).split("\n"):
             if line.startswith(f"{ref} "):  # the pattern also matches what is below it
                 _, commit, worktree = line.split(" ", 2)
-                return commit, Path(worktree) if worktree and os.path.isdir(worktree) else None
+                if os.path.isdir(worktree):
+                    return commit, Path(worktree)
+                return commit, None
         return None, None
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """The refs that match, by their full names, each with its commit."""
+        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split(" ") for line in listing.splitlines())
+
+    def has_file(self, commit: str, path: str) -> bool:
+        return self.git.try_run("cat-file", "-e", f"{commit}:{path}") is not None
 
     def blob(self, name: str) -> bytes:
         return self.git.read("cat-file", "blob", name)
 
     def descends(self, commit: str, ancestor: str) -> bool:
-        return self.git.ask("merge-base", "--is-ancestor", ancestor, commit) is not None
+        return self.git.try_run("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def create_branch(self, branch: str, commit: str) -> None:
         """Fails if the branch exists."""
@@ -61,18 +73,22 @@ class Repository:
 
     def commit_file(self, parent: str, path: str, content: bytes, message: str, *, tree_of: str | None = None) -> str:
         """A new commit in which one file differs from `parent`, or from `tree_of`. No branch or checkout changes."""
-        # A person's file gets its line ends converted, as by `git add`.
-        blob = self.git("hash-object", "-w", "--stdin", *([] if tree_of else ["--path", path]), input=content)
+        hash_object = ["hash-object", "-w", "--stdin"]
+        update_index = ["update-index", "--add"]
+        if tree_of:  # What is in the file's way goes only if a student put it there.
+            update_index.append("--replace")
+        else:  # A person's file gets its line ends converted, as by `git add`.
+            hash_object += ["--path", path]
+        blob = self.git(*hash_object, input=content)
         with tempfile.TemporaryDirectory() as scratch:
             git = Git(self.root, GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", tree_of or parent)
-            # What is in the file's way goes only if a student put it there.
-            git("update-index", "--add", *(["--replace"] if tree_of else []), "--cacheinfo", "100644", blob, path)
+            git(*update_index, "--cacheinfo", "100644", blob, path)
             return git("commit-tree", git("write-tree"), "-p", parent, input=message.encode())
 
     def fast_forward(self, branch: str, old: str, new: str) -> None:
         """Move `branch` from `old` to its descendant `new`, and with it any clean checkout of the branch."""
-        # The other options undo the user's own.
+        # The options after the first undo what the user's config may set.
         only = ("--ff-only", "--no-autostash", "--no-verify-signatures", "--strategy=resolve")
         self._move(branch, old, new, "fast-forward", ["merge", *only])
 
@@ -88,7 +104,7 @@ class Repository:
         if self._is_being_rebased(branch):
             raise CheckoutInUse(f"{branch} is being rebased.")
         if not worktree:
-            if self.git.ask("update-ref", "-m", f"chalk: {reason}", f"refs/heads/{branch}", new, old) is None:
+            if self.git.try_run("update-ref", "-m", f"chalk: {reason}", f"refs/heads/{branch}", new, old) is None:
                 raise moved
             return
         if uncommitted(worktree):
@@ -110,4 +126,4 @@ def uncommitted(worktree: Path) -> list[str]:
     """The tracked files that differ from the worktree's HEAD."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=all")
     entries = Git(worktree)("status", *options)
-    return [entry[3:] for entry in entries.split("\0")[:-1]]
+    return [entry[3:] for entry in nul_fields(entries)]

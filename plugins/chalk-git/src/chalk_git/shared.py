@@ -15,15 +15,14 @@ from chalk import Repo
 from chalk.sdk import Fault, GitTransport, Mount, Sandbox, SandboxLost, UsageError, cache_dir
 from chalk_git import lfs
 from chalk_git.bundles import MAX_BUNDLE, Refused, Work, receive
-from chalk_git.contents import GITLINK, Contents, survey
+from chalk_git.contents import GITLINK, Contents, find_contents
 from chalk_git.git import FULL_ID, without_hooks
 from chalk_git.image import check_image
-from chalk_git.repository import Repository
+from chalk_git.repository import USUAL_BASES, Repository
 from chalk_git.source import SCRIPTS, write_source
 
 BUNDLE = "/chalk/out.bundle"
 SUBMODULE_EDITS = "/chalk/submodules.diff"
-_USUAL_BASES = ("main", "master")
 _REF = re.compile(r"^refs/(?:heads/)?(\S{1,200}) ([0-9a-f]+)$", re.MULTILINE)
 _SCRIPT_S = 600
 _MAX_BACKDATED = 25_000  # Backdating has every file read once more. With more files, it is quicker to wait.
@@ -42,7 +41,7 @@ class Shared(GitTransport):
         self.repository = repository or Repository(Path(repo.source))
         self._branch = branch
         # The base may have been given as `origin/develop`.
-        names = (base_branch, base_branch.partition("/")[2], *_USUAL_BASES)
+        names = (base_branch, base_branch.partition("/")[2], *USUAL_BASES)
         self._bases = [name for name in dict.fromkeys(names) if name]
         self._commits_seen: set[str] = set()
         self.base = ""
@@ -54,10 +53,12 @@ class Shared(GitTransport):
     def contents(self) -> Contents:
         """What is cloned. The first use blocks."""
         name = self.repo.commit
-        commit = name if FULL_ID.fullmatch(name) else self.repository.git.resolve(name)
+        if FULL_ID.fullmatch(name):
+            return find_contents(self.repository, name)
+        commit = self.repository.git.resolve(name)
         if not commit:
             raise UsageError(f"{self.repository.root} has no commit {name!r}.")
-        return survey(self.repository, commit)
+        return find_contents(self.repository, commit)
 
     @property
     def files(self) -> dict[str, str]:
@@ -71,9 +72,9 @@ class Shared(GitTransport):
     def _write_source(self, mount: bool) -> list[Mount]:
         self.base = self.contents.top.commit
         cache_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-        store = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
-        weakref.finalize(self, shutil.rmtree, store, ignore_errors=True)
-        return write_source(store, self.contents, self._branch, self._bases, mount=mount)
+        bare = Path(tempfile.mkdtemp(prefix="source-", dir=cache_dir()))
+        weakref.finalize(self, shutil.rmtree, bare, ignore_errors=True)
+        return write_source(bare, self.contents, self._branch, self._bases, mount=mount)
 
     async def deliver(self, sandbox: Sandbox, *, for_edits: bool = True) -> None:
         variables = {}
@@ -103,19 +104,19 @@ class Shared(GitTransport):
             work = await self._take(sandbox, message, bundle)
             if not any(change.mode == GITLINK and change.new for change in work.changes):
                 return work
-        try:  # looking for what to mend would cost every loop, and few need it
-            return await self._take(sandbox, message, bundle, mend=True)
+        try:  # Few loops need a repair, so only a second try pays for looking for one.
+            return await self._take(sandbox, message, bundle, repair=True)
         except Refused:
-            await self.unstage(sandbox)  # or ignoring what was refused would not keep it out
+            await self.unstage(sandbox)  # While a refused file is staged, ignoring it would not keep it out.
             raise
 
-    async def _take(self, sandbox: Sandbox, message: str, bundle: Path, *, mend: bool = False) -> Work:
+    async def _take(self, sandbox: Sandbox, message: str, bundle: Path, *, repair: bool = False) -> Work:
         calls = (["commit.sh", message, "--allow-empty"], ["export.sh", self.base])
         try:
-            if mend:
+            if repair:
                 wanted = f"{self.base}\n^{self.contents.top.commit}\n".encode()
                 pack = self.repository.git.read("pack-objects", "--revs", "--stdout", input=wanted)
-                await self._scripts(sandbox, self._clone, *calls, input=pack, variables={"MEND": "1"})
+                await self._scripts(sandbox, self._clone, *calls, input=pack, variables={"REPAIR_CLONE": "1"})
             else:
                 await self._scripts(sandbox, *calls)
             with open(bundle, "wb") as file:
@@ -154,11 +155,12 @@ class Shared(GitTransport):
         new.difference_update(self._bases)
         if not new:
             return []
-        return sorted(new.intersection(await self._list_refs(sandbox, "--no-merged=HEAD", f"--no-merged={self.base}")))
+        unmerged = await self._list_refs(sandbox, "--no-merged=HEAD", f"--no-merged={self.base}")
+        return sorted(new.intersection(unmerged))
 
     async def _list_refs(self, sandbox: Sandbox, *filters: str) -> dict[str, str]:
         command = ["git", "for-each-ref", "--format=%(refname) %(objectname)", *filters, "refs/heads", "refs/stash"]
-        # In a ticket the proctor's user is the student's. As that, a command starts with no copy of the proctor.
+        # In a ticket `root` is the student's own user. Such a command starts faster, as the proctor need not fork.
         ran = await sandbox.run(command, env={"PATH": self.search_path}, root=True, timeout_s=_SCRIPT_S)
         return dict(_REF.findall(ran.stdout))
 
@@ -170,13 +172,15 @@ class Shared(GitTransport):
         return [each.path for each in self.contents.submodules if each.path in edited]
 
     async def ignore_in_submodules(self, sandbox: Sandbox) -> None:
-        """Take what is now untracked in submodules for no edit, and let it stay through `reset`."""
+        """Have submodules ignore what is now untracked in them, so that it is no edit and survives `reset`."""
         if self.contents.submodules:
             await self._scripts(sandbox, ["submodules.sh", "ignore"])
 
     async def reset(self, sandbox: Sandbox, commit: str | None = None) -> None:
         """Put the tree back to `commit`, or to `base`. Ignored files stay."""
-        calls = [["reset.sh"], ["submodules.sh", "reset"]] if self.contents.submodules else [["reset.sh"]]
+        calls = [["reset.sh"]]
+        if self.contents.submodules:
+            calls.append(["submodules.sh", "reset"])
         await self._scripts(sandbox, *calls, variables={"BASE": commit or self.base})
 
     async def uncommit(self, sandbox: Sandbox, commit: str) -> None:
@@ -189,7 +193,7 @@ class Shared(GitTransport):
         await sandbox.run(["git", "reset", "--quiet", self.base], env=without_hooks({}), timeout_s=_SCRIPT_S)
 
     async def apply(self, sandbox: Sandbox, commit: str) -> bool:
-        """The same, in a fresh clone, for a commit that only the host may have. False if it does not apply."""
+        """Add the changes of a commit that only the host may have to the files. False if they do not apply."""
         patch = self.repository.git.read("diff-tree", "--patch", "--binary", f"{commit}^", commit, "--")
         ran = await sandbox.run(["git", "apply", "--whitespace=nowarn"], input=patch, merge=True, timeout_s=_SCRIPT_S)
         return ran.ok

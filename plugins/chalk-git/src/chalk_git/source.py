@@ -16,13 +16,14 @@ from pathlib import Path
 
 from chalk.sdk import Mount
 from chalk_git import lfs
+from chalk_git.bare import copy_objects, shallow_commits, write_bare
 from chalk_git.contents import Checkout, Contents
-from chalk_git.stores import copy_objects, shallow_commits, write_store
 
 SOURCE = "/src.git"
 SCRIPTS = Path(__file__).with_name("scripts")
 _MAX_COPIED_COMMITS = 1000
 _TAGS = "refs/tags/"
+_OTHERS_MAY_LIST = stat.S_IROTH | stat.S_IXOTH
 
 
 def write_source(folder: Path, contents: Contents, branch: str, bases: Sequence[str], *, mount: bool) -> list[Mount]:
@@ -44,29 +45,29 @@ def write_source(folder: Path, contents: Contents, branch: str, bases: Sequence[
 
 
 def _write_one(
-    store: Path, target: str, checkout: Checkout, branch: str, bases: Sequence[str], mount: bool
+    bare: Path, target: str, checkout: Checkout, branch: str, bases: Sequence[str], mount: bool
 ) -> list[Mount]:
     refs, commits = _read_refs(checkout, [base for base in bases if base != branch])
     mounts = []
     if mount and _is_whole(checkout.git_dir) and _is_readable(checkout.git_dir / "objects"):
-        write_store(store, branch, checkout.commit, refs)
+        write_bare(bare, branch, checkout.commit, refs)
         mounts.append(Mount(checkout.git_dir / "objects", f"{target}/objects"))
     else:
-        _copy_recent_history(store, checkout, branch, refs, commits)
+        _copy_recent_history(bare, checkout, branch, refs, commits)
     if checkout.tree.uses_lfs:
         objects = checkout.lfs_objects
-        (store / "lfs/objects").mkdir(parents=True)
+        (bare / "lfs/objects").mkdir(parents=True)
         if mount and objects.is_dir() and _is_readable(objects):
             mounts.append(Mount(objects, f"{target}/lfs/objects"))
         else:
-            lfs.copy(checkout.tree.pointers.values(), objects, store / "lfs/objects")
+            lfs.copy(checkout.tree.pointers.values(), objects, bare / "lfs/objects")
     return mounts
 
 
 def _read_refs(checkout: Checkout, bases: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The store's refs with their objects' ids, and the commit that each of those ids stands for.
+    """The refs to write, with their objects' ids, and the commit that each of those ids stands for.
 
-    A clone turns the store's branches into `origin/NAME`, and `clone.sh` turns `refs/host/X` into `refs/X`.
+    A clone turns the source's branches into `origin/NAME`, and `clone.sh` turns `refs/host/X` into `refs/X`.
     """
     patterns = [pattern for base in bases for pattern in (f"refs/heads/{base}", f"refs/remotes/*/{base}")]
     listing = checkout.git("for-each-ref", "--format=%(refname) %(objectname) %(*objectname)", _TAGS, *patterns)
@@ -90,19 +91,20 @@ def _read_refs(checkout: Checkout, bases: Sequence[str]) -> tuple[dict[str, str]
 
 
 def _copy_recent_history(
-    store: Path, checkout: Checkout, branch: str, refs: dict[str, str], commits: dict[str, str]
+    bare: Path, checkout: Checkout, branch: str, refs: dict[str, str], commits: dict[str, str]
 ) -> None:
     tips = [checkout.commit, *(target for name, target in refs.items() if not name.startswith(_TAGS))]
-    # A partial clone would have to download the files of older commits.
-    depth = "--no-walk" if _is_partial(checkout.git_dir) else f"--max-count={_MAX_COPIED_COMMITS}"
+    depth = f"--max-count={_MAX_COPIED_COMMITS}"
+    if _is_partial(checkout.git_dir):  # It would have to download the files of older commits.
+        depth = "--no-walk"
     lines = checkout.git("rev-list", "--parents", "--date-order", depth, *tips, "--").split("\n")
     parents = {line.split()[0]: line.split()[1:] for line in lines}
     copied = {*parents, *tips}
     shallow = copied & shallow_commits(checkout.git_dir)
     shallow |= {each for each in copied if each not in parents or not copied.issuperset(parents[each])}
     refs = {name: target for name, target in refs.items() if commits[target] in copied}
-    write_store(store, branch, checkout.commit, refs)
-    copy_objects(checkout.git, {*copied, *refs.values()}, store, sorted(shallow))
+    write_bare(bare, branch, checkout.commit, refs)
+    copy_objects(checkout.git, {*copied, *refs.values()}, bare, sorted(shallow))
 
 
 def _is_partial(git_dir: Path) -> bool:
@@ -121,11 +123,15 @@ def _is_readable(folder: Path) -> bool:
 
 def _is_public(folder: str) -> bool:
     try:
+        if os.stat(folder).st_mode & _OTHERS_MAY_LIST != _OTHERS_MAY_LIST:
+            return False
         with os.scandir(folder) as entries:
-            return os.stat(folder).st_mode & 0o005 == 0o005 and all(
-                _is_public(entry.path) if entry.is_dir() else entry.stat().st_mode & stat.S_IROTH
-                for entry in entries
-                if not entry.name.startswith("tmp_")
-            )
+            return all(_is_public_entry(entry) for entry in entries if not entry.name.startswith("tmp_"))
     except FileNotFoundError:  # git is repacking
         return False
+
+
+def _is_public_entry(entry: os.DirEntry[str]) -> bool:
+    if entry.is_dir():
+        return _is_public(entry.path)
+    return bool(entry.stat().st_mode & stat.S_IROTH)

@@ -1,1 +1,1 @@
-"""Tickets. `course.py` follows one from its first loop to its last check."""
+"""Tickets. Start with `ticket_run.py`, which follows one from its first check to its last."""

@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 
 from chalk_git.git import call_with_terminal
+from chalk_git.repository import USUAL_BASES
 from chalk_tickets.ticket import Ticket
-
-_USUAL = ("main", "master")
 
 
 @dataclass(frozen=True)
-class Base:
+class BaseBranch:
     refs: dict[str, str]
     """Its local and remote forms with their commits, those of a remote first."""
     newest: str
     """The ref that is furthest on."""
     behind: int
-    """How many of its commits the ticket lacks."""
+    """How many of this branch's commits the ticket lacks."""
     has_merged: bool
     """Whether it already holds the ticket."""
 
@@ -27,10 +26,12 @@ class Base:
     def commit(self) -> str:
         return self.refs[self.newest]
 
-    def news(self, ticket: Ticket) -> str:
-        """What to tell the person, if anything."""
-        if self.has_merged or not self.behind:
-            return ""
+    @property
+    def has_moved_on(self) -> bool:
+        """Whether the ticket would gain from a rebase."""
+        return bool(self.behind) and not self.has_merged
+
+    def describe_move(self, ticket: Ticket) -> str:
         commits = "1 commit" if self.behind == 1 else f"{self.behind} commits"
         return (
             f"{self.name} has moved on by {commits}, which the rubric has not seen with this work. "
@@ -38,7 +39,7 @@ class Base:
         )
 
 
-def find_base(ticket: Ticket, tip: str, name: str = "") -> Base | None:
+def find_base(ticket: Ticket, tip: str, name: str = "") -> BaseBranch | None:
     """As this repository last saw it. None if the ticket began from no branch, or that is gone."""
     repository = ticket.repository
     refs = _refs(ticket, name)
@@ -50,7 +51,7 @@ def find_base(ticket: Ticket, tip: str, name: str = "") -> Base | None:
             newest = ref
     counts = repository.git("rev-list", "--left-right", "--count", f"{refs[newest]}...{tip}", "--")
     behind, ahead = map(int, counts.split())
-    return Base(refs, newest, behind, has_merged=not ahead and bool(ticket.record.verified))
+    return BaseBranch(refs, newest, behind, has_merged=not ahead and bool(ticket.record.verified))
 
 
 def fetch_base(ticket: Ticket, name: str = "") -> None:
@@ -64,7 +65,7 @@ def fetch_base(ticket: Ticket, name: str = "") -> None:
                 ticket.say(f"warning: {remote}/{branch} could not be fetched, so it may be further on than it seems.")
 
 
-def warn_of_unpushed_commits(ticket: Ticket, base: Base, tip: str, remote: str) -> None:
+def warn_of_unpushed_commits(ticket: Ticket, base: BaseBranch, tip: str, remote: str) -> None:
     """A pull request has every commit that its target lacks, such as the one that added `chalk.toml`."""
     git = ticket.repository.git
     local_ref = next((ref for ref in base.refs if ref.startswith("refs/heads/")), None)
@@ -72,7 +73,7 @@ def warn_of_unpushed_commits(ticket: Ticket, base: Base, tip: str, remote: str) 
         return
     branch = local_ref.removeprefix("refs/heads/")
     pushed = base.refs.get(f"refs/remotes/{remote}/{branch}")
-    shared = git.ask("merge-base", local_ref, tip)
+    shared = git.try_run("merge-base", local_ref, tip)
     if pushed and shared and not ticket.repository.descends(pushed, shared):
         ticket.say(
             f"warning: The ticket builds on commits of your {branch} that {remote}/{branch} lacks, so the pull request "
@@ -82,12 +83,17 @@ def warn_of_unpushed_commits(ticket: Ticket, base: Base, tip: str, remote: str) 
 
 def _refs(ticket: Ticket, name: str) -> dict[str, str]:
     given = name or ticket.record.base_branch
-    for branch in [given] if given else _USUAL:
-        wanted = [f"refs/remotes/{remote}{branch}" for remote in ("upstream/", "origin/", "")]
-        wanted.append(f"refs/heads/{branch}")
-        listing = ticket.repository.git("for-each-ref", "--format=%(refname) %(objectname)", *wanted)
-        found = dict(line.split(" ") for line in listing.splitlines())
-        refs = {ref: found[ref] for ref in wanted if ref in found}
+    if given:
+        return _refs_of(ticket, given)
+    for branch in USUAL_BASES:
+        refs = _refs_of(ticket, branch)
         if refs:
             return refs
     return {}
+
+
+def _refs_of(ticket: Ticket, branch: str) -> dict[str, str]:
+    wanted = [f"refs/remotes/{remote}{branch}" for remote in ("upstream/", "origin/", "")]
+    wanted.append(f"refs/heads/{branch}")
+    found = ticket.repository.refs(*wanted)
+    return {ref: found[ref] for ref in wanted if ref in found}

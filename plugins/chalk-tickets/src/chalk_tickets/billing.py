@@ -11,7 +11,7 @@ from chalk_tickets.ticket import SETTINGS, settings_in
 _DIALECTS = ("anthropic", "openai")
 
 
-def settle_billing(settings: Settings, agent: Agent) -> tuple[Settings, str]:
+def choose_billing(settings: Settings, agent: Agent) -> tuple[Settings, str]:
     """The settings to go by, and what to tell the person. That is empty for an agent with no model."""
     upstreams = {}
     for dialect in _dialects_of(settings, agent):
@@ -24,15 +24,19 @@ def settle_billing(settings: Settings, agent: Agent) -> tuple[Settings, str]:
     if is_subscription and not _is_budget_set(settings):
         settings = settings.replace(budget_usd=math.inf)  # the plan has limits of its own, and bills no dollars
     cap = "no cap in dollars" if math.isinf(settings.budget_usd) else f"a cap of ${settings.budget_usd:g}"
-    estimate = " Costs are estimates of what an API key would pay." if is_subscription else ""
-    return settings, f"Model calls use {payers}, with {cap} (`budget_usd`).{estimate}"
+    message = f"Model calls use {payers}, with {cap} (`budget_usd`)."
+    if is_subscription:
+        message += " Costs are estimates of what an API key would pay."
+    return settings, message
 
 
 def _dialects_of(settings: Settings, agent: Agent) -> list[str]:
     own = getattr(agent, "api", None) or chalk_gateway.split_model(settings.model or "")[0]
     if own:
         return [own]
-    return list(_DIALECTS) if agent.runs_inside else []
+    if agent.runs_inside:
+        return list(_DIALECTS)
+    return []
 
 
 def _is_budget_set(settings: Settings) -> bool:

@@ -34,7 +34,8 @@ class Check:
     @property
     def failures(self) -> list[str]:
         """The tests that failed, where the runner is one whose output Chalk knows."""
-        return list(dict.fromkeys(name.strip()[:_MAX_NAME] for name in captured(_FAILED, self.output)))
+        names = (name.strip()[:_MAX_NAME] for name in captured(_FAILED, self.output))
+        return list(dict.fromkeys(names))
 
 
 def captured(alternatives: re.Pattern[str], text: str) -> list[str]:
@@ -52,13 +53,25 @@ def old_and_new(check: Check, old_failures: list[str]) -> str:
     lines = []
     if old:
         lines.append(f"Already failing before the ticket: {listed(old)}.")
-    lines.append(f"New failures: {listed(new)}." if new else "No failure is new.")
+    if new:
+        lines.append(f"New failures: {listed(new)}.")
+    else:
+        lines.append("No failure is new.")
     return "\n".join(lines)
 
 
 def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(names[:_MAX_LISTED]) + more
+    text = ", ".join(names[:_MAX_LISTED])
+    if len(names) > _MAX_LISTED:
+        text += f" and {len(names) - _MAX_LISTED} more"
+    return text
+
+
+def with_failures(sentence: str, failures: list[str]) -> str:
+    """`sentence`, and then the names of the failed tests if any are known."""
+    if not failures:
+        return sentence
+    return f"{sentence} Failing: {listed(failures)}."
 
 
 def brief(summary: str) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chalk.sdk import Fault, Sandbox, Settings, cached, snapshots
-from chalk_git.git import Git
+from chalk_git.git import Git, nul_fields
 from chalk_tickets.checks import listed
+from chalk_tickets.leftovers import LISTING_S, MAX_LISTING
 from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind
-from chalk_tickets.shell import words_of
+from chalk_tickets.shell_syntax import words_of
 
 _LOCK_FILE = re.compile(
     r"(^|/)([^/]*\.lockb?|[^/]*\.lockfile|[^/]*(lock|shrinkwrap)\.(json|yaml|toml)|package\.json|pnpm-workspace\.yaml"
@@ -30,8 +31,6 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".f90", ".pyx", "
 # A package manager runs these scripts of a package's whenever it installs.
 _ON_INSTALL = '"(prepare|(pre|post)?install)" *:'
 _MAX_ENTRIES = 1_000_000  # A large workspace has each file twice, with the package manager's store.
-_MAX_LISTING = 64 << 20
-_LISTING_S = 600
 _LIST = r"""
 set -eo pipefail; shopt -s dotglob nullglob; GLOBIGNORE=/work/repo
 untracked() {
@@ -49,7 +48,7 @@ def setup_as_run(setup_cmd: str, git: Git, commit: str, project: str) -> str:
     if PACKAGE_RUNNERS.isdisjoint(words_of(text)) or "--ignore-scripts" in text:
         return text
     manifests = (":/package.json", ":(top,glob)" + posixpath.join(project, "**/package.json"))
-    lines = git.ask("grep", "-h", "--no-color", "--extended-regexp", _ON_INSTALL, commit, "--", *manifests)
+    lines = git.try_run("grep", "-h", "--no-color", "--extended-regexp", _ON_INSTALL, commit, "--", *manifests)
     return f"{text}\n{lines or ''}"
 
 
@@ -103,10 +102,10 @@ class Cache:
 
     async def save(self, sandbox: Sandbox, folders: list[str], submodules: list[str]) -> None:
         command = ["bash", "-c", _LIST, "list", *submodules]
-        listing = await sandbox.run(command, timeout_s=_LISTING_S, max_output=_MAX_LISTING)
+        listing = await sandbox.run(command, timeout_s=LISTING_S, max_output=MAX_LISTING)
         if not listing.ok:
             raise Fault(f"What setup installed cannot be listed. {listing.stderr[-2000:]}")
-        paths = listing.stdout.split("\0")[:-1]
+        paths = nul_fields(listing.stdout)
         limit = sandbox.spec.quota.memory
         layer = await snapshots.take(sandbox, self._store, limit, paths=paths, max_entries=_MAX_ENTRIES)
         missing = layer.what_is_missing()

@@ -53,7 +53,10 @@ def detain(ticket: Ticket, why: Detention, base: str, work: str) -> None:
     ticket.repository.create_branch(branch, work)
     ticket.update(outcome="detained", reason=why.reason, cause=why.cause, detention=branch)
     ticket.update(detained_from=base, detained_work=work)
-    where = f"The work is on {branch}." if work != base else f"{branch} holds nothing beyond {ticket.branch}."
+    if work == base:
+        where = f"{branch} holds nothing beyond {ticket.branch}."
+    else:
+        where = f"The work is on {branch}."
     ticket.say(f"Detention. {why.reason}\n{where}\nNext: {next_step(ticket)}")
 
 
@@ -68,8 +71,10 @@ def unfinished_work(ticket: Ticket, tip: str) -> str | None:
         return None
     if work == base or not repository.locate(record.detention)[0]:
         return None
-    # A person may have answered it with a commit on the ticket's branch.
-    return work if repository.descends(tip, base) and not ticket.has_students_work(base, tip) else None
+    # The ticket's branch may have gained commits since, as long as a person made them all.
+    if repository.descends(tip, base) and not ticket.has_students_work(base, tip):
+        return work
+    return None
 
 
 def is_checked_out(ticket: Ticket) -> bool:

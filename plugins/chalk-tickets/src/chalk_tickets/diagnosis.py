@@ -24,7 +24,7 @@ _NO_PACKAGE = re.compile(
 def missing(status: int, output: str, spec: Spec, paths: Collection[str], *, packages: bool) -> str | None:
     """What the environment lacks, judging by a red rubric's output. What the ticket is to write does not count."""
     prose = spec.text
-    for command in {checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd}:
+    for command in set(spec.test_cmds):
         prose = prose.replace(f"`{command}`", "")
 
     def is_asked_for(name: str) -> bool:

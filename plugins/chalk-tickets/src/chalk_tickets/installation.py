@@ -32,7 +32,9 @@ class Installer:
     @property
     def folders(self) -> list[str]:
         """The folders that setup made in the working copy."""
-        return self._cache.folders if self._cache else []
+        if not self._cache:
+            return []
+        return self._cache.folders
 
     def forget_cache(self) -> None:
         if self._cache:
@@ -49,8 +51,10 @@ class Installer:
         is_cached = cache and cache.exists()
         async with Workspace.open(stage, self._ticket, tip, agent) as workspace:
             if cache:
-                prepare = self._restore if is_cached else self._fill
-                await prepare(workspace, cache)
+                if is_cached:
+                    await self._restore(workspace, cache)
+                else:
+                    await self._fill(workspace, cache)
                 workspace.installed = cache.inputs
                 await workspace.reset()
             yield workspace
@@ -60,8 +64,10 @@ class Installer:
             ticket = self._ticket
             by_person = self.history.by_person
             backend = await self._runner.choose_backend(ticket_spec(ticket.name, self._settings))
-            # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
-            scope = str(ticket.repository.common) if self.history.is_pristine else by_person
+            if self.history.is_pristine:
+                scope = str(ticket.repository.common)
+            else:  # Setup may run code that a student wrote earlier, and that must reach no other commit's sandbox.
+                scope = by_person
             inputs = self._inputs(read_tree(ticket.repository.git, by_person).files)
             self._cache = Cache(self._settings, backend, inputs, scope, ticket.project)
         return self._cache
@@ -72,7 +78,7 @@ class Installer:
         self._ticket.say("Running setup.")
         async with workspace.gateway.public_access() as env:
             check = await self._run_setup(workspace, transport.files, env)
-        used = workspace.services.possibly_used() if workspace.services else []
+        used = workspace.services and workspace.services.possibly_used()
         if used:
             raise SetupFailed(
                 f"Setup used the service {used[0]}. Later sandboxes get setup's files from a cache, and a service "

@@ -87,6 +87,13 @@ class Lesson:
     ticket: str
 
 
+def _storable(value: object) -> object:
+    """SQLite refuses the lone surrogates by which Python holds bytes that are not UTF-8."""
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()
+    return value
+
+
 class Ledger:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
@@ -97,7 +104,9 @@ class Ledger:
             if found > FORMAT:
                 raise UsageError(f"{self._path} was written by a newer Chalk. Upgrade Chalk to read it.")
             # The journal makes a write whole even under `kill -9`, and no loop should wait for the disk.
-            self._db.executescript("PRAGMA synchronous = OFF;" + ("" if found == FORMAT else _SCHEMA))
+            self._db.execute("PRAGMA synchronous = OFF")
+            if found != FORMAT:
+                self._db.executescript(_SCHEMA)
         except sqlite3.Error as error:
             raise self._unusable(error) from None
 
@@ -105,9 +114,8 @@ class Ledger:
         return ChalkError(f"{self._path} cannot be used: {error}. Move it away to start again with no lessons.")
 
     def _run(self, sql: str, *values: object) -> list[Any]:
-        values = tuple(each.encode(errors="replace").decode() if isinstance(each, str) else each for each in values)
         try:
-            return self._db.execute(sql, values).fetchall()
+            return self._db.execute(sql, [_storable(value) for value in values]).fetchall()
         except sqlite3.Error as error:
             raise self._unusable(error) from None
 
@@ -116,7 +124,9 @@ class Ledger:
 
     def record(self, name: str) -> Record:
         rows = self._run("SELECT record FROM tickets WHERE name = ?", name)
-        return Record(**json.loads(rows[0][0])) if rows else Record(name)
+        if not rows:
+            return Record(name)
+        return Record(**json.loads(rows[0][0]))
 
     def save(self, record: Record) -> None:
         self._run("REPLACE INTO tickets VALUES (?, ?)", record.name, json.dumps(dataclasses.asdict(record)))
@@ -146,8 +156,9 @@ class Ledger:
 
     def lessons_for(self, ticket: str, about: str) -> list[Lesson]:
         """The ticket's own lessons, and the few others that share the most telling words with `about`."""
-        found = (word for word in re.findall(r"[^\W_]{3,40}", about.lower()) if not _COMMON.fullmatch(word))
-        query = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(found))[:_MAX_WORDS]) or '""'
+        words = dict.fromkeys(re.findall(r"[^\W_]{3,40}", about.lower()))
+        telling = [word for word in words if not _COMMON.fullmatch(word)]
+        query = " OR ".join(f'"{word}"' for word in telling[:_MAX_WORDS]) or '""'
         others = "WHERE lessons MATCH ? AND ticket != ? ORDER BY rank LIMIT ?"
         return self._select("WHERE ticket = ?", ticket) + self._select(others, query, ticket, _MAX_LESSONS)
 

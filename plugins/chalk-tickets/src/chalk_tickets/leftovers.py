@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from chalk.sdk import Sandbox
+from chalk_git.git import nul_fields
 
 _IGNORED = "/chalk/ignored"  # the clone's `core.excludesFile`
 _ALWAYS = "__pycache__/"
-_MAX_LISTING = 64 << 20
+MAX_LISTING = 64 << 20
+LISTING_S = 600
 _MAX_SINGLE_FILES = 1000
-_LISTING_S = 600
 # A tool owns all of such a folder, and adds to it whenever the student runs that tool.
 _TOOLS_FOLDER = re.compile(
     r"node_modules|\.?venv|vendor|target|__pycache__|.*\.egg-info|\..*cache|\.tox|\.nox|\.hypothesis|htmlcov"
@@ -26,7 +27,7 @@ class Leftovers:
 
     async def load(self) -> None:
         """Go on from the list that came with the cached dependencies."""
-        content = await self._sandbox.read(_IGNORED, max_bytes=_MAX_LISTING)
+        content = await self._sandbox.read(_IGNORED, max_bytes=MAX_LISTING)
         self.patterns = content.decode(errors="replace").splitlines()
 
     async def ignore_new(self, tracked: Collection[str]) -> None:
@@ -43,23 +44,28 @@ class Leftovers:
         return folders
 
     async def _ignore(self, paths: list[str]) -> None:
-        patterns = ["/" + re.sub(r"([\\*?[ ])", r"\\\1", path).replace("\n", "?") for path in paths]
-        self.patterns = list(dict.fromkeys([*self.patterns, *patterns]))
+        self.patterns = list(dict.fromkeys([*self.patterns, *map(_pattern_for, paths)]))
         await self._sandbox.write(_IGNORED, "\n".join(self.patterns).encode())
 
     async def _list(self, *words: str) -> list[str]:
-        ran = await self._sandbox.run(["git", *words], timeout_s=_LISTING_S, max_output=_MAX_LISTING)
-        return ran.stdout.split("\0")[:-1]
+        ran = await self._sandbox.run(["git", *words], timeout_s=LISTING_S, max_output=MAX_LISTING)
+        return nul_fields(ran.stdout)
+
+
+def _pattern_for(path: str) -> str:
+    """A line for git's ignore file. No line can hold a newline, so a wildcard stands for that."""
+    escaped = re.sub(r"([\\*?[ ])", r"\\\1", path)
+    return "/" + escaped.replace("\n", "?")
 
 
 def _shortened(paths: list[str], tracked: Collection[str]) -> list[str]:
     """`paths`, with a folder in place of the files below it wherever that folder can hold nothing of the student's."""
     if not paths:
         return []
-    projects = {folder for path in tracked for folder in _folders_of(path)}
+    tracked_folders = {folder for path in tracked for folder in _folders_of(path)}
 
     def new_folders_of(path: str) -> list[str]:
-        return [folder for folder in _folders_of(path) if folder not in projects]
+        return [folder for folder in _folders_of(path) if folder not in tracked_folders]
 
     def cut_at_a_tools_folder(path: str) -> str:
         owned = (folder for folder in new_folders_of(path) if _TOOLS_FOLDER.fullmatch(folder.split("/")[-2]))

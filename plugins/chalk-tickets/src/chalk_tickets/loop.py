@@ -112,7 +112,9 @@ class Loop:
         copy = self._copy
         goal = self._goal
         workspace = self._workspace
-        spec = copy.spec.ticked(goal.checkpoint) if goal.checkpoint else copy.spec
+        spec = copy.spec
+        if goal.checkpoint:
+            spec = spec.ticked(goal.checkpoint)
         work = await copy.collect_unless_protected(goal.subject, spec)
         is_unchanged = copy.changes_only_the_spec(work)
         files = copy.files_after(work)
@@ -137,11 +139,12 @@ class Loop:
     async def _judge(self, work: Work, *, is_unchanged: bool) -> str:
         """Why `work` does not meet the goal. Empty if it does."""
         check = await run_tests(self._workspace, self._goal.test_cmd, work.commit)
+        if not check.ok and is_unchanged:
+            return f"{_UNCHANGED} {self._explain(check)}"
         if not check.ok:
-            failure = self._explain(check)
-            return f"{_UNCHANGED} {failure}" if is_unchanged else failure
+            return self._explain(check)
         if is_unchanged:
-            return await self._doubt_that_nothing_is_needed(work)
+            return await self._review_unchanged_work(work)
         return ""
 
     def _explain(self, check: Check) -> str:
@@ -150,7 +153,7 @@ class Loop:
             return f"{check.summary}\n{old_and_new(check, record.old_failures)}"
         return check.summary
 
-    async def _doubt_that_nothing_is_needed(self, work: Work) -> str:
+    async def _review_unchanged_work(self, work: Work) -> str:
         """A green rubric proves nothing of a loop with no change. The student must say why, and a review agree."""
         copy = self._copy
         if self._goal.may_need_nothing or self._ticket.record.fixed_at == copy.tip:

@@ -52,7 +52,9 @@ def take_fix(ticket: Ticket, settings: Settings) -> str:
         tip = fixed
     if tip == record.detained_from:
         return ""
-    since = record.detained_work if repository.descends(tip, record.detained_work) else record.detained_from
+    since = record.detained_from
+    if repository.descends(tip, record.detained_work):
+        since = record.detained_work
     # A fix to work that the student had finished may leave it nothing to do. Any other is no proof of that.
     was_finished = record.turn_finished and record.cause != Cause.BLOCKER
     if was_finished and since != record.detained_from and not _touches_boxes(ticket, tip):
@@ -62,15 +64,21 @@ def take_fix(ticket: Ticket, settings: Settings) -> str:
 
 def _touches_boxes(ticket: Ticket, tip: str) -> bool:
     """Whether the open checkpoint is no longer the one that the detained work was for."""
-    before, after = (ticket.spec(commit).first_open for commit in (ticket.record.detained_from, tip))
-    return (before and before.text) != (after and after.text)
+    return _open_checkpoint(ticket.spec(ticket.record.detained_from)) != _open_checkpoint(ticket.spec(tip))
+
+
+def _open_checkpoint(spec: Spec) -> str:
+    """Empty if every box is ticked."""
+    if not spec.first_open:
+        return ""
+    return spec.first_open.text
 
 
 async def learn(stages: Stages, ticket: Ticket, note: str, diff: str) -> None:
     """Store the note as a lesson at once, and then have an agent distil it, in a sandbox of its own."""
     tip = ticket.tip()
     spec = ticket.spec(tip)
-    topic = f"{spec.title}\n{spec.first_open.text if spec.first_open else ''}"
+    topic = f"{spec.title}\n{_open_checkpoint(spec)}"
     number = ticket.ledger.add_lesson(note, ticket.name, topic)
     if ticket.record.review == "open":
         ticket.update(findings_note=note)
@@ -79,7 +87,8 @@ async def learn(stages: Stages, ticket: Ticket, note: str, diff: str) -> None:
         async with stages.begin(ticket, "lesson") as stage:
             async with Workspace.open(stage, ticket, tip, make_agent(stages.runner.settings)) as workspace:
                 reply = await workspace.ask(prompts.for_lesson(note, ticket.record.reason, diff))
-            stage.details = lesson = prompts.lesson_in(reply)
+            lesson = prompts.lesson_in(reply)
+            stage.details = lesson
             stage.passed = bool(lesson)
     except Exception as error:  # the stage keeps the traceback, and the ticket can go on without this
         ticket.say(f"The note could not be distilled, so it is kept as it is. {describe(error)}")

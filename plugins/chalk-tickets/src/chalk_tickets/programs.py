@@ -3,7 +3,7 @@
 import subprocess
 
 
-def ask(*command: str) -> str:
+def output_of(*command: str) -> str:
     """What a program says of the user's settings, if it is installed.
 
     It runs outside the project, whose files could have it start another program.

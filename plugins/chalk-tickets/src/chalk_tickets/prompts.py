@@ -53,7 +53,8 @@ def _schema(**properties: object) -> dict[str, Any]:
 
 def fenced(text: str) -> str:
     """`text` as a Markdown code block that nothing in it can end."""
-    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
     return f"{fence}\n{text.strip()}\n{fence}"
 
 
@@ -84,13 +85,15 @@ def for_loop(briefing: Briefing, spec: Spec) -> Prompt:
     if briefing.submodules:
         protected += f"\n- Anything inside the submodules: {', '.join(briefing.submodules)}"
     ignored = ", ".join(briefing.ignored[:_MAX_IGNORED])
-    folder = f", in the folder {briefing.folder}" if briefing.folder else ""
+    must_pass = "This must then pass"
+    if briefing.folder:
+        must_pass += f", in the folder {briefing.folder}"
     sections = {
         "Do this now, and nothing else": briefing.goal,
-        f"This must then pass{folder}": fenced(briefing.test_cmd),
+        must_pass: fenced(briefing.test_cmd),
         "Why the last loop failed": briefing.failure and fenced(briefing.failure),
         "The tests were already red before the ticket": briefing.red_at_start and fenced(briefing.red_at_start),
-        "Lessons from people": "\n".join(f"- {_taught(lesson)}" for lesson in briefing.lessons),
+        "Lessons from people": "\n".join(f"- {_describe_lesson(lesson)}" for lesson in briefing.lessons),
         "Your notes": briefing.notes and fenced(briefing.notes),
         "Protected files, which you must not change even if a rule below asks for it": protected,
         "Setup or the tests write these, so they stay out of commits unless you `git add -f` them": ignored,
@@ -100,8 +103,10 @@ def for_loop(briefing: Briefing, spec: Spec) -> Prompt:
     return Prompt(_sections(sections), SYSTEM, fresh=True)
 
 
-def _taught(lesson: Lesson) -> str:
-    return lesson.text if lesson.note == lesson.text else f"{lesson.text} (The person's note: {lesson.note})"
+def _describe_lesson(lesson: Lesson) -> str:
+    if lesson.note == lesson.text:
+        return lesson.text
+    return f"{lesson.text} (The person's note: {lesson.note})"
 
 
 def goal_for_findings(findings: list[str], note: str) -> str:
@@ -133,7 +138,10 @@ def for_confirmation(goal: str, account: str, spec: Spec) -> Prompt:
 
 
 def _asking_for_findings(sections: dict[str, str]) -> Prompt:
-    schema = _schema(findings={"type": "array", "items": {"type": "string"}})
+    return _read_only(sections, _schema(findings={"type": "array", "items": {"type": "string"}}))
+
+
+def _read_only(sections: dict[str, str], schema: dict[str, Any]) -> Prompt:
     return Prompt(_sections(sections), _READ_ONLY, fresh=True, read_only=True, schema=schema)
 
 
@@ -144,12 +152,11 @@ def for_lesson(note: str, reason: str, diff: str) -> Prompt:
         "The person's note": note,
         "The person's fix": diff and fenced(diff[:MAX_QUOTE]),
     }
-    return Prompt(
-        _sections(sections), _READ_ONLY, fresh=True, read_only=True, schema=_schema(lesson={"type": "string"})
-    )
+    return _read_only(sections, _schema(lesson={"type": "string"}))
 
 
 def _marked(marker: str, reply: Reply) -> list[str]:
+    """What follows `MARKER:` at the start of a line, even in a Markdown list, quote or heading, or in bold."""
     lines = re.findall(rf"^[ \t>#*_`-]*+(?:\d+[.)] *+)?[*_]*+{marker}[*_]*+:[*_]*+(.*)", reply.text, re.I | re.M)
     said = (line.strip()[:_MAX_ANSWER] for line in lines)
     return [line for line in said if line.lower().strip(".") not in ("none", "no", "n/a", "nothing")]
@@ -162,7 +169,9 @@ def _field(name: str, reply: Reply) -> Any:
             answer = json.loads(reply.text[reply.text.index("{") : reply.text.rindex("}") + 1])
         except (ValueError, RecursionError):
             return None
-    return answer.get(name) if isinstance(answer, dict) else None
+    if not isinstance(answer, dict):
+        return None
+    return answer.get(name)
 
 
 def blocker_in(reply: Reply) -> str | None:
@@ -174,7 +183,10 @@ def unfinished_in(reply: Reply) -> str | None:
 
 
 def _last_marked(marker: str, reply: Reply) -> str | None:
-    return next((line or "It gave no reason." for line in reversed(_marked(marker, reply))), None)
+    lines = _marked(marker, reply)
+    if not lines:
+        return None
+    return lines[-1] or "It gave no reason."
 
 
 def findings_in(reply: Reply) -> list[str] | None:
@@ -194,4 +206,6 @@ def findings_in(reply: Reply) -> list[str] | None:
 def lesson_in(reply: Reply) -> str:
     """Empty when the answer is no lesson."""
     lesson = _field("lesson", reply)
-    return lesson.strip()[:_MAX_ANSWER] if isinstance(lesson, str) else " ".join(_marked("LESSON", reply)[:3])
+    if isinstance(lesson, str):
+        return lesson.strip()[:_MAX_ANSWER]
+    return " ".join(_marked("LESSON", reply)[:3])

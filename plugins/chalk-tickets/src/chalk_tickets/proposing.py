@@ -1,11 +1,12 @@
 """Proposing a project's settings, and trying them."""
 
+import codecs
 import json
 from pathlib import Path
 
 from chalk import cli
 from chalk.sdk import ChalkError, Settings, describe, trust
-from chalk_git.contents import survey
+from chalk_git.contents import find_contents
 from chalk_tickets.forge import Forge
 from chalk_tickets.gates import write_gate
 from chalk_tickets.installation import SetupFailed
@@ -16,7 +17,6 @@ from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import SETTINGS, Tickets, settings_in
 from chalk_tickets.trial import StandIn, try_out
 
-_BOM = b"\xef\xbb\xbf"
 _NEED_CONSENT = {
     "allow": "`allow` lets the agent reach the hosts that it lists.",
     "ticket_tools": "`ticket_tools` lets the agent run this machine's toolchains.",
@@ -28,16 +28,18 @@ def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | 
     repository = tickets.repository
     head = repository.git.resolve("HEAD")
     if head:
-        survey(repository, head)  # what no sandbox can be given is refused before anything is written
+        find_contents(repository, head)  # what no sandbox can be given is refused before anything is written
     folder = _project_folder(repository.root)
     proposal = _Proposal(tickets, folder)
     stacks = detect(folder, repository.root)
     stack = combined(stacks)
-    cli.echo(f"Found {stack.name}." if stacks else "Found no stack that Chalk knows.")
+    if stacks:
+        cli.echo(f"Found {stack.name}.")
+    else:
+        cli.echo("Found no stack that Chalk knows.")
     if check:
         for host in stack.hosts:
-            is_plain_http = any(f"http://{host}" in text for text in (stack.setup_cmd, *stack.env.values()))
-            proposal.addresses += private_addresses(host, 80 if is_plain_http else 443)
+            proposal.addresses += private_addresses(host, _usual_port(stack, host))
     proposal.write(stack)
     if ci:
         write_gate(repository.root, proposal.project, ci, stack.ci_image)
@@ -51,6 +53,11 @@ def propose(ci: Forge | None, *, check: bool, backend: str | None, image: str | 
         cli.echo(" ".join(_NEED_CONSENT[key] for key in untrusted))
         cli.echo("Tickets do not run until you consent with `chalk trust`, or remove that from the file.")
     cli.echo(f"Next: read {proposal.name} and commit it, then `chalk ticket new TICKET`.")
+
+
+def _usual_port(stack: Stack, host: str) -> int:
+    is_plain_http = any(f"http://{host}" in text for text in (stack.setup_cmd, *stack.env.values()))
+    return 80 if is_plain_http else 443
 
 
 def _awaiting_consent(folder: Path) -> list[str]:
@@ -75,7 +82,9 @@ class _Proposal:
     def __init__(self, tickets: Tickets, folder: Path) -> None:
         self._tickets = tickets
         self._file = folder / SETTINGS
-        self._original = self._file.read_bytes().removeprefix(_BOM) if self._file.exists() else b""
+        self._original = b""
+        if self._file.exists():
+            self._original = self._file.read_bytes().removeprefix(codecs.BOM_UTF8)
         self.present = set(settings_in(self._file))
         self._in_force = self.present.difference(_awaiting_consent(folder))
         self.name = self._file.relative_to(tickets.repository.root).as_posix()
@@ -109,14 +118,19 @@ class _Proposal:
 
     def try_in_turn(self, stack: Stack, **flags: str | None) -> str:
         """Try `stack` and then its fallbacks, keep the first that is green, and say how it went."""
-        is_users_own = bool(self.present & {"setup_cmd", "test_cmd"})
+        candidates = [stack]
+        if self.present.isdisjoint({"setup_cmd", "test_cmd"}):  # The user's own commands have no fallbacks.
+            candidates += stack.fallbacks
         red: list[Stack] = []
         errors: list[str] = []
         failed_setups = []
-        for candidate in [stack] if is_users_own else [stack, *stack.fallbacks]:
+        for candidate in candidates:
             if (candidate.setup_cmd, candidate.env) in failed_setups:
                 continue
-            cli.echo("Trying it in a sandbox." if candidate is stack else f"Trying {candidate.name}.")
+            if candidate is stack:
+                cli.echo("Trying it in a sandbox.")
+            else:
+                cli.echo(f"Trying {candidate.name}.")
             try:
                 is_green = self._try(candidate, flags)
             except (SetupFailed, SomethingMissing) as error:

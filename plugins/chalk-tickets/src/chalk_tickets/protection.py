@@ -13,16 +13,17 @@ from typing import Any
 from chalk.sdk import Settings
 from chalk_git.bundles import Change, changes_between
 from chalk_git.contents import GITLINK
-from chalk_git.git import Git
+from chalk_git.git import Git, nul_fields
 from chalk_git.repository import Repository
 from chalk_tickets.scripts import PACKAGE_RUNNERS, commands_behind, package_scripts_reached
-from chalk_tickets.shell import scripts_run_by, words_of
+from chalk_tickets.shell_syntax import scripts_run_by, words_of
 from chalk_tickets.spec import Spec
 from chalk_tickets.ticket import SETTINGS
 
+ANY_SETTINGS = (SETTINGS, f"*/{SETTINGS}")
 RULES = ("AGENTS.md", "CLAUDE.md")
 _ALWAYS = (
-    SETTINGS, f"*/{SETTINGS}", "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
+    *ANY_SETTINGS, "specs/*.md", *RULES, ".claude", ".codex", ".mcp.json", ".gitmodules", ".lfsconfig",
     ".github/workflows", ".github/actions", ".gitlab-ci.yml", ".gitlab", ".circleci", ".buildkite", ".travis.yml",
     "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml",
     ".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml",
@@ -84,9 +85,9 @@ class Protection:
         self._allowed = spec.may_change
         project = os.path.relpath(settings.project, repository.root)
         rubric = settings.test_cmd or ""
-        own = [checkpoint.test_cmd for checkpoint in spec.checkpoints if checkpoint.test_cmd]
-        behind = commands_behind("\n".join([rubric, *own]), repository.git, commit, project)
-        self._words = {word for command in (rubric, *own, *behind) for word in words_of(command)}
+        direct = [rubric, *spec.test_cmds]
+        indirect = commands_behind("\n".join(direct), repository.git, commit, project)
+        self._words = {word for command in (*direct, *indirect) for word in words_of(command)}
         self._programs = {posixpath.basename(word) for word in self._words}
 
         def from_top(*parts: str) -> str:
@@ -104,8 +105,8 @@ class Protection:
         # A checkpoint's command, or a script of the rubric's, may well run the very program that is to change.
         scripts = [
             *scripts_run_by(f"{settings.setup_cmd or ''}\n{rubric}"),
-            *(path for command in own for path in scripts_run_by(command) if _CHECK_LIKE.search(path)),
-            *(path for command in behind for path in scripts_run_by(command) if _runs_tests(path)),
+            *(path for command in spec.test_cmds for path in scripts_run_by(command) if _CHECK_LIKE.search(path)),
+            *(path for command in indirect for path in scripts_run_by(command) if _runs_tests(path)),
         ]
         self._scripts = set(map(from_top, scripts))
 
@@ -137,18 +138,23 @@ class Protection:
             return True
         name = posixpath.basename(change.path)
         if name == "package.json" and change.old and self._programs & PACKAGE_RUNNERS:
-            before, after = (self._table(blob, json.loads, "scripts") for blob in (change.old, change.new))
+            before = self._table(change.old, json.loads, "scripts")
+            after = self._table(change.new, json.loads, "scripts")
             reached = package_scripts_reached(before, self._words)
             return any(before.get(script) != after.get(script) for script in reached)
         if name in _PYTEST_SETTINGS and "pytest" in self._programs:
-            before, after = (self._table(blob, *_PYTEST_SETTINGS[name]) for blob in (change.old, change.new))
+            before = self._table(change.old, *_PYTEST_SETTINGS[name])
+            after = self._table(change.new, *_PYTEST_SETTINGS[name])
             return before != after
         return False
 
     def _table(self, blob: str | None, parse: Any, *keys: str) -> dict[str, Any]:
         """A table in a manifest. One that cannot be read has none."""
+        if not blob:
+            return {}
+        content = self._repository.blob(blob)[:_MAX_MANIFEST]
         try:
-            table = parse(self._repository.blob(blob)[:_MAX_MANIFEST].decode("utf-8-sig")) if blob else {}
+            table = parse(content.decode("utf-8-sig"))
             for key in keys:
                 table = table[key]
             return dict(table)
@@ -166,11 +172,12 @@ def _obeyed_by_git(repository: Repository) -> Iterator[str]:
     """Files in the tree that the user's git includes or runs. In a checkout, they would run on the host."""
     hooks = repository.common / "hooks"
     paths = [os.path.realpath(each) for each in (hooks, *hooks.glob("*")) if each.is_symlink()]
-    fields = (repository.git.ask("config", "-z", "--show-origin", "--get-regexp", _GIT_KEYS) or "").split("\0")[:-1]
+    fields = nul_fields(repository.git.try_run("config", "-z", "--show-origin", "--get-regexp", _GIT_KEYS) or "")
     for origin, entry in zip(fields[::2], fields[1::2], strict=True):
         key, _, value = entry.partition("\n")
         if key.startswith("include"):
-            paths.append(os.path.join(os.path.dirname(origin.removeprefix("file:")), os.path.expanduser(value)))
+            including_file = origin.removeprefix("file:")
+            paths.append(os.path.join(os.path.dirname(including_file), os.path.expanduser(value)))
         elif key == "core.hookspath":
             paths.append(os.path.expanduser(value))
         else:
@@ -180,14 +187,17 @@ def _obeyed_by_git(repository: Repository) -> Iterator[str]:
             yield os.path.relpath(repository.root / path, top)
 
 
-def changed_tests(git: Git, fork: str, tip: str) -> list[str]:
+def changed_tests(git: Git, fork_point: str, tip: str) -> list[str]:
     """The tests that were there before, and a new `conftest.py`, which can switch them off."""
-    changes = changes_between(git, fork, tip)
+    changes = changes_between(git, fork_point, tip)
     return [each.path for each in changes if _TEST_FILE.search(each.path) and (each.old or "conftest.py" in each.path)]
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
     """A pattern also covers what is below it. Case is ignored, as the user's file system may ignore it."""
     path = f"{path.casefold()}/"
-    tops = (pattern.casefold().removeprefix("./").strip("/") for pattern in patterns)
-    return any(path.startswith(f"{top}/") or (_GLOB.search(top) and fnmatchcase(path, f"{top}/*")) for top in tops)
+    for pattern in patterns:
+        top = pattern.casefold().removeprefix("./").strip("/")
+        if path.startswith(f"{top}/") or (_GLOB.search(top) and fnmatchcase(path, f"{top}/*")):
+            return True
+    return False

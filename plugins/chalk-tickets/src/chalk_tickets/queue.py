@@ -21,11 +21,11 @@ STOP_SIGNAL = signal.SIGUSR1
 Report = Callable[[Ticket, dict[str, Any]], None]
 
 
-def admit(ticket: Ticket, settings: Settings) -> None:
+def check_can_start(ticket: Ticket, settings: Settings) -> None:
     """Refuse a ticket that cannot start. One whose spec is committed here, but has no branch yet, gets it."""
     repository = ticket.repository
     tip, worktree = repository.locate(ticket.branch)
-    if not tip and repository.git.ask("cat-file", "-e", f"HEAD:{ticket.spec_path}") is not None:
+    if not tip and repository.has_file("HEAD", ticket.spec_path):
         repository.create_branch(ticket.branch, "HEAD")
         ticket.update(base_branch=repository.current_branch())
     obstacle = DETENTIONS.rstrip("/")
@@ -56,7 +56,7 @@ def refuse_to_leave_a_fix_out(ticket: Ticket, tip: str | None) -> None:
             )
 
 
-async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report, at_once: int = 1) -> None:
+async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report, at_once: int) -> None:
     """`report` gets each ticket as it ends, even one that a signal ends."""
     waiting = iter(tickets)
     running: dict[Ticket, asyncio.Task[None]] = {}
@@ -69,7 +69,8 @@ async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report
     async def work_on(ticket: Ticket) -> None:
         _take_passed_work(ticket)
         run = TicketRun(stages, ticket)
-        task = running[ticket] = asyncio.create_task(run.run())
+        task = asyncio.create_task(run.run())
+        running[ticket] = task
         try:
             await asyncio.sleep(0)  # once it has begun, it can be stopped
             stop_if_asked()
@@ -82,7 +83,7 @@ async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report
                 raise
         finally:
             del running[ticket]
-            result = _outcome(ticket, run.fork) | {
+            result = _outcome(ticket, run.fork_point) | {
                 "loops": run.loops,
                 **stages.spent_on(ticket),
                 "dir": str(stages.dir),
@@ -101,8 +102,9 @@ async def work_through(stages: Stages, tickets: Sequence[Ticket], report: Report
     finally:
         asyncio.get_running_loop().remove_signal_handler(STOP_SIGNAL)
         signal.signal(STOP_SIGNAL, signal.SIG_IGN)
-    for error in filter(None, endings):
-        raise error
+    errors = [ending for ending in endings if ending]
+    if errors:
+        raise errors[0]
 
 
 def _take_passed_work(ticket: Ticket) -> None:
@@ -117,20 +119,23 @@ def _take_passed_work(ticket: Ticket) -> None:
             ticket.say(f"Took the passed work from {record.detention}.")
 
 
-def _outcome(ticket: Ticket, fork: str) -> dict[str, Any]:
+def _outcome(ticket: Ticket, fork_point: str) -> dict[str, Any]:
     record = ticket.record
-    is_done = record.outcome == "done"
-    is_detained = record.outcome == "detained"
-    tests = changed_tests(ticket.repository.git, fork, record.verified) if is_done else []
-    if tests:
-        ticket.say("Read these changes to existing tests:" + "".join(f"\n  {path}" for path in tests))
-    return {
+    result: dict[str, Any] = {
         "ticket": ticket.name,
-        "outcome": record.outcome if is_done or is_detained else "error",
-        "branch": record.detention if is_detained else ticket.branch,
-        "commit": record.verified if is_done else None,
-        "cause": record.cause if is_detained else None,
+        "outcome": "error",
+        "branch": ticket.branch,
+        "commit": None,
+        "cause": None,
         "reason": record.reason or None,
-        "changed_tests": tests,
+        "changed_tests": [],
         "flaky": record.flaky,
     }
+    if record.outcome == "detained":
+        result.update(outcome="detained", branch=record.detention, cause=record.cause)
+    elif record.outcome == "done":
+        tests = changed_tests(ticket.repository.git, fork_point, record.verified)
+        if tests:
+            ticket.say("Read these changes to existing tests:" + "".join(f"\n  {path}" for path in tests))
+        result.update(outcome="done", commit=record.verified, changed_tests=tests)
+    return result

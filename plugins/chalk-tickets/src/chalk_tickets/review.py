@@ -6,28 +6,28 @@ from chalk_tickets.loops import Loops
 from chalk_tickets.protection import changed_tests
 
 
-async def review(loops: Loops, fork: str) -> None:
-    """Review what the branch has gained since the commit `fork`. How that went is in the ticket's record."""
+async def review(loops: Loops, fork_point: str) -> None:
+    """Review what the branch has gained since the commit `fork_point`. How that went is in the ticket's record."""
     workspace = loops.copy.workspace
     ticket = workspace.ticket
-    if not workspace.settings.review or loops.copy.tip == fork:
+    if not workspace.settings.review or loops.copy.tip == fork_point:
         ticket.update(review="off", findings=[], findings_note="", reviewed="")
         return
     was_answered = bool(ticket.record.findings_note) and not loops.count
     if ticket.record.reviewed != loops.copy.tip and not was_answered:
-        await _ask(loops, fork)
+        await _ask(loops, fork_point)
     if ticket.record.review == "open":
         await _settle_findings(loops)
 
 
-async def _ask(loops: Loops, fork: str) -> None:
+async def _ask(loops: Loops, fork_point: str) -> None:
     copy = loops.copy
     workspace = copy.workspace
     ticket = workspace.ticket
     git = ticket.repository.git
     loops.stages.check_budget()
-    diff = git.read("diff-tree", "-p", "--find-renames", fork, copy.tip, "--")
-    tests = changed_tests(git, fork, copy.tip)
+    diff = git.read("diff-tree", "-p", "--find-renames", fork_point, copy.tip, "--")
+    tests = changed_tests(git, fork_point, copy.tip)
     notes = [lesson.note for lesson in ticket.ledger.lessons() if lesson.ticket == ticket.name]
     async with loops.stages.begin(ticket, "review") as stage:
         workspace.stage = stage

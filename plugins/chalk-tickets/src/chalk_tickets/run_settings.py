@@ -7,7 +7,7 @@ from typing import Any
 
 from chalk import cli
 from chalk.sdk import Settings, UsageError, make_agent, registry
-from chalk_tickets.billing import settle_billing
+from chalk_tickets.billing import choose_billing
 from chalk_tickets.detention import is_checked_out
 from chalk_tickets.tampering import refuse_students_settings
 from chalk_tickets.ticket import DETENTIONS, Ticket, Tickets
@@ -16,21 +16,31 @@ _REMEMBERED = ("agent", "agent_options", "model", "backend", "image")
 
 
 def recall(chosen: Sequence[Ticket], flags: dict[str, Any], *, even_if_done: bool = False) -> dict[str, Any]:
-    """`flags`, over those of the run that left these tickets unfinished. Another agent takes none of its own."""
+    """`flags`, over those of the run that left these tickets unfinished. A new agent drops -A and --model."""
     given = {name: flags[name] for name in _REMEMBERED if flags[name]}
     records = [ticket.record for ticket in chosen]
     earlier = [each.flags for each in records if each.detention or each.outcome == "running" or even_if_done]
-    if not earlier or (given.get("agent") and any(each != earlier[0] for each in earlier)):
+    if not earlier:
         return given
-    if any(each != earlier[0] for each in earlier):
+    last = earlier[0]
+    if any(each != last for each in earlier):
+        if "agent" in given:
+            return given
         raise UsageError("These tickets were last run with different flags. Give --agent, or run them one by one.")
-    kept = {name: value for name, value in earlier[0].items() if name not in given}
-    if given.get("agent", earlier[0].get("agent")) != earlier[0].get("agent"):
-        kept = {name: value for name, value in kept.items() if name not in ("agent_options", "model")}
+    kept = {name: value for name, value in last.items() if name not in given}
+    if "agent" in given and given["agent"] != last.get("agent"):
+        kept.pop("agent_options", None)
+        kept.pop("model", None)
     if kept:
-        words = ("-A" if name == "agent_options" else f"--{name} {value}" for name, value in kept.items())
+        words = (_as_flag(name, value) for name, value in kept.items())
         cli.note(f"As in the last run: {', '.join(words)}.")
     return kept | given
+
+
+def _as_flag(name: str, value: object) -> str:
+    if name == "agent_options":  # Its value may be a whole script.
+        return "-A"
+    return f"--{name} {value}"
 
 
 def remember(ticket: Ticket, flags: dict[str, Any]) -> None:
@@ -67,7 +77,7 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = 
                 "--model NAME, or --agent command with -A run=CMD. To keep your choice, set `agent` in chalk.toml."
             )
         settings = settings.replace(agent="claude")
-    settings, billing = settle_billing(settings, make_agent(settings))
+    settings, billing = choose_billing(settings, make_agent(settings))
     if billing:
         cli.note(billing)
     return settings
@@ -76,7 +86,8 @@ def load(tickets: Tickets, flags: dict[str, Any], *, pull: bool, project: str = 
 def _refuse_old_settings(ticket: Ticket) -> None:
     """A switch to detained work brings back the settings that the ticket began with, and maybe an old rubric."""
     record = ticket.record
-    began_with = ticket.repository.git.ask("cat-file", "blob", f"{record.detained_from}:{ticket.settings_path}") or ""
+    git = ticket.repository.git
+    began_with = git.try_run("cat-file", "blob", f"{record.detained_from}:{ticket.settings_path}") or ""
     here = _settings_id(ticket)
     if record.settings_id and here != record.settings_id and here == _digest(os.fsencode(began_with)):
         raise UsageError(
@@ -96,7 +107,9 @@ def _detained_here(tickets: Tickets) -> list[Ticket]:
 
 def _settings_id(ticket: Ticket) -> str:
     file = ticket.repository.root / ticket.settings_path
-    return _digest(file.read_bytes() if file.is_file() else b"")
+    if not file.is_file():
+        return _digest(b"")
+    return _digest(file.read_bytes())
 
 
 def _digest(content: bytes) -> str:

@@ -18,7 +18,7 @@ _TIMED_OUT = 124  # This is the status that `timeout` gives.
 async def run_check(workspace: Workspace, command: str, name: str = "rubric", env: Mapping[str, str] = {}) -> Check:
     """Run `command` in the project's folder, and end whatever it leaves running. `name` is that of its log."""
     limit = workspace.settings.test_timeout_s
-    status, printed = await _run_aloud(workspace, command, env, limit)
+    status, printed = await _run_and_show(workspace, command, env, limit)
     await workspace.end_processes()
     ending = f"ended with status {status}"
     timed_out = status is None
@@ -46,7 +46,7 @@ async def run_tests(workspace: Workspace, command: str, commit: str) -> Check:
     return second
 
 
-async def _run_aloud(
+async def _run_and_show(
     workspace: Workspace, command: str, env: Mapping[str, str], limit_s: float
 ) -> tuple[int | None, str]:
     """Its status, or None if it ran out of time, and its output."""

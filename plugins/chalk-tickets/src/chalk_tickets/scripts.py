@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from chalk_git.git import Git
-from chalk_tickets.shell import scripts_run_by, words_of
+from chalk_tickets.shell_syntax import scripts_run_by, words_of
 
 PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun"}
 _MAX_FILES = 50
@@ -24,7 +24,7 @@ def commands_behind(command: str, git: Git, commit: str, project: str) -> list[s
     def read(name: str) -> str:
         path = posixpath.normpath(posixpath.join(project, name))
         if path not in texts and len(texts) < _MAX_FILES and not path.startswith(("/", "../")):
-            text = git.ask("cat-file", "blob", f"{commit}:{path}") or ""
+            text = git.try_run("cat-file", "blob", f"{commit}:{path}") or ""
             texts[path] = text[:_MAX_SCRIPT].removeprefix("\ufeff").replace("\r\n", "\n")
         return texts.get(path, "")
 

@@ -23,7 +23,7 @@ def declared_services(settings: Settings, git: Git) -> list[ServiceSpec]:
 
 def _tracked_in(folder: Path, git: Git) -> Iterator[Upload]:
     """A link is left out, as it could lead to any file of the user's."""
-    names = git.ask("-C", str(folder), "ls-files", "-z") or ""
+    names = git.try_run("-C", str(folder), "ls-files", "-z") or ""
     for name in filter(None, names.split("\0")):
         file = folder / name
         if file.is_file() and file.resolve() == file:

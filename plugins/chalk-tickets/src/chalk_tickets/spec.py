@@ -1,16 +1,19 @@
 """A ticket's spec: Markdown with checkpoints. It is kept as bytes, so a tick changes nothing but the box."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from chalk.sdk import UsageError
 
 MAX_SPEC = 1 << 20
-_BOM = b"\xef\xbb\xbf"
 _SPACE = rb"(?:[ \t]|\xc2\xa0)"
 _BULLET = rb"(?:[-*+]|\xe2\x80[\xa2\x93\x94]|\d{1,9}[.)])"  # also a typed bullet or dash
-_BOX = re.compile(rb"(%s*+)%s%s*+\[(%s*+[xX]?%s*+)\]%s++(?=\S)" % (_SPACE, _BULLET, *[_SPACE] * 4))
+_BOX = re.compile(
+    rb"(?P<indent>%(space)s*+)%(bullet)s%(space)s*+\[(?P<tick>%(space)s*+[xX]?%(space)s*+)\]%(space)s++(?=\S)"
+    % {b"space": _SPACE, b"bullet": _BULLET}
+)
 _FENCE = re.compile(rb"\s*+(?:%s\s++)?(`{3,}+(?=[^`]*$)|~{3,}+)" % _BULLET)
 _OWN_TEST = re.compile(r"(?:^[ \t]*+(?:[-*+] +)?|\()test: *(`++)(.{1,4000}?)\1(?!`)\)?", re.IGNORECASE | re.MULTILINE)
 _MAY_CHANGE = re.compile(r"may change:(.*)", re.IGNORECASE)
@@ -26,7 +29,8 @@ class Checkpoint:
 
     @property
     def title(self) -> str:
-        return " ".join(_OWN_TEST.sub("", self.text).partition("\n")[0].split()) or "Pass its test"
+        first_line = _OWN_TEST.sub("", self.text).partition("\n")[0]
+        return " ".join(first_line.split()) or "Pass its test"
 
 
 class Spec:
@@ -36,7 +40,7 @@ class Spec:
         if b"\0" in content:
             raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.")
         self.content = content
-        self.text = _decode(content.removeprefix(_BOM))
+        self.text = _decode(content.removeprefix(BOM_UTF8))
         lines = list(_prose(content))
         self.checkpoints = list(_checkpoints(lines))
         prose = [_decode(line).strip() for _, line in lines]
@@ -47,6 +51,11 @@ class Spec:
     @property
     def first_open(self) -> Checkpoint | None:
         return next((checkpoint for checkpoint in self.checkpoints if not checkpoint.done), None)
+
+    @property
+    def test_cmds(self) -> list[str]:
+        """Those of the checkpoints that have a test of their own."""
+        return [checkpoint.test_cmd for checkpoint in self.checkpoints if checkpoint.test_cmd]
 
     @property
     def progress(self) -> str:
@@ -67,28 +76,33 @@ def _decode(raw: bytes) -> str:
 
 def _patterns_on(line: str) -> list[str]:
     found = _MAY_CHANGE.match(line.lstrip("-*+ "))
-    return re.findall(r"[^\s,`]+", found[1]) if found else []
+    if not found:
+        return []
+    return re.findall(r"[^\s,`]+", found[1])
 
 
 def _wording(content: bytes) -> list[bytes]:
-    return [_without_tick(line) for line in content.removeprefix(_BOM).rstrip().splitlines()]
+    return [_without_tick(line) for line in content.removeprefix(BOM_UTF8).rstrip().splitlines()]
 
 
 def _without_tick(line: bytes) -> bytes:
     box = _BOX.match(line)
-    return line[: box.start(2)] + line[box.end(2) :] if box else line
+    if not box:
+        return line
+    return line[: box.start("tick")] + line[box.end("tick") :]
 
 
 def _prose(content: bytes) -> Iterator[tuple[int, bytes]]:
     """The lines outside code fences and comments, each with its offset."""
-    end = len(_BOM) if content.startswith(_BOM) else 0
+    end = len(content) - len(content.removeprefix(BOM_UTF8))
     fence = b""
     in_comment = False
     for line in content[end:].splitlines(keepends=True):
         start = end
         end += len(line)
         if fence:
-            if line.strip().startswith(fence) and not line.strip().strip(fence[:1]):
+            mark = line.strip()
+            if mark.startswith(fence) and not mark.strip(fence[:1]):
                 fence = b""
         elif in_comment or line.lstrip().startswith(b"<!--"):
             in_comment = b"-->" not in line
@@ -106,10 +120,15 @@ def _checkpoints(lines: list[tuple[int, bytes]]) -> Iterator[Checkpoint]:
         item = [line[box.end() :]]
         for later in range(number + 1, len(lines)):  # what is indented below it belongs to it
             more = lines[later][1]
-            if _BOX.match(more) or (more.strip() and len(more) - len(more.lstrip()) <= len(box[1])):
+            indent = len(more) - len(more.lstrip())
+            if _BOX.match(more) or (more.strip() and indent <= len(box["indent"])):
                 break
             item.append(more)
         text = "\n".join(line.rstrip() for line in _decode(b"".join(item)).split("\n") if line.strip())
         own = _OWN_TEST.search(text)
-        place = (start + box.start(2), start + box.end(2))
-        yield Checkpoint(text, b"x" in box[2].lower(), own and own[2].strip(), place)
+        yield Checkpoint(
+            text,
+            done=b"x" in box["tick"].lower(),
+            test_cmd=own and own[2].strip(),
+            box=(start + box.start("tick"), start + box.end("tick")),
+        )

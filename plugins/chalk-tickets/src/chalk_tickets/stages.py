@@ -102,10 +102,12 @@ class Stages:
         run.start_step()
         try:
             yield stage
-        except BaseException as error:
-            if isinstance(error, Exception):
-                run.record_bug(error)
-            await run.fail(describe(error) if isinstance(error, Exception) else "It was stopped.")
+        except Exception as error:
+            run.record_bug(error)
+            await run.fail(describe(error))
+            raise
+        except BaseException:
+            await run.fail("It was stopped.")
             raise
         else:
             run.end_step(float(stage.passed), stage.stop_reason, stage.details)

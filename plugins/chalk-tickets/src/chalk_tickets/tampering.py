@@ -8,14 +8,12 @@ from dataclasses import dataclass
 
 from chalk.sdk import Settings, UsageError
 from chalk_git.bundles import Change, changes_between
-from chalk_tickets.protection import Protection, matches
-from chalk_tickets.ticket import SETTINGS, Ticket, Tickets
-
-_ANY_SETTINGS = (SETTINGS, f"*/{SETTINGS}")
+from chalk_tickets.protection import ANY_SETTINGS, Protection, matches
+from chalk_tickets.ticket import Ticket, Tickets
 
 
 @dataclass(frozen=True)
-class _Leftover:
+class _UnpassedWork:
     """What is still in force of a commit that never passed."""
 
     ticket: Ticket
@@ -34,36 +32,41 @@ class _Leftover:
 
 def refuse_students_settings(tickets: Tickets, *detained: str) -> None:
     """Settings come from the checkout. `detained` are commits that it may hold in an amended form."""
-    for left in _leftovers(tickets, "HEAD", *detained):
-        left.refuse("This checkout", [each.path for each in left.changes if matches(each.path, _ANY_SETTINGS)])
+    for work in _unpassed_work(tickets, "HEAD", *detained):
+        work.refuse("This checkout", [each.path for each in work.changes if matches(each.path, ANY_SETTINGS)])
 
 
 def refuse_students_rubric(ticket: Ticket, settings: Settings, branch: str, tip: str, *detained: str) -> None:
     """The same for every protected file, in a commit that the ticket is to go on from."""
-    for left in _leftovers(ticket.tickets, tip, *detained):
-        reserved = left.ticket.record.reserved
-        protection = Protection(ticket.repository, f"{left.commit}~", settings, ticket.spec(tip), reserved)
-        left.refuse(branch, [each.path for each in left.changes if protection.covers(each)])
+    for work in _unpassed_work(ticket.tickets, tip, *detained):
+        reserved = work.ticket.record.reserved
+        protection = Protection(ticket.repository, f"{work.commit}~", settings, ticket.spec(tip), reserved)
+        work.refuse(branch, [each.path for each in work.changes if protection.covers(each)])
 
 
-def _leftovers(tickets: Tickets, tip: str, *detained: str) -> Iterator[_Leftover]:
+def _unpassed_work(tickets: Tickets, tip: str, *detained: str) -> Iterator[_UnpassedWork]:
     settled: set[str] = set()  # a loop passed on top of these, so they were judged before it ran
     for commit in tickets.log(tip, *detained):
         if commit.id in settled or commit.has_passed:
             settled.update(commit.parents)
         elif commit.ticket and commit.parents:
             ticket = Ticket(tickets, commit.ticket)
-            yield _Leftover(ticket, commit.id, _in_force(ticket, commit.parents[0], commit.id, tip))
+            yield _UnpassedWork(ticket, commit.id, _in_force(ticket, commit.parents[0], commit.id, tip))
 
 
 def _in_force(ticket: Ticket, base: str, work: str, tip: str) -> list[Change]:
+    """The student's changes from `base` to `work` that `tip` still has, and that no person has allowed."""
     git = ticket.repository.git
-    before, written, now = (_leave(ticket, commit) for commit in (base, work, tip))
-    allowed, forged = before | (now - written), (written - before) & now
+    before = _may_change(ticket, base)
+    by_student = _may_change(ticket, work) - before
+    now = _may_change(ticket, tip)
+    allowed = before | (now - by_student)
+    forged = now & by_student
     kept = set(changes_between(git, base, tip))
 
     def stands(change: Change) -> bool:
-        if matches(change.path, _ANY_SETTINGS):  # a person who raises a limit there may never see the line above it
+        # A later edit to the settings proves nothing: a person may raise a limit and never see the line above it.
+        if matches(change.path, ANY_SETTINGS):
             later = git("rev-list", f"{work}..{tip}", "--", change.path).split()
             return all(git("diff-tree", base, commit, "--", change.path) for commit in (tip, *later))
         return change in kept or bool(forged and change.path == ticket.spec_path)
@@ -71,7 +74,7 @@ def _in_force(ticket: Ticket, base: str, work: str, tip: str) -> list[Change]:
     return [each for each in changes_between(git, base, work) if stands(each) and not matches(each.path, allowed)]
 
 
-def _leave(ticket: Ticket, commit: str) -> set[str]:
+def _may_change(ticket: Ticket, commit: str) -> set[str]:
     try:
         return set(ticket.spec(commit).may_change)
     except UsageError:  # the student may have wrecked the spec

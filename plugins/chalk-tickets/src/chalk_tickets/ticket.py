@@ -40,7 +40,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class History:
-    fork: str
+    fork_point: str
     """What the ticket's work is compared with: the commit before the student's first, or the last one merged in."""
     by_person: str
     """The newest commit that a person made."""
@@ -101,11 +101,21 @@ class Tickets:
         """The ticket whose branch, or one of whose detention branches, is checked out here."""
         pattern = rf"{BRANCHES}(.+)|{DETENTIONS}(.+){_DETENTION_TIME}"
         found = re.fullmatch(pattern, self.repository.current_branch())
-        return Ticket(self, found[1] or found[2]) if found else None
+        if not found:
+            return None
+        return Ticket(self, found[1] or found[2])
+
+    def named_or_checked_out(self, name: str | None) -> "Ticket | None":
+        if name:
+            return Ticket(self, name)
+        return self.checked_out()
 
     def one(self, name: str | None, *outcomes: str) -> "Ticket":
-        """The ticket named, or else the one checked out, or else the only one with the first of `outcomes` in use."""
-        ticket = Ticket(self, name) if name else self.checked_out()
+        """The ticket named, or else the one checked out, or else the only one.
+
+        `outcomes` narrow the last choice to the tickets with the first of these outcomes that any ticket has.
+        """
+        ticket = self.named_or_checked_out(name)
         if ticket:
             return ticket
         fitting = [each for each in self.all() if each.record.outcome != "closed"]
@@ -121,15 +131,16 @@ class Tickets:
 
 class Ticket:
     def __init__(self, tickets: Tickets, name: str) -> None:
-        self.name = name = name.removeprefix(BRANCHES)
+        name = name.removeprefix(BRANCHES)
         if not _NAME.fullmatch(name):
             raise UsageError(f"{name!r} cannot name a ticket. Use letters, digits and dashes, as in PROJ-12.")
+        self.name = name
         self.tickets = tickets
         self.repository = tickets.repository
         self.ledger = tickets.ledger
         self.branch = BRANCHES + name
         self.spec_path = f"specs/{name}.md"
-        self.journal = tickets.folder / f"{name}.log"
+        self.log_file = tickets.folder / f"{name}.log"
         self.lock_file = tickets.folder / f"{name}.pid"
         self.stop_file = tickets.folder / f"{name}.stop"
         self.record = self.ledger.record(name)
@@ -147,11 +158,17 @@ class Ticket:
     def tip(self) -> str:
         commit = self.repository.locate(self.branch)[0]
         if not commit:
-            names = {each.name.casefold(): each.name for each in self.tickets.all()}
-            near = [names[name] for name in difflib.get_close_matches(self.name.casefold(), names, n=1, cutoff=0.8)]
-            advice = f"Did you mean {near[0]}? If not, make" if near else "Make"
-            raise UsageError(f"There is no branch {self.branch}. {advice} it with `chalk ticket new {self.name}`.")
+            raise self.no_branch_error()
         return commit
+
+    def no_branch_error(self) -> UsageError:
+        names = {each.name.casefold(): each.name for each in self.tickets.all()}
+        near = difflib.get_close_matches(self.name.casefold(), names, n=1, cutoff=0.8)
+        problem = f"There is no branch {self.branch}."
+        new = f"`chalk ticket new {self.name}`"
+        if near:
+            return UsageError(f"{problem} Did you mean {names[near[0]]}? If not, make it with {new}.")
+        return UsageError(f"{problem} Make it with {new}.")
 
     def spec(self, commit: str) -> Spec:
         try:
@@ -167,23 +184,27 @@ class Ticket:
         own = [each for each in students.values() if each.ticket == self.name]
         below = next((each for each in students.values() if each.ticket != self.name), None)
         is_stacked = self.record.base_branch.startswith((BRANCHES, DETENTIONS)) or (below and not below.has_passed)
-        is_pristine = (not own or by_person == own[-1].parents[0]) and not is_stacked
-        return History(self._fork(own[-1], tip) if own else tip, by_person, is_pristine)
+        if not own:
+            return History(tip, by_person, is_pristine=not is_stacked)
+        first = own[-1]
+        is_pristine = by_person == first.parents[0] and not is_stacked
+        return History(self._fork_point(first, tip), by_person, is_pristine)
 
-    def _fork(self, first: Commit, tip: str) -> str:
+    def _fork_point(self, first: Commit, tip: str) -> str:
         repository = self.repository
         merge = repository.git("rev-list", "-1", "--merges", "--first-parent", "--parents", f"{first.id}..{tip}", "--")
         merged = merge.rpartition(" ")[2]
-        return merged if merged and not repository.descends(merged, first.id) else first.parents[0]
+        if merged and not repository.descends(merged, first.id):
+            return merged
+        return first.parents[0]
 
     def has_students_work(self, since: str, tip: str) -> bool:
         return bool(self.repository.git("rev-list", "-1", f"--grep=^{TRAILER}: ", f"{since}..{tip}", "--"))
 
     def detention_branches(self) -> dict[str, str]:
         """Each with its commit."""
-        form = "--format=%(refname:lstrip=2) %(objectname)"
-        listing = self.repository.git("for-each-ref", form, f"refs/heads/{DETENTIONS}")
-        branches = dict(line.split(" ") for line in listing.splitlines())
+        refs = self.repository.refs(f"refs/heads/{DETENTIONS}")
+        branches = {ref.removeprefix("refs/heads/"): commit for ref, commit in refs.items()}
         pattern = re.compile(re.escape(DETENTIONS + self.name) + _DETENTION_TIME)
         return {branch: commit for branch, commit in branches.items() if pattern.fullmatch(branch)}
 
@@ -195,7 +216,8 @@ class Ticket:
     def message(self, subject: str) -> str:
         """For a commit of the student's work. Its trailer is how Chalk tells such commits from a person's."""
         subject = " ".join(printable(subject).split())
-        subject = subject if len(subject) <= _MAX_SUBJECT else f"{subject[:_MAX_SUBJECT]}..."
+        if len(subject) > _MAX_SUBJECT:
+            subject = f"{subject[:_MAX_SUBJECT]}..."
         return f"{self.name}: {subject}\n\n{TRAILER}: {self.name}\n"
 
     def update(self, **changes: object) -> None:
@@ -216,10 +238,13 @@ class Ticket:
     def show(self, output: str) -> None:
         """The same for a command's output. Each line is marked, so that none can pass for Chalk's own."""
         lines = printable(output).splitlines() or [""]
-        self._tell("\n".join(f"  | {line}" for line in lines), "\n".join(f"{self.name} | {line}" for line in lines))
+        self._tell(
+            for_the_log="\n".join(f"  | {line}" for line in lines),
+            for_the_terminal="\n".join(f"{self.name} | {line}" for line in lines),
+        )
 
     def _tell(self, for_the_log: str, for_the_terminal: str) -> None:
-        with open(self.journal, "a", encoding="utf-8") as journal:
-            journal.write(printable(f"{for_the_log}\n"))
+        with open(self.log_file, "a", encoding="utf-8") as log:
+            log.write(printable(f"{for_the_log}\n"))
         with contextlib.suppress(OSError):  # a closed terminal must not cost the work
             note(for_the_terminal)

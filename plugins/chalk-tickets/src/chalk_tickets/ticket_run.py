@@ -5,7 +5,7 @@ import contextlib
 
 from chalk.sdk import ChalkError, describe, make_agent
 from chalk_tickets import prompts
-from chalk_tickets.checks import Check, brief, listed
+from chalk_tickets.checks import Check, brief, with_failures
 from chalk_tickets.detention import Cause, Detention, detain, unfinished_work
 from chalk_tickets.installation import Installer
 from chalk_tickets.loop import Goal
@@ -30,10 +30,10 @@ class TicketRun:
         self._work = self._tip
         """What a detention would get."""
         history = ticket.history(self._tip)
-        self.fork = history.fork
+        self.fork_point = history.fork_point
         self._installer = Installer(stages.runner, ticket, history)
         self._unfinished = unfinished_work(ticket, self._tip)
-        self._circumstances = ""
+        self._extra_details = ""
         """What a detention shows beside its reason."""
         self.loops = 0
 
@@ -72,13 +72,14 @@ class TicketRun:
             loops = Loops(self._stages, self._installer, copy)
             try:
                 await self._make_it_green(loops, first)
-                await review(loops, self.fork)
+                await review(loops, self.fork_point)
             except BaseException:
-                self._circumstances = loops.describe_last_words() + workspace.describe_refusals()
+                self._extra_details = loops.describe_last_words() + workspace.describe_refusals()
                 raise
             finally:
                 self.loops = loops.count
-                self._tip = self._work = copy.tip
+                self._tip = copy.tip
+                self._work = copy.tip  # This stands if the next line is cancelled.
                 self._work = await copy.rescue()
             # Freeing a large working copy takes a while, which the last check need not wait for.
             removal = asyncio.create_task(workspace.sandbox.remove())
@@ -110,13 +111,13 @@ class TicketRun:
         ticket = self._ticket
         if check.ok:
             ticket.update(red_at_start="", old_failures=[])
-        elif self.fork == self._tip:  # None of the student's work is in it.
+        elif self.fork_point == self._tip:  # None of the student's work is in it.
             failures = check.failures[:_MAX_OLD_FAILURES]
             ticket.update(red_at_start=brief(check.summary), old_failures=failures)
-            names = f" Failing: {listed(failures)}." if failures else ""
+            problem = with_failures("The rubric is already red before the ticket.", failures)
             ticket.say(
-                f"warning: The rubric is already red before the ticket.{names} No checkpoint that it judges can pass "
-                f"until it is green. If that is not this ticket's job, `chalk ticket stop {ticket.name}`."
+                f"warning: {problem} No checkpoint that it judges can pass until it is green. "
+                f"If that is not this ticket's job, `chalk ticket stop {ticket.name}`."
             )
 
     async def _resume(self, copy: WorkingCopy) -> None:
@@ -168,7 +169,7 @@ class TicketRun:
 
     def _detain(self, cause: Cause, reason: str) -> None:
         """A run that ends before it has taken up the last one's work hands that on."""
-        detention = Detention(cause, reason + self._circumstances)
+        detention = Detention(cause, reason + self._extra_details)
         if self._unfinished:
             detain(self._ticket, detention, self._ticket.record.detained_from, self._unfinished)
         else:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chalk.sdk import Mount, UsageError, cached, venvs
-from chalk_tickets.programs import ask
+from chalk_tickets.programs import output_of
 
 _TOOLS = "/.chalk/tools"
 _SYSTEM = (Path("/usr"), Path("/usr/local"))
@@ -28,8 +28,8 @@ class Toolchain:
 def find_toolchains(names: Sequence[str], platform: str | None) -> list[Toolchain]:
     """Those that this machine has. `platform` is set when its programs would not run in the sandbox."""
     for name in names:
-        if name not in ("uv", *_HOSTS_OWN):
-            raise UsageError(f"`ticket_tools` takes uv, {', '.join(_HOSTS_OWN)}, and not {name!r}.")
+        if name not in ("uv", *_FINDERS):
+            raise UsageError(f"`ticket_tools` takes uv, {', '.join(_FINDERS)}, and not {name!r}.")
     found = (_find(name, platform) for name in dict.fromkeys(names))
     return [toolchain for toolchain in found if toolchain]
 
@@ -40,7 +40,7 @@ def _find(name: str, platform: str | None) -> Toolchain | None:
         return _uv(platform)
     if platform or sys.platform != "linux":
         return None
-    return _HOSTS_OWN[name]()
+    return _FINDERS[name]()
 
 
 def _uv(platform: str | None) -> Toolchain:
@@ -51,12 +51,12 @@ def _uv(platform: str | None) -> Toolchain:
         from uv import find_uv_bin
 
         program = Path(find_uv_bin()).resolve()
-    # On the project's RAM disk, its cache has room, and shares its files with the venv by hard links.
+    # On the project's RAM disk, its cache has enough space, and shares its files with the venv by hard links.
     return Toolchain([Mount(program, f"{_TOOLS}/uv/uv")], f"{_TOOLS}/uv", {"UV_CACHE_DIR": "/work/.uv-cache"})
 
 
 def _go() -> Toolchain | None:
-    answer = ask("go", "env", "GOROOT")
+    answer = output_of("go", "env", "GOROOT")
     if not answer:
         return None
     root = Path(answer).resolve()
@@ -64,22 +64,22 @@ def _go() -> Toolchain | None:
     folders = {root, (root / "src").resolve().parent}
     # Modules and builds soon outgrow the home folder's RAM disk.
     env = {"GOPATH": "/work/.go", "GOCACHE": "/work/.go/cache"}
-    return Toolchain([_beside_others(folder) for folder in sorted(folders)], f"{_TOOLS}{root}/bin", env)
+    return Toolchain([_mount_at_own_path(folder) for folder in sorted(folders)], f"{_TOOLS}{root}/bin", env)
 
 
 def _cargo() -> Toolchain | None:
     """The compiler's own folder, and not `~/.cargo`, which may hold a registry's token."""
-    answer = ask("rustc", "--print", "sysroot")
+    answer = output_of("rustc", "--print", "sysroot")
     root = Path(answer).resolve()
     if not answer or root in _SYSTEM:  # a system's own needs that system's libraries, and `local` has it already
         return None
-    mounts = [_beside_others(root / name) for name in ("bin", "lib", "libexec") if (root / name).is_dir()]
+    mounts = [_mount_at_own_path(root / name) for name in ("bin", "lib", "libexec") if (root / name).is_dir()]
     return Toolchain(mounts, f"{_TOOLS}{root}/bin", {"CARGO_HOME": "/work/.cargo-home"})
 
 
 def _node() -> Toolchain | None:
     """One from nvm or the like, which `local` would not show. Its settings and global packages stay out."""
-    program = Path(ask("node", "--print", "process.execPath") or os.devnull)
+    program = Path(output_of("node", "--print", "process.execPath") or os.devnull)
     npm = program.parent.parent / "lib/node_modules/npm"
     if not npm.is_dir() or program.parent.parent in _SYSTEM:
         return None
@@ -94,9 +94,9 @@ def _node() -> Toolchain | None:
     return Toolchain(mounts, f"{_TOOLS}/node/bin", is_fallback=True)
 
 
-def _beside_others(folder: Path) -> Mount:
+def _mount_at_own_path(folder: Path) -> Mount:
     """At its own path below one folder, so that relative links between such folders still hold."""
     return Mount(folder, f"{_TOOLS}{folder}")
 
 
-_HOSTS_OWN = {"go": _go, "cargo": _cargo, "node": _node}
+_FINDERS = {"go": _go, "cargo": _cargo, "node": _node}

@@ -20,8 +20,13 @@ class StandIn(Ticket):
     """Takes a ticket's place, and leaves nothing in the ledger or in any ticket's log."""
 
     def __init__(self, tickets: Tickets, project: str, real: Ticket | None = None) -> None:
-        super().__init__(tickets, real.name if real else "check")
-        base_branch = real.record.base_branch if real else self.repository.current_branch()
+        if real:
+            name = real.name
+            base_branch = real.record.base_branch
+        else:
+            name = "check"
+            base_branch = tickets.repository.current_branch()
+        super().__init__(tickets, name)
         self.record = Record(self.name, base_branch=base_branch, project=project)
         self.hosts_reached: set[str] = set()
 
@@ -44,12 +49,12 @@ async def try_out(settings: Settings, ticket: StandIn, commit: str | None, spec:
     """The rubric's result on `commit`. Raises `Fault` if the sandbox cannot run it."""
     if not commit:
         raise UsageError("There is no commit to check yet. A sandbox gets only what is committed.")
-    async with visit(settings, ticket, commit, "setup") as (installer, workspace):
+    async with open_workspace(settings, ticket, commit, "setup") as (installer, workspace):
         return await first_check(installer, workspace, spec or Spec(b""))
 
 
 @contextlib.asynccontextmanager
-async def visit(
+async def open_workspace(
     settings: Settings, ticket: Ticket, commit: str, kind: str
 ) -> AsyncIterator[tuple[Installer, Workspace]]:
     """A fresh workspace at `commit`, for a command that has this one stage."""

@@ -14,8 +14,11 @@ def rebase_on_base(ticket: Ticket) -> None:
     base = find_base(ticket, tip)
     if not base:
         raise UsageError(f"Chalk knows no base branch of {ticket.name}. Rebase {ticket.branch} yourself, and run it.")
-    if base.has_merged or not base.behind:
-        ticket.say(f"{base.name} already has this work." if base.has_merged else f"Up to date with {base.name}.")
+    if base.has_merged:
+        ticket.say(f"{base.name} already has this work.")
+        return
+    if not base.behind:
+        ticket.say(f"Up to date with {base.name}.")
         return
     try:
         new = rebased(ticket.repository, tip, base.commit)
@@ -24,7 +27,7 @@ def rebase_on_base(ticket: Ticket) -> None:
             f"{ticket.branch} conflicts with {base.name}, so it was left as it is. {conflict} Resolve that with "
             f"`git rebase {base.name} {ticket.branch}`, and then `chalk ticket run {ticket.name}`."
         ) from None
-    if ticket.repository.git.ask("cat-file", "-e", f"{new}:{ticket.spec_path}") is None:
+    if not ticket.repository.has_file(new, ticket.spec_path):
         raise UsageError(f"{base.name} has removed {ticket.spec_path}, so {ticket.branch} was left as it is.")
     ticket.repository.replace(ticket.branch, tip, new)
     # The review was of the same changes, and detained work can go on from the new tip.

@@ -66,9 +66,8 @@ class Workspace:
         source = await transport.prepare(mount=backend.host_mounts)
         toolchains = find_toolchains(settings.ticket_tools, backend.platform)
         mounts = [*spec.mounts, *source, *(mount for each in toolchains for mount in each.mounts)]
-        spec = dataclasses.replace(
-            spec, mounts=tuple(mounts), hidden=(*spec.hidden, repository.root, repository.common)
-        )
+        hidden = (*spec.hidden, repository.root, repository.common)
+        spec = dataclasses.replace(spec, mounts=tuple(mounts), hidden=hidden)
         if settings.services:
             from chalk.services import RunningServices, ServicePlan
             from chalk_tickets.services import declared_services
@@ -148,7 +147,9 @@ class Workspace:
         return reply
 
     async def _pause_until(self, resets_at: float | None) -> None:
-        pause = max(resets_at - time.time(), _MIN_PAUSE_S) if resets_at else _UNKNOWN_PAUSE_S
+        pause: float = _UNKNOWN_PAUSE_S
+        if resets_at:
+            pause = max(resets_at - time.time(), _MIN_PAUSE_S)
         until = time.strftime("%a %H:%M:%S", time.localtime(time.time() + pause))
         self.ticket.say(f"The subscription's usage limit is reached. Pausing until {until}.")
         await asyncio.sleep(pause)

@@ -1,17 +1,17 @@
 # bash 5.2 syntax
 # clone.sh BRANCH AUTHOR EMAIL: clones the branch into /work/repo, committing as the user.
-# With $MEND, it only brings back a .git that the student deleted or replaced, at $BASE, and leaves the files alone.
+# With $REPAIR_CLONE, it only brings back a .git that the student deleted or replaced, at $BASE. The files stay.
 # Standard input is then a pack of the commits made since the first clone.
 # $AGE_BY (`backdating` or `waiting`) and $CHECK_LINE_ENDS make the clone ready for edits.
 set -euo pipefail
 
-# The store may belong to another user, and git takes this setting from no repository's own config.
+# The source may belong to another user, and git takes this setting from no repository's own config.
 export GIT_CONFIG_GLOBAL=/chalk/gitconfig
 printf '[safe]\n\tdirectory = /src.git\n' >"$GIT_CONFIG_GLOBAL"
 identity=(--config "user.name=$2" --config "user.email=$3")
 mark=/work/repo/.git/chalk
 
-# clone STORE FOLDER [OPTION...]
+# clone SOURCE FOLDER [OPTION...]
 clone() {
   local filter=()
   if [[ -d $1/lfs ]]; then
@@ -21,35 +21,35 @@ clone() {
   git clone --quiet --shared --template= "${identity[@]}" "${filter[@]}" "${@:3}" -- "$1" "$2"
 }
 
-# The second refspec brings the base branch under its own name. `uploadpack` lets a later `git fetch` read the store.
+# The second refspec brings the base branch under its own name. `uploadpack` lets a later `git fetch` read the source.
 options=(--branch "$1" --config core.excludesFile=/chalk/ignored --config 'remote.origin.fetch=+refs/host/*:refs/*'
   --config 'remote.origin.uploadpack=git -c safe.directory=/src.git upload-pack')
 
 clone_submodules() {
-  local fields number store path parent name
+  local fields number source path parent name
   mapfile -td '' fields </src.git/submodules
   for ((number = 0; number * 4 < ${#fields[@]}; number++)); do
-    store=/src.git/modules/$number
-    [[ -d $store ]] || continue
+    source=/src.git/modules/$number
+    [[ -d $source ]] || continue
     path=/work/repo/${fields[number * 4]}
     parent=/work/repo/${fields[number * 4 + 1]}
     name=${fields[number * 4 + 2]}
-    printf '\tdirectory = %s\n' "$store" >>"$GIT_CONFIG_GLOBAL"
+    printf '\tdirectory = %s\n' "$source" >>"$GIT_CONFIG_GLOBAL"
     echo __pycache__/ >"/chalk/ignored-$number"
-    clone "$store" "$path" --config "core.excludesFile=/chalk/ignored-$number"
+    clone "$source" "$path" --config "core.excludesFile=/chalk/ignored-$number"
     # With this, a rubric's own `git submodule update --init` finds nothing left to do.
-    git -C "$parent" config "submodule.$name.url" "$store"
+    git -C "$parent" config "submodule.$name.url" "$source"
   done
 }
 
-if [[ ! ${MEND-} ]]; then
+if [[ ! ${REPAIR_CLONE-} ]]; then
   clone /src.git /work/repo "${options[@]}"
   if [[ -e /src.git/submodules ]]; then clone_submodules; fi
 elif [[ ! -e $mark ]]; then
-  rm -rf /work/repo/.git /work/.mended
-  clone /src.git /work/.mended "${options[@]}" --no-checkout
+  rm -rf /work/repo/.git /work/.repaired
+  clone /src.git /work/.repaired "${options[@]}" --no-checkout
   mkdir -p /work/repo
-  mv /work/.mended/.git /work/repo
+  mv /work/.repaired/.git /work/repo
   git -C /work/repo unpack-objects -q
   git -C /work/repo reset --quiet "$BASE"
 fi

@@ -1,7 +1,7 @@
 # bash 5.2 syntax
 # commit.sh MESSAGE [--allow-empty]: commits everything in the tree.
 # The commit goes on top of $BASE, if that is set, which folds in any commits of the student's own.
-# With $MEND, it also takes unreadable files, and those of repositories that the student made inside the tree.
+# With $REPAIR_CLONE, it also takes unreadable files, and those of repositories that the student made inside the tree.
 set -euo pipefail
 shopt -s globstar nullglob
 cd /work/repo
@@ -18,7 +18,7 @@ unnest() {
     fi
   done
 }
-if [[ ${MEND-} ]]; then
+if [[ ${REPAIR_CLONE-} ]]; then
   chmod -R u+rX .
   git ls-files -z --stage | while IFS= read -rd '' entry; do
     path=${entry#*$'\t'}

@@ -1,6 +1,6 @@
 # bash 5.2 syntax
-# lfs.sh smudge|clean STORE: git's filter for files in Git LFS, so that an image needs no git-lfs.
-# Content comes from the host's STORE. New content goes where git-lfs would put it, and Chalk fetches it from there.
+# lfs.sh smudge|clean SOURCE: git's filter for files in Git LFS, so that an image needs no git-lfs.
+# Content comes from the host's SOURCE. New content goes where git-lfs would put it, and Chalk fetches it from there.
 set -euo pipefail
 
 own=$(git rev-parse --git-common-dir)/lfs

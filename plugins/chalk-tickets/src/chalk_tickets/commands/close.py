@@ -26,18 +26,21 @@ def _close(ticket: Ticket) -> None:
     # A forge may have deleted the ticket's own branch.
     tip, worktree = repository.locate(ticket.branch)
     if not (tip or detentions):
-        ticket.tip()
+        raise ticket.no_branch_error()
     for branch in detentions:
         checkout = repository.locate(branch)[1]
         if checkout:
             raise UsageError(f"{branch} is checked out in {checkout}. Switch to another branch there first.")
-    doomed = dict(detentions)
-    base = find_base(ticket, tip) if tip else None
-    if tip and base and base.has_merged and not worktree:
-        doomed[ticket.branch] = tip
-    for branch, commit in doomed.items():
+    to_remove = dict(detentions)
+    if tip and not worktree:
+        base = find_base(ticket, tip)
+        if base and base.has_merged:
+            to_remove[ticket.branch] = tip
+    for branch, commit in to_remove.items():
         repository.git("update-ref", "-d", f"refs/heads/{branch}", commit)
         cli.echo(f"Removed {branch}, which was at {commit[:12]}.")
     ticket.update(outcome="closed", reason="", cause="", detention="")
-    stays = f" {ticket.branch} stays until you delete it." if tip and ticket.branch not in doomed else ""
-    cli.echo(f"Closed {ticket.name}.{stays}")
+    if tip and ticket.branch not in to_remove:
+        cli.echo(f"Closed {ticket.name}. {ticket.branch} stays until you delete it.")
+    else:
+        cli.echo(f"Closed {ticket.name}.")

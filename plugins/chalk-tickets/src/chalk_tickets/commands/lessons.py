@@ -28,15 +28,18 @@ def show(json: cli.Json = False) -> None:
     if json:
         for lesson in found:
             cli.emit_json(dataclasses.asdict(lesson))
-    else:
+    elif found:
         rows = [[lesson.id, lesson.ticket or "-", lesson.text] for lesson in found]
-        cli.echo(cli.table([["id", "ticket", "lesson"], *rows]) if rows else "There are no lessons yet.")
+        cli.echo(cli.table([["id", "ticket", "lesson"], *rows]))
+    else:
+        cli.echo("There are no lessons yet.")
 
 
 @lessons.command()
 def add(text: Text) -> None:
     """Add a lesson in your own words."""
-    cli.echo(f"Added lesson {Tickets().ledger.add_lesson(_not_empty(text))}.")
+    number = Tickets().ledger.add_lesson(_not_empty(text))
+    cli.echo(f"Added lesson {number}.")
 
 
 @lessons.command()

@@ -8,7 +8,7 @@ import typer
 
 from chalk import cli
 from chalk.sdk import UsageError
-from chalk_git.contents import survey
+from chalk_git.contents import find_contents
 from chalk_git.git import GitError
 from chalk_tickets.ledger import Record
 from chalk_tickets.spec import MAX_SPEC, Spec
@@ -43,14 +43,15 @@ def new(
         raise UsageError(f"{ticket.branch} exists. Go on with `chalk ticket run {ticket.name}`, or delete the branch.")
     if file and (checkpoints or title):
         raise UsageError("--file gives the whole spec, so it goes with no title and no -c.")
-    other = tickets.checked_out()  # One ticket does not build on another unless asked to.
-    base = base or (other and other.record.base_branch) or repository.current_branch()
+    base = base or _default_base(tickets)
     parent = _start(tickets, base)
-    source = file
-    in_place = repository.root / ticket.spec_path
-    if not (file or checkpoints) and in_place.exists():
-        source = in_place
-    spec = _read(source) if source else _compose(title or ticket.name, checkpoints or [])
+    in_checkout = repository.root / ticket.spec_path
+    if file:
+        spec = _read(file)
+    elif not checkpoints and in_checkout.exists():
+        spec = _read(in_checkout)
+    else:
+        spec = _compose(title or ticket.name, checkpoints or [])
     commit = repository.commit_file(parent, ticket.spec_path, spec.content, f"{ticket.name}: Add the spec\n")
     repository.create_branch(ticket.branch, commit)
     tickets.ledger.save(Record(ticket.name, base_branch=base, project=tickets.project))
@@ -63,6 +64,14 @@ def new(
         cli.echo(f"Next: write the checkpoints and commit them, then `chalk ticket run {ticket.name}`.")
 
 
+def _default_base(tickets: Tickets) -> str:
+    """One ticket does not build on another unless asked to."""
+    other = tickets.checked_out()
+    if other and other.record.base_branch:
+        return other.record.base_branch
+    return tickets.repository.current_branch()
+
+
 def _start(tickets: Tickets, base: str) -> str:
     """The commit of `base`, if a ticket can start from it."""
     repository = tickets.repository
@@ -71,11 +80,12 @@ def _start(tickets: Tickets, base: str) -> str:
     parent = repository.locate(base)[0] or repository.git.resolve(name)
     if not parent:
         raise UsageError(f"{name} has no commit. A ticket starts from one.")
+    git = repository.git
     settings = posixpath.join(tickets.project, SETTINGS)
-    is_loose = (repository.root / settings).exists() and not repository.git.ask("ls-tree", parent, "--", settings)
-    if is_loose and not repository.git.ask("check-ignore", settings):  # An ignored one stays through every switch.
+    is_uncommitted = (repository.root / settings).exists() and not git.try_run("ls-tree", parent, "--", settings)
+    if is_uncommitted and not git.try_run("check-ignore", settings):  # An ignored file stays through every switch.
         raise UsageError(f"Commit {settings} on {name} first, or the ticket's branch will have no settings.")
-    for warning in survey(repository, parent).warnings():
+    for warning in find_contents(repository, parent).warnings():
         cli.note(f"warning: {warning}")
     return parent
 
@@ -96,7 +106,7 @@ def _compose(title: str, checkpoints: list[str]) -> Spec:
 def _switch_to(ticket: Ticket) -> None:
     repository = ticket.repository
     try:
-        if repository.git.ask("config", "--bool", "core.sparseCheckout") == "true":
+        if repository.git.is_on("core.sparseCheckout"):
             repository.git("sparse-checkout", "add", "specs")
             cli.echo("Added specs to your sparse checkout.")
         if (repository.root / ticket.spec_path).exists():

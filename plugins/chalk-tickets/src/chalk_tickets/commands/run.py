@@ -85,7 +85,9 @@ def office_hours(
 
 
 def _queue_of(names: list[str] | None) -> list[Ticket]:
-    tickets = list({ticket.name: ticket for ticket in map(Tickets().one, names or [""])}.values())
+    named = map(Tickets().one, names or [""])
+    by_name = {ticket.name: ticket for ticket in named}
+    tickets = list(by_name.values())
     files = sorted({ticket.settings_path for ticket in tickets})
     if len(files) > 1:
         raise UsageError(f"These tickets go by different settings: {', '.join(files)}. Run each project's by itself.")
@@ -101,9 +103,11 @@ def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: st
     if rebase:
         _rebase(tickets)  # first, as it may bring another chalk.toml into the checkout
     settings = run_settings.load(first.tickets, chosen, pull=flags.pull, project=first.project)
-    fix = take_fix(first, settings) if note and first.record.detention else ""
+    fix = ""
+    if note and first.record.detention:
+        fix = take_fix(first, settings)
     for ticket in tickets:
-        queue.admit(ticket, settings)
+        queue.check_can_start(ticket, settings)
     if note and not first.record.detention:
         add_feedback(first, note)
     outcomes: set[str] = set()
@@ -111,15 +115,7 @@ def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: st
     def report(ticket: Ticket, result: dict[str, Any]) -> None:
         held[ticket].close()
         outcomes.add(result["outcome"])
-        was_rescued = result["outcome"] == "done" and ticket.record.detained_work
-        if was_rescued and ticket.repository.current_branch().startswith(DETENTIONS):
-            ticket.say(f"You are on a detention branch. See the finished work with `git switch {ticket.branch}`.")
-        if flags.json:
-            cli.emit_json(result)
-            return
-        cli.echo(_SUMMARY.format_map(result))
-        if result["outcome"] != "done" and ticket.record.red_at_start:
-            cli.echo(f"{ticket.name}: The rubric was already red before the ticket.")
+        _show_result(ticket, result, as_json=flags.json)
 
     async def work() -> None:
         async with Runner(settings) as runner:
@@ -131,14 +127,28 @@ def _work(tickets: Sequence[Ticket], flags: Flags, *, at_once: int = 1, note: st
     signal.signal(queue.STOP_SIGNAL, signal.SIG_IGN)
     with contextlib.ExitStack() as stack:
         held = {ticket: stack.enter_context(contextlib.ExitStack()) for ticket in tickets}
-        for ticket in reversed(tickets):  # when the first is held, all are
+        for ticket in reversed(tickets):  # `_detach` waits for the first ticket's lock, so that is taken last.
             held[ticket].enter_context(locks.held(ticket))
         for ticket in tickets:
             run_settings.remember(ticket, chosen)
         cli.run_until_signal(work())
     if "error" in outcomes:
         raise typer.Exit(Exit.FAULT)
-    raise typer.Exit(Exit.DETENTION if "detained" in outcomes else Exit.OK)
+    if "detained" in outcomes:
+        raise typer.Exit(Exit.DETENTION)
+    raise typer.Exit(Exit.OK)
+
+
+def _show_result(ticket: Ticket, result: dict[str, Any], *, as_json: bool) -> None:
+    is_done = result["outcome"] == "done"
+    if is_done and ticket.record.detained_work and ticket.repository.current_branch().startswith(DETENTIONS):
+        ticket.say(f"You are on a detention branch. See the finished work with `git switch {ticket.branch}`.")
+    if as_json:
+        cli.emit_json(result)
+        return
+    cli.echo(_SUMMARY.format_map(result))
+    if not is_done and ticket.record.red_at_start:
+        cli.echo(f"{ticket.name}: The rubric was already red before the ticket.")
 
 
 def _rebase(tickets: Sequence[Ticket]) -> None:
@@ -152,7 +162,8 @@ def _rebase(tickets: Sequence[Ticket]) -> None:
 
 def _detach(ticket: Ticket) -> NoReturn:
     """Start this same command in the background, and wait only until it has its tickets or has refused them."""
-    with open(ticket.journal.with_suffix(".out"), "w+", encoding="utf-8") as output:
+    output_file = ticket.log_file.with_suffix(".out")
+    with open(output_file, "w+", encoding="utf-8") as output:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "chalk", *sys.argv[1:]],
             env={**os.environ, _DETACHED: "1"},
@@ -163,7 +174,7 @@ def _detach(ticket: Ticket) -> NoReturn:
         )
         while child.poll() is None and locks.holder(ticket) != child.pid:
             time.sleep(0.02)
-    said = ticket.journal.with_suffix(".out").read_text(encoding="utf-8", errors="replace").strip()
+    said = output_file.read_text(encoding="utf-8", errors="replace").strip()
     if said:
         cli.note(said)
     if child.returncode is None:

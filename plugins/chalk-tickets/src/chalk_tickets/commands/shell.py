@@ -9,7 +9,7 @@ from chalk.sdk import open_terminal
 from chalk_tickets import run_settings
 from chalk_tickets.commands.run import Name
 from chalk_tickets.ticket import Tickets
-from chalk_tickets.trial import StandIn, visit
+from chalk_tickets.trial import StandIn, open_workspace
 
 Command = Annotated[str | None, typer.Option("-c", metavar="CMD", help="Run this alone, and exit with its status.")]
 
@@ -29,7 +29,7 @@ def shell(
     stand_in = StandIn(ticket.tickets, ticket.project, ticket)
 
     async def stay() -> int:
-        async with visit(settings, stand_in, tip, "shell") as (installer, workspace):
+        async with open_workspace(settings, stand_in, tip, "shell") as (installer, workspace):
             if await installer.catch_up(workspace):
                 cli.note("warning: Setup failed on the ticket's work, so some dependencies may be missing.")
             status = await open_terminal(workspace.sandbox, command, cwd=workspace.folder, output=output)

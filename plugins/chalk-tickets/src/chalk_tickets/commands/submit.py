@@ -11,7 +11,7 @@ from chalk_tickets.ticket import Tickets
 PushTo = Annotated[str | None, typer.Option(metavar="NAME", help="Where to push. Default: as git would, or origin.")]
 Into = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="The remote that gets the request. Default: upstream, if you have it."),
+    typer.Option(metavar="NAME", help="The remote that gets the pull request. Default: upstream, if you have it."),
 ]
 
 

@@ -10,7 +10,7 @@ import typer
 from chalk import cli
 from chalk.sdk import UsageError
 from chalk_tickets import locks
-from chalk_tickets.base import Base, find_base
+from chalk_tickets.base import BaseBranch, find_base
 from chalk_tickets.commands.run import Name
 from chalk_tickets.detention import next_step
 from chalk_tickets.queue import STOP_SIGNAL
@@ -56,8 +56,8 @@ def _status(ticket: Ticket) -> dict[str, Any]:
     except UsageError:
         progress = "no spec"
     notes = []
-    if base and base.news(ticket) and state != "closed":
-        notes.append(base.news(ticket))
+    if base and base.has_moved_on and state != "closed":
+        notes.append(base.describe_move(ticket))
     if record.flaky:
         notes.append(f"The rubric is flaky: {', '.join(record.flaky[:5])}.")
     loops, cost = ticket.ledger.totals(ticket.name)
@@ -76,7 +76,7 @@ def _status(ticket: Ticket) -> dict[str, Any]:
     }
 
 
-def _state(ticket: Ticket, tip: str, base: Base | None) -> tuple[str, str]:
+def _state(ticket: Ticket, tip: str, base: BaseBranch | None) -> tuple[str, str]:
     """One word for where the ticket stands, and what to do next."""
     outcome = ticket.record.outcome
 
@@ -84,7 +84,9 @@ def _state(ticket: Ticket, tip: str, base: Base | None) -> tuple[str, str]:
         return f"`chalk ticket {verb} {ticket.name}`."
 
     if locks.holder(ticket):
-        return "running" if outcome == "running" else "queued", command("logs -f")
+        if outcome == "running":
+            return outcome, command("logs -f")
+        return "queued", command("logs -f")
     if outcome == "running":
         return "interrupted", command("run")
     if outcome == "detained":
@@ -95,7 +97,9 @@ def _state(ticket: Ticket, tip: str, base: Base | None) -> tuple[str, str]:
         return "unverified", command("run")
     if base and base.has_merged:
         return outcome, command("close")
-    return outcome, command("update" if base and base.behind else "submit")
+    if base and base.has_moved_on:
+        return outcome, command("update")
+    return outcome, command("submit")
 
 
 def logs(
@@ -104,12 +108,12 @@ def logs(
 ) -> None:
     """Show what a ticket's runs have said. `chalk view` has each loop in full."""
     ticket = Tickets().one(name)
-    ticket.tip()
-    with open(ticket.journal, "a+", encoding="utf-8", errors="replace") as journal:
-        journal.seek(0)
+    ticket.tip()  # This raises if there is no such ticket.
+    with open(ticket.log_file, "a+", encoding="utf-8", errors="replace") as log:
+        log.seek(0)
         while True:
             more_may_come = follow and locks.holder(ticket)
-            text = journal.read()
+            text = log.read()
             if text:
                 cli.echo(text.removesuffix("\n"))
             if not more_may_come:
@@ -120,7 +124,10 @@ def logs(
 def stop(names: Names = None) -> None:
     """Send running or queued tickets to detention, with their work. The rest of a queue goes on."""
     tickets = Tickets()
-    chosen = [tickets.one(name) for name in names] if names else tickets.all()
+    if names:
+        chosen = [tickets.one(name) for name in names]
+    else:
+        chosen = tickets.all()
     holders = {ticket: locks.holder(ticket) for ticket in chosen}
     running = {ticket: pid for ticket, pid in holders.items() if pid}
     if not running:

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from chalk.sdk import read_toml
-from chalk_tickets.programs import ask
+from chalk_tickets.programs import output_of
 from chalk_tickets.stacks import node, python
 from chalk_tickets.stacks.registries import hosts_in, without_password, without_passwords
 from chalk_tickets.stacks.stack import Stack, combined, table_in, text_of
@@ -17,12 +17,11 @@ MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "go.work", 
 """A folder with one of these is a project's top."""
 
 
-def detect(folder: Path, root: Path | None = None) -> list[Stack]:
+def detect(folder: Path, root: Path) -> list[Stack]:
     """Every stack in `folder`, which may be one package of a workspace that begins at `root` or below it.
 
     A Makefile counts only when no manifest names another stack.
     """
-    root = root or folder
     found = (python.detect(folder, root), node.detect(folder, root), _go(folder), _cargo(folder), _bundler(folder))
     stacks = [stack for stack in found if stack]
     target = re.search(r"^(test|check) *:(?!:?=)", text_of(folder / "Makefile"), re.MULTILINE)
@@ -37,16 +36,18 @@ def detect(folder: Path, root: Path | None = None) -> list[Stack]:
 
 
 def _go(folder: Path) -> Stack | None:
-    if not ((folder / "go.mod").exists() or (folder / "go.work").exists()):
+    if (folder / "go.mod").exists():
+        packages = "./..."
+    elif (folder / "go.work").exists():  # `./...` matches nothing at the top of a workspace that is no module itself.
+        packages = "$(go list -m -f '{{.Path}}/...')"
+    else:
         return None
-    # `./...` matches nothing at the top of a workspace that is no module itself.
-    packages = "./..." if (folder / "go.mod").exists() else "$(go list -m -f '{{.Path}}/...')"
     stack = Stack("Go", "go mod download", f"go test {packages}", "golang:1", tools=["go"])
-    proxy = without_passwords(ask("go", "env", "GOPROXY"))
+    proxy = without_passwords(output_of("go", "env", "GOPROXY"))
     if proxy:
         stack.env["GOPROXY"] = proxy
         stack.hosts = hosts_in(proxy)
-    if ask("go", "env", "GOSUMDB") == "off":  # Otherwise a new dependency would need that host too.
+    if output_of("go", "env", "GOSUMDB") == "off":  # Otherwise a new dependency would need that host too.
         stack.env["GOSUMDB"] = "off"
     return stack
 
@@ -54,14 +55,15 @@ def _go(folder: Path) -> Stack | None:
 def _cargo(folder: Path) -> Stack | None:
     if not (folder / "Cargo.toml").exists():
         return None
-    workspace = " --workspace" if "[workspace" in text_of(folder / "Cargo.toml") else ""
     mirror = _cargo_mirror()
     setup_cmd = "cargo fetch"
     if mirror:  # No variable can replace a source, and the agent's own cargo needs this too.
         lines = shlex.join(['source.crates-io.replace-with = "mirror"', f'source.mirror.registry = "{mirror}"'])
         home = '"${CARGO_HOME:-$HOME/.cargo}"'
         setup_cmd = f"mkdir -p {home} && printf '%s\\n' {lines} >{home}/config.toml && {setup_cmd}"
-    test_cmd = f"cargo test --offline{workspace}"
+    test_cmd = "cargo test --offline"
+    if "[workspace" in text_of(folder / "Cargo.toml"):
+        test_cmd += " --workspace"
     return Stack("Rust", setup_cmd, test_cmd, "rust:1", hosts=hosts_in(mirror), tools=["cargo"])
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from chalk.sdk import UsageError
-from chalk_tickets.programs import ask
+from chalk_tickets.programs import output_of
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
-from chalk_tickets.stacks.stack import Stack, folders_above, text_of
+from chalk_tickets.stacks.stack import Stack, folders_above, table_in, text_of
 
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -29,8 +29,9 @@ _IN_EVERY_PACKAGE = {
     "berry": "yarn workspaces foreach --all run test",
     "bun": "bun run --filter '*' test",
 }
+# Yarn's default registry is another name for npm's, so these variables get the user's choice for npm.
+_YARNS_REGISTRY = {"yarn": "YARN_REGISTRY", "berry": "YARN_NPM_REGISTRY_SERVER"}
 _QUIET = "--no-audit --no-fund"
-_UNLOCKED_NPM = f"npm install {_QUIET} --no-package-lock"
 # Where npm only warns, Yarn 1 stops: at a slow download, and at any package that asks for another Node.
 _YARN_OPTIONS = "--ignore-engines --network-timeout 300000"
 # Yarn 2 and later take a proxy only under names of their own.
@@ -45,18 +46,20 @@ def detect(folder: Path, root: Path) -> Stack | None:
     locked = text_of(top / lock)
     manager, version = _manager(top, lock, locked)
     program = "yarn" if manager == "berry" else manager
-    install, unlocked = _install_commands(manager, version, has_lock=bool(lock))
+    install, unlocked = _install_commands(manager, version)
+    if not lock:
+        install = unlocked
     stack = Stack(f"Node ({program})", install, "", "node:lts", tools=["node"])
-    registry = without_passwords(os.environ.get("npm_config_registry") or ask("npm", "config", "get", "registry"))  # noqa: SIM112
+    registry = without_passwords(os.environ.get("npm_config_registry") or output_of("npm", "config", "get", "registry"))  # noqa: SIM112
     _add_registries(stack, top, manager, registry)
     locked_hosts = hosts_named(locked, "resolved|tarball")
     stack.named_hosts += locked_hosts
 
-    scripts = _manifest(folder).get("scripts")
-    scripts = scripts if isinstance(scripts, dict) else {}
+    scripts = table_in(_manifest(folder), "scripts")
     names = [name for name in _TEST_SCRIPTS if name in scripts and "no test specified" not in str(scripts[name])]
-    if names:
-        stack.test_cmd = f"{program} run {names[0]}"
+    test_cmds = [f"{program} run {name}" for name in names]
+    if test_cmds:
+        stack.test_cmd = test_cmds[0]
     elif _is_workspace(folder):
         stack.test_cmd = _IN_EVERY_PACKAGE[manager]
     elif manager == "bun":
@@ -77,8 +80,8 @@ def detect(folder: Path, root: Path) -> Stack | None:
             stack.add_fallback("from npm's registry", setup_cmd=redirected)
     if stack.has_tests and "build" in scripts:
         stack.add_fallback("built before its tests", test_cmd=f"{program} run build && {stack.test_cmd}")
-    if names[1:]:
-        stack.add_fallback(f"with {names[1]}", test_cmd=f"{program} run {names[1]}")
+    if len(names) > 1:
+        stack.add_fallback(f"with {names[1]}", test_cmd=test_cmds[1])
     if unlocked != stack.setup_cmd:
         stack.add_fallback("without its lock file", setup_cmd=unlocked)
     return stack
@@ -90,7 +93,9 @@ def _manifest(folder: Path) -> dict[str, Any]:
         manifest = json.loads(text_of(file).strip() or "{}")
     except ValueError as error:
         raise UsageError(f"{file} is not JSON: {error}.") from None
-    return manifest if isinstance(manifest, dict) else {}
+    if not isinstance(manifest, dict):
+        return {}
+    return manifest
 
 
 def _is_workspace(folder: Path) -> bool:
@@ -108,21 +113,35 @@ def _manager(top: Path, lock: str, locked: str) -> tuple[str, str]:
     """The package manager and its version. Yarn 2 and later is a program of its own, called `berry` here."""
     declared = re.match(r"(npm|pnpm|yarn|bun)@(\d+\.\d+\.\d+(?:-[\w.]+)?)", str(_manifest(top).get("packageManager")))
     if declared:
-        is_berry = declared[1] == "yarn" and not declared[2].startswith("1.")
-        return "berry" if is_berry else declared[1], declared[2]
-    manager = _LOCKS.get(lock, "pnpm" if (top / "pnpm-workspace.yaml").exists() else "npm")
+        manager, version = declared.groups()
+        if manager == "yarn" and not version.startswith("1."):
+            manager = "berry"
+        return manager, version
+    if lock:
+        manager = _LOCKS[lock]
+    elif (top / "pnpm-workspace.yaml").exists():
+        manager = "pnpm"
+    else:
+        manager = "npm"
+    if manager == "yarn" and "__metadata:" in locked:
+        return "berry", "4"
     if manager == "yarn":
-        return ("berry", "4") if "__metadata:" in locked else ("yarn", "1")
-    lock_version = re.search(r"^lockfileVersion: '?(\d+)", locked, re.MULTILINE)
+        return manager, "1"
     if manager == "pnpm":
-        return manager, _PNPM_BY_LOCK_VERSION.get(lock_version[1] if lock_version else "9", "latest")
+        return manager, _pnpm_version(locked)
     return manager, "latest"
 
 
-def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[str, str]:
+def _pnpm_version(locked: str) -> str:
+    found = re.search(r"^lockfileVersion: '?(\d+)", locked, re.MULTILINE)
+    lock_version = found[1] if found else "9"
+    return _PNPM_BY_LOCK_VERSION.get(lock_version, "latest")
+
+
+def _install_commands(manager: str, version: str) -> tuple[str, str]:
     """How to install what the lock file says, and how to do without it."""
     if manager == "npm":
-        return f"npm ci {_QUIET}" if has_lock else _UNLOCKED_NPM, _UNLOCKED_NPM
+        return f"npm ci {_QUIET}", f"npm install {_QUIET} --no-package-lock"
     package, install, locked, unlocked = {
         "pnpm": ("pnpm", "pnpm install", "--frozen-lockfile", "--no-frozen-lockfile"),
         "yarn": ("yarn", "yarn install", f"--frozen-lockfile {_YARN_OPTIONS}", f"--pure-lockfile {_YARN_OPTIONS}"),
@@ -130,7 +149,7 @@ def _install_commands(manager: str, version: str, *, has_lock: bool) -> tuple[st
         "bun": ("bun", "bun install", "--frozen-lockfile", "--no-save"),
     }[manager]
     start = f"npm install --global --prefix ~/.local {_QUIET} {package}@{version} && {install}"
-    return f"{start} {locked if has_lock else unlocked}", f"{start} {unlocked}"
+    return f"{start} {locked}", f"{start} {unlocked}"
 
 
 def _is_yarns_own(host: str) -> bool:
@@ -146,11 +165,11 @@ def _redirected(install: str, lock: str, host: str, registry: str) -> str:
 
 
 def _add_registries(stack: Stack, top: Path, manager: str, registry: str) -> None:
-    projects = "\n".join(text_of(top / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
+    config = "\n".join(text_of(top / name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml"))
     stack.hosts = hosts_in(registry)
-    stack.named_hosts = hosts_named(projects, "registry|npmRegistryServer")
-    if not registry or re.search(r"^(registry\b|npmRegistryServer:)", projects, re.MULTILINE):
+    stack.named_hosts = hosts_named(config, "registry|npmRegistryServer")
+    if not registry or re.search(r"^(registry\b|npmRegistryServer:)", config, re.MULTILINE):
         return  # a variable would win over the project's own choice
     stack.env["npm_config_registry"] = registry
-    if manager in ("yarn", "berry"):  # their own default is another name for npm's
-        stack.env["YARN_NPM_REGISTRY_SERVER" if manager == "berry" else "YARN_REGISTRY"] = registry
+    if manager in _YARNS_REGISTRY:
+        stack.env[_YARNS_REGISTRY[manager]] = registry

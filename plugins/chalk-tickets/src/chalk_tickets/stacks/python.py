@@ -9,7 +9,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from chalk.sdk import read_toml
-from chalk_tickets.programs import ask
+from chalk_tickets.programs import output_of
 from chalk_tickets.stacks.registries import hosts_in, hosts_named, without_passwords
 from chalk_tickets.stacks.stack import Stack, Table, folders_above, table_in, text_of
 
@@ -44,7 +44,9 @@ def _uv_workspace(folder: Path, root: Path) -> Path | None:
     """The folder with the `uv.lock` that covers this one."""
     if (folder / "uv.lock").exists():
         return folder
-    for above in folders_above(folder, root) if (folder / "pyproject.toml").exists() else ():
+    if not (folder / "pyproject.toml").exists():
+        return None
+    for above in folders_above(folder, root):
         if (above / "uv.lock").exists() and table_in(read_toml(above / "pyproject.toml"), "tool", "uv", "workspace"):
             return above
     return None
@@ -71,7 +73,9 @@ def _poetry(folder: Path, manifest: Table) -> Stack:
     options = "".join(
         f" --with {shlex.quote(name)}" for name in _for_tests(groups) if table_in(groups, name).get("optional")
     )
-    pytest = "" if _declares_pytest(manifest) else " && uv pip install -q pytest"
+    pytest = ""
+    if not _declares_pytest(manifest):
+        pytest = " && uv pip install -q pytest"
     install = f"(command -v poetry >/dev/null || uv tool install -q poetry) && poetry install{options}"
     stack = _stack("Python (Poetry)", install + pytest, tools=["uv"])
     stack.env["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
@@ -89,10 +93,12 @@ def _pip(folder: Path, manifest: Table) -> Stack:
     package = []
     if is_package:
         extras = ",".join(_for_tests(_extras(manifest)) or _legacy_extras(folder))
-        package = ["-e", shlex.quote(f".[{extras}]" if extras else ".")]
+        target = f".[{extras}]" if extras else "."
+        package = ["-e", shlex.quote(target)]
     groups = [f"--group {shlex.quote(name)}" for name in _for_tests(table_in(manifest, "dependency-groups"))]
-    upgrade = f"{_PIP} --upgrade pip && " if groups else ""  # --group came with pip 25.1
-    start = f"python3 -m venv .venv && {upgrade}{_PIP}"
+    start = f"python3 -m venv .venv && {_PIP}"
+    if groups:  # --group came with pip 25.1
+        start += f" --upgrade pip && {_PIP}"
     stack = _stack("Python (pip)", " ".join([start, *package, *groups, *files, "pytest"]))
     stack.has_manifest = is_package or bool(files)
     if is_package and (files or groups):
@@ -118,12 +124,12 @@ def _stack(name: str, setup_cmd: str, venv: str = ".venv", *, tools: list[str] |
 def _pip_setting(key: str) -> str:
     variable = "PIP_" + key.upper().replace("-", "_")
     pip = shutil.which("pip3") or "pip"
-    return without_passwords(os.environ.get(variable) or ask(pip, "config", "get", f"global.{key}"))
+    return without_passwords(os.environ.get(variable) or output_of(pip, "config", "get", f"global.{key}"))
 
 
 def _default_index() -> str:
     """The one that pip and uv use when none is set. On a company's network, a mirror may answer to its name."""
-    found = re.search(r"by\s+default:\s+<(https://\S+)>", ask(find_uv_bin(), "pip", "install", "--help"))
+    found = re.search(r"by\s+default:\s+<(https://\S+)>", output_of(find_uv_bin(), "pip", "install", "--help"))
     return found[1] if found else ""
 
 

@@ -47,6 +47,10 @@ def private_addresses(host: str, usual_port: int) -> list[str]:
     entries = set()
     for *_, place in found:
         address = ipaddress.ip_address(place[0])
-        if not (address.is_global or address.is_loopback or address.is_link_local or address.is_unspecified):
-            entries.add(f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}")
+        if address.is_global or address.is_loopback or address.is_link_local or address.is_unspecified:
+            continue
+        if address.version == 6:
+            entries.add(f"[{address}]:{port}")
+        else:
+            entries.add(f"{address}:{port}")
     return sorted(entries)

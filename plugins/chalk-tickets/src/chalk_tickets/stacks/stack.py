@@ -41,7 +41,10 @@ def combined(stacks: Sequence[Stack]) -> Stack:
     """All of a project's stacks as one. Each of its fallbacks swaps one stack for one of that stack's own."""
     whole = _joined(stacks)
     for number, stack in enumerate(stacks):
-        whole.fallbacks += [_joined([*stacks[:number], each, *stacks[number + 1 :]]) for each in stack.fallbacks]
+        for fallback in stack.fallbacks:
+            swapped = list(stacks)
+            swapped[number] = fallback
+            whole.fallbacks.append(_joined(swapped))
     return whole
 
 
@@ -60,14 +63,18 @@ def _joined(stacks: Sequence[Stack]) -> Stack:
 
 def text_of(file: Path) -> str:
     """Empty if there is no such file."""
-    return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    if not file.is_file():
+        return ""
+    return file.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def table_in(table: Table, *keys: str) -> Table:
     """Empty if there is no such table."""
     for key in keys:
         inner = table.get(key)
-        table = inner if isinstance(inner, dict) else {}
+        if not isinstance(inner, dict):
+            return {}
+        table = inner
     return table
 
 

@@ -1,5 +1,7 @@
 """The steps of `chalk ticket submit`. They run on the host, where the keys and the forge's credentials are."""
 
+import shutil
+
 from chalk import cli
 from chalk.sdk import Settings, UsageError
 from chalk_git.repository import Repository
@@ -44,21 +46,33 @@ def submit(
             warn_of_unpushed_commits(ticket, found, tip, into)
         tip = apply_rules(ticket, tip, found, rules)
         push(ticket, tip, remote, run_hook=run_hook)
-    if found and found.news(ticket):
-        ticket.say(f"warning: {found.news(ticket)}")
+    if found and found.has_moved_on:
+        ticket.say(f"warning: {found.describe_move(ticket)}")
 
     spec = ticket.spec(tip)
     # A forge knows no `origin/main`.
     base_branch = (base or ticket.record.base_branch).removeprefix(f"{into}/").removeprefix(f"{remote}/")
-    body = description.describe(ticket, spec, tip, found)
-    request = PullRequest(description.title_of(ticket, spec), body, ticket.branch, base_branch, source, target, draft)
+    pull_request = PullRequest(
+        title=description.title_of(ticket, spec),
+        body=description.describe(ticket, spec, tip, found),
+        branch=ticket.branch,
+        base=base_branch,
+        source=source,
+        target=target,
+        is_draft=draft,
+    )
     forge = forge or target.forge
-    if forge and forges.can_open(forge):
-        cli.echo(forges.open_or_update(repository, forge, request))
-        return
-    file = ticket.journal.with_suffix(".md")
-    file.write_text(f"# {request.title}\n\n{body}", encoding="utf-8", errors="replace")
-    why = f"{forge.program} is not on PATH" if forge else "Chalk knows only GitHub and GitLab"
+    if not forge:
+        _save_text(ticket, pull_request, remote, "Chalk knows only GitHub and GitLab")
+    elif not shutil.which(forge.program):
+        _save_text(ticket, pull_request, remote, f"{forge.program} is not on PATH")
+    else:
+        cli.echo(forges.open_or_update(repository, forge, pull_request))
+
+
+def _save_text(ticket: Ticket, pull_request: PullRequest, remote: str, why: str) -> None:
+    file = ticket.log_file.with_suffix(".md")
+    file.write_text(f"# {pull_request.title}\n\n{pull_request.body}", encoding="utf-8", errors="replace")
     cli.echo(f"Pushed {ticket.branch} to {remote}. {why}, so open the pull request yourself. Its text is in {file}.")
 
 
@@ -71,30 +85,29 @@ def _remote(repository: Repository, name: str) -> Remote:
 
 def _push_remote(ticket: Ticket) -> str:
     git = ticket.repository.git
-    return (
-        git.ask("config", f"branch.{ticket.branch}.pushRemote") or git.ask("config", "remote.pushDefault") or "origin"
-    )
+    for_branch = git.try_run("config", f"branch.{ticket.branch}.pushRemote")
+    return for_branch or git.try_run("config", "remote.pushDefault") or "origin"
 
 
 def _target_remote(ticket: Ticket, pushed_to: str) -> str:
     """A fork's parent is called `upstream` by custom, or is the remote that the base branch follows."""
     repository = ticket.repository
     source = _remote(repository, pushed_to)
-    followed = repository.git.ask("config", f"branch.{ticket.record.base_branch}.remote")
+    followed = repository.git.try_run("config", f"branch.{ticket.record.base_branch}.remote")
     for name in filter(None, ("upstream", followed)):
         parent = Remote.named(repository, name)
-        if parent and parent.path and parent.host == source.host:  # no request crosses from one forge to another
+        if parent and parent.path and parent.host == source.host:  # A pull request cannot cross to another forge.
             return name
     return pushed_to
 
 
 def _commit_rules(ticket: Ticket, sign: bool | None, sign_off: bool) -> CommitRules:
-    def is_on(key: str) -> bool:
-        return ticket.repository.git.ask("config", "--type=bool", key) == "true"
-
+    git = ticket.repository.git
     settings = Settings.load_harmless(ticket.repository.root / ticket.project)
+    if sign is None:
+        sign = git.is_on("commit.gpgSign")
     return CommitRules(
-        sign=is_on("commit.gpgSign") if sign is None else sign,
-        sign_off=sign_off or settings.sign_off or is_on("format.signOff"),
+        sign=sign,
+        sign_off=sign_off or settings.sign_off or git.is_on("format.signOff"),
         template=settings.commit_template or "",
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from chalk.sdk import ChalkError, UsageError
 from chalk_git.git import call_with_terminal
-from chalk_tickets.base import Base
+from chalk_tickets.base import BaseBranch
 from chalk_tickets.ticket import BRANCHES, DETENTIONS, TRAILER, Ticket
 
 _IDENT = re.compile(r"(?P<name>.*) <(?P<email>.*)> (?P<date>\d+ \S+)")
@@ -34,7 +34,7 @@ class _Commit:
     message: str
 
 
-def apply_rules(ticket: Ticket, tip: str, base: Base | None, rules: CommitRules) -> str:
+def apply_rules(ticket: Ticket, tip: str, base: BaseBranch | None, rules: CommitRules) -> str:
     """Rewrite the ticket's commits that break `rules`, move its branch, and return the new tip."""
     if not (rules.sign or rules.sign_off or rules.template):
         return tip
@@ -42,7 +42,9 @@ def apply_rules(ticket: Ticket, tip: str, base: Base | None, rules: CommitRules)
     replaced: dict[str, str] = {}
     for commit in _own_commits(ticket, tip, base):
         is_users = commit.committer_email == email
-        message = _message(ticket, commit.message, rules) if is_users else commit.message
+        message = commit.message
+        if is_users:
+            message = _message(ticket, message, rules)
         parents = [replaced.get(parent, parent) for parent in commit.parents]
         lacks_signature = rules.sign and is_users and not commit.is_signed
         if lacks_signature or message != commit.message or parents != commit.parents:
@@ -55,15 +57,17 @@ def apply_rules(ticket: Ticket, tip: str, base: Base | None, rules: CommitRules)
     return replaced[tip]
 
 
-def _own_commits(ticket: Ticket, tip: str, base: Base | None) -> list[_Commit]:
+def _own_commits(ticket: Ticket, tip: str, base: BaseBranch | None) -> list[_Commit]:
     """Parents first."""
     git = ticket.repository.git
-    other_branches = [f"--exclude={BRANCHES}*", f"--exclude={DETENTIONS}*", "--branches"]
-    others = list(base.refs.values()) if base else other_branches
-    # With no branch to compare with, a commit from before the spec is still not the ticket's.
-    with_spec = git("rev-list", "--reverse", tip, "--not", *others, "--", ticket.spec_path).split()
-    if not base and with_spec:
-        others.append(f"{with_spec[0]}^@")
+    if base:
+        others = list(base.refs.values())
+    else:
+        others = [f"--exclude={BRANCHES}*", f"--exclude={DETENTIONS}*", "--branches"]
+        # With no branch to compare with, a commit from before the spec is still not the ticket's.
+        with_spec = git("rev-list", "--reverse", tip, "--not", *others, "--", ticket.spec_path).split()
+        if with_spec:
+            others.append(f"{with_spec[0]}^@")
     ids = git("rev-list", "--reverse", "--topo-order", tip, "--not", *others, "--").split()
     return [_parse(id, git("cat-file", "commit", id)) for id in ids]
 
@@ -81,10 +85,10 @@ def _parse(id: str, text: str) -> _Commit:
 
 def _message(ticket: Ticket, message: str, rules: CommitRules) -> str:
     name = re.escape(ticket.name)
-    chalks = re.fullmatch(rf"{name}: (.*)((?:\n+(?:{TRAILER}|Signed-off-by): .*)*)\s*", message)
+    by_chalk = re.fullmatch(rf"{name}: (.*)((?:\n+(?:{TRAILER}|Signed-off-by): .*)*)\s*", message)
     # A subject that the template made may look like one of Chalk's own.
-    if rules.template and chalks and message.partition("\n")[0] not in ticket.record.reworded:
-        subject, trailers = chalks.groups()
+    if rules.template and by_chalk and message.partition("\n")[0] not in ticket.record.reworded:
+        subject, trailers = by_chalk.groups()
         text = rules.template.strip().replace("{ticket}", ticket.name).replace("{subject}", subject)
         message = _with_trailers(ticket, text, trailers.split("\n"))
         ticket.update(reworded=[*ticket.record.reworded, message.partition("\n")[0]])
@@ -103,7 +107,9 @@ def _with_trailers(ticket: Ticket, message: str, trailers: list[str]) -> str:
 
 def _write(ticket: Ticket, commit: _Commit, parents: list[str], message: str, *, sign: bool) -> str:
     author = _IDENT.fullmatch(commit.author)
-    env = {f"GIT_AUTHOR_{key.upper()}": value for key, value in author.groupdict().items()} if author else {}
+    env = {}
+    if author:
+        env = {f"GIT_AUTHOR_{key.upper()}": value for key, value in author.groupdict().items()}
     options = [word for parent in parents for word in ("-p", parent)]
     options.append("--gpg-sign" if sign else "--no-gpg-sign")
     # The key may need a passphrase.

@@ -1,7 +1,6 @@
 """Opening or updating a pull request, with the forge's own program."""
 
 import re
-import shutil
 from dataclasses import dataclass
 
 from chalk.sdk import ChalkError
@@ -26,17 +25,13 @@ class Remote:
 
     @classmethod
     def named(cls, repository: Repository, name: str) -> "Remote | None":
-        expanded = repository.git.ask("remote", "get-url", "--", name)
+        expanded = repository.git.try_run("remote", "get-url", "--", name)
         if not expanded:
             return None
-        for url in (expanded, repository.git.ask("config", f"remote.{name}.url") or ""):
+        for url in (expanded, repository.git.try_run("config", f"remote.{name}.url") or ""):
             found = _ADDRESS.fullmatch(url)
             if found:
-                host = found["host"] or found["ssh_host"]
-                if (found["scheme"] or "").startswith("http"):
-                    host += found["port"] or ""
-                is_nickname = "." not in host or re.match(r"(github|gitlab)\.com-", host)
-                return cls(url, "" if is_nickname else host.removeprefix("ssh."), found["path"])
+                return cls(url, _web_host(found), found["path"])
         return cls(expanded)
 
     @property
@@ -44,7 +39,19 @@ class Remote:
         place = (self.host or self.url).lower()
         if "gitlab" in place:
             return Forge.GITLAB
-        return None if _OTHER_FORGES.search(self.host) else Forge.GITHUB
+        if _OTHER_FORGES.search(self.host):
+            return None
+        return Forge.GITHUB
+
+
+def _web_host(address: re.Match[str]) -> str:
+    """Empty for a nickname from the user's SSH config."""
+    host = address["host"] or address["ssh_host"]
+    if address["scheme"] in ("http", "https"):
+        host += address["port"] or ""
+    if "." not in host or re.match(r"(github|gitlab)\.com-", host):
+        return ""
+    return host.removeprefix("ssh.")
 
 
 @dataclass(frozen=True)
@@ -62,42 +69,50 @@ class PullRequest:
         return bool(self.source.path and self.target.path) and self.source.path != self.target.path
 
 
-def can_open(forge: Forge | None) -> bool:
-    return bool(forge and shutil.which(forge.program))
-
-
-def open_or_update(repository: Repository, forge: Forge, request: PullRequest) -> str:
-    """Returns what the forge's program printed, which is the request's address."""
-    create, update = _for_glab(request) if forge == Forge.GITLAB else _for_gh(request)
-    if request.is_draft:
+def open_or_update(repository: Repository, forge: Forge, pull_request: PullRequest) -> str:
+    """Returns what the forge's program printed, which is the pull request's address."""
+    if forge == Forge.GITLAB:
+        create, update = _for_glab(pull_request)
+    else:
+        create, update = _for_gh(pull_request)
+    if pull_request.is_draft:
         create.append("--draft")
     ran = call_with_terminal(repository.root, forge.program, *create)
     if ran.returncode and "already exists" in ran.stderr + ran.stdout:
         ran = call_with_terminal(repository.root, forge.program, *update)
     if ran.returncode:
-        raise ChalkError(f"{request.branch} was pushed, but {forge.program} failed. {ran.stderr.strip()}")
+        raise ChalkError(f"{pull_request.branch} was pushed, but {forge.program} failed. {ran.stderr.strip()}")
     return ran.stdout.strip()
 
 
-def _for_gh(request: PullRequest) -> tuple[list[str], list[str]]:
-    target = request.target
-    head = request.branch
-    if request.is_from_fork:
-        head = f"{request.source.path.partition('/')[0]}:{head}"
-    base = [f"--base={request.base}"] if request.base else []
-    words = [f"--body={request.body}"]
-    if target.path:
-        words.append("--repo=" + "/".join(filter(None, [target.host, target.path])))
-    return ["pr", "create", f"--head={head}", *base, f"--title={request.title}", *words], ["pr", "edit", head, *words]
+def _for_gh(pull_request: PullRequest) -> tuple[list[str], list[str]]:
+    target = pull_request.target
+    head = pull_request.branch
+    if pull_request.is_from_fork:
+        head = f"{pull_request.source.path.partition('/')[0]}:{head}"
+    for_both = [f"--body={pull_request.body}"]
+    if target.host:
+        for_both.append(f"--repo={target.host}/{target.path}")
+    elif target.path:
+        for_both.append(f"--repo={target.path}")
+    create = ["pr", "create", f"--head={head}"]
+    if pull_request.base:
+        create.append(f"--base={pull_request.base}")
+    create += [f"--title={pull_request.title}", *for_both]
+    return create, ["pr", "edit", head, *for_both]
 
 
-def _for_glab(request: PullRequest) -> tuple[list[str], list[str]]:
-    target = request.target
-    base = [f"--target-branch={request.base}"] if request.base else []
-    words = [f"--description={request.body}", "--yes"]
-    if target.path:
-        words.append(f"--repo=https://{target.host}/{target.path}" if target.host else f"--repo={target.path}")
-    create = ["mr", "create", f"--source-branch={request.branch}", *base, f"--title={request.title}", *words]
-    if request.source.path:  # glab would otherwise guess among the remotes
-        create.append(f"--head={request.source.path}")
-    return create, ["mr", "update", request.branch, *words]
+def _for_glab(pull_request: PullRequest) -> tuple[list[str], list[str]]:
+    target = pull_request.target
+    for_both = [f"--description={pull_request.body}", "--yes"]
+    if target.host:
+        for_both.append(f"--repo=https://{target.host}/{target.path}")
+    elif target.path:
+        for_both.append(f"--repo={target.path}")
+    create = ["mr", "create", f"--source-branch={pull_request.branch}"]
+    if pull_request.base:
+        create.append(f"--target-branch={pull_request.base}")
+    create += [f"--title={pull_request.title}", *for_both]
+    if pull_request.source.path:  # glab would otherwise guess among the remotes
+        create.append(f"--head={pull_request.source.path}")
+    return create, ["mr", "update", pull_request.branch, *for_both]

@@ -14,7 +14,7 @@ from chalk_tickets.checks import Check
 from chalk_tickets.running import run_check
 from chalk_tickets.stacks.registries import without_password
 from chalk_tickets.ticket import Ticket
-from chalk_tickets.trial import visit
+from chalk_tickets.trial import open_workspace
 from chalk_tickets.workspace import Workspace
 
 _HOOK = "pre-push"
@@ -74,7 +74,7 @@ def _hooks_folder(repository: Repository) -> Path:
 
 
 async def _run_in_a_sandbox(settings: Settings, ticket: Ticket, folder: Path, push: Push) -> Check:
-    async with visit(settings, ticket, push.tip, "hook") as (installer, workspace):
+    async with open_workspace(settings, ticket, push.tip, "hook") as (installer, workspace):
         failed_setup = await installer.catch_up(workspace)
         if failed_setup:
             raise ChalkError(failed_setup.summary)
@@ -103,6 +103,7 @@ async def _copy_hooks(workspace: Workspace, folder: Path) -> Path:
 
 def _starter(ticket: Ticket, hook: Path, push: Push) -> str:
     ref = f"refs/heads/{ticket.branch}"
+    no_commit = "0" * len(push.tip)
     values = {
         "clone": str(_CLONE),
         "base": ticket.record.base_branch.removeprefix("origin/") or "main",
@@ -111,6 +112,6 @@ def _starter(ticket: Ticket, hook: Path, push: Push) -> str:
         "hook": str(hook),
         "remote": push.remote,
         "url": without_password(push.url),
-        "update": f"{ref} {push.tip} {ref} {push.remote_tip or '0' * len(push.tip)}",
+        "update": f"{ref} {push.tip} {ref} {push.remote_tip or no_commit}",
     }
     return _START.format_map({name: shlex.quote(value) for name, value in values.items()})

@@ -32,14 +32,17 @@ def _may_replace(ticket: Ticket, remote_tip: str, tip: str) -> bool:
     repository = ticket.repository
     if remote_tip == ticket.record.pushed or repository.descends(tip, remote_tip):
         return True
-    earlier = repository.git.ask("rev-list", "--walk-reflogs", f"refs/heads/{ticket.branch}", "--") or ""
+    earlier = repository.git.try_run("rev-list", "--walk-reflogs", f"refs/heads/{ticket.branch}", "--") or ""
     return remote_tip in earlier.split()
 
 
 def _adds_to_lfs(ticket: Ticket, tip: str) -> bool:
     git = ticket.repository.git
     pointers = set(read_tree(git, tip).pointers.values())
-    return bool(pointers) and not pointers <= set(read_tree(git, ticket.history(tip).fork).pointers.values())
+    if not pointers:
+        return False
+    before = read_tree(git, ticket.history(tip).fork_point).pointers.values()
+    return not pointers.issubset(before)
 
 
 def _git(ticket: Ticket, *words: str) -> str:

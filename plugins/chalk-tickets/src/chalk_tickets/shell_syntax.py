@@ -28,11 +28,14 @@ def scripts_run_by(command: str) -> Iterator[str]:
     folders = [""]
     for words in _simple_commands(command):
         program, *arguments = words
-        script = program if "/" in program else ""
+        script = ""
         if program == "cd":
-            folders += [place for folder in arguments[:1] for place in (folder, posixpath.join(folders[-1], folder))]
+            if arguments:
+                folders += [arguments[0], posixpath.join(folders[-1], arguments[0])]
         elif _INTERPRETER.fullmatch(posixpath.basename(program)):
             script = next(iter(arguments), "")
+        elif "/" in program:
+            script = program
         if " " in script:  # It may be a command, as in `bash -c`.
             yield from scripts_run_by(script)
         if script:
