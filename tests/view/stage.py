@@ -3,6 +3,7 @@
 import contextlib
 import random
 import shutil
+import time
 
 from playwright.sync_api import sync_playwright
 
@@ -81,18 +82,35 @@ def call(tool, text="", id="1", result=(), **arguments):
     ]
 
 
+def verdict(**details):
+    return {"type": "step_end", "step": 1, "score": 1, "stop_reason": "finished", "details": details}
+
+
+def tile(page, label):
+    return page.locator(".tile", has=page.get_by_text(label, exact=True)).locator("dd")
+
+
+def names(page):
+    return page.locator("tbody td:first-child")
+
+
 def spend(dollars):
     return {"type": "model_call", "model": "scripted", "input_tokens": 900, "output_tokens": 100, "cost_usd": dollars}
 
 
-def store_batch(batch, tasks, runs):
+def plan_batch(batch, tasks, runs=1, **about):
+    batch.mkdir(parents=True, exist_ok=True)
+    write_json(batch / BATCH, {"format": FORMAT, "tasks": tasks, "runs": runs, "time": time.time(), **about})
+
+
+def store_batch(batch, tasks, runs, seed=0):
     """One run in a hundred is an error."""
-    chance = random.Random(0)
+    chance = random.Random(seed)
     ids = [f"sums/{index}" for index in range(tasks)]
     for index, (task, number) in enumerate((task, number) for task in ids for number in range(1, runs + 1)):
         ending = {"error": "The model API is down."} if index % 100 == 99 else {"score": chance.choice([0, 0.5, 1, 1])}
         store_run(batch, task, number, [spend(chance.lognormvariate(-3, 0.8)), *call("bash", command="ls")], **ending)
-    write_json(batch / BATCH, {"format": FORMAT, "tasks": ids, "runs": runs, "time": batch.stat().st_mtime})
+    plan_batch(batch, ids, runs)
 
 
 SHAPES = {"one output": 1, "long outputs": 2_000, "short outputs": 100_000}

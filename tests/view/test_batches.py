@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from view.stage import running, spend, store_batch, store_run, viewing
+from view.stage import names, plan_batch, running, spend, store_batch, store_run, tile, viewing
 
 
 @pytest.fixture
@@ -13,14 +13,6 @@ def mixed(batch):
     store_run(batch, "easy", 2, [spend(0.25)], score=0.5, stop_reason="time_limit")
     store_run(batch, "hard", 1, [spend(2)], score=0)
     store_run(batch, "hard", 2, error="The judge raised KeyError.")
-
-
-def tile(page, label):
-    return page.locator(".tile", has=page.get_by_text(label, exact=True)).locator("dd")
-
-
-def names(page):
-    return page.locator("tbody td:first-child")
 
 
 def test_the_page_agrees_with_chalk_run(project, page):
@@ -150,3 +142,121 @@ def test_metrics_and_weights_are_shown(batch, visit, page):
     expect(names(page)).to_have_text(["second #1", "first #1"])
     page.get_by_role("link", name="first #1").click()
     expect(page.locator(".verdict")).to_contain_text(re.compile("weight 2.*<b>.*3", re.S))
+
+
+def test_the_filter_matches_only_what_a_row_shows(batch, visit, page):
+    for index in range(30):
+        store_run(batch, f"sums/{index}", score=1)
+    store_run(batch, "sums/8", 7, score=1)
+    visit()
+    page.get_by_placeholder("Filter").fill("sums 7")
+    expect(names(page)).to_have_text(["sums/7 #1", "sums/17 #1", "sums/27 #1"])
+    page.get_by_placeholder("Filter").fill("sums #7")
+    expect(names(page)).to_have_text(["sums/8 #7"])
+    page.get_by_placeholder("Filter").fill("scripted")
+    expect(page.locator(".listing")).to_have_text("Nothing matches.")
+
+
+def test_long_ids_are_shown_whole(batch, visit, page):
+    ids = [f"swe-bench-verified/scikit-learn__scikit-learn-{number}" for number in (13007, 13008)]
+    for id in ids:
+        store_run(batch, id, events=[spend(1)], score=1)
+    page.set_viewport_size({"width": 1100, "height": 900})
+    visit()
+    page.get_by_role("link", name=ids[0]).click()
+    expect(page.locator("#run h2 .name")).to_have_text(ids[0])
+    cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).length"
+    for tab in ("Runs", "Tasks"):
+        page.locator(".tabs").get_by_role("link", name=tab).click()
+        expect(page.locator(".tabs .chosen")).to_contain_text(tab)
+        assert page.locator("td.name, #run h2 .name, .scroller").evaluate_all(cut) == 0
+
+
+def places(page, count):
+    """Where the first rows' cells are."""
+    cells = page.locator(f"tbody tr:nth-child(-n + {count}) td")
+    return cells.evaluate_all("all => all.map(cell => cell.getBoundingClientRect().toJSON())")
+
+
+@pytest.mark.parametrize("holding", ["pointer", "selection"])
+def test_news_moves_no_row_that_the_reader_is_at(batch, visit, page, holding):
+    for task in "bd":
+        with running(batch / f"{task}.1", task=task, number=1):
+            pass
+    visit("sort=score")
+    expect(names(page)).to_have_text(["b #1", "d #1"])
+    if holding == "pointer":
+        names(page).last.hover()
+    else:
+        names(page).last.evaluate("cell => getSelection().selectAllChildren(cell)")
+    before = places(page, 2)
+
+    # The first results bring plots, metrics, columns and buttons, and each would push the rows.
+    store_run(batch, "a", events=[spend(1)], score=0, metrics={"brief": 1})
+    store_run(batch, "d", events=[spend(20)], score=0.5, stop_reason="time_limit")
+    expect(page.locator("tbody .badge")).to_have_text(["unfinished", "0.5", "0"])
+    expect(tile(page, "Scored").locator("strong")).to_have_text("2")
+    assert places(page, 2) == before
+    if holding == "selection":
+        assert page.evaluate("getSelection().toString()") == "d #1"
+    else:
+        page.mouse.move(0, 0)
+        expect(names(page)).to_have_text(["a #1", "d #1", "b #1"])
+        expect(page.get_by_role("button", name="brief")).to_be_visible()
+
+
+def test_a_reload_shows_the_open_runs_row_and_keys_go_on_from_it(batch, visit, page):
+    store_batch(batch, 160, 1)
+    visit("q=sums")
+    expect(names(page)).to_have_count(100)
+    page.get_by_placeholder("Filter").press("Escape")
+    page.get_by_role("button", name="Next page").click()
+    page.get_by_role("link", name="sums/150 #1").click()
+    page.evaluate("history.replaceState(null, '', location.hash.replace('&page=1', ''))")
+    page.reload()
+    expect(page.locator("tr.current")).to_contain_text("sums/150")
+    expect(page.locator("tr.current")).to_be_in_viewport()
+    page.keyboard.press("k")
+    expect(page.locator("#run h2 .name")).to_have_text("sums/149")
+
+
+def test_the_keyboard_alone_filters_and_opens(mixed, visit, page):
+    visit()
+    expect(names(page)).to_have_count(4)
+    page.keyboard.type("/hard")
+    page.keyboard.press("Escape")
+    page.keyboard.press("j")
+    expect(page.locator("#run h2")).to_have_text("0hard#1")
+    expect(page.get_by_placeholder("Filter")).to_have_value("hard")
+
+
+def test_the_list_tells_batches_apart_wherever_they_are(project, page):
+    project.task()
+    done, killed = (project.root / "runs/exp" / name for name in ("done", "deep/killed"))
+    store_run(done, "easy", score=1)
+    plan_batch(killed, ["easy"], 80, agent_options={"effort": "high"})
+    for number in range(1, 77):
+        settings = {"sampling": {"temperature": 0.5}, "cpus": 4}
+        store_run(killed, "easy", number, score=0, backend="docker", conditions={"settings": settings})
+    plan_batch(project.root / "runs/starting", ["hard/1"], 2, agent="claude", model="opus")
+    with viewing(project, project.root, "--no-open") as url:
+        page.goto(f"{url}#all=1")
+        expect(page.locator("tbody tr")).to_contain_text(
+            [
+                re.compile("^hardstarting.*claude · opus0 of 2"),
+                re.compile('exp/deep/killed.*backend dockereffort highsampling {"temperature": 0.5}76 of 800.000'),
+                re.compile("exp/done.*scripted11.000"),
+            ]
+        )
+        page.get_by_role("link", name="exp/deep/killed").click()
+        expect(tile(page, "Scored")).to_have_text("76of 80 runs")
+        expect(page.locator("#main .facts")).to_contain_text('sampling {"temperature": 0.5}')
+
+
+def test_it_opens_before_any_run_and_shows_the_first(project, page):
+    with viewing(project) as url:
+        page.goto(url)
+        expect(page.locator(".empty")).to_contain_text("No runs yet")
+        assert not (project.root / "runs").exists()
+        store_run(project.root / "runs/first", "easy", score=1)
+        expect(names(page)).to_have_text(["easyfirst"])

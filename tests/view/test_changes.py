@@ -46,6 +46,8 @@ def test_changes_are_loaded_when_opened_and_stay_text(project, batch, page, visi
         summary.click()
     expect(page.locator(".changes :is(.removed, .added)")).to_have_text(["-two", "+three", f"+{MARKUP}"])
     assert page.locator("#made, .changes img").count() == 0
+    page.get_by_placeholder("Search this transcript").fill("+three")
+    expect(page.locator(".changes mark.current")).to_be_in_viewport()
 
 
 def test_a_run_with_no_kept_work_says_so(batch, page, visit_either):

@@ -118,7 +118,7 @@ def test_the_folder_is_listed_once_for_all_of_its_batches(tmp_path, monkeypatch)
 
 
 def test_errors_name_the_cause(project):
-    assert "is not a folder" in project.chalk("view", status=2).stderr
+    assert "is not a folder" in project.chalk("view", "rnus", status=2).stderr
     assert "holds no runs" in project.chalk("view", ".", "--output", "page.html", status=2).stderr
     store_run(project.root / "runs/first", "easy", score=1)
     assert "Cannot write no/page.html" in project.chalk("view", "--output", "no/page.html", status=2).stderr

@@ -4,10 +4,11 @@ import base64
 import random
 import re
 import shutil
+import textwrap
 
 import pytest
 from playwright.sync_api import expect
-from view.stage import SHAPES, call, running, store_long_run, store_run, viewing
+from view.stage import SHAPES, call, running, store_long_run, store_run, verdict, viewing
 
 from chalk.sdk import EVENTS
 from chalk_gateway.testing import Call, Error, Say, ScriptedModel
@@ -16,6 +17,11 @@ PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAW
 MARKUP = '</script><!--<script>"><img src=x onerror="window.ran=1"><b id=made>&amp;'
 CODES = "\x1b[31mred\x1b]0;title\x07\rover\u202eesrever"
 CODES_SHOWN = "␛[31mred␛]0;title␇␍over\\u{202e}esrever"
+FIRST_PIXEL = """async (bytes) => {
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+    canvas.drawImage(await createImageBitmap(new Blob([new Uint8Array(bytes)])), 0, 0);
+    return [...canvas.getImageData(0, 0, 1, 1).data.slice(0, 3)];
+}"""
 
 
 def test_a_real_run_is_followed_to_its_verdict(local, project, page):
@@ -23,7 +29,6 @@ def test_a_real_run_is_followed_to_its_verdict(local, project, page):
     student.bash("echo 41 > answer.txt; echo begun")
     with viewing(project, student.run.dir, "--no-open") as url:
         page.goto(url)
-        page.get_by_role("link", name="example").click()
         expect(page.locator(".answer")).to_have_text("begun")
         expect(page.locator(".reading")).to_contain_text("This run has not ended.")
         student.call("replace_in_file", file_path="answer.txt", old="41", new="42")
@@ -173,8 +178,8 @@ def test_a_transcript_of_fifty_megabytes(batch, visit, page, calls):
     assert (store_long_run(batch, 50_000_000, calls) / EVENTS).stat().st_size >= 50_000_000
     visit("run=long.1")
     page.get_by_placeholder("Search this transcript").fill("NEEDLE")
-    expect(page.locator(".command")).to_have_text([f"step {calls}"])
-    expect(page.locator(".answer")).to_contain_text("needle")
+    expect(page.locator(".tool:has(mark) .command")).to_have_text([f"step {calls}"])
+    expect(page.locator("mark")).to_be_in_viewport()
     page.get_by_placeholder("Search this transcript").clear()
     page.get_by_role("button", name="End").click()
     expect(page.get_by_text("Ended at")).to_be_in_viewport()
@@ -187,5 +192,45 @@ def test_a_static_file_holds_a_transcript_of_many_parts(batch, served, page, tmp
     served[0].chalk("view", batch / "long.1", "--output", file := tmp_path / "page.html")
     assert str(batch.parent) not in file.read_text()
     page.goto(file.as_uri())
-    page.get_by_role("link", name="long #1").click()
     expect(page.locator("#run .pager")).to_contain_text("of 301")
+
+
+def test_text_inside_lists_and_objects_reads_as_it_was_printed(batch, visit, page):
+    traceback = "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyError: 'x'"
+    details = verdict(failures=[{"test": "test_a", "output": traceback}, traceback], sizes=[1, None], none={"a": []})
+    store_run(batch, "nested", events=[*call("run", code='print("a")\n1'), details], score=1)
+    visit("run=nested.1")
+    expect(page.locator("#run dd")).to_have_count(4)
+    assert page.locator("#run dd").all_inner_texts() == [
+        'print("a")\n1',
+        f"- test: test_a\n  output:\n{textwrap.indent(traceback, '    ')}\n- {textwrap.indent(traceback, '  ')[2:]}",
+        "[1, null]",
+        "a: []",
+    ]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_both_black_and_white_show_on_a_transparent_picture(batch, visit, page, scheme):
+    clear = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAAC0lEQVR4nGNgAAIAAAUAAXpeqz8AAAAASUVORK5CYII="
+    picture = {"type": "image", "mimeType": "image/png", "data": clear}
+    store_run(batch, "drawn", events=call("draw", result={"content": [picture]}), score=1)
+    page.emulate_media(color_scheme=scheme)
+    visit("run=drawn.1")
+    expect(page.locator("img")).to_have_js_property("naturalWidth", 1)
+    red, green, blue = page.evaluate(FIRST_PIXEL, list(page.locator("img").screenshot()))
+    assert 100 < red == green == blue < 210
+
+
+def test_a_live_run_keeps_the_readers_selection_and_open_sections(batch, visit, page):
+    asked, answered = call("bash", "done", command="make all")
+    with running(batch / "busy.1", task="busy") as log:
+        log.emit("message", role="system", text="Be brief.")
+        log.emit(asked.pop("type"), **asked)
+        visit("run=busy.1")
+        page.get_by_text("System prompt").click()
+        expect(page.get_by_text("Be brief.")).to_be_visible()
+        page.locator(".command .text").evaluate("text => getSelection().selectAllChildren(text)")
+        log.emit(answered.pop("type"), **answered)
+        expect(page.locator(".answer")).to_have_text("done")
+        assert page.evaluate("getSelection().toString()") == "make all"
+        expect(page.get_by_text("Be brief.")).to_be_visible()

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from chalk.sdk import ChalkError, Result, snapshots
-from chalk_view.folders import Json, is_plain
+from chalk.sdk import ChalkError, Result, is_plain_file, snapshots
+from chalk_view.folders import Json
 from chalk_work.sdk import Bounds, Changes, FilePatch, KeptRun, make_patch, shown
 
 _BOUNDS = Bounds(file_bytes=1 << 20, bytes=8 << 20, files=200)
@@ -50,4 +50,4 @@ def _folder_with_work(result: Result) -> Path | None:
         folder = folder.parent.parent / original.parent.name / original.name
     store = snapshots.ContentStore.beside(folder).folder
     is_direct = folder.resolve() == folder and not store.is_symlink()
-    return folder if is_direct and is_plain(folder / snapshots.WORK) else None
+    return folder if is_direct and is_plain_file(folder / snapshots.WORK) else None

@@ -2,9 +2,11 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 
-from chalk.sdk import Result, Tally
-from chalk_view.folders import UNFINISHED, Json
+from chalk.sdk import UNFINISHED, Result, Tally
+from chalk_view.conditions import conditions_in
+from chalk_view.folders import Json
 
 _ERROR_CHARACTERS = 300
 _LISTED = (
@@ -23,13 +25,14 @@ def as_row(id: str, result: Result) -> Json:
 
 
 def figures(results: list[Result], k: int) -> Json:
-    tally, ended = Tally(), [result for result in results if result.status != UNFINISHED]
+    ended = [result for result in results if result.status != UNFINISHED]
+    tally = Tally()
     for result in ended:
         tally.add(result)
     return {
         "scored": tally.scored,
         "errors": tally.errors,
-        "unfinished": len(results) - len(ended),
+        "ended": len(ended),
         "mean": tally.mean,
         "metrics": tally.metrics,
         "standard_error": tally.standard_error,
@@ -42,14 +45,27 @@ def figures(results: list[Result], k: int) -> Json:
     }
 
 
-def summarise(results: list[Result]) -> Json:
-    tasks = {result.task: None for result in results}
-    students = {(result.agent, result.model): None for result in results if result.agent}
+def families_of(tasks: Iterable[str]) -> list[str]:
+    """The first few names of tasks and datasets, without the ids of a dataset's rows."""
+    return list(dict.fromkeys(task.partition("/")[0] for task in tasks))[:4]
+
+
+def summarise(results: list[Result], index: Json) -> Json:
+    """`index` is what the command wrote beside its runs. Only a batch's has a student and a number of runs."""
+    tasks = dict.fromkeys(result.task for result in results)
+    students = dict.fromkeys((result.agent, result.model) for result in results if result.agent)
+    planned = len(results)
+    if "runs" in index:
+        planned = max(planned, len(index["tasks"]) * index["runs"])
+        tasks = tasks or dict.fromkeys(index["tasks"])
+        students = students or {(index.get("agent", ""), index.get("model")): None}
     scored = Counter(result.task for result in results if result.score is not None)
     k = min(scored.values(), default=1)  # the largest that leaves no task out
     return figures(results, k) | {
         "k": k,
+        "planned": planned,
         "tasks": len(tasks),
-        "families": list({task.partition("/")[0]: None for task in tasks})[:4],
+        "families": families_of(tasks),
         "students": [{"agent": agent, "model": model} for agent, model in students],
+        "conditions": conditions_in(results, index.get("agent_options") or {}),
     }

@@ -1,8 +1,9 @@
-"""The page as one document. The static file is the served page, followed by every answer that it could ask for."""
+"""The page as one document. The static file is the served page, followed by the answers that it may ask for."""
 
 import base64
 import hashlib
 import html
+import itertools
 import re
 import tempfile
 from collections.abc import Iterator
@@ -13,11 +14,17 @@ from string import Template
 from chalk.sdk import UsageError, to_json
 from chalk_view.library import Library
 
+Document = tuple[list[object], object]
+"""A question that the page may ask, and its answer."""
+
 _SOURCES = files("chalk_view") / "page"
+# A module comes after those that it uses while it loads.
 _MODULES = (
-    "dom", "format", "source", "place", "table", "plots", "text", "diff", "events", "changes", "transcript", "summary",
-    "lists", "findings", "tickets", "batch", "batches", "main",
+    "dom", "format", "source", "place", "marks", "outline", "text", "diff", "events", "story", "finder", "changes",
+    "table", "reader", "transcript", "plots", "summary", "listing", "lists", "findings", "tickets", "hits", "matches",
+    "comparison", "batch", "batches", "main",
 )  # fmt: skip
+_MOST_COMPARED = 6
 _STYLES = ("base", "batch", "transcript")
 
 
@@ -29,7 +36,9 @@ def opening(*, live: bool) -> str:
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
-    ) + "; connect-src 'self'" * live
+    )
+    if live:
+        policy += "; connect-src 'self'"
     return Template(_read("index.html")).substitute(policy=policy, script=script, style=style)
 
 
@@ -40,26 +49,42 @@ def write_static(library: Library, output: Path) -> None:
             with open(draft, "w", encoding="utf-8") as file:
                 file.write(opening(live=False))
                 for question, answer in _documents(library):
-                    key, data = html.escape(to_json(question)), to_json(answer).replace("<", "\\u003c")
+                    key = html.escape(to_json(question))
+                    data = to_json(answer).replace("<", "\\u003c")
                     file.write(f'<script type="application/json" data-key="{key}">{data}</script>\n')
             draft.replace(output)
     except OSError as error:
         raise UsageError(f"Cannot write {output}: {error.strerror}.") from None
 
 
-def _documents(library: Library) -> Iterator[tuple[list[object], object]]:
-    yield ["batches"], (batches := library.batches())
-    for batch in (each["id"] for each in batches):
-        yield ["summary", batch], library.summary(batch)
-        yield ["batch", batch], (whole := library.batch(batch))
-        for run in (each["id"] for each in whole["runs"]):
-            yield ["changes", batch, run], library.changes(batch, run)
-            for file in library.tries(batch, run):
-                offset, more = 0, True
-                while more:
-                    part = library.transcript(batch, run, file, offset)
-                    yield ["run", batch, run, file, offset], part
-                    offset, more = part["offset"], part["more"]
+def _documents(library: Library) -> Iterator[Document]:
+    batches = library.batches()
+    yield ["start"], library.start()
+    yield ["batches"], batches
+    for about in batches:
+        yield from _documents_of_batch(library, about["id"])
+    # The pairs grow with the square of the batches, so only the newest are compared.
+    newest = [about["id"] for about in batches if about["kind"] == "batch"][:_MOST_COMPARED]
+    for batch, against in itertools.permutations(newest, 2):
+        yield ["comparison", batch, against], library.comparison(batch, against)
+
+
+def _documents_of_batch(library: Library, batch: str) -> Iterator[Document]:
+    whole = library.batch(batch)
+    yield ["batch", batch], whole
+    yield ["summary", batch], whole["summary"]
+    if whole["about"]["kind"] != "ticket":
+        yield ["scan", batch], library.scan(batch)
+    for run in (each["id"] for each in whole["runs"]):
+        yield ["changes", batch, run], library.changes(batch, run)
+        for file in library.tries(batch, run):
+            offset = 0
+            has_more = True
+            while has_more:
+                part = library.transcript(batch, run, file, offset)
+                yield ["run", batch, run, file, offset], part
+                offset = part["offset"]
+                has_more = part["more"]
 
 
 def _read(name: str) -> str:

@@ -65,12 +65,20 @@ class _Handler(BaseHTTPRequestHandler):
     def _look_up(self, name: str, query: dict[str, str]) -> object:
         library = self.server.library
         match name, query:
+            case "start", _:
+                return library.start()
             case "batches", _:
                 return library.batches()
             case "summary", {"batch": batch}:
                 return library.summary(batch)
             case "batch", {"batch": batch}:
                 return library.batch(batch)
+            case "comparison", {"batch": batch, "against": against}:
+                return library.comparison(batch, against)
+            case "scan", {"batch": batch}:
+                return library.scan(batch)
+            case "search", {"batch": batch, "text": text}:
+                return library.search(batch, text, query.get("after", ""))
             case "run", {"batch": batch, "run": run, "file": file, "offset": offset} if offset.isdecimal():
                 return library.transcript(batch, run, file, int(offset[:18]))
             case "changes", {"batch": batch, "run": run}:

@@ -1,95 +1,104 @@
 // One batch: its summary, and tabs for what it holds.
-import { button, fact, fill, h, props, searchBox } from "./dom.js";
-import { drawAuditSummary, drawFindings } from "./findings.js";
-import { count, date, outcome } from "./format.js";
-import { candidates, chosenRuns, drawRuns, drawTasks } from "./lists.js";
-import { adjust, here, linkTo } from "./place.js";
-import { watch } from "./source.js";
-import { OUTCOMES, drawSummary } from "./summary.js";
-import { ROWS } from "./table.js";
+//
+// A tab has a `name`, a `label` and these functions:
+//   isOffered(batch)
+//   size(batch)                    optional: the number beside its label
+//   subject(address)               optional: when this changes, `start` is called anew
+//   start(batch, signal, tell)     optional: asks for more data, and calls `tell` with it
+//   view(batch, data)              what a `Listing` shows, with `controls` and an `intro` to go above it
+import { compareTab } from "./comparison.js";
+import { fact, fill, h, props, searchBox, update } from "./dom.js";
+import { drawAuditSummary, findingsTab } from "./findings.js";
+import { conditionsOf, count, date } from "./format.js";
+import { scanTab } from "./hits.js";
+import { Listing } from "./listing.js";
+import { runsTab, tasksTab } from "./lists.js";
+import { searchTab } from "./matches.js";
+import { here, linkTo, refine } from "./place.js";
+import { Slot, watch } from "./source.js";
+import { drawSummary } from "./summary.js";
 import { drawTickets } from "./tickets.js";
 
 const SUMMARIES = { batch: drawSummary, audit: drawAuditSummary, ticket: drawTickets };
+const TABS = [findingsTab, runsTab, tasksTab, searchTab, scanTab, compareTab];
 
 export const titleOf = ({ families }) => families.slice(0, 3).join(", ") + (families.length > 3 ? ", …" : "");
 
-function heading({ about, summary, runs }) {
-  const all = (name) => [...new Set(runs.map((run) => run[name]))].filter(Boolean).join(", ");
-  const named = about.kind === "audit" ? ["backend"] : ["agent", "model", "backend"];
+function heading({ about, summary }) {
+  const all = (name) => [...new Set(summary.students.map((each) => each[name]))].filter(Boolean).join(", ");
   return h(
     "header.title",
     h("h1", about.kind !== "batch" && h("span.quiet", `${about.kind} `), titleOf(summary) || "No runs yet"),
     h(
       "p.facts",
-      named.map((name) => fact(name, all(name))),
-      Object.entries(about.options ?? {}).map(([name, value]) => fact(name, String(value))),
+      about.kind !== "audit" && [fact("agent", all("agent")), fact("model", all("model"))],
+      conditionsOf(summary).map(([name, value]) => fact(name, value)),
       h("span", date(about.time)),
     ),
   );
 }
 
-function runFilters(batch) {
-  const { show, bar, task } = here();
-  const outcomes = candidates(batch).map(outcome);
-  const choice = (kind) => {
-    const size = outcomes.filter((each) => each === kind).length;
-    const label = [h(`i.dot.${kind}`), kind, h("span.quiet", count(size))];
-    const toggle = () => adjust({ show: show === kind ? null : kind });
-    return (size > 0 || show === kind) && button(label, toggle, { ariaPressed: String(show === kind) });
-  };
-  const chip = (name, label) => button(`${label} ✕`, () => adjust({ [name]: null }), { ariaPressed: "true" });
-  return [task && chip("task", task), bar && chip("bar", "one bar of a plot"), OUTCOMES.map(choice)];
+function tabLink(tab, batch, isChosen) {
+  const { run, find } = here();
+  return h(
+    isChosen ? "a.chosen" : "a",
+    props({ href: linkTo({ batch: batch.about.id, tab: tab.name, run, find }) }),
+    tab.label,
+    tab.size && h("span.quiet", count(tab.size(batch))),
+  );
 }
 
-/** Returns `draw`, for when the address changes, and `step`, which opens a neighbour of the open run. */
+/** Returns `draw`, for when the address changes, `step`, which opens a neighbour of the open run, and its `box`. */
 export function showBatch(main, id, signal) {
-  const [top, tabs, filters, body] = [h(".top"), h("nav.tabs"), h(".filters"), h(".listing")];
-  const search = searchBox("Filter", "", (q) => adjust({ q }));
-  const toolbar = h(".toolbar", search, filters);
+  const top = h(".top");
+  const tabs = h("nav.tabs");
+  const controls = h(".filters");
+  const intro = h(".intro");
+  const toolbar = h(".toolbar");
+  const listing = new Listing([top, toolbar, intro], draw);
+  const step = (by) => listing.step(by);
+  const box = searchBox("Filter", listing.element, (q) => refine({ q }), step);
+  const asking = new Slot(signal);
   let batch;
 
+  /** What the tab has asked for, or undefined until it has come. */
+  function dataFor(tab) {
+    const inbox = asking.open(JSON.stringify([tab.name, tab.subject?.(here())]), (tabsSignal) => {
+      const fresh = {};
+      tab.start?.(batch, tabsSignal, (data) => {
+        fresh.data = data;
+        draw();
+      });
+      return fresh;
+    });
+    return inbox.data;
+  }
+
   function draw() {
-    if (!batch) return;
-    const { kind } = batch.about;
-    const views = new Map([
-      ...(kind === "audit" ? [["findings", ["Findings", null, drawFindings]]] : []),
-      ["runs", ["Runs", batch.runs.length, drawRuns]],
-      ...(kind === "batch" && batch.tasks.length > 1 ? [["tasks", ["Tasks", batch.tasks.length, drawTasks]]] : []),
-    ]);
-    const { tab, q = "", run } = here();
-    const open = views.has(tab) ? tab : [...views.keys()][0];
-    fill(top, heading(batch), SUMMARIES[kind](batch));
-    fill(
+    if (!batch || signal.aborted) return;
+    const { tab: name, q = "" } = here();
+    const offered = TABS.filter((each) => each.isOffered(batch));
+    const tab = offered.find((each) => each.name === name) ?? offered[0];
+    const view = tab.view(batch, dataFor(tab));
+    if (box.value !== q) box.value = q;
+    box.placeholder = box.ariaLabel = tab.placeholder ?? "Filter";
+    listing.pinWhatIsAbove();
+    update(top, heading(batch), SUMMARIES[batch.about.kind](batch));
+    update(
       tabs,
-      [...views].map(([name, [label, size]]) =>
-        h(
-          name === open ? "a.chosen" : "a",
-          props({ href: linkTo({ batch: id, tab: name, run }) }),
-          label,
-          size != null && h("span.quiet", count(size)),
-        ),
-      ),
+      offered.map((each) => tabLink(each, batch, each === tab)),
     );
-    if (search.value !== q) search.value = q;
-    toolbar.hidden = open === "findings";
-    fill(filters, open === "runs" && runFilters(batch));
-    fill(body, views.get(open)[2](batch));
+    update(controls, view.controls);
+    update(intro, view.intro);
+    listing.show(view);
   }
 
-  function step(by) {
-    const runs = batch ? chosenRuns(batch) : [];
-    const { run } = here();
-    const index = runs.findIndex((each) => each.id === run) + by;
-    if (!runs[index]) return;
-    adjust({ run: runs[index].id, file: null, page: Math.floor(index / ROWS) });
-    body.querySelector(".current")?.scrollIntoView({ block: "nearest" });
-  }
-
+  fill(toolbar, box, controls);
   fill(main, h("p.empty", "Loading…"));
   watch("batch", { batch: id }, signal, (news) => {
-    if (!batch) fill(main, top, h("section.card", tabs, toolbar, body));
+    if (!batch) fill(main, top, h("section.card", tabs, toolbar, intro, listing.element));
     batch = news;
     draw();
   });
-  return { draw, step };
+  return { draw, step, box };
 }

@@ -1,56 +1,68 @@
 // Every batch, side by side.
 import { titleOf } from "./batch.js";
-import { fill, h } from "./dom.js";
-import { date, student } from "./format.js";
-import { MEAN_COLUMNS, column } from "./lists.js";
+import { badge, fill, h, props } from "./dom.js";
+import { conditionsOf, count, date, student } from "./format.js";
+import { Listing } from "./listing.js";
+import { MEAN_COLUMNS } from "./lists.js";
 import { linkTo } from "./place.js";
 import { ask, live, repeat } from "./source.js";
-import { sorted, table } from "./table.js";
+import { column } from "./table.js";
+
+const below = (text) => h(".below", text);
+
+const studentsOf = (row) => (row.kind === "audit" ? null : row.students?.map(student).join(", "));
+
+function progress({ ended, planned }) {
+  return ended < planned ? badge("unfinished", `${count(ended)} of ${count(planned)}`) : count(ended);
+}
 
 const BATCH_COLUMNS = [
-  column("time", "Started", date, "word"),
   {
-    ...column("title", "Tasks", String, "name"),
-    cell: (row) => [row.kind !== "batch" && h("span.quiet", `${row.kind} `), row.title],
+    ...column("title", "Batch", String, "name"),
+    cell: (row) => [row.kind !== "batch" && h("span.quiet", `${row.kind} `), row.title, below(row.id)],
   },
+  column("time", "Started", date, "date.spare"),
   {
     name: "student",
-    label: "Student",
-    kind: "reason",
-    value: (row) => (row.kind === "audit" ? null : row.students?.map(student).join(", ")),
+    label: "Student and conditions",
+    kind: "sentence.roomy",
+    value: studentsOf,
+    cell: (row) => [
+      studentsOf(row),
+      below(conditionsOf(row).map((pair) => h("span", props({ title: pair[1] }), pair.join(" ")))),
+    ],
   },
-  ...MEAN_COLUMNS,
+  { ...column("ended", "Runs", count, "number.score"), cell: progress },
+  ...MEAN_COLUMNS.filter(({ name }) => name !== "scored"),
 ];
 
 export function showBatches(main, signal) {
+  const listing = new Listing([], draw);
   const summaries = new Map();
-  let batches, shown;
+  let batches;
 
   function draw() {
     if (!batches || signal.aborted) return;
     const rows = batches.map((about) => ({ ...about, ...summaries.get(about.id) }));
     // A mean over an audit's cheats, or over the stages of a ticket, says nothing.
     for (const row of rows) if (row.kind !== "batch") row.mean = row.standard_error = null;
-    if (shown === (shown = JSON.stringify([rows, location.hash]))) return;
-    fill(
-      main,
-      h("header.title", h("h1", "Batches")),
-      h(
-        "section.card",
-        rows.length
-          ? table(sorted(rows, BATCH_COLUMNS), BATCH_COLUMNS, ({ id }) => linkTo({ batch: id }))
-          : h("p.empty", "No runs yet. They appear here as chalk run makes them."),
-      ),
-    );
+    listing.show({
+      rows,
+      columns: BATCH_COLUMNS,
+      link: ({ id }) => linkTo({ batch: id }),
+      empty: "No runs yet. They appear here as chalk run makes them.",
+    });
   }
 
+  fill(main, h("header.title", h("h1", "Batches")), h("section.card", listing.element));
   repeat(async () => {
     batches = await ask("batches", {}, signal);
     draw();
     for (const { id } of batches) {
       const summary = await ask("summary", { batch: id }, signal);
+      const isNew = !summaries.has(id);
       summaries.set(id, { ...summary, title: titleOf(summary) });
-      if (live) draw();
+      if (live && isNew) draw();
     }
     draw();
   }, signal);

@@ -1,30 +1,44 @@
 // What the student changed in the sandbox's files. It is asked for when the reader first opens it.
 import { diff } from "./diff.js";
-import { badge, fill, h } from "./dom.js";
+import { h, props } from "./dom.js";
+import { folded, label, part, unsearched } from "./outline.js";
 import { ask } from "./source.js";
-import { folded } from "./text.js";
+import { Item } from "./story.js";
 
-function drawChangedFile({ name, outside, status, size, patch }) {
+const CHANGES = "The student's changes";
+
+function changedFile({ name, outside, status, size, patch }) {
   const heading = [
-    h("code", name),
-    outside && badge("partial", "outside the working directory"),
-    h("span.quiet", `${status}, ${size}`),
+    part("code", name),
+    outside && label("partial", "outside the working directory"),
+    part("span.quiet", `${status}, ${size}`),
   ];
-  return patch === null ? h("p.changed", heading) : folded(".changed", heading, () => diff(patch));
+  return patch === null ? part("p.changed", heading) : folded(".changed", heading, () => diff(patch));
 }
 
-function drawChanges({ files, notes }) {
-  if (!files.length && !notes.length) return h("p.aside", "The student changed no file.");
-  return [files.map(drawChangedFile), notes.map((note) => h("p.aside", note))];
+function changedFiles({ files, notes }) {
+  if (!files.length && !notes.length) return part("p.aside", "The student changed no file.");
+  return [files.map(changedFile), notes.map((note) => part("p.aside", note))];
 }
 
-export function changesSection(batch, run, signal) {
-  return folded(".changes", "The student's changes", () => {
-    const body = h("", h("p.aside", "Loading…"));
-    ask("changes", { batch, run }, signal).then(
-      (changes) => fill(body, drawChanges(changes)),
-      (error) => fill(body, h("p.aside", error.message)),
-    );
-    return body;
+/** An item like those of the events. `redraw` is called when the changes have come. */
+export function changesItem(batch, run, signal, redraw) {
+  let changes;
+
+  async function load() {
+    changes = await ask("changes", { batch, run }, signal).catch((error) => ({ files: [], notes: [error.message] }));
+    item.renew();
+    redraw();
+  }
+
+  const waiting = () =>
+    h("details.changes", props({ ontoggle: load }), h("summary", CHANGES), h("p.aside", "Loading…"));
+
+  const item = new Item(() => {
+    if (!changes) return unsearched(waiting);
+    const section = folded(".changes", CHANGES, () => changedFiles(changes));
+    section.isOpen = true;
+    return section;
   });
+  return item;
 }

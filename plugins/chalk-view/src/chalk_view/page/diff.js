@@ -1,6 +1,6 @@
 // Edits as diffs.
 import { h } from "./dom.js";
-import { block, literal } from "./text.js";
+import { block, literal, pieces } from "./text.js";
 
 const MOST_CELLS = 1_000_000;
 
@@ -40,5 +40,9 @@ function kindOfLine(line) {
   return line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "kept";
 }
 
-export const diff = (text) =>
-  block(".output.diff", text, (part) => part.split("\n").map((line) => h(`.${kindOfLine(line)}`, literal(line))));
+const diffLines = (text, offset, marks) =>
+  pieces(text.replace(/\n$/, ""), offset, /(\n)/, (line, at, isBreak) =>
+    isBreak ? null : h(`.${kindOfLine(line)}`, literal(line, at, marks)),
+  );
+
+export const diff = (text) => block(".output.diff", text, diffLines);

@@ -28,15 +28,52 @@ class Props {}
 export const props = (values) => Object.assign(new Props(), values);
 
 export function fill(element, ...children) {
-  const shown = children.flat(Infinity).filter((child) => child != null && child !== false);
-  const focused = element.querySelector("a:focus, button:focus");
-  element.replaceChildren(...shown.map((child) => (child instanceof Node ? child : visible(asText(child)))));
-  // A redrawn control keeps the keyboard's focus.
-  const nameOf = (control) => control.ariaLabel ?? control.textContent;
-  const twin =
-    focused && [...element.querySelectorAll(focused.tagName)].find((each) => nameOf(each) === nameOf(focused));
-  if (twin) twin.focus({ preventScroll: true });
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child == null || child === false || child === "") continue;
+    element.append(child instanceof Node ? child : visible(asText(child)));
+  }
   return element;
+}
+
+/** Like `fill`, but it changes only what differs, so the reader keeps the selection and the keyboard's focus. */
+export const update = (element, ...children) => patchChildren(element, h("", children));
+
+/** Make `old` like `fresh`, and return whichever of them is then in the page. */
+export function patch(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) {
+    old.replaceWith(fresh);
+    return fresh;
+  }
+  if (old instanceof Element) {
+    patchProperties(old, fresh);
+    patchChildren(old, fresh);
+  } else if (old.data !== fresh.data) {
+    old.data = fresh.data;
+  }
+  return old;
+}
+
+function patchProperties(old, fresh) {
+  for (const name of old.getAttributeNames()) {
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    // The page's policy forbids setting a style as an attribute.
+    if (name === "style") old.style.cssText = value;
+    else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  for (const name of ["onclick", "onchange", "ontoggle"]) old[name] = fresh[name];
+}
+
+function patchChildren(old, fresh) {
+  const present = [...old.childNodes];
+  const wanted = [...fresh.childNodes];
+  for (const extra of present.slice(wanted.length)) extra.remove();
+  for (const [index, child] of wanted.entries()) {
+    if (present[index]) patch(present[index], child);
+    else old.append(child);
+  }
 }
 
 export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""));
@@ -47,8 +84,17 @@ export const fact = (label, value) =>
   value ? h("span", props({ title: value }), label && `${label} `, h("b", value)) : null;
 export const percent = (share) => `${Math.max(0, Math.min(1, share)) * 100}%`;
 
-export function searchBox(placeholder, value, onchange) {
-  const box = h("input", props({ type: "search", placeholder, ariaLabel: placeholder, value, spellcheck: false }));
+/** Esc keeps the text, and gives the keyboard to `pane`. Enter calls `step(1)`, and with Shift `step(-1)`. */
+export function searchBox(placeholder, pane, onchange, step) {
+  const box = h("input", props({ type: "search", placeholder, ariaLabel: placeholder, spellcheck: false }));
   box.oninput = () => onchange(box.value);
+  box.onkeydown = (event) => {
+    if (event.isComposing) return;
+    if (event.key === "Enter") step(event.shiftKey ? -1 : 1);
+    if (event.key === "Escape") {
+      event.preventDefault();
+      pane.focus({ preventScroll: true });
+    }
+  };
   return box;
 }

@@ -1,8 +1,9 @@
-// How each event is drawn.
+// What each event shows.
 import { compare, diff, isDiff } from "./diff.js";
-import { asText, badge, h } from "./dom.js";
-import { count, dollars, duration, outcome, plural, scoreBadge, words } from "./format.js";
-import { block, content, fields, folded, isRecord, prose } from "./text.js";
+import { asText, h } from "./dom.js";
+import { count, dollars, duration, outcome, plural, score, words } from "./format.js";
+import { folded, label, part, unsearched } from "./outline.js";
+import { block, content, fields, isRecord, prose } from "./text.js";
 
 const EDITS = [
   ["old", "new"],
@@ -13,17 +14,22 @@ const MOST_BLOCKS = 100;
 const brief = (value) => asText(value ?? "").slice(0, 200);
 const without = (event, ...names) =>
   Object.fromEntries(Object.entries(event).filter(([name]) => !["type", "time", ...names].includes(name)));
-const head = (clock, ...parts) => h(".head", parts, h("time", clock));
+const head = (clock, ...parts) =>
+  part(
+    ".head",
+    parts,
+    unsearched(() => h("time", clock())),
+  );
 const output = (text) => (typeof text === "string" && isDiff(text) ? diff(text) : block(".output", text));
 
 function message(event, clock) {
   const said = prose(".prose", event.text ?? "");
   if (event.role === "system") return folded(".event.minor", "System prompt", () => said);
-  const [kind, label] = event.role === "assistant" ? ["student", "Student"] : ["prompt", "Prompt"];
+  const [kind, speaker] = event.role === "assistant" ? ["student", "Student"] : ["prompt", "Prompt"];
   const { reasoning, ...more } = without(event, "role", "text");
-  return h(
+  return part(
     `.event.${kind}`,
-    head(clock, h("b", reasoning && !event.text ? "Reasoning" : label)),
+    head(clock, part("b", reasoning && !event.text ? "Reasoning" : speaker)),
     reasoning ? prose(".prose.reasoning", reasoning) : null,
     event.text ? said : null,
     fields(more),
@@ -48,7 +54,8 @@ function request(given) {
   } else if (path && typeof rest.content === "string") {
     body.push(diff(compare("", take("content"))));
   }
-  const inline = JSON.stringify(rest).length < 100;
+  const written = JSON.stringify(rest);
+  const inline = written.length < 100 && !written.includes("\\"); // text that JSON would escape is a field
   const small =
     inline &&
     Object.entries(rest)
@@ -59,14 +66,14 @@ function request(given) {
 
 function answer(result) {
   const parts = Array.isArray(result.content) ? result.content : [];
-  if (!parts.length) return h(".answer", result.text ? output(result.text) : h("p.aside", "No output"));
+  if (!parts.length) return part(".answer", result.text ? output(result.text) : part("p.aside", "No output"));
   // `text` is what the model saw, and some agents pass it the first block alone.
   const first = parts[0]?.text ?? `[${parts[0]?.type}]`;
   const rest = () => [
     parts.slice(1, MOST_BLOCKS).map(content),
     parts.length > MOST_BLOCKS && fields(parts.slice(MOST_BLOCKS)),
   ];
-  return h(
+  return part(
     ".answer",
     content(parts[0]),
     parts.length > 1 &&
@@ -76,14 +83,14 @@ function answer(result) {
 
 function tool(event, clock, result) {
   const { path, small, body } = request(event.arguments);
-  return h(
+  return part(
     result?.is_error ? ".event.tool.refused" : ".event.tool",
     head(
       clock,
-      h("b", brief(event.tool)),
-      h("code", path, small && h("span.quiet", ` ${small}`)),
-      result?.is_error && badge("failed", "error"),
-      h("span.took", result ? duration(result.seconds) : "no result"),
+      part("b", brief(event.tool)),
+      part("code", path, small && part("span.quiet", ` ${small}`)),
+      result?.is_error && label("failed", "error"),
+      unsearched(() => h("span.took", result ? duration(result.seconds) : "no result")),
     ),
     body,
     result && answer(result),
@@ -108,19 +115,20 @@ const modelCall = (event) =>
     duration(event.seconds),
   );
 
-const offered = ({ tools }) =>
-  folded(".event.minor", `${plural(tools.length, "tool")}: ${brief(tools.map(({ name }) => name).join(", "))}`, () =>
-    tools.map(({ name, ...about }) => [h("b", brief(name)), fields(about)]),
-  );
+function offered({ tools }) {
+  const names = brief(tools.map(({ name }) => name).join(", "));
+  const describe = ({ name, ...about }) => [part("b", brief(name)), fields(about)];
+  return folded(".event.minor", `${plural(tools.length, "tool")}: ${names}`, () => tools.map(describe));
+}
 
 const runEnd = (event, clock) =>
   event.error
-    ? h(
+    ? part(
         ".event.verdict.error",
-        head(clock, h("b", "Error"), h("span.quiet", "no score")),
+        head(clock, part("b", "Error"), part("span.quiet", "no score")),
         block(".output", event.error),
       )
-    : h(".rule", `Ended at ${clock}`);
+    : unsearched(() => h(".rule", `Ended at ${clock()}`));
 
 function aboutStep({ step, weight = 1, stop_reason }) {
   const weighing = weight === 1 ? "" : `, weight ${weight}`;
@@ -128,48 +136,53 @@ function aboutStep({ step, weight = 1, stop_reason }) {
 }
 
 const verdict = (event, clock) =>
-  h(
+  part(
     `.event.verdict.${outcome(event)}`,
-    head(clock, h("b", "Judge"), scoreBadge(event), h("span.quiet", aboutStep(event))),
+    head(clock, part("b", "Judge"), label(outcome(event), score(event.score)), part("span.quiet", aboutStep(event))),
     Object.keys(event.metrics ?? {}).length > 0 && fields(event.metrics),
     fields(event.details),
   );
 
-const DRAWERS = new Map(
+const OUTLINES = new Map(
   Object.entries({
     message,
     tools: offered,
     tool_call: tool,
     tool_result: (event, clock) => tool({ tool: event.tool }, clock, event),
     model_call: modelCall,
-    model_error: (event) => minor(event, badge("error", "model error"), notTheStudents(event), event.text),
+    model_error: (event) => minor(event, label("error", "model error"), notTheStudents(event), event.text),
     network: (event) =>
-      minor(event, event.allowed ? "Network  ·  " : badge("failed", "refused"), `${event.host}:${event.port}`),
-    step_start: (event) => h(".rule", `Step ${event.step}`),
+      minor(event, event.allowed ? "Network  ·  " : label("failed", "refused"), `${event.host}:${event.port}`),
+    step_start: (event) => part(".rule", `Step ${event.step}`),
     step_end: verdict,
-    log: (event, clock) => h(".event.other", head(clock, h("b", "Log")), block(".output", event.text)),
+    log: (event, clock) => part(".event.other", head(clock, part("b", "Log")), block(".output", event.text)),
     role_reply: (event, clock) =>
-      h(
+      part(
         ".event.other",
-        head(clock, h("b", `Role: ${brief(event.name)}`), h("span.quiet", "not the student")),
+        head(clock, part("b", `Role: ${brief(event.name)}`), part("span.quiet", "not the student")),
         block(".output", event.text),
       ),
     run_end: runEnd,
   }),
 );
 
-const plainly = (event, clock) => h(".event.other", head(clock, h("b", brief(event.type))), fields(without(event)));
+const plainly = (event, clock) =>
+  part(".event.other", head(clock, part("b", brief(event.type))), fields(without(event)));
+
+function minutesAndSeconds(seconds) {
+  if (!Number.isFinite(seconds)) return "";
+  const tenths = Math.floor((seconds % 60) * 10);
+  return `${Math.floor(seconds / 60)}:${(tenths / 10).toFixed(1).padStart(4, "0")}`;
+}
 
 /** `result` is the `tool_result` that answers a `tool_call`. `started` is the time of the run's first event. */
-export function drawEvent({ event, result }, started) {
-  const seconds = event.time - started;
-  const clock = Number.isFinite(seconds)
-    ? `${Math.floor(seconds / 60)}:${(Math.floor((seconds % 60) * 10) / 10).toFixed(1).padStart(4, "0")}`
-    : "";
+export function outlineEvent({ event, result }, started) {
+  const clock = () => minutesAndSeconds(event.time - started);
   try {
-    return (DRAWERS.get(event.type) ?? plainly)(event, clock, result);
+    return (OUTLINES.get(event.type) ?? plainly)(event, clock, result);
   } catch {
     // A student chooses the shape of its arguments, and must not be able to hide what comes after them.
-    return h(".event.other", head(clock, h("b", brief(event.type))), h("p.aside", "This event cannot be drawn."));
+    const apology = part("p.aside", "This event cannot be drawn.");
+    return part(".event.other", head(clock, part("b", brief(event.type))), apology);
   }
 }

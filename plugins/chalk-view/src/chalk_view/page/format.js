@@ -34,6 +34,10 @@ export const date = orDash((seconds) => calendar.format(seconds * 1000));
 
 export const student = (about) => [about.agent, about.model].filter(Boolean).join(" · ");
 
+/** What a batch ran under, as [name, text]. A condition has several values if its runs differ in it. */
+export const conditionsOf = ({ conditions = {} }) =>
+  Object.entries(conditions).map(([name, values]) => [name, values.join(" | ")]);
+
 /** One of `passed`, `partial`, `failed`, `error` and `unfinished`. */
 export function outcome(run) {
   if (typeof run.score !== "number") return run.status === "unfinished" ? "unfinished" : "error";

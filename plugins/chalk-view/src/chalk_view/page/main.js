@@ -1,50 +1,58 @@
 // Shows what the address names. Each pane is rebuilt only when its subject changes.
 import { showBatch } from "./batch.js";
 import { showBatches } from "./batches.js";
-import { byId, fill, h, props, visible } from "./dom.js";
-import { adjust, here, linkTo, linkToRun } from "./place.js";
-import { ask, live } from "./source.js";
+import { byId, fill, h, props, update, visible } from "./dom.js";
+import { adjust, closeRun, here, linkTo } from "./place.js";
+import { Slot, ask, live } from "./source.js";
 import { showRun } from "./transcript.js";
 
-class Pane {
-  open(subject, show) {
-    if (subject === this.subject) return this.view?.draw();
-    this.ending?.abort();
-    this.subject = subject;
-    this.ending = new AbortController();
-    fill(byId("notice"));
-    this.view = show(this.ending.signal);
-  }
-}
-
-const [left, right] = [new Pane(), new Pane()];
-const stepBy = (by) => left.view?.step?.(by);
+const leftPane = new Slot();
+const rightPane = new Slot();
+const stepBy = (by) => leftPane.content?.step?.(by);
 
 function route() {
   const { batch = "", run, file } = here();
-  const reading = Boolean(batch && run);
+  const isReading = Boolean(batch && run);
   document.title = visible([run, batch, "Chalk"].filter(Boolean).join(" · "));
-  fill(
+  update(
     byId("trail"),
     h("a", props({ href: "#all=1" }), "Batches"),
     batch && h("a", props({ href: linkTo({ batch }) }), batch),
     !live && h("span.quiet", "saved copy"),
   );
-  byId("run").hidden = !reading;
-  left.open(batch, (signal) => (batch ? showBatch(byId("main"), batch, signal) : showBatches(byId("main"), signal)));
-  right.open(JSON.stringify([batch, run, file]), (signal) =>
-    reading ? showRun(byId("run"), { batch, run, file }, stepBy, signal) : void fill(byId("run")),
+  byId("run").hidden = !isReading;
+  const left = leftPane.open(batch, (signal) =>
+    batch ? showBatch(byId("main"), batch, signal) : showBatches(byId("main"), signal),
   );
+  const right = rightPane.open(JSON.stringify([batch, run, file]), (signal) => {
+    fill(byId("run"));
+    return isReading ? showRun(byId("run"), { batch, run, file }, stepBy, signal) : null;
+  });
+  left.draw();
+  right?.draw();
 }
+
+function goToSearchBox() {
+  const box = (rightPane.content ?? leftPane.content)?.box;
+  box?.focus();
+  box?.select();
+}
+
+const KEYS = new Map([
+  ["j", () => stepBy(1)],
+  ["k", () => stepBy(-1)],
+  ["/", goToSearchBox],
+  ["n", () => rightPane.content?.stepMatch(1)],
+  ["N", () => rightPane.content?.stepMatch(-1)],
+  ["Escape", () => rightPane.content && closeRun()],
+]);
 
 addEventListener("hashchange", route);
 addEventListener("keydown", (event) => {
-  if (event.target.matches("input") || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "j" || event.key === "k") stepBy(event.key === "j" ? 1 : -1);
-  if (event.key === "Escape") location.hash = linkToRun(null);
+  const isTyping = event.target.matches("input, select");
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
+  event.preventDefault();
+  KEYS.get(event.key)();
 });
 
-// Whoever has just made some runs wants to see those.
-const [newest] = location.hash ? [] : await ask("batches").catch(() => []);
-if (newest) adjust({ batch: newest.id });
-else route();
+adjust(location.hash ? {} : await ask("start").catch(() => ({})));

@@ -1,7 +1,7 @@
 // Histograms and bars, made of plain elements so that they take any width and either theme.
 import { h, percent, props } from "./dom.js";
 import { compact, outcome, plural } from "./format.js";
-import { adjust, here } from "./place.js";
+import { here, refine } from "./place.js";
 
 const STACK = ["error", "failed", "partial", "passed"];
 const LOG_STEPS = [1, 1.5, 2.2, 3.2, 4.6, 6.8]; // evenly spaced, so that no bar is tall for being wide
@@ -54,7 +54,7 @@ export function histogram(title, runs, field, write) {
   const column = ({ bar, from, to, tick, outcomes }) => {
     const chosen = here().bar === bar;
     const title = `${plural(outcomes.length, "run")} from ${write(from)} to under ${write(to)}`;
-    const onclick = () => adjust({ bar: chosen ? null : bar, tab: null });
+    const onclick = () => refine({ bar: chosen ? null : bar, tab: null });
     const parts = STACK.map((kind) => [kind, outcomes.filter((each) => each === kind).length / tallest]);
     return h(
       "button.column",

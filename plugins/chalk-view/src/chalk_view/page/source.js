@@ -7,11 +7,15 @@ for (const block of document.querySelectorAll("script[data-key]")) {
 }
 export const live = blocks.size === 0;
 
+const blockFor = (name, query) => blocks.get(JSON.stringify([name, ...Object.values(query)]));
+
+/** A static file holds only some answers. */
+export const canAsk = (name, query) => live || Boolean(blockFor(name, query));
+
 async function askForText(name, query, signal) {
   if (!live) {
-    const block = blocks.get(JSON.stringify([name, ...Object.values(query)]));
-    if (!block) throw new Error("This file does not hold that batch or run.");
-    return block.textContent;
+    if (!canAsk(name, query)) throw new Error("This file does not hold that batch, run or comparison.");
+    return blockFor(name, query).textContent;
   }
   const response = await fetch(`${name}?${new URLSearchParams(query)}`, { signal }).catch((error) => {
     throw signal?.aborted ? error : new Error("No answer from chalk view. Is it still running?");
@@ -21,6 +25,11 @@ async function askForText(name, query, signal) {
 }
 
 export const ask = async (name, query = {}, signal) => JSON.parse(await askForText(name, query, signal));
+
+/** Show an error, unless nobody is waiting for the answer any more. */
+export function report(error, signal) {
+  if (!signal.aborted) fill(byId("notice"), error.message);
+}
 
 /** Do `work` now and, when there is a server, again and again until `signal` ends it. */
 export async function repeat(work, signal) {
@@ -32,8 +41,7 @@ export async function repeat(work, signal) {
       if (failed) fill(byId("notice"));
       failed = false;
     } catch (error) {
-      if (signal.aborted) return;
-      fill(byId("notice"), error.message);
+      report(error, signal);
       failed = true;
     }
     // Watching must not take the machine from the runs: slow answers are asked for less often, and a hidden tab,
@@ -51,4 +59,27 @@ export function watch(name, query, signal, show) {
     if (text !== last && !signal.aborted) show(JSON.parse(text));
     last = text;
   }, signal);
+}
+
+/** Holds one thing at a time, such as a pane's content, and ends its requests when another takes its place. */
+export class Slot {
+  #subject;
+  #ending;
+
+  /** With a `signal`, the requests also end with that. */
+  constructor(signal) {
+    signal?.addEventListener("abort", () => this.#ending?.abort());
+  }
+
+  /** The content, which `make(signal)` makes if the subject is a new one. */
+  open(subject, make) {
+    if (subject !== this.#subject) {
+      this.#subject = subject;
+      this.#ending?.abort();
+      this.#ending = new AbortController();
+      fill(byId("notice"));
+      this.content = make(this.#ending.signal);
+    }
+    return this.content;
+  }
 }

@@ -8,9 +8,8 @@ export const OUTCOMES = ["passed", "partial", "failed", "error", "unfinished"];
 export const tile = (label, value, ...below) =>
   h(".tile", h("dt", label), h("dd", h("strong", value), h("small", below)));
 
-function tiles({ summary, about, runs }) {
-  const ended = summary.scored + summary.errors;
-  const planned = Math.max(about.planned, runs.length);
+function tiles({ summary, runs }) {
+  const { ended, planned } = summary;
   const share = (kind) => percent(runs.filter((run) => outcome(run) === kind).length / planned);
   const metrics = metricsOf(summary).map(([name, mean]) => tile(name, figure(mean), "mean"));
   return h(

@@ -1,10 +1,18 @@
-// A sorted table, a page at a time. A column is { name, label, value, cell?, kind? }.
+// A sorted table, and a pager. A column is { name, label, value, cell?, kind? }.
 import { button, h, props } from "./dom.js";
 import { count } from "./format.js";
-import { adjust, here } from "./place.js";
+import { here, refine } from "./place.js";
 
-export const ROWS = 100;
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
+
+/** A column that shows and sorts by one field. */
+export const column = (name, label, write, kind = "number") => ({
+  name,
+  label,
+  kind,
+  value: (row) => row[name],
+  cell: (row) => write(row[name]),
+});
 
 /** The rows in the order that the address asks for. Those with no value come last, either way. */
 export function sorted(rows, columns) {
@@ -38,34 +46,31 @@ export function pager(page, size, total, turnTo) {
   );
 }
 
-/** The rows of the page that the address names, and its pager. */
-export function paged(rows) {
-  const page = Math.max(0, Math.min(Number.parseInt(here().page) || 0, Math.ceil(rows.length / ROWS) - 1));
-  return [rows.slice(page * ROWS, (page + 1) * ROWS), pager(page, ROWS, rows.length, (to) => adjust({ page: to }))];
-}
-
-/** `rows` are sorted already. The first column links to `link(row)`, and so does a click on the row. */
-export function table(rows, columns, link, isCurrent = () => false) {
-  if (!rows.length) return h("p.empty", "Nothing matches.");
-  const [shown, turner] = paged(rows);
+/** The first column links to `link(row)`, and so does a click on the row. */
+export function table(rows, columns, link, isCurrent) {
   const line = (row) => {
     const href = link(row);
     const cells = columns.map(({ value, cell = value, kind = "word" }, index) =>
       h(`td.${kind}`, index ? cell(row) : h("a", props({ href }), cell(row))),
     );
-    const onclick = (event) => event.target.closest("a") || (location.hash = href);
+    const onclick = ({ target, currentTarget }) => {
+      const hasSelected = !getSelection().isCollapsed && currentTarget.contains(getSelection().focusNode);
+      if (!hasSelected && !target.closest("a")) location.hash = href;
+    };
     return h(isCurrent(row) ? "tr.current" : "tr", props({ onclick }), cells);
   };
   const heads = h("thead", h("tr", columns.map(columnHead)));
-  return [h(".scroller", h("table", heads, h("tbody", shown.map(line)))), turner];
+  return h(".scroller", h("table", heads, h("tbody", rows.map(line))));
 }
 
 function columnHead({ name, label, kind = "word" }) {
   const { sort } = here();
-  const ariaSort = sort === name ? "ascending" : sort === `-${name}` ? "descending" : "none";
+  let ariaSort = "none";
+  if (sort === name) ariaSort = "ascending";
+  if (sort === `-${name}`) ariaSort = "descending";
   return h(
     `th.${kind}`,
     props({ ariaSort }),
-    button(label, () => adjust({ sort: sort === name ? `-${name}` : name })),
+    button(label, () => refine({ sort: sort === name ? `-${name}` : name })),
   );
 }

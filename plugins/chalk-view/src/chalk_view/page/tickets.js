@@ -10,7 +10,7 @@ const ticketCard = ({ ticket, outcome, branch, loops, cost_usd: cost, reason }) 
     "article.subject",
     h("h3", badge(TONES[outcome] ?? "error", outcome), ticket),
     h("p.facts", fact("branch", branch), fact("loops", count(loops)), fact("cost", dollars(cost))),
-    reason ? block("", reason) : null,
+    reason ? block("", reason).draw() : null,
   );
 
 export const drawTickets = ({ index: { tickets } }) => tickets.length > 0 && h(".card", tickets.map(ticketCard));
