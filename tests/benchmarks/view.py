@@ -21,7 +21,7 @@ PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 def seconds_until(page, selector, act):
     started = time.perf_counter()
     act()
-    page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=10, timeout=0)
+    page.wait_for_function("selector => document.querySelector(selector)", arg=selector, polling=10, timeout=120_000)
     page.evaluate(PAINTED)
     return time.perf_counter() - started
 
@@ -56,7 +56,7 @@ def tabs(page, label):
     steps = {
         "sorting": ("sort=cost_usd", "[aria-sort=ascending]"),
         "opening a run": ("sort=cost_usd&run=zebra.1", ".tool"),
-        "a search that only the last run matches": ("tab=search&q=needle", "tbody mark"),
+        "searching all": ("tab=search&q=needle", "tbody mark"),
         "the scan": ("tab=scan", "td.kind"),
         "a comparison": ("tab=compare&against=earlier", ".intro h3"),
     }
@@ -66,15 +66,16 @@ def tabs(page, label):
 
 
 def transcript(browser, project, megabytes, shape):
+    """The times to its first screen, until all of it is loaded, to find a rare word, and then to find every `e`."""
     store_long_run(project.root / "runs/batch", megabytes * 1_000_000, SHAPES[shape])
     with viewing(project) as url, contextlib.closing(browser.new_page()) as page:
         box = page.get_by_placeholder("Search this transcript")
         first = seconds_until(page, ".tool", lambda: page.goto(f"{url}#batch=batch&run=long.1"))
         rest = seconds_until(page, ".reading > .aside:empty", lambda: None)
         search = seconds_until(page, "mark", lambda: box.fill("needle"))
-        common = seconds_until(page, "mark ~ mark:not(.current)", lambda: box.fill("e"))
+        common = seconds_until(page, ".command mark:not(.current), mark ~ mark", lambda: box.fill("e"))
     figures = f"{first:.2f} / {first + rest:.2f} / {search:.2f} / {common:.2f} s"
-    report(f"{megabytes} MB, {shape}: first screen / all / a search / then for `e`", figures, "usable at 50 MB")
+    report(f"{megabytes} MB, {shape}: open / all / rare / `e`", figures, "usable at 50 MB")
 
 
 def main(runs=10_000, megabytes=50):

@@ -17,13 +17,13 @@ def store_scores(batch, scores, **settings):
 
 def test_two_batches_are_compared_as_the_command_does(project, page):
     a = store_scores(project.root / "runs/a", {"same": 1, "<b>up": 0, "down": 1, "alone": 0}, cpus=4)
-    b = store_scores(project.root / "elsewhere/b", {"same": 1, "<b>up": 1, "down": 0.5}, cpus=2)
+    b = store_scores(project.root / "runs/b/stamp", {"same": 1, "<b>up": 1, "down": 0.5}, cpus=2)
     other = store_scores(project.root / "runs/other", {"unrelated": 1})
     expected = compare(a, b)
     project.chalk("view", a, b, "--output", two := project.root / "two.html")
     project.chalk("view", a, b, other, "--output", three := project.root / "three.html")
     assert str(project.root) not in three.read_text()
-    with viewing(project, a, b, "--no-open") as url:
+    with viewing(project, a, b.parent, "--no-open") as url:
         for address in (url, two.as_uri()):
             page.goto(address)
             expect(page.locator(".intro h3")).to_have_text(expected.verdict)
@@ -39,7 +39,7 @@ def test_two_batches_are_compared_as_the_command_does(project, page):
     page.get_by_role("link", name="Compare").click()
     page.get_by_label("Compare with").select_option("other")
     expect(page.locator(".listing")).to_contain_text("No task has a score in both A and B")
-    page.get_by_label("Compare with").select_option("b")
+    page.get_by_label("Compare with").select_option("stamp")
     expect(tile(page, "B less A").locator("strong")).to_have_text("-0.167")
 
 

@@ -61,7 +61,7 @@ class Library:
             return {}
         if len(self._roots) == 1 and is_run(self._roots[0]):
             return {"batch": ids[0], "run": self._roots[0].name}
-        if len(self._roots) == 2 and tuple(self._batches.values()) == self._roots:
+        if len(self._roots) == len(ids) == 2:
             return {"batch": ids[1], "tab": "compare", "against": ids[0]}
         return {"batch": batches[0]["id"]}
 
@@ -147,8 +147,10 @@ class Library:
     def _find_batches(self) -> dict[str, Path]:
         batches: dict[str, Path] = {}
         for root in self._roots:
+            # With several roots, an id starts with its root's name, which may be all that the user knows it by.
+            top = root.parent if len(self._roots) > 1 else root
             for folder in batches_below(root):
-                id = _id_within(root, folder)
+                id = _id_within(top, folder)
                 while id in batches:  # Two of the named folders have batches of one name.
                     id += "+"
                 batches[id] = folder
