@@ -91,7 +91,7 @@ def test_the_word_outlasts_esc_the_next_run_and_a_reload(batch, visit, page):
     store_run(batch, "a", events=call("bash", "walrus"), score=1)
     store_run(batch, "b", events=[*logs(60), *call("bash", "walrus, walrus")], score=1)
     visit("run=a.1")
-    expect(page.locator(".tool")).to_be_visible()
+    expect(names(page)).to_have_count(2)
     page.keyboard.type("/walrus")
     page.keyboard.press("Escape")
     page.keyboard.press("j")
