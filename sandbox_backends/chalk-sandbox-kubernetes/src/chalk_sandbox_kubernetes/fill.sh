@@ -7,19 +7,23 @@ shift
 
 chmod 700 /cache
 mkdir -p "/cache/$week"
-# Another command may be sending the same parts.
-exec 9>/cache/lock
-timeout 120 flock 9 || true
 for folder in /cache/[0-9]*; do
     if [ "${folder##*/}" -lt $((week - 4)) ]; then rm -rf "$folder" || true; fi
 done
 
+# The kubelet makes an empty folder for a part that is missing.
+has() { [ -n "$(ls -A "$1" 2>/dev/null)" ]; }
+
 cd "/cache/$week"
 for key; do
-    # The kubelet makes an empty folder for a part that is missing.
-    if [ -n "$(ls -A "$key" 2>/dev/null)" ]; then continue; fi
+    # Another command may be sending this part, or may have been killed while it did.
+    for _ in $(seq 60); do
+        if has "$key" || mkdir "$key.claim" 2>/dev/null; then break; fi
+        sleep 1
+    done
+    if has "$key"; then continue; fi
     draft=$(mktemp -d draft.XXXXXX)
-    trap 'rm -rf "$draft"' EXIT
+    trap 'rm -rf "$draft" "$key.claim"' EXIT
     chmod 755 "$draft"
     echo "$key"
     read -r size
@@ -28,7 +32,7 @@ for key; do
     echo unpacked
     read -r _ # This fails if the stream was cut short.
     sync -f "$draft"
-    # This fails if another command has been quicker all the same.
-    mv -T "$draft" "$key" 2>/dev/null || rm -rf "$draft"
+    mv -T "$draft" "$key" || has "$key"
+    rm -rf "$draft" "$key.claim"
 done
 echo done
