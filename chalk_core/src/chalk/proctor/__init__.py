@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from chalk.author.deferred import Field
 from chalk.author.task import Step, Task, instantiate
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.proctor.user_namespace import call as call_libc
 from chalk.proctor.user_namespace import enter_user_namespace, is_host_root
 from chalk.protocol.garbage import without_collection
@@ -15,6 +16,7 @@ from chalk.protocol.memory import read_memory_record
 
 __all__ = [
     "Field",
+    "IS_GVISOR",
     "ToolOutput",
     "call_libc",
     "encode_output",

@@ -28,6 +28,7 @@ class PodBox(Box):
         self.reader = streams.reader
         self.writer = streams.writer
         self.mounted = mounted
+        self.is_gvisor = False
         self._pod = pod
         self._spec = spec
         self._streams = streams
@@ -41,6 +42,8 @@ class PodBox(Box):
         if report.refusal:
             raise Unavailable(printable(report.refusal))
         self._streams.decode = Cipher(self._key)  # The proctor says nothing until it is asked.
+        self.is_gvisor = report.is_gvisor
+        self.oci_runtime = self._pod.state.pod["spec"].get("runtimeClassName")
         # That limit counts by user and user namespace, and only a task's sandbox has a namespace of its own.
         if not report.limits_processes and self._spec.identity is Identity.TASK:
             self.student_rlimits = {_RLIMIT_NPROC: self._spec.quota.processes}
@@ -56,7 +59,7 @@ class PodBox(Box):
             uid=uid,
             gid=gid,
             parts=list(parts),
-            ram_disk_modes={disk.target: disk.mode for disk in manifest.ram_disks_of(spec)},
+            ram_disks=sorted((disk.target, disk.size, disk.mode) for disk in manifest.ram_disks_of(spec)),
             own_folders=self._landing_places() if is_ticket else [],
             accounts=runtime.account_lines(uid, gid, spec.home) if is_ticket else {},
             hosts=runtime.hosts_file(spec.hosts).source.read_text(encoding="utf-8"),

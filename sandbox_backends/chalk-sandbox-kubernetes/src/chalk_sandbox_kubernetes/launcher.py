@@ -1,13 +1,16 @@
 """Starting a sandbox: one pod, with the proctor as its first process."""
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+import functools
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
 from chalk.sdk import ChalkError, SandboxSpec, Settings, Unavailable, portable_packages, runtime, ticket_spec
 from chalk_sandbox_kubernetes import capacity, images, interpreter, manifest, node_cache, sweeping
-from chalk_sandbox_kubernetes.api import Api, Refused
+from chalk_sandbox_kubernetes.api import Api, Json, Refused
 from chalk_sandbox_kubernetes.box import PodBox
 from chalk_sandbox_kubernetes.images import PodImage
 from chalk_sandbox_kubernetes.node_cache import NodeCache, Part
@@ -22,6 +25,8 @@ class Launcher:
         self._cache = NodeCache(settings)
         self._architecture = manifest.architecture_for(settings)
         self.platform = runtime.platform_to_build(self._architecture)
+        self._is_gvisor = bool(re.search("gvisor|runsc", settings.kubernetes_runtime_class or ""))
+        """It is a guess until a pod has told."""
         self._images: dict[tuple[str | None, Path | None], PodImage] = {}
         self._runtimes: dict[bool, list[Part]] = {}
         """By whether the sandbox has a root venv."""
@@ -43,12 +48,15 @@ class Launcher:
         images.check(spec, self._settings)
         image = PodImage(spec.image or images.DEFAULT)
         kept = {"/.chalk": self._settings.kubernetes_node_cache}
-        description = manifest.sandbox_pod(spec, self._settings, self._cluster.owner, image, kept)
+        description = self._describe(spec, image, kept)
         try:
             manifest.check_unchanged(description, await self._api.create_pod(description, dryRun="All"))
         except Refused as refusal:
             if not capacity.is_for_now(refusal):
                 raise _with_remedy(refusal) from None
+
+    def _describe(self, spec: SandboxSpec, image: PodImage, kept: Mapping[str, str]) -> Json:
+        return manifest.sandbox_pod(spec, self._settings, self._cluster.owner, image, kept, is_gvisor=self._is_gvisor)
 
     async def prepare(self, spec: SandboxSpec) -> None:
         if (spec.image, spec.dockerfile) not in self._images or self._image_for(spec).config is None:
@@ -73,18 +81,23 @@ class Launcher:
         return self._image_for(spec).id or (spec.image, self._cluster.owner)
 
     async def start(self, spec: SandboxSpec) -> PodBox:
+        has_room_for_gvisor = self._is_gvisor
+        box = await self._start(spec)
+        if box.is_gvisor and not has_room_for_gvisor:
+            self._is_gvisor = True
+            await box.remove()
+            return await self._start(spec)
+        return box
+
+    async def _start(self, spec: SandboxSpec) -> PodBox:
         """Most pods find the runtime on their node, and are spared the second that an init container takes."""
-        shared = node_cache.shared_parts(spec.mounts)
         week = self._cache.this_week()
-        parts = [*self._runtimes[spec.root_venv], *shared]
-        folders = self._cache.folders_of(parts, week)
-        description = manifest.sandbox_pod(spec, self._settings, self._cluster.owner, self._image_for(spec), folders)
-        first = Pod(self._cluster, description, spec.run_id)
-        try:
+        parts = [*self._runtimes[spec.root_venv], *node_cache.shared_parts(spec.mounts)]
+        describe = functools.partial(self._describe, spec, self._image_for(spec), self._cache.folders_of(parts, week))
+        first = Pod(self._cluster, describe(), spec.run_id)
+        with contextlib.suppress(DidNotStart):
             return await self._launch(first, spec, parts, fill=False)
-        except DidNotStart:
-            pass
-        description = manifest.sandbox_pod(spec, self._settings, self._cluster.owner, self._image_for(spec), folders)
+        description = describe()
         self._cache.add_filler(description, parts, week, first.state.node)
         return await self._launch(Pod(self._cluster, description, spec.run_id), spec, parts, fill=True)
 

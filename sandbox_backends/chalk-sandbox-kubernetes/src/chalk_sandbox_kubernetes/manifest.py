@@ -101,13 +101,15 @@ def container_of(name: str, image: PodImage, command: Sequence[str], resources: 
     }
 
 
-def sandbox_pod(spec: SandboxSpec, settings: Settings, owner: str, image: PodImage, kept: Mapping[str, str]) -> Json:
+def sandbox_pod(
+    spec: SandboxSpec, settings: Settings, owner: str, image: PodImage, kept: Mapping[str, str], *, is_gvisor: bool
+) -> Json:
     """`kept` maps each of the runtime's folders to its place on the node.
 
     The pod holds no variable of the host: those travel over the channel.
     """
     command = [*runtime.LENT_PYTHON, *runtime.python_arguments(ENTRY)]
-    container = container_of(SANDBOX, image, command, resources_for(spec, settings))
+    container = container_of(SANDBOX, image, command, resources_for(spec, settings, is_gvisor=is_gvisor))
     container["env"] = [{"name": name, "value": value} for name, value in VARIABLES.items()]
     lasting = ROOT_STUDENT_CAPABILITIES if spec.identity is Identity.ROOT else CAPABILITIES
     container["securityContext"]["capabilities"]["add"] = sorted({*lasting, *_STARTING_CAPABILITIES})
@@ -138,14 +140,15 @@ def ram_disks_of(spec: SandboxSpec) -> list[RamDisk]:
     return list({disk.target: disk for disk in (*disks, *spec.ram_disks)}.values())
 
 
-def resources_for(spec: SandboxSpec, settings: Settings) -> Json:
+def resources_for(spec: SandboxSpec, settings: Settings, *, is_gvisor: bool = False) -> Json:
     """What a task declares is requested. The limits are ceilings, which few runs come near."""
     quota = spec.quota
     cpus = quota.declared_cpus or settings.kubernetes_cpu_request
     memory = quota.declared_memory or settings.kubernetes_memory_request_mb << 20
     disk = quota.asked_disk if spec.identity is Identity.ROOT else 0  # The others work on RAM disks.
     requests = _quantities(min(cpus, quota.cpus), min(memory, quota.memory), min(disk, quota.disk))
-    limits = _quantities(quota.cpus, quota.memory, quota.disk)
+    outer = quota.around_gvisor() if is_gvisor else quota
+    limits = _quantities(outer.cpus, outer.memory, outer.disk)
     if quota.gpus:
         limits["nvidia.com/gpu"] = str(quota.gpus)
     return {"requests": requests, "limits": limits}

@@ -10,7 +10,8 @@ class Order:
     gid: int
     parts: list[str]
     """The folders that the node must have filled."""
-    ram_disk_modes: dict[str, int]
+    ram_disks: list[tuple[str, int, int]]
+    """Each is a folder, its size and its mode. Parents come first."""
     own_folders: list[str]
     """Further folders to make for the proctor's user."""
     accounts: dict[str, str]
@@ -29,3 +30,4 @@ class Report:
     lacks_runtime: bool = False
     refusal: str = ""
     limits_processes: bool = False
+    is_gvisor: bool = False

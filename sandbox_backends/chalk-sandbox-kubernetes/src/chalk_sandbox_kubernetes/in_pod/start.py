@@ -20,6 +20,7 @@ from chalk_sandbox_kubernetes.in_pod.order import Order, Report
 _WAIT_FOR_CHALK_S = 600
 _TERMINATION_LOG = b"/dev/termination-log"
 _DETACH = 2
+_NO_SUID_OR_DEVICES = 6
 _PR_CAPBSET_DROP = 24
 _NET_ADMIN = 12
 _MOST_CAPABILITIES = 64
@@ -65,6 +66,8 @@ def _prepare(order: Order) -> Report:
         return Report(refusal=f"{refusal} Use another runtime class, or under gVisor its own network stack.")
     _set_variables(order)
     _prepare_files(order)
+    if proctor.IS_GVISOR:  # The proctor keeps the limits there.
+        return Report(limits_processes=True, is_gvisor=True)
     limits.kill_one_process_at_a_time()
     return Report(limits_processes=limits.limit_processes(order.processes))
 
@@ -91,11 +94,19 @@ def _prepare_files(order: Order) -> None:
         file = Path(name)
         others = file.read_bytes() if file.exists() else b""
         file.write_bytes(line.encode() + others)
-    for folder, mode in order.ram_disk_modes.items():
+    for folder, size, mode in order.ram_disks:
+        if proctor.IS_GVISOR and not any(Path(part).is_relative_to(folder) for part in order.parts):
+            _mount_gvisors_own(folder, size)
         os.chown(folder, order.uid, order.gid)
         os.chmod(folder, mode)
     for folder in order.own_folders:
         _make_own_folder(Path(folder), order)
+
+
+def _mount_gvisors_own(folder: str, size: int) -> None:
+    """The node's RAM disk would be slow to reach, and gVisor would not count its files as memory."""
+    os.makedirs(folder, exist_ok=True)
+    proctor.call_libc("mount", b"tmpfs", os.fsencode(folder), b"tmpfs", _NO_SUID_OR_DEVICES, b"size=%d" % size)
 
 
 def _make_own_folder(folder: Path, order: Order) -> None:
