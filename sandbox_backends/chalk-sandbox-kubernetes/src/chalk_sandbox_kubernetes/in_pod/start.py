@@ -21,6 +21,7 @@ _WAIT_FOR_CHALK_S = 600
 _TERMINATION_LOG = b"/dev/termination-log"
 _DETACH = 2
 _NO_SUID_OR_DEVICES = 6
+_PR_SET_DUMPABLE = 4
 _PR_CAPBSET_DROP = 24
 _NET_ADMIN = 12
 _MOST_CAPABILITIES = 64
@@ -123,6 +124,8 @@ def _become(uid: int, gid: int) -> None:
     os.setgroups([])
     os.setresgid(gid, gid, gid)
     os.setresuid(uid, uid, uid)
+    # A change of user gives its files in /proc to root. The proctor needs them for a moment, and then shuts them.
+    proctor.call_libc("prctl", _PR_SET_DUMPABLE, 1, 0, 0, 0)
 
 
 def _restore_variables(names: list[str]) -> None:
