@@ -4,12 +4,13 @@ import os
 import secrets
 import subprocess
 
+import pytest
 from cluster.namespaces import IMAGE, SETTINGS, node_state
 from harbor_tasks import samples
 from services.counting import APART, counting
 from tickets.workshop import Workshop
 
-from chalk.sdk import ticket_spec
+from chalk.sdk import Unavailable, ticket_spec
 from chalk.testing.backends import inside
 
 REPOSITORY = f"{os.environ.get('TEST_REGISTRY')}/chalk"
@@ -89,7 +90,14 @@ def test_the_settings_and_the_resources_reach_the_pod(namespace, new_room, proje
     assert (resources["limits"]["cpu"], resources["limits"]["memory"]) == ("250m", str(400 << 20))
 
 
-def test_doctor_asks_the_cluster_only_when_it_is_named(namespace, project):
-    assert "It is used only when it is named" in project.chalk("doctor").stdout
-    said = project.chalk("doctor", env={"CHALK_BACKEND": "kubernetes"}).stdout
-    assert f"admits Chalk's pods to the namespace {namespace.name}" in said
+def test_the_cluster_is_asked_only_when_the_backend_is_named(pods, namespace, new_room):
+    facts = pods.wait(pods.runner.backend("kubernetes").probe())
+    assert f"admits Chalk's pods to the namespace {namespace.name}" in facts[0]
+    unnamed = new_room(backend=None)
+    with pytest.raises(Unavailable, match="only when it is named"):
+        unnamed.wait(unnamed.runner.backend("kubernetes").probe())
+
+
+def test_an_image_that_is_built_for_other_nodes_is_refused(namespace, new_room, project):
+    room = new_room(image=None, kubernetes_node_selector={"kubernetes.io/arch": "s390x"})
+    assert "the pods go to s390x nodes" in room.run(project.task()).error

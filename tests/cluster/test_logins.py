@@ -110,7 +110,7 @@ def test_a_registry_that_gives_tokens_and_has_several_platforms(tmp_path, monkey
             with pytest.raises(Fault, match="401"):
                 await registry.describe(f"{host}/lab/task:1", "amd64")
             (tmp_path / "config.json").write_text(json.dumps({"auths": {host: {"auth": password}}}))
-            with pytest.raises(Fault, match="not built for linux/s390x"):
+            with pytest.raises(Fault, match="the pods go to s390x nodes"):
                 await registry.describe(f"{host}/lab/task:1", "s390x")
             return await registry.describe(f"{host}/lab/task:1", "amd64")
 

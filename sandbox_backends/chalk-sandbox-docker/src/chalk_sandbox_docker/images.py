@@ -139,7 +139,7 @@ def describe(engine: Engine, image: dict[str, Any]) -> Image:
     config = image.get("Config") or {}
     lines = [*(config.get("Env") or ()), config_variable(image)]
     env = dict(line.partition("=")[::2] for line in lines)
-    return Image(image["Id"].removeprefix("sha256:"), env, export, config, push)
+    return Image(image["Id"].removeprefix("sha256:"), env, export, config, push, image["Architecture"])
 
 
 def config_variable(image: dict[str, Any]) -> str:

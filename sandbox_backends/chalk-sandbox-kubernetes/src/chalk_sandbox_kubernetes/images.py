@@ -34,6 +34,10 @@ async def resolve(spec: SandboxSpec, settings: Settings, architecture: str) -> P
             if spec.dockerfile and not spec.image:
                 raise Unavailable(f"Building {spec.dockerfile.name} takes Docker or Podman. {error}") from None
             return await _look_up(name, spec, architecture)
+        if image.architecture != architecture:
+            if spec.image not in (None, DEFAULT):  # Its registry may have it for both.
+                return await _look_up(name, spec, architecture)
+            raise registry.WrongArchitecture(f"This machine builds images for {image.architecture}", architecture)
         if settings.kubernetes_registry:
             name = await _push(image, settings.kubernetes_registry)
         return PodImage(name, image.config, image.id)
@@ -62,6 +66,8 @@ async def _look_up(name: str, spec: SandboxSpec, architecture: str) -> PodImage:
         if name == DEFAULT:
             raise Unavailable("No engine here has it.")
         found = await registry.describe(name, architecture)
+    except registry.WrongArchitecture:
+        raise
     except Fault as error:
         # The nodes may have it, or may pull it with a login that this machine lacks.
         if spec.identity is not Identity.ROOT and spec.workdir != ".":

@@ -28,6 +28,7 @@ PROJECT = "chalk.project"
 SANDBOX = "sandbox"
 _ARCHITECTURE = "kubernetes.io/arch"
 _ROOM_FOR_THE_LOG = 32 << 20  # The kubelet counts its log of the channel as the pod's own writes.
+_LARGEST_PAGE = 64 << 10
 _OPEN_TO_ALL = ("/var/tmp", "/run/lock")
 # A pod gets these whatever `enableServiceLinks` says, unless it has values of its own.
 _API_SERVERS_VARIABLES = [
@@ -116,7 +117,9 @@ def sandbox_pod(
     pod = bare_pod(settings, owner, spec.label, container)
     pod["spec"]["securityContext"] = {"sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]}
     for disk in ram_disks_of(spec):
-        add_volume(pod, container, disk.target, {"emptyDir": {"medium": "Memory", "sizeLimit": str(disk.size)}})
+        # The kernel would round the size up, and a pod that filled the disk would then be evicted.
+        size = disk.size // _LARGEST_PAGE * _LARGEST_PAGE
+        add_volume(pod, container, disk.target, {"emptyDir": {"medium": "Memory", "sizeLimit": str(size)}})
     for target, folder in kept.items():
         add_volume(pod, container, target, node_folder(folder), read_only=True)
     return pod

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import aiohttp
 
-from chalk.sdk import Fault, printable
+from chalk.sdk import Fault, Unavailable, printable
 
 _DOCKER_HUB = "registry-1.docker.io"
 _DOCKER_HUBS_LOGIN = "https://index.docker.io/v1/"
@@ -25,6 +25,16 @@ _MANIFEST_TYPES = (
     "application/vnd.docker.distribution.manifest.v2+json",
 )
 _TIMEOUT = aiohttp.ClientTimeout(total=30, connect=5)
+
+
+class WrongArchitecture(Unavailable):
+    """The proctor would run there all the same, and every command of the student's would fail."""
+
+    def __init__(self, fact: str, architecture: str) -> None:
+        super().__init__(
+            f"{fact}, and the pods go to {architecture} nodes. "
+            "Set kubernetes.io/arch in `kubernetes_node_selector`, or name an image for those nodes."
+        )
 
 
 class Name(NamedTuple):
@@ -75,6 +85,8 @@ async def describe(reference: str, architecture: str) -> Described:
                 manifest = json.loads(await repository.get(f"manifests/{_digest_for(architecture, manifest)}"))
             image = json.loads(await repository.get(f"blobs/{manifest['config']['digest']}"))
             config = dict(image.get("config") or {})
+            if image.get("architecture", architecture) != architecture:
+                raise WrongArchitecture(printable(f"The image is built for {image['architecture']}"), architecture)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Fault(f"{name.host} did not describe {reference} as a registry does.") from None
     digest = f"sha256:{hashlib.sha256(top).hexdigest()}"
@@ -86,7 +98,7 @@ def _digest_for(architecture: str, index: Mapping[str, Any]) -> str:
         platform = each.get("platform", {})
         if (platform.get("os"), platform.get("architecture")) == ("linux", architecture):
             return str(each["digest"])
-    raise Fault(f"It is not built for linux/{architecture}.")
+    raise WrongArchitecture("The image is built only for other platforms", architecture)
 
 
 class _Repository:

@@ -160,6 +160,7 @@ class Image:
     """How it would start, as OCI defines that."""
     push: Callable[[str, str], None] | None = None
     """Sends it to a registry, as this repository and tag. It blocks."""
+    architecture: str = "amd64"
 
 
 class Backend(abc.ABC):
