@@ -8,6 +8,7 @@ import signal
 import termios
 from collections.abc import AsyncIterator, Callable, Mapping
 
+from chalk.proctor.gvisor import IS_GVISOR
 from chalk.proctor.processes import exit_status, feed_input, until_ready
 from chalk.proctor.student import demotes, make_demote_fn, seat, student_id
 from chalk.protocol.channel import MAX_FRAME, Stream
@@ -51,9 +52,12 @@ async def _start(request: OpenTerminal, env: Mapping[str, str], slave: int) -> a
 
 def _make_preexec(root: bool) -> Callable[[], None]:
     demote = make_demote_fn()
+    # In gVisor a terminal stays with the first session to take it, which must be the one that the launcher starts.
+    goes_to_launcher = IS_GVISOR and not (root and seat.hides_root)
 
     def preexec() -> None:
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if not goes_to_launcher:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         # A signal that was ignored when Chalk started would stay so in every job.
         for number in _TERMINALS_SIGNALS:
             signal.signal(number, signal.SIG_DFL)

@@ -51,7 +51,7 @@ class Circumstances(NamedTuple):
 
     @classmethod
     def take(cls) -> "Circumstances":
-        """Those of this process, which gives up its terminal."""
+        """Those of this process."""
         folder = "/"
         with contextlib.suppress(FileNotFoundError):
             folder = os.getcwd()
@@ -63,13 +63,14 @@ class Circumstances(NamedTuple):
             umask=os.umask(0),
             folder=folder,
             is_in_workdir=folder == seat.workdir,
-            has_terminal=_give_up_terminal(),
+            has_terminal=os.isatty(0) and os.getsid(0) == os.getpid(),
         )
 
     def adopt(self) -> None:
         os.setsid()
         if self.has_terminal:
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            with contextlib.suppress(PermissionError):  # Another session has it.
+                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         os.umask(self.umask)
         for each, limit in zip(_RESOURCES, self.limits, strict=True):
             if limit != resource.getrlimit(each):
@@ -82,17 +83,6 @@ class Circumstances(NamedTuple):
         os.setresuid(*self.uids)
         if not self.is_in_workdir:
             os.chdir(self.folder)
-
-
-def _give_up_terminal() -> bool:
-    if os.getsid(0) != os.getpid():
-        return False
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        fcntl.ioctl(0, termios.TIOCNOTTY)
-    except OSError:
-        return False
-    return True
 
 
 def order(launcher: socket.socket, program: Program, reports: socket.socket, failures: socket.socket) -> None:
