@@ -98,12 +98,15 @@ class Docker(Backend):
         if spec.root_venv and not self.host_mounts:  # a RAM disk would cover the root venv in the image
             spec = dataclasses.replace(spec, ram_disks=tuple(d for d in spec.ram_disks if d.target != layout.PRIVATE))
         oci_runtime = self.settings.oci_runtime or engine.info["DefaultRuntime"]
+        is_gvisor = engine.is_gvisor(oci_runtime)
         outer = spec
-        if engine.is_gvisor(oci_runtime):
+        if is_gvisor:
             outer = dataclasses.replace(spec, quota=spec.quota.around_gvisor())
         box = ContainerBox(engine, outer, self._boxes, self._witness)
         box.image_id = original["Id"]
         box.oci_runtime = oci_runtime
+        if is_gvisor:  # Its proctor keeps the limit, and sees no record of the kernel's kills.
+            box.limits_memory = False
         own_gpus = await gpus.reserve(spec.quota.gpus, box.held)
         owner = self._janitor.owner
         config = container.configure(spec, image, mounts, owner=owner, gpus=own_gpus)
