@@ -7,7 +7,7 @@ import pytest
 
 from chalk.testing import events
 from chalk_gateway.models.meter import Meter
-from chalk_gateway.models.requests import RESPONSES, Request
+from chalk_gateway.models.requests import RESPONSES, ModelRequest
 from chalk_gateway.testing import Say, Stall
 
 OPUS = "claude-opus-5"  # $5 and $25 for a million tokens, and twice that when fast
@@ -46,7 +46,7 @@ def test_what_the_provider_charges_more_for(run, model, post, name, usage, setti
 
 
 def test_openais_web_searches_are_counted():
-    meter = Meter(Request.plain(RESPONSES, "gpt-5", "Hi", "sandbox", max_tokens=16), streaming=False)
+    meter = Meter(ModelRequest.plain(RESPONSES, "gpt-5", "Hi", "sandbox", max_tokens=16), streaming=False)
     output = [{"type": "web_search_call"}, {"type": "message"}, {"type": "web_search_call"}]
     meter.feed(json.dumps({"output": output, "usage": {"input_tokens": 1}}).encode())
     meter.end()

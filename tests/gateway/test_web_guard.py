@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from chalk_gateway import ModelCallError
 from chalk_gateway.models.prices import TokenUsage, find_price
-from chalk_gateway.models.requests import CHAT, PATHS, Request
+from chalk_gateway.models.requests import CHAT, PATHS, ModelRequest
 from chalk_gateway.models.upstreams import Post, Upstream
 
 UPSTREAM = Upstream("openai", "http://127.0.0.1", "", "", "made-up", "openai")
@@ -16,7 +16,7 @@ ADDRESS = "https://a.invalid/"
 
 
 def check(fields, **how):
-    Request(CHAT, {"model": "toy", **fields}, {}, "sandbox").check(**how)
+    ModelRequest(CHAT, {"model": "toy", **fields}, {}, "sandbox").check(**how)
 
 
 def holding(block):
@@ -87,7 +87,7 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dic
 @given(st.sampled_from(PATHS), st.dictionaries(NAMES, VALUES, max_size=4))
 def test_no_request_breaks_the_gateway(classrooms, path, fields):
     """An error of any other kind would be the host's, and so would turn a 0 into a fault."""
-    request = Request(path, {"model": "toy"} | fields, {}, "sandbox")
+    request = ModelRequest(path, {"model": "toy"} | fields, {}, "sandbox")
     settings = classrooms("local").runner.settings.replace(sampling={"reasoning_effort": "low"})
     with contextlib.suppress(ModelCallError):
         request.check(provider_tools=True)

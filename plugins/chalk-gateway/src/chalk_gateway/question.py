@@ -11,7 +11,7 @@ from chalk_gateway.models.apis import Json
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.own_model import OwnModel, TextAnswer
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, ModelRequest
 
 MAX_TOKENS = 8192
 _HURRIED_MAX_TOKENS = 32_000
@@ -79,7 +79,7 @@ class Question:
         return await self._ask(text, MAX_TOKENS)
 
     async def _ask(self, text: str, max_tokens: int, *, low_effort: bool = False) -> Reading:
-        def make_request() -> Request:
+        def make_request() -> ModelRequest:
             request = self.grader.request(text, "judge", self.allowance, max_tokens)
             if low_effort:
                 request.body |= _LOW_EFFORT[request.path]

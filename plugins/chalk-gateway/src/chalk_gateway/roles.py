@@ -8,7 +8,7 @@ from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import MESSAGES, RESPONSES, Allowance, Request
+from chalk_gateway.models.requests import MESSAGES, RESPONSES, Allowance, ModelRequest
 from chalk_gateway.models.settings import check_request_fields
 
 _MAX_TOKENS = 4096
@@ -57,7 +57,7 @@ class RoleModels:
         return True
 
     async def _ask(self, role: str, model: OwnModel, messages: Messages, options: dict[str, object]) -> str:
-        def make_request() -> Request:
+        def make_request() -> ModelRequest:
             request = model.request("", ROLE_PREFIX + role, self._allowances[role], _MAX_TOKENS)
             request.body |= _conversation(model.path, messages)
             request.set_fields(options)

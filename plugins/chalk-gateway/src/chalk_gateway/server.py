@@ -13,7 +13,7 @@ from chalk_gateway.delivery import Delivery, response_for
 from chalk_gateway.intake import Intake
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.requests import PATHS, Request
+from chalk_gateway.models.requests import PATHS, ModelRequest
 
 if TYPE_CHECKING:
     from chalk_gateway.service import Gateway
@@ -73,10 +73,10 @@ class ApiServer:
         finally:
             self._deliveries.discard(delivery)
 
-    async def _request_in(self, http: web.BaseRequest) -> Request:
+    async def _request_in(self, http: web.BaseRequest) -> ModelRequest:
         body = await self._intake.read_json(http)
         query = "?beta=true" if http.query_string == "beta=true" else ""
-        request = Request(http.path, body, http.headers, "sandbox", query, is_awaited=lambda: bool(http.transport))
+        request = ModelRequest(http.path, body, http.headers, "sandbox", query, is_awaited=lambda: bool(http.transport))
         try:
             if request.dialect not in self._gateway.dialects:
                 raise ModelCallError.saying(400, f"This run's model is not served in the {request.dialect} API.")
@@ -85,7 +85,7 @@ class ApiServer:
             raise self._models.note("sandbox", error) from None
         return request
 
-    async def _call(self, request: Request, delivery: Delivery) -> web.StreamResponse:
+    async def _call(self, request: ModelRequest, delivery: Delivery) -> web.StreamResponse:
         async def progress(headers: Mapping[str, str], so_far: bytearray) -> None:
             await delivery.progress(headers, so_far)
             if sum(each.size for each in self._deliveries) > _MAX_HELD_ANSWERS:

@@ -58,9 +58,9 @@ class Gateway:
 
         Raises `Stop` at a limit, `Fault` when the API is broken, and `ModelCallError` for what the student provoked.
         """
-        from chalk_gateway.models.requests import Request
+        from chalk_gateway.models.requests import ModelRequest
 
-        answer = await self._models.call(Request(path, body, headers, "host"))
+        answer = await self._models.call(ModelRequest(path, body, headers, "host"))
         return answer.headers.get("content-type", ""), answer.body
 
     async def reply_as(self, role: str, messages: list[dict[str, str]], options: dict[str, object]) -> str:

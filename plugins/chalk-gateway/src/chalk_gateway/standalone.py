@@ -1,7 +1,6 @@
 """Questions to a model from a command that has no sandbox, with the gateway's keys, prices, retries and budget."""
 
 import contextlib
-import json
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, cast
@@ -10,9 +9,9 @@ from chalk import Limits
 from chalk.sdk import Budget, Desk, Identity, Settings, UsageError
 from chalk_gateway.models.calls import Models
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.own_model import OwnModel, words_in
+from chalk_gateway.models.own_model import OwnModel
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, RESPONSES, Allowance, Request
+from chalk_gateway.models.requests import Allowance
 
 
 class NoAnswer(Exception):
@@ -36,23 +35,17 @@ class StandaloneModel:
 
     async def ask(self, text: str, max_tokens: int) -> str:
         """Raises `Stop` if what is left of the budget cannot pay for it, and `Fault` if the API is broken."""
-        path = self._model.path
-        request = Request.plain(path, split_model(self._model.model)[1], text, "judge", max_tokens=max_tokens)
-        request.own_model = self._model.model
-        request.allowance = self._allowance
         try:
-            answer = await self._models.call(request)
+            answer = await self._model.ask(
+                self._models, lambda: self._model.request(text, "judge", self._allowance, max_tokens)
+            )
         except ModelCallError as error:
-            if not (error.needs_responses_api and path == CHAT):
-                raise NoAnswer(f"The model refused the request: {error}") from None
-            self._model.path = RESPONSES
-            return await self.ask(text, max_tokens)
-        words, declined = words_in(json.loads(answer.body))
-        if declined or answer.ending == "refused":
+            raise NoAnswer(f"The model refused the request: {error}") from None
+        if answer.ending == "refused":
             raise NoAnswer("The model declined to answer.")
         if answer.ending != "whole":
             raise NoAnswer(f"The model's answer was cut off after {answer.written} tokens.")
-        return words
+        return answer.text
 
     async def close(self) -> None:
         await self._models.close()

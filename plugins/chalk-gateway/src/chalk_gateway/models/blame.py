@@ -17,7 +17,7 @@ from chalk_gateway.models.failures import OVERLOADED, ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import pacer_for
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, COMPACT, RESPONSES, Request
+from chalk_gateway.models.requests import CHAT, COMPACT, RESPONSES, ModelRequest
 from chalk_gateway.models.tries import PROBE_S, ModelCall, Tries
 
 _LIVELY_S = 1
@@ -43,7 +43,7 @@ class _ProbeTemplate:
     preamble: Mapping[str, object]
 
     @classmethod
-    def of(cls, request: Request, *, answered: bool) -> "_ProbeTemplate":
+    def of(cls, request: ModelRequest, *, answered: bool) -> "_ProbeTemplate":
         body = request.body
         path = RESPONSES if request.path == COMPACT else request.path
         stream = bool(body.get("stream"))
@@ -72,14 +72,14 @@ class Blame:
         """Whether any call of the student's has had an answer."""
         return bool(self._first)
 
-    def answered(self, request: Request) -> None:
+    def answered(self, request: ModelRequest) -> None:
         if request.dialect not in self._first:
             self._first[request.dialect] = _ProbeTemplate.of(request, answered=True)
         self._largest_prompt = max(self._largest_prompt, request.contents.likely_tokens)
         self._usual_prompt = max(self._usual_prompt, 2 * self._largest_prompt)
         self._usual_output = max(self._usual_output, 2 * (request.max_output or 0))
 
-    def is_students_choice(self, request: Request) -> bool:
+    def is_students_choice(self, request: ModelRequest) -> bool:
         """Whether the request's model is not the one that the user named."""
         return request.route == "sandbox" and request.model != split_model(self._desk.settings.model or "")[1]
 
@@ -115,7 +115,7 @@ class Blame:
         if failure or time.monotonic() - (call.heard or 0) > _LIVELY_S:
             await self._probe(call, failure)
 
-    def _check_settings(self, request: Request, error: ModelCallError) -> None:
+    def _check_settings(self, request: ModelRequest, error: ModelCallError) -> None:
         if request.is_tasks_own or self.has_answered:
             return
         settings = self._desk.settings
@@ -124,7 +124,7 @@ class Blame:
         if request.needs_tokens and error.names_token_fields:
             raise Fault(f"The model API does not take the setting `record_tokens`: {error}")
 
-    def _is_plainly_providers(self, request: Request, error: ModelCallError) -> bool:
+    def _is_plainly_providers(self, request: ModelRequest, error: ModelCallError) -> bool:
         if error.status == OVERLOADED:
             return True
         if request.route != "sandbox" and error.status in (None, 429, 502, 503, 504):
@@ -139,7 +139,7 @@ class Blame:
         # An error can quote the request, and so say whatever the student likes.
         return bool(words and words.lower() not in json.dumps(request.body).lower())
 
-    def _is_unusual(self, request: Request) -> bool:
+    def _is_unusual(self, request: ModelRequest) -> bool:
         """Whether it asks for so much, or for something so different, that it could exhaust a healthy server."""
         if request.contents.likely_tokens > self._usual_prompt or (request.max_output or 0) > self._usual_output:
             return True
@@ -163,7 +163,9 @@ class Blame:
                 # The call has waited this failure out already, so meeting it again settles the matter.
                 final = [failure.status]
             else:
-                request = Request.plain(template.path, template.model, "Say yes.", "probe", max_tokens=_SMALL_OUTPUT)
+                request = ModelRequest.plain(
+                    template.path, template.model, "Say yes.", "probe", max_tokens=_SMALL_OUTPUT
+                )
                 final = []
             request.headers = {**request.headers, **template.headers}
             request.body["stream"] = template.stream
@@ -182,13 +184,13 @@ class Blame:
                 if not (made_up_model or error.about_the_request):
                     raise error.as_fault(upstream) from None
 
-    def _needs_full_size(self, failed: Request, failure: ModelCallError) -> bool:
+    def _needs_full_size(self, failed: ModelRequest, failure: ModelCallError) -> bool:
         """A server that is short of memory, or of tokens for this minute, still answers a small request."""
         if self._tries.student_provokes:  # or the student could run up the bill with probes
             return False
         return failure.transient and not failure.stalled and not _can_never_fit(failed, failure)
 
-    def _full_size_probe(self, template: _ProbeTemplate, failed: Request) -> Request:
+    def _full_size_probe(self, template: _ProbeTemplate, failed: ModelRequest) -> ModelRequest:
         """As large as the request that failed, up to the usual size, and with nothing in it of the student's."""
         tokens = (
             min(failed.contents.likely_tokens, self._usual_prompt)
@@ -197,11 +199,11 @@ class Blame:
         filler = _TOKEN_OF_FILLER * (tokens * CHARACTERS_PER_TOKEN // len(_TOKEN_OF_FILLER))
         text = f"{filler}\nThis only tests the connection. Call no tool, and answer with the one word yes."
         output = min(max(failed.max_output or _USUAL_OUTPUT // 8, _SMALL_OUTPUT), self._usual_output)
-        request = Request.plain(template.path, template.model, text, "probe", max_tokens=output)
+        request = ModelRequest.plain(template.path, template.model, text, "probe", max_tokens=output)
         request.body |= template.preamble
         return request
 
 
-def _can_never_fit(request: Request, error: ModelCallError) -> bool:
+def _can_never_fit(request: ModelRequest, error: ModelCallError) -> bool:
     limit = error.tokens_a_minute
     return limit is not None and request.contents.likely_tokens > limit

@@ -11,7 +11,7 @@ from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.prices import TOKENS, Price, TokenUsage, find_price, free
-from chalk_gateway.models.requests import Request
+from chalk_gateway.models.requests import ModelRequest
 from chalk_gateway.models.upstreams import Upstream
 
 _MAX_AT_ONCE = 16
@@ -32,7 +32,7 @@ class SpendGuard:
 
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._held: dict[Request, _Amount] = {}
+        self._held: dict[ModelRequest, _Amount] = {}
         self._released = asyncio.Event()
         self._turn = 0
         self._calls = 0
@@ -92,7 +92,7 @@ class SpendGuard:
         self._wasted.add(usage)
 
     @contextlib.asynccontextmanager
-    async def admit(self, request: Request, price: Price) -> AsyncIterator[None]:
+    async def admit(self, request: ModelRequest, price: Price) -> AsyncIterator[None]:
         try:
             async with self.holding(request, price):
                 if not request.allowance:
@@ -105,7 +105,7 @@ class SpendGuard:
             raise
 
     @contextlib.asynccontextmanager
-    async def holding(self, request: Request, price: Price) -> AsyncIterator[None]:
+    async def holding(self, request: ModelRequest, price: Price) -> AsyncIterator[None]:
         """Keep the call's cost set aside during this block."""
         try:
             await self.set_aside(request, price)
@@ -113,7 +113,7 @@ class SpendGuard:
         finally:
             self._release(request)
 
-    async def set_aside(self, request: Request, price: Price) -> None:
+    async def set_aside(self, request: ModelRequest, price: Price) -> None:
         """Wait until one try of the call fits beside the others, shortening its answer if need be, or raise `Stop`."""
         self._release(request)
         needs = _most_needed(request, price)
@@ -124,11 +124,11 @@ class SpendGuard:
             self._shorten(request, price)
         self._held[request] = needs
 
-    def _release(self, request: Request) -> None:
+    def _release(self, request: ModelRequest) -> None:
         if self._held.pop(request, None):
             self._released.set()
 
-    def _left(self, request: Request) -> _Amount:
+    def _left(self, request: ModelRequest) -> _Amount:
         if request.allowance:
             return _Amount(request.allowance.dollars, math.inf)
         dollars = self._desk.limits.cost_usd
@@ -140,7 +140,7 @@ class SpendGuard:
         budget = self._desk.run.budget
         return _Amount(budget.dollars_left(dollars, self._desk.settings.budget_usd), budget.tokens_left(tokens))
 
-    def _fits(self, request: Request, needs: _Amount) -> bool:
+    def _fits(self, request: ModelRequest, needs: _Amount) -> bool:
         left = self._left(request)
         return (
             len(self._held) < _MAX_AT_ONCE
@@ -148,7 +148,7 @@ class SpendGuard:
             and needs.tokens + sum(held.tokens for held in self._held.values()) <= left.tokens
         )
 
-    def _shorten(self, request: Request, price: Price) -> None:
+    def _shorten(self, request: ModelRequest, price: Price) -> None:
         """Limit the answer to what is left, or raise `Stop` if that is too little."""
         left = self._left(request)
         most, reason = min(
@@ -172,7 +172,7 @@ class SpendGuard:
         self._calls += 1
 
 
-def _affordable_output(request: Request, price: Price, dollars: float) -> float:
+def _affordable_output(request: ModelRequest, price: Price, dollars: float) -> float:
     """How many tokens of an answer these dollars buy, after the prompt. It is negative if they do not buy that."""
     prompt = request.contents.likely_tokens
     extras = request.extras
@@ -185,7 +185,7 @@ def _affordable_output(request: Request, price: Price, dollars: float) -> float:
     return -1
 
 
-def _most_needed(request: Request, price: Price) -> _Amount:
+def _most_needed(request: ModelRequest, price: Price) -> _Amount:
     """A call that has no bound needs all there is, so under a limit it runs alone."""
     if request.hides_its_cost:
         return _Amount(0 if price is free else math.inf, math.inf)

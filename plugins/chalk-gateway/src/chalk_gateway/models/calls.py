@@ -13,7 +13,7 @@ from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.overtime import Overtime
 from chalk_gateway.models.pacing import Pacer, pacer_for
 from chalk_gateway.models.prices import Price, covers, free, require_price
-from chalk_gateway.models.requests import COUNT_TOKENS, Request
+from chalk_gateway.models.requests import COUNT_TOKENS, ModelRequest
 from chalk_gateway.models.tries import PROBE_S, ModelAnswer, ModelCall, Progress, Tries
 from chalk_gateway.models.truncation import Truncation
 from chalk_gateway.models.upstreams import Upstream, describe_credential, require_credentials
@@ -39,7 +39,7 @@ class Models:
         for client in self._clients.values():
             await client.close()
 
-    async def call(self, request: Request, progress: Progress | None = None) -> ModelAnswer:
+    async def call(self, request: ModelRequest, progress: Progress | None = None) -> ModelAnswer:
         """Raises `Stop` at a limit, `Fault` when the API is broken, and `ModelCallError` if the student is to blame."""
         task = asyncio.create_task(self._call(request, progress))
         self._tasks.add(task)
@@ -57,7 +57,7 @@ class Models:
         """Put a refusal in the transcript."""
         return self._tries.note(route, error)
 
-    async def _call(self, request: Request, progress: Progress | None) -> ModelAnswer:
+    async def _call(self, request: ModelRequest, progress: Progress | None) -> ModelAnswer:
         client = self._client_for(request)
         if request.path == COUNT_TOKENS:  # free, and nothing depends on it
             async with client.send(request, PROBE_S) as (headers, chunks):
@@ -110,7 +110,7 @@ class Models:
             self._tries.student_provokes = True
             raise
 
-    def _client_for(self, request: Request) -> UpstreamClient:
+    def _client_for(self, request: ModelRequest) -> UpstreamClient:
         key = (request.dialect, request.own_model)
         if key not in self._clients:
             upstream = require_credentials(self._desk.settings, request.dialect, request.own_model)
@@ -120,7 +120,7 @@ class Models:
                 _announce(describe_credential(self._desk.settings, request.dialect, request.own_model))
         return self._clients[key]
 
-    def _price(self, request: Request, upstream: Upstream) -> Price:
+    def _price(self, request: ModelRequest, upstream: Upstream) -> Price:
         """Raises if the budget could not be kept."""
         settings = self._desk.settings
         budget = self._budget.dollars(request.route)
@@ -136,7 +136,7 @@ class Models:
                 raise self.note(request.route, ModelCallError.saying(400, f"{problem} Leave it out."))
         return price
 
-    def _check_token_ids(self, request: Request, answer: ModelAnswer) -> None:
+    def _check_token_ids(self, request: ModelRequest, answer: ModelAnswer) -> None:
         if not answer.lacks_needed_tokens:
             return
         problem = "`record_tokens` is set, but the server gave no token ids."

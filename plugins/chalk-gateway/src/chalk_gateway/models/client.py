@@ -12,7 +12,7 @@ from yarl import URL
 from chalk_gateway import outbound
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.quirks import Quirks
-from chalk_gateway.models.requests import Request
+from chalk_gateway.models.requests import ModelRequest
 from chalk_gateway.models.restreaming import as_stream
 from chalk_gateway.models.upstreams import Post, Upstream
 
@@ -38,7 +38,7 @@ class UpstreamClient:
 
     @contextlib.asynccontextmanager
     async def send(
-        self, request: Request, silence_s: float
+        self, request: ModelRequest, silence_s: float
     ) -> AsyncIterator[tuple[dict[str, str], AsyncIterator[bytes]]]:
         """The headers and chunks of a good answer. Anything else, at any point, raises `ModelCallError`."""
         with self._as_call_errors(silence_s):
@@ -67,7 +67,7 @@ class UpstreamClient:
         except (aiohttp.ClientError, OSError, ValueError):
             return None
 
-    async def _open(self, request: Request, silence_s: float) -> aiohttp.ClientResponse:
+    async def _open(self, request: ModelRequest, silence_s: float) -> aiohttp.ClientResponse:
         has_learned = False
         while True:
             body = self._quirks.body_for(request)
@@ -83,7 +83,9 @@ class UpstreamClient:
             self._quirks.forget()
         raise error
 
-    async def _post(self, request: Request, body: Mapping[str, object], silence_s: float) -> aiohttp.ClientResponse:
+    async def _post(
+        self, request: ModelRequest, body: Mapping[str, object], silence_s: float
+    ) -> aiohttp.ClientResponse:
         post = self.upstream.post(request.path, request.query, request.headers, body)
         credentials = await self.upstream.authorize(post)
         self._secrets.update(_secrets_in(credentials.items()))

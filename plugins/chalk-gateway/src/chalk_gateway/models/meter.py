@@ -9,7 +9,7 @@ from chalk_gateway.models.contents import CHARACTERS_PER_TOKEN
 from chalk_gateway.models.endings import AnswerEnding, read_ending
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.prices import TokenUsage
-from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, Request
+from chalk_gateway.models.requests import CHAT, COMPACT, MESSAGES, ModelRequest
 
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 # vLLM and SGLang abort at a weight update, and DeepSeek when it is busy.
@@ -19,7 +19,7 @@ _NOT_IN_TOTALS = ("compaction", "advisor_message")
 
 
 class Meter:
-    def __init__(self, request: Request, *, streaming: bool, written: int = 0) -> None:
+    def __init__(self, request: ModelRequest, *, streaming: bool, written: int = 0) -> None:
         self.request = request
         self._streaming = streaming
         self._unread = bytearray()

@@ -12,7 +12,7 @@ from chalk_gateway.models.endings import AnswerEnding
 from chalk_gateway.models.failures import ModelCallError
 from chalk_gateway.models.prices import require_price
 from chalk_gateway.models.providers import split_model
-from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, Request
+from chalk_gateway.models.requests import CHAT, MESSAGES, RESPONSES, Allowance, ModelRequest
 from chalk_gateway.models.upstreams import require_credentials
 
 
@@ -45,14 +45,14 @@ class OwnModel:
             return cls(model, RESPONSES)
         return cls(model, CHAT)
 
-    def request(self, text: str, route: str, allowance: Allowance, max_tokens: int) -> Request:
+    def request(self, text: str, route: str, allowance: Allowance, max_tokens: int) -> ModelRequest:
         """One question to this model, which `allowance` pays for."""
-        request = Request.plain(self.path, split_model(self.model)[1], text, route, max_tokens=max_tokens)
+        request = ModelRequest.plain(self.path, split_model(self.model)[1], text, route, max_tokens=max_tokens)
         request.own_model = self.model
         request.allowance = allowance
         return request
 
-    async def ask(self, models: Models, make_request: Callable[[], Request]) -> TextAnswer:
+    async def ask(self, models: Models, make_request: Callable[[], ModelRequest]) -> TextAnswer:
         """If the server says that the model needs the Responses API, `make_request` is called again for that."""
         request = make_request()
         try:
@@ -62,12 +62,12 @@ class OwnModel:
                 raise
             self.path = RESPONSES
             return await self.ask(models, make_request)
-        text, declined = words_in(json.loads(answer.body))
+        text, declined = _words_in(json.loads(answer.body))
         ending = "refused" if declined else answer.ending
         return TextAnswer(text, ending, answer.written, request.max_output or 0)
 
 
-def words_in(body: Json) -> tuple[str, bool]:
+def _words_in(body: Json) -> tuple[str, bool]:
     """The text of an answer in any of the three APIs, without its reasoning, and whether it is a refusal."""
     if "choices" in body:
         message = body["choices"][0].get("message") or {}

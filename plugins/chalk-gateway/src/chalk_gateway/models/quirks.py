@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.requests import CHAT, Request
+from chalk_gateway.models.requests import CHAT, ModelRequest
 
 _OLD_LIMIT = "max_tokens"
 _NEW_LIMIT = "max_completion_tokens"
@@ -20,7 +20,7 @@ class Quirks:
         self._takes_token_fields = True
         self._streams_tokens = True
 
-    def body_for(self, request: Request) -> Mapping[str, object]:
+    def body_for(self, request: ModelRequest) -> Mapping[str, object]:
         if request.path != CHAT:
             return request.body
         body = {name: value for name, value in request.body.items() if name not in (_OLD_LIMIT, _NEW_LIMIT)}
@@ -34,12 +34,12 @@ class Quirks:
             body.pop("stream_options", None)
         return body
 
-    def holds_back_stream(self, request: Request) -> bool:
+    def holds_back_stream(self, request: ModelRequest) -> bool:
         """Whether a request for a stream is sent as one for a whole answer, so as to get its token ids."""
         is_stream = request.path == CHAT and bool(request.body.get("stream"))
         return is_stream and request.wants_tokens and not self._streams_tokens
 
-    def learn(self, request: Request, error: ModelCallError) -> bool:
+    def learn(self, request: ModelRequest, error: ModelCallError) -> bool:
         """Whether the refusal showed another way to put the same request."""
         if request.path != CHAT:
             return False
@@ -55,7 +55,7 @@ class Quirks:
             return self._learn_about_tokens(request, error)
         return False
 
-    def _learn_about_tokens(self, request: Request, error: ModelCallError) -> bool:
+    def _learn_about_tokens(self, request: ModelRequest, error: ModelCallError) -> bool:
         # SGLang refuses token ids in any stream, and llama.cpp refuses logprobs in one that has tools.
         if self.body_for(request).get("stream") and "stream" in error.text:
             self._streams_tokens = False
@@ -72,7 +72,7 @@ class Quirks:
         self._takes_token_fields = True
         self._streams_tokens = True
 
-    def _limit_name(self, request: Request) -> str:
+    def _limit_name(self, request: ModelRequest) -> str:
         if request.model in self._limit_names:
             return self._limit_names[request.model]
         # OpenAI's reasoning models refuse the old name. Mistral refuses the new one, and Ollama ignores it.

@@ -58,7 +58,7 @@ class Allowance:
 
 
 @dataclass(eq=False)
-class Request:
+class ModelRequest:
     path: str
     body: Json
     headers: Mapping[str, str]
@@ -89,7 +89,7 @@ class Request:
     @classmethod
     def plain(
         cls, path: str, model: str, text: str, route: str, *, max_tokens: int, headers: Mapping[str, str] = {}
-    ) -> "Request":
+    ) -> "ModelRequest":
         """One question, with no tools."""
         body = {
             "model": model,
@@ -183,9 +183,9 @@ class Request:
                 fields["reasoning"] = (own if isinstance(own, dict) else {}) | {"effort": effort}
         self.body |= fields
 
-    def as_probe(self, changes: Mapping[str, object]) -> "Request":
+    def as_probe(self, changes: Mapping[str, object]) -> "ModelRequest":
         """A request of the gateway's own that is like this one, and asks for a single token."""
-        probe = Request(self.path, {**self.body, **changes}, self.headers, "probe", self.query)
+        probe = ModelRequest(self.path, {**self.body, **changes}, self.headers, "probe", self.query)
         probe._set_max_output(1)
         return probe
 

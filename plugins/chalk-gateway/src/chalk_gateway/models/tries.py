@@ -17,7 +17,7 @@ from chalk_gateway.models.llama_cpp import add_prompt_ids
 from chalk_gateway.models.meter import Meter
 from chalk_gateway.models.pacing import Pacer
 from chalk_gateway.models.prices import Price
-from chalk_gateway.models.requests import CHAT, Request
+from chalk_gateway.models.requests import CHAT, ModelRequest
 
 PROBE_S = 60
 _MAX_ERROR_EVENTS = 200
@@ -42,7 +42,7 @@ class ModelAnswer:
 
 @dataclass(eq=False)
 class ModelCall:
-    request: Request
+    request: ModelRequest
     client: UpstreamClient
     pacer: Pacer
     price: Price

@@ -12,7 +12,7 @@ from typing import Any
 from chalk.sdk import Desk
 from chalk_gateway.models.apis import Json
 from chalk_gateway.models.failures import ModelCallError
-from chalk_gateway.models.requests import Request, messages_field
+from chalk_gateway.models.requests import ModelRequest, messages_field
 from chalk_gateway.models.tries import ModelAnswer, ModelCall, Tries
 
 # Its chat completions name it. In its other two APIs, only the form of an answer's id does.
@@ -91,7 +91,7 @@ async def _context_length(call: ModelCall) -> int | None:
     return None
 
 
-def _messages_of(request: Request) -> list[Any]:
+def _messages_of(request: ModelRequest) -> list[Any]:
     messages = request.body.get(messages_field(request.path))
     if isinstance(messages, list):
         return messages
