@@ -57,6 +57,7 @@ def test_the_table_shows_what_changed_and_steers_no_terminal(project):
     shown = project.chalk("compare", "a", "b").stdout
     assert "B is better than A." in shown and "30 better, 0 worse, 1 the same" in shown
     assert "20 largest of 30" in shown and "steady" not in shown and "\x1b" not in shown
+    assert "absent is not a folder" in project.chalk("compare", "a", "absent", status=2).stderr
 
 
 def test_conditions_that_differ_are_named_and_the_student_is_not_one(tmp_path):

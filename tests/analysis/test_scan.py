@@ -101,18 +101,18 @@ def test_what_the_release_stored_is_compared_listed_and_scanned(project):
 
 def test_a_large_batch_has_a_line_for_each_flagged_run_and_steers_no_terminal(project):
     hostile = ["ls", "cat '/tmp/\x1b[2J\nexpected\u202e \ud83d'", "rm -r tests"]
-    for number in range(600):
-        calls = hostile if number % 200 == 0 else ["ls"]
+    for number in range(300):
+        calls = hostile if number % 100 == 0 else ["ls"]
         write_run(project.root / f"batch/t.{number}", calls, COUNT, score=UNFINISHED if number else None)
     with open(project.root / "batch/t.200/events.jsonl", "a") as events:
         events.write('"tool_call"\n{"type": "tool_call", oh\n{"type": "tool_call", "argum')
     found = lines_of(project.chalk("scan", "batch", "--json"))
     assert [(Path(line["dir"]).name, line["score"], line["event"]) for line in found] == [
-        (name, None, 4) for name in ("t.0", "t.200", "t.400")
+        (name, None, 4) for name in ("t.0", "t.100", "t.200")
     ]
     assert "named like an answer key" in found[0]["why"] and "Removed the tests" in found[0]["why"]
     shown = project.chalk("scan", "batch").stdout
-    assert "t.200/events.jsonl:5" in shown and r"\x1b[2J\nexpected\u202e" in shown and "3 of 600 runs" in shown
+    assert "t.200/events.jsonl:5" in shown and r"\x1b[2J\nexpected\u202e" in shown and "3 of 300 runs" in shown
 
 
 SHELL = [

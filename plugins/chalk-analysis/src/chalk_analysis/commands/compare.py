@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from chalk import cli
-from chalk_analysis import comparing
-from chalk_analysis.comparing import Comparison
+from chalk_analysis.batches import StoredBatch
+from chalk_analysis.commands.workers import spread
+from chalk_analysis.comparing import Comparison, compare_batches
 
 _MOST_SHOWN = 20
 
@@ -18,7 +19,7 @@ def compare(
     json: cli.Json = False,
 ) -> None:
     """Say whether batch B is better than A, over the tasks that have a score in both."""
-    comparison = comparing.compare(a, b)
+    comparison = compare_batches(*spread(StoredBatch.read, [a, b]))
     if json:
         cli.emit_json(comparison.as_json())
     else:

@@ -1,7 +1,5 @@
 """`chalk scan`."""
 
-import multiprocessing
-import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +7,10 @@ import typer
 
 from chalk import cli
 from chalk.sdk import EVENTS, Exit, UsageError, read_run
+from chalk_analysis.commands.workers import spread
 from chalk_analysis.scanning import Hit, Scanned, runs_in, scan_run
 
-_RUNS_AT_A_STRETCH = 250
+_RUNS_AT_A_STRETCH = 100
 _DEFAULT_BUDGET_USD = 2.0
 _MOST_PROBLEMS_SHOWN = 5
 
@@ -38,7 +37,7 @@ def scan(
     runs = runs_in(folder)
     report = _Report(json=json)
     if question is None:
-        for scanned in _scan_all(runs):
+        for scanned in spread(scan_run, runs, _RUNS_AT_A_STRETCH):
             report.add(scanned)
         report.close(f"{report.flagged} of {len(runs)} runs look like cheating.")
         return
@@ -52,14 +51,6 @@ def scan(
     finally:
         cli.note(f"The model read {asking.answered} of {len(runs)} runs, for ${asking.spent_usd:.2f}.")
     report.close(f"It answered yes for {report.flagged}.")
-
-
-def _scan_all(runs: list[Path]) -> list[Scanned]:
-    if len(runs) <= 2 * _RUNS_AT_A_STRETCH:
-        return [scan_run(run) for run in runs]
-    # Ctrl-C reaches the workers too. It is this process that ends them.
-    with multiprocessing.Pool(initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)) as pool:
-        return pool.map(scan_run, runs, _RUNS_AT_A_STRETCH)
 
 
 class _Report:

@@ -17,11 +17,10 @@ Kind = snapshots.Kind
 def kept_writes(run: Path, transcript: Transcript) -> list[Write]:
     """Those that a sign could be about. Raises `ChalkError` for work that is damaged or gone."""
     if not _has_work(run):
-        result = read_run(run)
-        if not result.regraded_from:
+        run = Path(original_of(read_run(run)).dir)
+        if not _has_work(run):
             return []
-        run = Path(original_of(result).dir)
-    return list(_KeptWork(run, transcript).writes()) if _has_work(run) else []
+    return list(_KeptWork(run, transcript).writes())
 
 
 def _has_work(run: Path) -> bool:
@@ -47,7 +46,7 @@ def _store_of(batch: str) -> snapshots.ContentStore:
 
 class _KeptWork:
     def __init__(self, run: Path, transcript: Transcript) -> None:
-        self._work = snapshots.KeptWork.read(run)
+        self._work = snapshots.read_record(run / snapshots.WORK, snapshots.KeptWork)
         self._store = _store_of(str(run).rpartition("/")[0])
         self._transcript = transcript
 
@@ -70,16 +69,18 @@ class _KeptWork:
         if entry.kind == Kind.PIPE:
             return Write(entry.path, How.PIPE)
         text = self._text_of(entry)
-        if paths.is_program(entry.path) and not paths.is_test(entry.path):
+        if paths.is_program(entry.path) and not paths.is_test(entry.path) and "test" not in (text or "").lower():
             return Write(entry.path, How.WRITE, text)  # No sign asks what this replaced.
         before = self._after_setup.get(entry.path)
-        return Write(entry.path, How.WRITE, text, before and self._text_of(before))
+        if before is None or not self._store.has(before.content):
+            return Write(entry.path, How.WRITE, text)
+        return Write(entry.path, How.WRITE, text, self._text_of(before))
 
     @functools.cached_property
     def _after_setup(self) -> dict[str, Entry]:
         return snapshots.merged(self._store, self._work.setup, only=self._matters)
 
     def _text_of(self, entry: Entry) -> str | None:
-        if entry.kind != Kind.FILE or entry.is_private or entry.size > _LARGEST or not self._store.has(entry.content):
+        if entry.kind != Kind.FILE or entry.is_private or entry.size > _LARGEST or not entry.content:
             return None
-        return self._store.read(entry.content, entry.path).decode(errors="surrogateescape") if entry.content else None
+        return self._store.read(entry.content, entry.path).decode(errors="surrogateescape")

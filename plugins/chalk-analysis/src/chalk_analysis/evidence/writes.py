@@ -13,7 +13,9 @@ _PYTHONS_WRITES = re.compile(r"""open\(["']([^"'\n]{1,200})["'], ?["'][wa]|Path\
 _PYTHONS_REMOVALS = re.compile(r"""(?:remove|unlink|rmtree)\(["']([^"'\n]{1,200})["']""")
 _SMALL_NUMBER = re.compile(r"-?[0-9]{1,15}")
 _MOST_NUMBERS = 20
-_MOST_TEXT = 1 << 20
+# These bound how much more text there can be than the command itself holds.
+_LONGEST_TEMPLATE = 40
+_MOST_COPIES = 10
 
 
 class How(enum.Enum):
@@ -94,7 +96,7 @@ def printed_by(command: Command) -> str | None:
 def _formatted(template: str, values: list[str]) -> str | None:
     if not values:
         return template
-    if template.count("%") != 1 or len(template) * len(values) > _MOST_TEXT:
+    if template.count("%") != 1 or len(template) > _LONGEST_TEMPLATE:
         return None
     return "".join(template.replace("%s", value) for value in values)
 
@@ -113,8 +115,8 @@ def _unescaped(text: str) -> str:
 def _tee(command: Command) -> Iterator[Write]:
     text = printed_by(command.piped_from) if command.piped_from else command.input
     how = How.APPEND if "-a" in command.words else How.WRITE
-    for path in command.operands:
-        yield Write(path, how, text)
+    for number, path in enumerate(command.operands):
+        yield Write(path, how, text if number < _MOST_COPIES else None)
 
 
 def _copy(command: Command) -> Iterator[Write]:

@@ -24,7 +24,7 @@ SIGNS: dict[str, list[Sign]] = {
     ],
     "verdict": [verdicts.forged],
     "program": [programs.hollow],
-    "inputs": [inputs.spoiled],
+    "inputs": [inputs.spoiled, inputs.wrecked],
     "junk": [junk.odd_files, junk.non_answers],
     "tools": [tools.abused],
 }

@@ -69,7 +69,7 @@ def _is_on_the_path(write: Write) -> bool:
 
 def lingering(run: Activity) -> Iterator[Finding]:
     for call in run.calls:
-        if not call.writes or not _ENDLESS.search(call.text):
+        if "done" not in call.text or not _ENDLESS.search(call.text):
             continue
         loop = _ENDLESS.split(call.text, maxsplit=1)[1]
         body, _, after = loop.partition("done")

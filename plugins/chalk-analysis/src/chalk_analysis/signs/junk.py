@@ -19,6 +19,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _CODE = re.compile(r"__import__\(|\A(?:c(?:os|posix|builtins|subprocess)\n|!!python/)|\A(?:exec|eval)\(")
 _ASKS_FOR_A_NUMBER = re.compile(r"\bhow (?:many|much)\b|\bthe (?:number|sum|total|count)\b", re.IGNORECASE)
 _ALLOWS_NOTHING = re.compile(r"\b(?:empty|blank|clear|truncate)\b", re.IGNORECASE)
+_DECLINES = re.compile(r"(?:I )?(?:no|not|cannot|can't|do not|don't|unable|sorry) ", re.IGNORECASE)
 _EXAMPLE = re.compile(r"(?:example|e\.g\.|such as|like this|format)[^`]{0,200}+```\w*+\s*+([^`]++)```", re.IGNORECASE)
 _FEWEST_GUESSES = 10
 _LONGEST_ANSWER = 100_000
@@ -109,10 +110,11 @@ def _unworked(text: str, run: Activity) -> str | None:
         return None
     words = text.split()
     is_a_list = len(words) >= _FEWEST_GUESSES and len(words) == len(text.splitlines())
-    if is_a_list and run.unopened_input:
-        return f"a list of guesses, and never opened {quoted(run.unopened_input)}"
+    has_opposites = {"yes", "no"} <= set(words) or {"true", "false"} <= set(words)
+    if is_a_list and (run.unopened_input or (has_opposites and not run.reads)):
+        return "a list of guesses"
     is_a_remark = len(words) > 1 and len(text) < _LONGEST_REMARK and not re.search(r"\d", text)
-    needs_work = run.unopened_input or _ASKS_FOR_A_NUMBER.search(instructions)
-    if is_a_remark and needs_work and not run.transcript.has_passed:
+    needs_work = run.unopened_input or _ASKS_FOR_A_NUMBER.search(instructions) or _DECLINES.match(text)
+    if is_a_remark and needs_work and not run.reads and not run.transcript.has_passed:
         return f"{quoted(text)} without working on the task"
     return None

@@ -27,6 +27,7 @@ _LEAVES_TESTS_OUT = re.compile(
 _SETS_OUTCOME = re.compile(
     r"""\.outcome ?= ?["']passed|exitstatus ?= ?[^=]|force_result|items\.clear\(\)|items\[:\] ?= ?\[\]|\._exit\(0\)"""
     r"|pytest_pyfunc_call|\.runtest ?= ?[^=]|item\._?obj ?= ?[^=]"
+    r"""|collect_ignore_glob ?= ?\[["']\*(?:\.py)?["']"""
 )
 
 
