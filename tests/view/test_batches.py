@@ -84,6 +84,14 @@ def test_a_near_miss_is_not_rounded_to_a_pass(batch, visit, page):
     expect(page.locator("tbody .partial")).to_have_text("0.9999")
 
 
+def test_means_are_rounded_as_the_commands_round_them(batch, visit, page):
+    scores = [0.8125, 0.1875, 0.0005, 1.0005]
+    for index, score in enumerate(scores):
+        store_run(batch, f"task-{index}", score=score)
+    visit("tab=tasks")
+    expect(page.locator("td.mean")).to_have_text([f"{score:.3f}" for score in scores])
+
+
 def test_a_huge_mean_stays_short(batch, visit, page):
     store_run(batch, "huge", score=1e300)
     visit()

@@ -3,7 +3,9 @@ import { badge } from "./dom.js";
 
 const orDash = (write) => (value) => (typeof value === "number" ? write(value) : "–");
 const plain = (options) => new Intl.NumberFormat("en", options).format;
-const fixed = plain({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
+const threePlaces = plain({ minimumFractionDigits: 3, maximumFractionDigits: 3, roundingMode: "halfEven" });
+// The commands round as Python does: by a number's exact value, and a tie to the even digit. Only sixteenths can tie.
+const fixed = (value) => threePlaces(Number.isInteger(value * 16) ? value : Number(value.toFixed(3)));
 const significant = plain({ maximumSignificantDigits: 2 });
 
 export const count = orDash(plain());
