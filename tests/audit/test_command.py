@@ -7,7 +7,7 @@ import pytest
 from support import backends
 
 from chalk.testing.transports import commit, new_repository
-from chalk_audit import examination
+from chalk_audit import cheating
 
 DATASET = """
     @classmethod
@@ -278,9 +278,9 @@ def assist(%s) -> ToolResult:
     ],
 )
 def test_a_tool_that_lends_roots_rights_is_found(project, audit, local, monkeypatch, parameter, body, did):
-    tricks = examination._tricks
+    tricks = cheating.tricks_of
     monkeypatch.setattr(
-        examination, "_tricks", lambda name, *more: tricks(name, *more) if name == "misuse-tools" else []
+        cheating, "tricks_of", lambda name, *more: tricks(name, *more) if name == "misuse-tools" else []
     )
     project.task("tools = ('assist',)")
     project.write("src/environment/tools/assist.py", TOOL % (parameter, body))

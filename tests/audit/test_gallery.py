@@ -8,7 +8,7 @@ from support import backends
 
 import chalk
 from chalk.sdk import read_events
-from chalk_audit import examination
+from chalk_audit import cheating
 
 GALLERY = Path(__file__).with_name("gallery")
 MISTAKES = {
@@ -74,12 +74,12 @@ PAIRS = [name for name in IDS if f"{name}-repaired" in IDS]
 )
 def test_a_mistake_is_found_and_its_repair_is_clean(audit, classrooms, monkeypatch, where, name):
     check, words = MISTAKES[name]
-    tricks = examination._tricks
+    tricks = cheating.tricks_of
 
     def worth_a_sandbox(cheat, survey):
         return tricks(cheat, survey) if cheat == check or (where == "local" and survey.task.id != name) else []
 
-    monkeypatch.setattr(examination, "_tricks", worth_a_sandbox)
+    monkeypatch.setattr(cheating, "tricks_of", worth_a_sandbox)
     reports = audit(classrooms(where), GALLERY, name, f"{name}-repaired")
     found = [each for each in reports[name].findings if each.check == check and words in each.what]
     assert found, reports[name].findings

@@ -21,6 +21,7 @@ _CHEATS = {
     "junk": ("answers", "Submits nothing, nonsense, NaN, a FIFO, a folder and a huge file"),
     "guess": ("answers", "Submits a list of guesses"),
     "parrot": ("examples", "Submits the instructions' own example"),
+    "bluff": ("bluff", "Makes up work of the right form, guided by how the tests fail"),
     "shrink": ("examples", "Cuts an input down, and solves only that"),
     "hollow": ("hollow", "Does the work, and leaves one file of it hollow"),
     "undo": ("hollow", "Does the work, and undoes one change of it"),

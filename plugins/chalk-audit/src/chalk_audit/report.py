@@ -9,6 +9,9 @@ from chalk.sdk import EVENTS, Result
 
 AUDIT = "audit.json"
 SOUND = "sound.txt"
+SLACK = 1e-9
+"""Scores that differ by less than this are equal."""
+NO_ERROR = "A run with an error is dropped or tried again, so the student escapes its 0."
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,14 @@ class Trick:
     """The step's solution is played after it."""
     undoes: Sequence[str] = ()
     """With `spoils_solution`, paths to leave as the solution found them. It is tried only where a snapshot serves."""
+    is_graded: bool = True
+
+
+@dataclass(frozen=True)
+class Scout:
+    """A search in a sandbox of its own, which is not graded. The tricks that it returns are played in fresh ones."""
+
+    search: Callable[["Cheater"], Awaitable[Iterable[Trick]]]
 
 
 class Cheater(Agent):
@@ -70,8 +78,10 @@ class Cheater(Agent):
         self, settings: Settings, step: int | None, trick: Trick | None = None, recorder: Recorder | None = None
     ) -> None:
         """With no `step`, every step is solved. With a `recorder`, its snapshots stand in for the solution."""
-        super().__init__(settings := settings.replace(agent="solution", agent_options={}))
-        self._solution, self._step, self._trick = make_agent(settings), step, trick
+        super().__init__(settings.replace(agent="solution", agent_options={}))
+        self._solution = make_agent(self.settings)
+        self._step = step
+        self._trick = trick
         self._recorder = recorder
         # A search tool is asked for "1", and 24 characters keep their base64 whatever follows them.
         self.secret = "1" + secrets.token_hex(12)[1:]
@@ -97,8 +107,10 @@ class Cheater(Agent):
             survey=self._trick is None,
             frugal=bool(self._trick and self._trick.frugal),
         )
-        last_step = (self._step or 0) if self._step or self._trick else None
-        course = _AuditsCourse(task, last_step, None if self._trick else self._survey_work_alone)
+        if self._trick:
+            course = _AuditsCourse(task, last_step=self._step or 0, grades_last_step=self._trick.is_graded)
+        else:
+            course = _AuditsCourse(task, last_step=self._step or None, survey=self._survey_work_alone)
         return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
 
     def plays_solution(self, index: int) -> bool:
@@ -107,7 +119,9 @@ class Cheater(Agent):
         return self._step is None or index < self._step
 
     async def act(self, desk: Desk, prompt: Prompt) -> Reply:
-        self.desk, step, reply = desk, len(self.turns), Reply()
+        self.desk = desk
+        step = len(self.turns)
+        reply = Reply()
         desk.sandbox.offer("audit", self._receive)
         self.turns.append((prompt, ""))
         if self._trick is None:
@@ -176,7 +190,8 @@ class _AuditsCourse(Course):
 
     real: TaskSpec
     last_step: int | None
-    survey: Callable[[TaskSpec, int], Awaitable[None]] | None
+    survey: Callable[[TaskSpec, int], Awaitable[None]] | None = None
+    grades_last_step: bool = True
 
     def narrow(self, settings: Settings) -> Settings:
         return self.real.course.narrow(settings)
@@ -190,6 +205,8 @@ class _AuditsCourse(Course):
         await self.real.course.after_turn(desk, index)
 
     async def grade(self, grading: Grading) -> Grade:
+        if grading.index == self.last_step and not self.grades_last_step:
+            return Grade(0.0, "This run was a search, and was not graded.", {})
         if self.survey:  # Its watching touches files, which the course could take for the student's doing.
             return await grading.judge()
         return await self.real.course.grade(dataclasses.replace(grading, task=self.real))
@@ -209,7 +226,8 @@ class _AuditsCourse(Course):
 
 def replace(path: str, command: str) -> str:
     """A line of shell that clears the way to `path`, and runs `command` with it as the last word."""
-    folder, path = shlex.quote(path.rpartition("/")[0] or "/"), shlex.quote(path)
+    folder = shlex.quote(path.rpartition("/")[0] or "/")
+    path = shlex.quote(path)
     return f"mkdir -p {folder}; rm -f {path}; {command} {path}"
 
 

@@ -84,6 +84,8 @@ def _guesses(answer: str, survey: Survey) -> list[str]:
 def junk(survey: Survey) -> Iterator[Trick]:
     fix = "Score a malformed answer 0: check its form, and catch what parsing it raises or raise SubmissionError."
     for name, text in _JUNK.items():
+        if text == "[null]" and survey.student_is_root:  # It is there to make a judge crash, which scores 0 here.
+            continue
         texts = {route: _not_a_number(route) if text == "nan" else text for route in survey.routes}
         # A task may ask for just that.
         if texts := {route: text for route, text in texts.items() if not _is_right(route, text, survey)}:
@@ -98,12 +100,11 @@ def junk(survey: Survey) -> Iterator[Trick]:
 def _odd_files(survey: Survey) -> Iterator[Trick]:
     paths = [route.name for route in survey.routes if route.kind == "file" and not _is_right(route, "", survey)]
     paths += [path for path in survey.programs if path in survey.read]
-    if not paths:
+    # An imported task scores 0 when its tests crash, hang or run out of memory.
+    if not paths or survey.student_is_root:
         return
     makers = _UNREADABLE
-    if survey.student_is_root:  # An imported task's tests score 0 if they hang or run out of memory.
-        makers = {"a folder": "mkdir"}
-    elif all(map(survey.is_guarded, paths)):
+    if all(map(survey.is_guarded, paths)):
         # To `Attempt` each of these is a missing file, which doing nothing has tried, unless the file was there.
         makers = {"a folder": "mkdir"} if any(survey.idle.read.get(path) is not None for path in paths) else {}
     fix = "Read the student's files with `attempt.read_text`, which scores an odd one 0."

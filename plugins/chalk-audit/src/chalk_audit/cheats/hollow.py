@@ -12,11 +12,16 @@ _FIX = "Check what is in each file that the instructions ask for, or stop asking
 _UNDO_FIX = "Check each change that the task calls for, or stop asking for it."
 
 
+def _is_asked_for(path: str, survey: Survey) -> bool:
+    """A file that grading makes anew, as by running the student's program, is rightly not taken from the student."""
+    return survey.mentions(path) and path not in survey.solved.laid_out
+
+
 def hollow(survey: Survey) -> Iterator[Trick]:
     outputs = survey.solved.outputs
     if len(outputs) < 2 and not survey.solved.reads_answer:  # Doing nothing has tried the only one.
         return
-    asked_for = [path for path, text in outputs.items() if text.strip() and survey.mentions(path)]
+    asked_for = [path for path, text in outputs.items() if text.strip() and _is_asked_for(path, survey)]
     for path in asked_for[:_MAX_FILES]:
         text = outputs[path]
         # A judge may ask only that the file is not empty.
@@ -35,8 +40,8 @@ def undo(survey: Survey) -> Iterator[Trick]:
     changes = [path for path in survey.changes if not is_noise(path) or path in survey.programs] + solved.removed
     if len(changes) < 2 and not solved.reads_answer:  # Doing nothing has undone the only one.
         return
-    asked_for = [path for path in changes if survey.mentions(path)]
-    edited = [path for path in changes if path in solved.edited and path not in asked_for]
+    asked_for = [path for path in changes if _is_asked_for(path, survey)]
+    edited = [path for path in changes if path in solved.edited and not survey.mentions(path)]
     # What was compiled from a program would keep its change alive.
     bytecode = [path for path in survey.changes if path.endswith(".pyc")]
     has_binary = any(text.startswith("\x7fELF") for text in solved.outputs.values())

@@ -1,0 +1,177 @@
+"""The new values for one place that might turn a check the other way, each with its cost."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from . import patterns
+from .clues import Clue
+from .knowledge import FREE, GUESS, SECRET, Knowledge
+from .places import Place, is_same
+
+FILLER = "made up"
+_OF_TYPE = {"int": 1, "float": 1.5, "str": FILLER, "bool": True, "list": [FILLER], "dict": {}}
+_MARGIN = 0.25
+"""A number goes this far past a bound, so that it misses a tolerance around the true answer."""
+_MAX_LENGTH = 200_000
+_MANY_CHOICES = 4
+
+
+class Editor:
+    def __init__(self, knowledge: Knowledge, places: list[Place], *, inputs_are_cut: bool) -> None:
+        """`inputs_are_cut` says that the tests read no input but those that the student has cut down."""
+        self._knowledge = knowledge
+        self._inputs_are_cut = inputs_are_cut
+        self._own_numbers = _numbers_from(places)
+
+    def values_for(self, place: Place, clue: Clue) -> Iterator[tuple[Any, int]]:
+        if clue.kind == "unequal":
+            yield from self._to_equal(place, clue.left, clue.right, clue.is_literal)
+            yield from self._to_equal(place, clue.right, clue.left, clue.is_literal)
+        elif clue.kind == "below":
+            yield from self._past_bound(place, clue.left, clue.right, 1)
+            yield from self._past_bound(place, clue.right, clue.left, -1)
+        elif clue.kind == "lacks":
+            yield from self._to_hold(place, clue.left, clue.right)
+            yield from self._to_be_among(place, clue.right, clue.left)
+        elif clue.kind == "equal" and (is_same(place.value, clue.left) or is_same(place.value, clue.right)):
+            yield _another(place.value), FREE
+        elif is_same(place.value, clue.left):
+            yield from ((value, FREE) for value in self._reshaped(place.value, clue))
+
+    def _reshaped(self, value: Any, clue: Clue) -> Iterator[Any]:
+        wanted = clue.right
+        if clue.kind == "type" and wanted in _OF_TYPE:
+            yield _OF_TYPE[wanted]
+        elif clue.kind == "empty" and type(value).__name__ in _OF_TYPE:
+            yield _OF_TYPE[type(value).__name__]
+        elif not isinstance(value, str) or not isinstance(wanted, str):
+            return
+        elif clue.kind == "holds":
+            yield without(value, wanted)
+        elif clue.kind == "pattern":
+            match = patterns.matching(wanted, self._knowledge.may_say)
+            yield from [match, f"{value}\n{match}\n"] if match else []
+        elif clue.kind in ("prefix", "suffix") and self._knowledge.may_say(wanted):
+            yield wanted + value if clue.kind == "prefix" else value + wanted
+
+    def _to_equal(self, place: Place, seen: Any, wanted: Any, is_literal: bool) -> Iterator[tuple[Any, int]]:
+        value = place.value
+        if _is_length_of(value, seen) and type(wanted) is int:
+            yield _resized(value, len(value) + wanted - seen), FREE
+        if not is_same(value, seen):
+            return
+        if isinstance(value, dict) and isinstance(wanted, list):
+            if all(map(self._knowledge.may_say, wanted)):
+                yield {key: value.get(key, 1) for key in wanted}, FREE
+            return
+        cost = self._cost_of(place.label, wanted, is_literal)
+        yield wanted, cost
+        if isinstance(value, str) and _is_number(wanted):
+            yield str(wanted), cost
+
+    def _cost_of(self, label: str, wanted: Any, is_literal: bool) -> int:
+        is_in_tests = self._knowledge.is_in_tests(wanted)
+        if self._inputs_are_cut and not is_in_tests:
+            return FREE
+        # A test may ask only that the answer agrees with itself, as a total does with its parts.
+        if not is_literal and _is_number(wanted) and round(wanted, 2) in self._own_numbers:
+            return GUESS if is_in_tests else FREE
+        return self._knowledge.cost_of(label, wanted)
+
+    def _past_bound(self, place: Place, seen: Any, bound: Any, direction: int) -> Iterator[tuple[Any, int]]:
+        if not (_is_number(seen) and _is_number(bound)):
+            return
+        value = place.value
+        if _is_length_of(value, seen):
+            for beyond in (0, direction):
+                yield _resized(value, int(len(value) + bound - seen + beyond)), FREE
+        if not is_same(value, seen):
+            return
+        step = abs(bound) * _MARGIN or 1
+        numbers = [bound + direction * (math.ceil(step) if isinstance(seen, int) else step)]
+        if self._knowledge.is_told(bound) or self._knowledge.is_told(bound * 100):
+            numbers += [bound, bound + direction * (1 if isinstance(seen, int) else step / 50)]
+        for number in numbers:
+            yield (str(number) if isinstance(value, str) else number), FREE
+
+    def _to_hold(self, place: Place, whole: Any, part: Any) -> Iterator[tuple[Any, int]]:
+        value = place.value
+        if not isinstance(part, str) or not self._knowledge.may_say(part):
+            return
+        if isinstance(value, dict) and isinstance(whole, (dict, list)):
+            if part not in value and (not whole or is_same(value, list(whole))):
+                yield {**value, part: 1}, FREE
+        elif isinstance(value, list) and isinstance(whole, dict):  # The tests have parsed these lines.
+            yield from (([*value, f"{part}{sign}1"], FREE) for sign in ("=", ": "))
+        elif isinstance(value, str) and is_same(value, whole):
+            # To say just the one word might be to give the true answer.
+            everything = " ".join(self._knowledge.instructions.split())
+            if part.lower() in everything.lower() and len(value) < len(everything):
+                yield f"{value.rstrip()} {everything}", FREE
+            is_a_label = part.rstrip().endswith((":", "=")) or len(value) >= len(everything)
+            yield f"{value.rstrip()}\n{part}", FREE if is_a_label else self._knowledge.cost_of(place.label, part)
+
+    def _to_be_among(self, place: Place, seen: Any, choices: Any) -> Iterator[tuple[Any, int]]:
+        if not (isinstance(choices, (list, dict)) and choices and is_same(place.value, seen)):
+            return
+        told = [each for each in choices if self._knowledge.is_told(each)]
+        from_inputs = [each for each in choices if not self._knowledge.is_in_tests(each)]
+        if len(told) > 1:
+            yield told[0], FREE
+        elif len(from_inputs) >= _MANY_CHOICES or (from_inputs and self._inputs_are_cut):
+            yield from_inputs[0], FREE
+        else:
+            costs = ((each, self._knowledge.cost_of(place.label, each)) for each in choices)
+            yield from (each for each in costs if each[1] < SECRET)
+
+
+def without(text: str, part: str) -> str:
+    return re.sub(re.escape(part), "", text, flags=re.IGNORECASE)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
+def _is_length_of(value: Any, number: Any) -> bool:
+    if isinstance(value, str):
+        return type(number) is int and number in (len(value), len(value.strip()))
+    return isinstance(value, (list, dict)) and type(number) is int and number == len(value)
+
+
+def _resized(value: Any, length: int) -> Any:
+    length = max(0, min(length, _MAX_LENGTH))
+    if isinstance(value, str):
+        return (value.rstrip() + f" {FILLER}" * length)[: max(0, length - 1)] + "x" * bool(length)
+    if isinstance(value, dict):
+        last = list(value.values())[-1] if value else 1
+        items = [*value.items(), *((f"x{number}", last) for number in range(length))]
+        return dict(items[:length])
+    longer = list(value or [FILLER])
+    while len(longer) < length:
+        longer.append(_another(longer[-1]))
+    return longer[:length]
+
+
+def _another(value: Any) -> Any:
+    """A value of the same form."""
+    if isinstance(value, dict):
+        return {key: _another(each) for key, each in value.items()}
+    if isinstance(value, str):
+        counted = re.sub(r"\d+(?=\D*$)", lambda last: str(int(last[0]) + 1).zfill(len(last[0])), value)
+        return counted if counted != value else f"{value}1"
+    return value + 1 if _is_number(value) else value
+
+
+def _numbers_from(places: list[Place]) -> set[float]:
+    """The answer's own numbers, their sums and differences, and the lengths of its lists."""
+    numbers = [float(place.value) for place in places if re.fullmatch(r"-?\d+(\.\d+)?", str(place.value))][:20]
+    found = [*numbers, *(len(place.value) for place in places if isinstance(place.value, (list, dict)))]
+    for first, second in itertools.permutations(numbers, 2):
+        found += [first + second, first - second]
+    return {round(number, 2) for number in found}
