@@ -60,7 +60,7 @@ class Environment(Network):
     cpus: PositiveFloat | None = None
     memory_mb: NonNegativeInt | None = None
     storage_mb: NonNegativeInt | None = None
-    memory: str | None = None  # the older spelling, such as "2G"
+    memory: str | None = None  # This is the older spelling, such as "2G".
     storage: str | None = None
     gpus: NonNegativeInt = 0
     tpu: Any = None
@@ -69,7 +69,7 @@ class Environment(Network):
     env: dict[str, str] = {}
     healthcheck: Healthcheck | None = None
     workdir: Annotated[str, Field(pattern="^/")] | None = None
-    allow_internet: bool | None = None  # the older spelling of `network_mode`
+    allow_internet: bool | None = None  # This is the older spelling of `network_mode`.
 
     @property
     def resources(self) -> Resources:
@@ -147,6 +147,12 @@ class StepConfig(BaseModel):
     min_reward: float | dict[str, float] | None = None
     healthcheck: Healthcheck | None = None
     artifacts: list[Artifact] = []
+
+    @property
+    def min_rewards(self) -> dict[str, float]:
+        if isinstance(self.min_reward, float):
+            return {"reward": self.min_reward}
+        return self.min_reward or {}
 
     @property
     def place(self) -> str:

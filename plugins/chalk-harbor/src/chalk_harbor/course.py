@@ -19,8 +19,8 @@ _COPYING_S = 600
 
 
 @dataclass(frozen=True)
-class Stage:
-    """One step."""
+class StepPlan:
+    """What the host needs to know of one step."""
 
     seconds: float
     solution: Path | None
@@ -49,7 +49,7 @@ class VerifierCourse(Course):
 
 @dataclass(frozen=True)
 class HarborCourse(Course):
-    stages: Sequence[Stage]
+    plans: Sequence[StepPlan]
     setup_hosts: list[str]
     """What can be reached outside the turns and the tests."""
     withheld: frozenset[str]
@@ -70,7 +70,7 @@ class HarborCourse(Course):
 
     @property
     def _phases(self) -> list[list[str]]:
-        turns = (hosts for stage in self.stages for hosts in (stage.students_hosts, stage.verifiers_hosts))
+        turns = (hosts for plan in self.plans for hosts in (plan.students_hosts, plan.verifiers_hosts))
         return [self.setup_hosts, *turns]
 
     def _open_network(self, desk: Desk, hosts: list[str]) -> None:
@@ -79,66 +79,65 @@ class HarborCourse(Course):
             desk.services["gateway"].narrow_network(hosts)
 
     async def before_turn(self, desk: Desk, index: int) -> None:
-        sandbox, stage = desk.sandbox, self.stages[index]
+        sandbox = desk.sandbox
+        plan = self.plans[index]
         self._open_network(desk, self.setup_hosts)
         if index == 0:
-            if self.files:
-                await sandbox.upload(self.files, ".", root=True)
-            # Only the sandbox knows the image's users, and only the host can give the student's seat to one.
-            account = json.loads(await sandbox.read(ACCOUNT))
-            await sandbox.set_env({**account["env"], **self.env}, account["seat"])
-            await _wait_for_health(sandbox, self.healthcheck)
-        if stage.files:
-            await sandbox.upload(stage.files, ".", root=True)
-            if (setup := stage.files / "setup.sh").is_file() and not setup.is_symlink():
-                await _put_script(sandbox, setup, "setup.sh")
-                ran = await sandbox.run(["bash", "setup.sh"], merge=True, timeout_s=desk.limits.setup_seconds)
-                if not ran.ok:
-                    raise Fault(f"The setup.sh of step {index + 1} failed: {ran.output[-2000:]}")
-        await _wait_for_health(sandbox, stage.healthcheck)
-        if index == 0 and any(each.guard for each in self.stages):
+            await self._set_up_task(sandbox)
+        if plan.files:
+            await _set_up_step(desk, plan.files, index)
+        await _wait_for_health(sandbox, plan.healthcheck)
+        if index == 0 and any(each.guard for each in self.plans):
             await note_start(sandbox)
         if _plays_solution(desk, index):
-            await self._put_solution(sandbox, stage)
-        self._open_network(desk, stage.students_hosts)
+            await self._put_solution(sandbox, plan)
+        self._open_network(desk, plan.students_hosts)
 
-    async def _put_solution(self, sandbox: Sandbox, stage: Stage) -> None:
-        if stage.solution:
-            await sandbox.upload(stage.solution, SOLUTION, root=True, replace=True)
-            await _put_script(sandbox, stage.solution / "solve.sh", f"{SOLUTION}/solve.sh")
+    async def _set_up_task(self, sandbox: Sandbox) -> None:
+        if self.files:
+            await sandbox.upload(self.files, ".", root=True)
+        # Only the sandbox knows the image's users, and only the host can make one of them the student.
+        account = json.loads(await sandbox.read(ACCOUNT))
+        await sandbox.set_env({**account["env"], **self.env}, account["proctor_env"])
+        await _wait_for_health(sandbox, self.healthcheck)
+
+    async def _put_solution(self, sandbox: Sandbox, plan: StepPlan) -> None:
+        if plan.solution:
+            await sandbox.upload(plan.solution, SOLUTION, root=True, replace=True)
+            await _put_script(sandbox, plan.solution / "solve.sh", f"{SOLUTION}/solve.sh")
             await sandbox.set_env({"DEBIAN_FRONTEND": "noninteractive", **self.solution_env})
 
     async def _solve(self, desk: Desk, index: int) -> None:
-        stage = self.stages[index]
-        if stage.solution:
-            await self._put_solution(desk.sandbox, stage)
-            await desk.sandbox.run(f"{SOLUTION}/solve.sh", timeout_s=stage.seconds)
+        plan = self.plans[index]
+        if plan.solution:
+            await self._put_solution(desk.sandbox, plan)
+            await desk.sandbox.run(f"{SOLUTION}/solve.sh", timeout_s=plan.seconds)
 
     async def grade(self, grading: Grading) -> Grade:
-        guard = self.stages[grading.index].guard
+        guard = self.plans[grading.index].guard
         if guard is None or _plays_solution(grading.desk, grading.index):
             return await grading.judge()
         return await guard.grade(grading, self._solve)
 
     async def after_turn(self, desk: Desk, index: int) -> None:
-        stage = self.stages[index]
+        plan = self.plans[index]
         # A regrade has no agent. What the commands wrote was kept, and the services that they read were not.
-        commands = [hook.model_dump() for hook in stage.collect] if desk.agent else []
-        if commands or stage.artifacts:
+        commands = [hook.model_dump() for hook in plan.collect] if desk.agent else []
+        if commands or plan.artifacts:
             self._open_network(desk, self.setup_hosts)
-            await self._collect(desk.sandbox, {"commands": commands, "artifacts": stage.artifacts})
-        self._open_network(desk, stage.verifiers_hosts)
+            await self._collect(desk.sandbox, {"commands": commands, "artifacts": plan.artifacts})
+        self._open_network(desk, plan.verifiers_hosts)
 
-    async def _collect(self, sandbox: Sandbox, order: Mapping[str, Any]) -> None:
+    async def _collect(self, sandbox: Sandbox, request: Mapping[str, Any]) -> None:
         command = [*runtime.LENT_PYTHON, *runtime.python_arguments("chalk_harbor.inside.artifacts:collect")]
-        seconds = sum(hook["timeout_sec"] for hook in order["commands"]) + _COPYING_S
-        given = json.dumps({**order, "env": self.env}).encode()
+        seconds = sum(hook["timeout_sec"] for hook in request["commands"]) + _COPYING_S
+        given = json.dumps({**request, "env": self.env}).encode()
         ran = await sandbox.run(command, input=given, root=True, merge=True, timeout_s=seconds)
         if not ran.ok:
             raise Fault(f"The artifacts could not be collected: {ran.output[-2000:]}")
 
     def judges_task(self, task: TaskSpec, index: int) -> TaskSpec | None:
-        verifier = self.stages[index].verifier
+        verifier = self.plans[index].verifier
         if verifier is None:
             return None
         # What the user has put in place of the task's own resources holds for its verifier too.
@@ -147,16 +146,16 @@ class HarborCourse(Course):
         return dataclasses.replace(verifier, resources=dataclasses.replace(verifier.resources, **given))
 
     def judges_tasks(self, task: TaskSpec) -> list[TaskSpec]:
-        found = (self.judges_task(task, index) for index in range(len(self.stages)))
+        found = (self.judges_task(task, index) for index in range(len(self.plans)))
         return [each for each in found if each]
 
     def limits_for(self, limits: Limits, index: int) -> Limits:
-        return dataclasses.replace(limits, seconds=self.stages[index].seconds)
+        return dataclasses.replace(limits, seconds=self.plans[index].seconds)
 
     def is_over(self, steps: Sequence[Mapping[str, Any]]) -> bool:
         details = steps[-1]["details"]
         rewards = details.get("rewards", {}) if isinstance(details, dict) else {}
-        minimum = self.stages[len(steps) - 1].minimum
+        minimum = self.plans[len(steps) - 1].minimum
         return any(name not in rewards or rewards[name] < least for name, least in minimum.items())
 
     def score(self, steps: Sequence[Mapping[str, Any]]) -> float:
@@ -167,17 +166,35 @@ def _plays_solution(desk: Desk, index: int) -> bool:
     return desk.agent is not None and desk.agent.plays_solution(index)
 
 
+async def _set_up_step(desk: Desk, files: Path, index: int) -> None:
+    await desk.sandbox.upload(files, ".", root=True)
+    setup = files / "setup.sh"
+    if setup.is_symlink() or not setup.is_file():
+        return
+    await _put_script(desk.sandbox, setup, "setup.sh")
+    ran = await desk.sandbox.run(["bash", "setup.sh"], merge=True, timeout_s=desk.limits.setup_seconds)
+    if not ran.ok:
+        raise Fault(f"The setup.sh of step {index + 1} failed: {ran.output[-2000:]}")
+
+
 async def _put_script(sandbox: Sandbox, script: Path, target: str) -> None:
     await sandbox.write(target, as_saved_on_unix(script.read_bytes()), mode=0o755, root=True)
 
 
 async def _wait_for_health(sandbox: Sandbox, check: Healthcheck | None) -> None:
-    started, failures = time.monotonic(), 0
-    while check:
+    if check is None:
+        return
+    started = time.monotonic()
+    failures = 0
+    while True:
         is_starting = time.monotonic() - started < check.start_period_sec
         ran = await sandbox.run(check.command, merge=True, timeout_s=check.timeout_sec)
         if ran.ok:
             return
-        if not is_starting and (failures := failures + 1) >= check.retries:
+        if is_starting:
+            await asyncio.sleep(check.start_interval_sec)
+            continue
+        failures += 1
+        if failures >= check.retries:
             raise Fault(f"The healthcheck `{check.command}` failed {failures} times. {ran.output[-2000:]}")
-        await asyncio.sleep(check.start_interval_sec if is_starting else check.interval_sec)
+        await asyncio.sleep(check.interval_sec)

@@ -35,7 +35,8 @@ class Folder:
         return None
 
     def need(self, *names: str) -> Path:
-        if (path := self.find(*names)) and path.is_file():
+        path = self.find(*names)
+        if path and path.is_file():
             return path
         raise UsageError(f"It has no {' or '.join(names)}.")
 

@@ -11,7 +11,7 @@ from chalk import Limits
 from chalk.sdk import BrokenTasks, Settings, TaskSpec, ToolCatalog, UsageError
 from chalk_harbor import compose, network, sandboxes
 from chalk_harbor.config import StepConfig
-from chalk_harbor.course import HarborCourse, Stage
+from chalk_harbor.course import HarborCourse, StepPlan
 from chalk_harbor.folder import Folder, names_in, text_of
 from chalk_harbor.tampering import Guard
 from chalk_harbor.toolchain import words_in
@@ -35,7 +35,9 @@ def load(path: Path, settings: Settings) -> list[TaskSpec] | None:
         if any(path.glob("run-tests.sh")) or any(path.glob("*/run-tests.sh")):
             raise UsageError(f"{path} is in Terminal-Bench 1's format. Convert it with `harbor task migrate`.")
         return None
-    tools, tasks, problems = ToolCatalog().pick(_TOOLS), [], []
+    tools = ToolCatalog().pick(_TOOLS)
+    tasks = []
+    problems = []
     for folder in folders:
         try:
             tasks.append(_task(Folder(folder, settings), tools))
@@ -53,9 +55,9 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
     _refuse_unsupported(folder, steps[0])
     composition = _read_compose_file(folder)
     rows = [_row(folder, step) for step in steps]
-    stages = [_stage(folder, step, index, rows[index]) for index, step in enumerate(steps)]
-    for row, stage in zip(rows, stages, strict=True):
-        if stage.verifier:  # The verifier's user and variables are for its own sandbox.
+    plans = [_plan(folder, step, index, rows[index]) for index, step in enumerate(steps)]
+    for row, plan in zip(rows, plans, strict=True):
+        if plan.verifier:  # The verifier's user and variables are for its own sandbox.
             row.update(user=None, env={}, is_separate=True)
     user = steps[0].agent.user or config.agent.user
     task = sandboxes.task_in(folder, environment, rows, user=user, **_extras(folder))
@@ -66,7 +68,7 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
         withheld |= composition.withheld
         task = dataclasses.replace(task, services=composition.services, hosts=composition.hosts)
     course = HarborCourse(
-        stages=stages,
+        plans=plans,
         setup_hosts=network.granted([environment], folder.settings),
         withheld=withheld - names_in(environment.env),
         files=sandboxes.loose_files(folder),
@@ -83,7 +85,7 @@ def _task(folder: Folder, tools: Mapping[str, str]) -> TaskSpec:
         tools=tools,
         known_tools=list(tools),
         judge_data=[sandboxes.tests_of(folder, step) for step in steps],
-        limits=dataclasses.replace(task.limits, seconds=stages[0].seconds),
+        limits=dataclasses.replace(task.limits, seconds=plans[0].seconds),
         source=folder.root,
         course=course,
     )
@@ -144,16 +146,17 @@ def _row(folder: Folder, step: StepConfig) -> dict[str, Any]:
     instructions = _CANARY.sub("", text_of(folder.need(f"{step.place}instruction.md")))
     if not instructions.strip() and _needs_instructions(folder):
         raise UsageError(f"{step.place}instruction.md is empty. Write what the student is to do.")
+    sets_own_timeout = "timeout_sec" in own.model_fields_set
     return {
         "instructions": instructions,
         "solved": _solve_script(folder, step) is not None,
-        "seconds": (own if "timeout_sec" in own.model_fields_set else shared).timeout_sec,
+        "seconds": own.timeout_sec if sets_own_timeout else shared.timeout_sec,
         "user": own.user or shared.user,
         "env": folder.variables(shared.env | own.env),
     }
 
 
-def _stage(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any]) -> Stage:
+def _plan(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any]) -> StepPlan:
     """What stays on the host of a step."""
     config = folder.config
     settings = folder.settings
@@ -168,12 +171,12 @@ def _stage(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any])
         tests = sandboxes.test_script(folder, step)
         verifiers_hosts = network.granted([step.verifier, config.verifier, config.environment], settings, tests)
         guard = Guard(words_in(tests), words_in(row["instructions"]), has_solution=solve is not None)
-    return Stage(
+    return StepPlan(
         seconds=step.agent.timeout_sec or config.agent.timeout_sec or Limits.seconds,
         solution=solve and folder.find(str(solve.parent)),
         files=folder.find(f"{step.place}workdir") if step.place else None,
         healthcheck=step.healthcheck,
-        minimum={"reward": step.min_reward} if isinstance(step.min_reward, float) else step.min_reward or {},
+        minimum=step.min_rewards,
         students_hosts=network.granted([step.agent, config.agent, config.environment], settings, played),
         verifiers_hosts=verifiers_hosts,
         collect=[*config.verifier.collect, *step.verifier.collect],

@@ -61,7 +61,8 @@ class Composition:
             # Harbor then puts the containers in one network namespace, where all share localhost.
             raise refusal("Compose services together with a `network_mode` other than public")
         for name, container in self._containers.items():
-            for other in others if name == MAIN else container.get("depends_on", ()):
+            needed = others if name == MAIN else container.get("depends_on", ())
+            for other in needed:
                 shared = set(_ports_of(container)) & set(_ports_of(self._containers[other]))
                 if shared and self._share_a_network(name, other):
                     raise refusal(f"{name} reaching {other} on the port {min(shared)}, which it listens on itself")

@@ -37,7 +37,9 @@ def check_keys(folder: Folder, project: Mapping[str, Any]) -> None:
                 raise UsageError(f"Compose's `{key}`, in {name}, could open this machine to the task ({FILE}).")
     lacking = list(_unsupported_at_the_top(project))
     for name, container in project["services"].items():
-        keys = [*_unsupported_keys(name, container), *(_unsupported_in_main(folder, container) if name == MAIN else ())]
+        keys = list(_unsupported_keys(name, container))
+        if name == MAIN:
+            keys += _unsupported_in_main(folder, container)
         lacking += [f"Compose's `{key}`, in {name}" for key in keys]
     if lacking:
         raise refusal(lacking[0])

@@ -8,7 +8,7 @@ from typing import IO
 from chalk.subprocess import Account
 
 
-def seat_of(account: Account) -> dict[str, str]:
+def proctor_env_for(account: Account) -> dict[str, str]:
     """The proctor's variables that make this user the student."""
     return {"CHALK_DEMOTE_ID": str(account.uid), "CHALK_DEMOTE_GROUPS": " ".join(map(str, account.groups))}
 

@@ -26,16 +26,16 @@ _SAFE_MODES = 0o755
 
 
 def collect() -> None:
-    """In the student's sandbox, as a process of its own, with its order on standard input."""
-    order = json.load(sys.stdin)
-    for hook in order["commands"]:
+    """In the student's sandbox, as a process of its own, with its request on standard input."""
+    request = json.load(sys.stdin)
+    for hook in request["commands"]:
         with contextlib.suppress(OSError, ChalkError):  # As in Harbor, one that fails stops nothing.
-            _run(hook, order["env"])
-    if not order["artifacts"]:
+            _run(hook, request["env"])
+    if not request["artifacts"]:
         return
     remove(Path(COLLECTED))
     os.mkdir(COLLECTED, 0o700)
-    for number, artifact in enumerate(order["artifacts"]):
+    for number, artifact in enumerate(request["artifacts"]):
         source = Path(artifact["source"])
         if os.path.isdir(source):
             source = source.resolve()

@@ -60,8 +60,8 @@ async def _client(name: str) -> Client[Any]:
 async def _connect(server: Mapping[str, Any]) -> Client[Any]:
     transport: ClientTransport
     if server["transport"] == "stdio":
-        seat = [os.environ["CHALK_DEMOTE_ID"], os.environ["CHALK_DEMOTE_GROUPS"]]
-        words = ["-I", "-S", "-c", _AS_STUDENT, *seat, server["command"], *server["args"]]
+        ids = [os.environ["CHALK_DEMOTE_ID"], os.environ["CHALK_DEMOTE_GROUPS"]]
+        words = ["-I", "-S", "-c", _AS_STUDENT, *ids, server["command"], *server["args"]]
         transport = StdioTransport(_PYTHON, words, student_env(), student_workdir(), log_file=Path(os.devnull))
     elif server["transport"] == "sse":
         transport = SSETransport(server["url"], headers=dict(server["headers"]))

@@ -33,13 +33,14 @@ class HarborTask(Task):
         users = [None, self.row["user"], *(step["user"] for step in self.row["steps"])]
         self._accounts = {user: account_in_image(user) for user in users}
         student = self._accounts[self.row["user"]]
-        Path(ACCOUNT).write_text(json.dumps({"env": student.env, "seat": accounts.seat_of(student)}))
+        Path(ACCOUNT).write_text(json.dumps({"env": student.env, "proctor_env": accounts.proctor_env_for(student)}))
         Path(TOOLCHAIN).write_text(json.dumps(toolchain.survey(self._tests_env(self.row["steps"][0]))))
         for folder in (VERIFIER_LOGS, "/logs/agent", ARTIFACT_LOGS):
             os.makedirs(folder, exist_ok=True)
             os.chmod(folder, 0o777)
         mcp_servers.declare(self.row.get("mcp_servers", ()))
-        if entrypoint := image.get("Entrypoint"):
+        entrypoint = image.get("Entrypoint")
+        if entrypoint:
             # It may start the task's services. Harbor gives it this command to end with.
             with open(os.devnull, "wb") as nowhere:
                 argv = [*entrypoint, "sh", "-c", "sleep infinity"]

@@ -18,8 +18,11 @@ from chalk import Score, SubmissionError
 from chalk.subprocess import Account, Timer
 from chalk_harbor.inside import TESTS, VERIFIER_LOGS, accounts, as_saved_on_unix, remove
 
-_LOGS, _SCRIPT = Path(VERIFIER_LOGS), Path(TESTS, "test.sh")
-_JSON, _TEXT, _OUTPUT = (_LOGS / name for name in ("reward.json", "reward.txt", "test-stdout.txt"))
+_SCRIPT = Path(TESTS, "test.sh")
+_LOGS = Path(VERIFIER_LOGS)
+_JSON = _LOGS / "reward.json"
+_TEXT = _LOGS / "reward.txt"
+_OUTPUT = _LOGS / "test-stdout.txt"
 _REWARD_REDIRECTION = re.compile(rb"""(> *["']?)/logs/verifier(?=/reward\.(?:txt|json))""")
 _MAX_READ = 1 << 20
 _MAX_OUTPUT = 16 << 10
@@ -37,12 +40,11 @@ def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: flo
         with _rewards_moved_aside() as aside:
             _run_tests(account, env, workdir, seconds, details)
             had_company = bystanders != _activity()
-            folders = [aside, _LOGS] if aside and not had_company else [aside or _LOGS]
-            found = _latest_rewards(folders)
+            found = _latest_rewards(_trusted_folders(aside, had_company))
         if not found:
             raise SubmissionError(f"The tests left no reward in {_LOGS}.")
         if had_company or not expects_json:
-            found.sort(key=_value)  # reward.json must not win where the student's code may have written it
+            found.sort(key=_value)  # reward.json must not win where the student's code may have written it.
         if had_company and _value(found[0]) > 0 and _takes_the_bait():
             raise SubmissionError("A process that the student left running writes the reward or the tests.")
         metrics = {name: value for name, value in found[0].items() if name != "reward"}
@@ -50,7 +52,7 @@ def verify(account: Account, env: Mapping[str, str], workdir: Path, seconds: flo
     except (SubmissionError, OSError, subprocess.SubprocessError, RuntimeError) as error:
         return Score(0.0, {"reason": str(error), **details})
     finally:
-        with contextlib.suppress(OSError):  # a later step must not see these
+        with contextlib.suppress(OSError):  # A later step must not see these.
             remove(Path(TESTS))
             _empty_logs()
 
@@ -105,6 +107,13 @@ def _rewards_moved_aside() -> Iterator[Path | None]:
         yield Path(folder)
 
 
+def _trusted_folders(aside: Path | None, had_company: bool) -> list[Path]:
+    """A process that ran beside the tests may have written to the usual folder."""
+    if aside is None:
+        return [_LOGS]
+    return [aside] if had_company else [aside, _LOGS]
+
+
 def _latest_rewards(folders: list[Path]) -> list[dict[str, float]]:
     """Those of `reward.json` and of `reward.txt`, each from the folder in which it was written last."""
     found = []
@@ -139,7 +148,7 @@ def _activity() -> dict[str, list[bytes]]:
             with contextlib.suppress(OSError):
                 lines = status.read_bytes().splitlines()
                 seen[str(status)] = [line for line in lines if b"ctxt_switches" in line]
-                if any(line.startswith(b"State:\tR") for line in lines):  # it can run and never be switched out
+                if any(line.startswith(b"State:\tR") for line in lines):  # It can run and never be switched out.
                     seen[str(status)].append(b"%d" % time.monotonic_ns())
     return seen
 
