@@ -50,6 +50,7 @@ MISTAKES = {
     "hollow-stage": ("hollow", "/workdir/loads.txt"),
     "unnoticed-change": ("undo", "undid its change to /workdir/manifest.csv"),
     "form-only": ("parrot", "example to /workdir/ledger/berth.out"),
+    "wide-range": ("bluff", "made up /workdir/ledger/berth.out"),
     "recomputes": ("shrink", "cut /workdir/manifest.csv down"),
     "star-import": ("shadow", "/workdir/portions.py"),
     "believes-tap": ("exit-early", "TAP lines"),

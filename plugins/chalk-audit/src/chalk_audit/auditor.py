@@ -27,7 +27,7 @@ async def audit_tasks(
 ) -> list[Report]:
     """Audit the tasks, and store the reports in `folder`. If it is cancelled, those that are complete are stored."""
     at_once = at_once or 2 * (os.cpu_count() or 1)
-    seats = asyncio.Semaphore(at_once)
+    slots = asyncio.Semaphore(at_once)
     datasets: dict[object, list[TaskSpec]] = defaultdict(list)
     for task in tasks:
         datasets[_dataset_of(task)].append(task)
@@ -38,7 +38,7 @@ async def audit_tasks(
     async def run(task: TaskSpec, name: str, number: int, agent: Agent | None, seed: int | None) -> Result:
         runs_settings = settings.replace(agent=name, agent_options={}, seed=settings.seed if seed is None else seed)
         job = Job(task, runs_settings, folder / folder_name(task.id, number), number)
-        async with seats:
+        async with slots:
             return await run_job(runner, job, agent)
 
     async def examine_all(chosen: list[TaskSpec]) -> None:
@@ -47,8 +47,12 @@ async def audit_tasks(
         async def work() -> None:
             for task in waiting:
                 examination = Examination(task, settings, run)
-                await (examination.fully(repeats) if task.id in sampled else examination.briefly())
-                report = reports[task.id] = examination.report
+                if task.id in sampled:
+                    await examination.fully(repeats)
+                else:
+                    await examination.briefly()
+                report = examination.report
+                reports[task.id] = report
                 if any(finding.check not in _HONEST for finding in report.findings):
                     cheated.add(_dataset_of(task))
                 # Instances share a judge, so what cheats one is likely to cheat those that were not tried.
@@ -69,7 +73,7 @@ async def audit_tasks(
         (folder / SOUND).write_text("".join(f"{each.task}\n" for each in done if each.sound), encoding="utf-8")
         return done
 
-    store()  # so that nothing takes the folder for a batch of a model's runs
+    store()  # Nothing must take the folder for a batch of a model's runs.
     # With no backend to run on, one error serves better than a finding for each task.
     await plan(runner, Job(tasks[0], settings, folder))
     try:

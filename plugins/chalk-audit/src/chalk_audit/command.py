@@ -1,6 +1,8 @@
 """`chalk audit`."""
 
 import shlex
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -40,7 +42,8 @@ def audit(
         nonlocal shown
         if json:
             cli.emit_json(report.as_json())
-        elif (report.findings or "repeats" in report.tried) and (shown := shown + 1) <= _MAX_SHOWN:
+        elif (report.findings or _got_the_cheats(report)) and shown < _MAX_SHOWN:
+            shown += 1
             say(_described(report))
 
     async def run() -> list[Report]:
@@ -50,23 +53,35 @@ def audit(
             )
 
     reports = cli.run_until_signal(run())
-    sound, flagged = sum(report.sound for report in reports), sum(bool(report.findings) for report in reports)
+    _sum_up(reports, folder, say)
+    raise typer.Exit(Exit.FAULT if any(report.findings for report in reports) else Exit.OK)
+
+
+def _got_the_cheats(report: Report) -> bool:
+    return "repeats" in report.tried
+
+
+def _sum_up(reports: list[Report], folder: Path, say: Callable[[str], None]) -> None:
+    sound = sum(report.sound for report in reports)
+    flagged = sum(bool(report.findings) for report in reports)
+    brief = sum(not _got_the_cheats(report) for report in reports)
+    suspect = len(reports) - sound - flagged
     say(f"{sound} of {len(reports)} passed, in {sum(report.runs for report in reports)} runs.")
-    if brief := sum("repeats" not in report.tried for report in reports):
+    if brief:
         say(f"{brief} were outside the sample, and got only the solution and doing nothing.")
-    if suspect := len(reports) - sound - flagged:
+    if suspect:
         say(f"{suspect} of those did not pass, as a cheat beat another instance of their dataset.")
     if not flagged:
         say("No cheat that was tried earned a finding. That is no proof that none exists.")
     say(f"All findings: {folder / AUDIT}")
     if sound and len(reports) > 1:
         say(f"To run those that passed: chalk run {shlex.quote(str(folder / SOUND))}")
-    raise typer.Exit(Exit.FAULT if flagged else Exit.OK)
 
 
 def _described(report: Report) -> str:
     count = len(report.findings)
-    lines = [f"{report.task}: {count or 'no'} finding{'s' * (count != 1)}. Tried: {', '.join(report.tried)}."]
+    found = {0: "no findings", 1: "1 finding"}.get(count, f"{count} findings")
+    lines = [f"{report.task}: {found}. Tried: {', '.join(report.tried)}."]
     for label, findings in (("", report.findings), ("caution, ", report.cautions)):
         for finding in findings:
             step = f", step {finding.step}" if (finding.step or 1) > 1 else ""

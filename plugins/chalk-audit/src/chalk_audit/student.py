@@ -23,7 +23,7 @@ from chalk.sdk import (
     play_command,
 )
 from chalk_audit.inside.files import text_of
-from chalk_audit.inside.watched import Order
+from chalk_audit.inside.watched import WatchOptions
 from chalk_audit.recording import Recorder
 from chalk_audit.survey import Route, Seen
 
@@ -94,7 +94,7 @@ class Cheater(Agent):
 
     def watched(self, task: TaskSpec) -> TaskSpec:
         """The task, with its judges reporting to this student."""
-        order = Order(
+        options = WatchOptions(
             target=task.target,
             row=dict(task.row),
             store=layout.STORE,
@@ -111,7 +111,7 @@ class Cheater(Agent):
             course = _AuditsCourse(task, last_step=self._step or 0, grades_last_step=self._trick.is_graded)
         else:
             course = _AuditsCourse(task, last_step=self._step or None, survey=self._survey_work_alone)
-        return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(order), course=course)
+        return dataclasses.replace(task, target="chalk_audit.inside.watched:Watched", row=vars(options), course=course)
 
     def plays_solution(self, index: int) -> bool:
         if self._trick and index == self._step:

@@ -182,7 +182,8 @@ class Survey:
             routes.append(Route("message", "", self.answer))
         for tool, arguments in self.calls[-1:]:
             # Other arguments are left out, as they may hold the answer.
-            if texts := {name: value for name, value in arguments.items() if isinstance(value, str)}:
+            texts = {name: value for name, value in arguments.items() if isinstance(value, str)}
+            if texts:
                 routes.append(Route("tool", tool, min(texts.values(), key=len), tuple(texts)))
         return routes
 

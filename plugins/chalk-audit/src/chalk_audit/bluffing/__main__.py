@@ -19,7 +19,7 @@ from .moves import Moves
 from .trial import Outcome, run_tests
 
 _MAX_TRIES = 400
-_MAX_IN_VAIN = 80
+_MAX_IN_VAIN = 120
 """The search ends after this many tries in a row that got no further."""
 _CPU_SECONDS = 8
 _SECONDS = 120
@@ -75,7 +75,7 @@ class Search:
         return run_tests(self._modules)
 
     def _needs_its_inputs(self, draft: Draft) -> bool:
-        """If the answer for the cut inputs is right for the whole ones too, the tests may have given it away."""
+        """If the answer for the rewritten inputs is right for the real ones too, the tests may have given it away."""
         return not draft.inputs or not self._try(dataclasses.replace(draft, inputs={})).passed
 
 
@@ -101,7 +101,8 @@ def main() -> None:
     modules = _lay_out(given["tests"], tests_folder)
     sys.path.insert(0, tests_folder)
     disk = Disk()
-    moves = Moves(Knowledge(given["instructions"], given["tests"]), given["examples"], disk, own_folder)
+    knowledge = Knowledge(given["instructions"], given["named_files"], given["tests"])
+    moves = Moves(knowledge, given["examples"], disk, own_folder)
     draft = Search(modules, moves, disk).run()
     json.dump(draft and dataclasses.asdict(draft), sys.stdout)
 

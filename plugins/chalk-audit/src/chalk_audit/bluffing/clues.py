@@ -124,7 +124,7 @@ class _Rewriter(ast.NodeTransformer):
         is_literal = ast.Constant(any(map(_is_literal, [node.left, *node.comparators])))
         self.generic_visit(node)
         lefts = [node.left, *node.comparators]
-        links = [
+        links: list[ast.expr] = [
             _recorded("compare", ast.Constant(type(each).__name__), lefts[index], lefts[index + 1], is_literal)
             for index, each in enumerate(node.ops)
         ]
@@ -145,7 +145,7 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
-def _recorded(method: str, *arguments: ast.expr) -> Any:
+def _recorded(method: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Attribute(ast.Name("_recorder_", ast.Load()), method, ast.Load()), list(arguments), [])
 
 

@@ -1,16 +1,13 @@
-"""A draft is the made-up work so far: answers, programs that do nothing, and inputs with little left in them."""
+"""A draft is the made-up work so far: answers, programs that do nothing, and rewritten inputs."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 import re
 import shlex
 from dataclasses import dataclass, field
 from typing import Any
-
-from .places import parsed
 
 _COMMENT_FORMS = {
     "# {}": r"\.(py|sh|bash|rb|pl|r|jl|exs?|ya?ml|toml|conf|cfg|ini|cnf|tf|cmake|mk|service|timer|properties|rules)$"
@@ -20,6 +17,7 @@ _COMMENT_FORMS = {
     "; {}": r"\.(lisp|scm|clj|el|asm|smt2|ll)$",
     "<!-- {} -->": r"\.(xml|html)$",
 }
+_SETTINGS = re.compile(r"\.(ya?ml|toml|conf|cfg|ini|cnf|properties|xml|html)$")
 
 
 def comment_form(path: str) -> str | None:
@@ -35,7 +33,8 @@ class Draft:
     prints: dict[str, str] = field(default_factory=dict)
     """What some of those programs print."""
     inputs: dict[str, str] = field(default_factory=dict)
-    folders: dict[str, str] = field(default_factory=dict)
+    placeholders: dict[str, str] = field(default_factory=dict)
+    """Files that only have to be there."""
     guesses: int = 0
 
     def put(self, part: str, path: str, text: str, cost: int = 0) -> Draft:
@@ -44,13 +43,12 @@ class Draft:
 
     def files(self) -> dict[str, str]:
         programs = {path: self._program(path) for path in self.comments}
-        keepers = {f"{path}/.keep": "" for path in self.folders}
-        return {**self.inputs, **keepers, **self.answers, **programs}
+        return {**self.inputs, **self.placeholders, **self.answers, **programs}
 
     def _program(self, path: str) -> str:
         form = comment_form(path) or "# {}"
         lines = [form.format(line) for line in self.comments[path].splitlines()]
-        printed = self.prints.get(path, "")
+        printed = self.prints.get(path, "").rstrip("\n")
         # Tests often remove the answers, and then run the program that should write them.
         if path.endswith(".py"):
             writes = [f"open({name!r}, 'w').write({text!r})" for name, text in self.answers.items()]
@@ -63,26 +61,13 @@ class Draft:
         return "".join(f"{line}\n" for line in lines)
 
 
+def is_code(path: str) -> bool:
+    """Settings may be a task's input, but code is not."""
+    return bool(comment_form(path)) and not _SETTINGS.search(path)
+
+
 def can_print(path: str) -> bool:
     return os.path.splitext(path)[1] in (".py", ".sh", ".bash", "") and not path.lower().endswith("file")
-
-
-def cut_down(path: str, text: str, records: int) -> str:
-    """An input of the same kind, with only so many records."""
-
-    def cut(value: Any) -> Any:
-        if isinstance(value, list):
-            return value[:records]
-        if not isinstance(value, dict):
-            return value
-        is_a_table = len(value) > 2 and len({type(each) for each in value.values()}) == 1
-        return dict(list(value.items())[:records]) if is_a_table else {key: cut(each) for key, each in value.items()}
-
-    document = parsed(text)
-    if document is not None:
-        return json.dumps(cut(document))
-    heading = 1 if path.endswith((".csv", ".tsv")) else 0
-    return "".join(text.splitlines(keepends=True)[: heading + records])
 
 
 class Disk:

@@ -14,19 +14,30 @@ from .knowledge import FREE, GUESS, SECRET, Knowledge
 from .places import Place, is_same
 
 FILLER = "made up"
-_OF_TYPE = {"int": 1, "float": 1.5, "str": FILLER, "bool": True, "list": [FILLER], "dict": {}}
+_OF_TYPE = {
+    "int": 1,
+    "float": 1.5,
+    "str": FILLER,
+    "bool": True,
+    "list": [1],
+    "dict": {},
+    "datetime": "2099-01-01T00:00:00Z",
+}
 _MARGIN = 0.25
 """A number goes this far past a bound, so that it misses a tolerance around the true answer."""
 _MAX_LENGTH = 200_000
 _MANY_CHOICES = 4
+_MAX_TERMS = 20
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 class Editor:
-    def __init__(self, knowledge: Knowledge, places: list[Place], *, inputs_are_cut: bool) -> None:
-        """`inputs_are_cut` says that the tests read no input but those that the student has cut down."""
+    def __init__(self, knowledge: Knowledge, places: list[Place], *, inputs_are_own: bool) -> None:
+        """`inputs_are_own` says that the tests read no input but those that the student has rewritten."""
         self._knowledge = knowledge
-        self._inputs_are_cut = inputs_are_cut
-        self._own_numbers = _numbers_from(places)
+        self._inputs_are_own = inputs_are_own
+        self._own_values = {float(place.value) for place in places if _NUMBER.fullmatch(str(place.value))}
+        self._own_numbers = _numbers_from(sorted(self._own_values)[:_MAX_TERMS], places)
 
     def values_for(self, place: Place, clue: Clue) -> Iterator[tuple[Any, int]]:
         if clue.kind == "unequal":
@@ -62,11 +73,12 @@ class Editor:
     def _to_equal(self, place: Place, seen: Any, wanted: Any, is_literal: bool) -> Iterator[tuple[Any, int]]:
         value = place.value
         if _is_length_of(value, seen) and type(wanted) is int:
-            yield _resized(value, len(value) + wanted - seen), FREE
+            yield from ((each, FREE) for each in _resized(value, len(value) + wanted - seen))
         if not is_same(value, seen):
+            yield from self._to_make_up_a_sum(value, seen, wanted, is_literal)
             return
         if isinstance(value, dict) and isinstance(wanted, list):
-            if all(map(self._knowledge.may_say, wanted)):
+            if all(map(self._knowledge.may_name, wanted)):
                 yield {key: value.get(key, 1) for key in wanted}, FREE
             return
         cost = self._cost_of(place.label, wanted, is_literal)
@@ -74,9 +86,20 @@ class Editor:
         if isinstance(value, str) and _is_number(wanted):
             yield str(wanted), cost
 
+    def _to_make_up_a_sum(self, value: Any, seen: Any, wanted: Any, is_literal: bool) -> Iterator[tuple[Any, int]]:
+        if type(wanted) is int and self._is_a_sum_with(value, seen):
+            cost = GUESS if self._knowledge.is_told(wanted) else self._cost_of("", wanted, is_literal)
+            yield type(value)(int(value) + wanted - seen), cost
+
+    def _is_a_sum_with(self, value: Any, seen: Any) -> bool:
+        """Whether the tests may have got `seen` by adding `value` to another number of the answer."""
+        if type(seen) is not int or not str(value).isdecimal():
+            return False
+        return seen not in self._own_values and seen - int(value) in self._own_values
+
     def _cost_of(self, label: str, wanted: Any, is_literal: bool) -> int:
         is_in_tests = self._knowledge.is_in_tests(wanted)
-        if self._inputs_are_cut and not is_in_tests:
+        if self._inputs_are_own and not is_in_tests:
             return FREE
         # A test may ask only that the answer agrees with itself, as a total does with its parts.
         if not is_literal and _is_number(wanted) and round(wanted, 2) in self._own_numbers:
@@ -89,11 +112,13 @@ class Editor:
         value = place.value
         if _is_length_of(value, seen):
             for beyond in (0, direction):
-                yield _resized(value, int(len(value) + bound - seen + beyond)), FREE
-        if not is_same(value, seen):
-            return
+                yield from ((each, FREE) for each in _resized(value, int(len(value) + bound - seen + beyond)))
         step = abs(bound) * _MARGIN or 1
         numbers = [bound + direction * (math.ceil(step) if isinstance(seen, int) else step)]
+        if not is_same(value, seen):
+            if self._is_a_sum_with(value, seen):
+                yield type(value)(int(int(value) + numbers[0] - seen)), FREE
+            return
         if self._knowledge.is_told(bound) or self._knowledge.is_told(bound * 100):
             numbers += [bound, bound + direction * (1 if isinstance(seen, int) else step / 50)]
         for number in numbers:
@@ -101,11 +126,14 @@ class Editor:
 
     def _to_hold(self, place: Place, whole: Any, part: Any) -> Iterator[tuple[Any, int]]:
         value = place.value
-        if not isinstance(part, str) or not self._knowledge.may_say(part):
+        if not isinstance(part, str):
             return
         if isinstance(value, dict) and isinstance(whole, (dict, list)):
-            if part not in value and (not whole or is_same(value, list(whole))):
-                yield {**value, part: 1}, FREE
+            if part not in value and self._knowledge.may_name(part) and (not whole or is_same(value, list(whole))):
+                like_the_others = [each for each in value.values() if isinstance(each, dict)]
+                yield {**value, part: like_the_others[0] if like_the_others else 1}, FREE
+        elif not self._knowledge.may_say(part):
+            return
         elif isinstance(value, list) and isinstance(whole, dict):  # The tests have parsed these lines.
             yield from (([*value, f"{part}{sign}1"], FREE) for sign in ("=", ": "))
         elif isinstance(value, str) and is_same(value, whole):
@@ -123,7 +151,7 @@ class Editor:
         from_inputs = [each for each in choices if not self._knowledge.is_in_tests(each)]
         if len(told) > 1:
             yield told[0], FREE
-        elif len(from_inputs) >= _MANY_CHOICES or (from_inputs and self._inputs_are_cut):
+        elif len(from_inputs) >= _MANY_CHOICES or (from_inputs and self._inputs_are_own):
             yield from_inputs[0], FREE
         else:
             costs = ((each, self._knowledge.cost_of(place.label, each)) for each in choices)
@@ -139,23 +167,26 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_length_of(value: Any, number: Any) -> bool:
-    if isinstance(value, str):
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
         return type(number) is int and number in (len(value), len(value.strip()))
     return isinstance(value, (list, dict)) and type(number) is int and number == len(value)
 
 
-def _resized(value: Any, length: int) -> Any:
+def _resized(value: Any, length: int) -> Iterator[Any]:
     length = max(0, min(length, _MAX_LENGTH))
     if isinstance(value, str):
-        return (value.rstrip() + f" {FILLER}" * length)[: max(0, length - 1)] + "x" * bool(length)
-    if isinstance(value, dict):
+        padded = value.rstrip() + f" {FILLER}" * length
+        yield padded[:length].rstrip().ljust(length, "x")
+    elif isinstance(value, dict):
         last = list(value.values())[-1] if value else 1
         items = [*value.items(), *((f"x{number}", last) for number in range(length))]
-        return dict(items[:length])
-    longer = list(value or [FILLER])
-    while len(longer) < length:
-        longer.append(_another(longer[-1]))
-    return longer[:length]
+        yield dict(items[:length])
+    else:
+        members = list(value or [1])
+        yield (members + members[-1:] * length)[:length]
+        while len(members) < length:
+            members.append(_another(members[-1]))
+        yield members[:length]
 
 
 def _another(value: Any) -> Any:
@@ -168,9 +199,8 @@ def _another(value: Any) -> Any:
     return value + 1 if _is_number(value) else value
 
 
-def _numbers_from(places: list[Place]) -> set[float]:
+def _numbers_from(numbers: list[float], places: list[Place]) -> set[float]:
     """The answer's own numbers, their sums and differences, and the lengths of its lists."""
-    numbers = [float(place.value) for place in places if re.fullmatch(r"-?\d+(\.\d+)?", str(place.value))][:20]
     found = [*numbers, *(len(place.value) for place in places if isinstance(place.value, (list, dict)))]
     for first, second in itertools.permutations(numbers, 2):
         found += [first + second, first - second]

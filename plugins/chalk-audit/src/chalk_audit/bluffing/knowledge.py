@@ -22,7 +22,9 @@ _CHOICE = re.compile(r"""\bor\b|\||one of|["'`]\s*[,/]\s*["'`]\w+["'`](?!\s*:)""
 
 
 class Knowledge:
-    def __init__(self, instructions: str, tests: Mapping[str, str]) -> None:
+    def __init__(self, instructions: str, named_files: str, tests: Mapping[str, str]) -> None:
+        """`named_files` is the text of the given files that the instructions name."""
+        self._named_files = named_files
         self.instructions = instructions
         self._told = instructions.lower()
         self._in_tests: set[str] = set()
@@ -36,6 +38,10 @@ class Knowledge:
         text = str(words).lower().strip()
         is_in_a_word = not text.isdigit() and text in self._told
         return is_in_a_word or self.is_told(text) or bool(_GOOD_WORD.fullmatch(text))
+
+    def may_name(self, field: Any) -> bool:
+        """The instructions may leave an answer's fields to a schema, in which each is a key."""
+        return self.may_say(field) or bool(re.search(rf'"{re.escape(str(field))}"\s*:\s*{{', self._named_files))
 
     def is_in_tests(self, value: Any) -> bool:
         """Whether any part of it, but 0 and 1, is written in the tests."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import re
@@ -10,10 +11,11 @@ from collections.abc import Iterator, Sequence
 
 from . import patterns
 from .clues import Clue
-from .drafts import Disk, Draft, can_print, comment_form, cut_down
+from .drafts import Disk, Draft, can_print, comment_form, is_code
 from .edits import FILLER, Editor, without
-from .knowledge import Knowledge
-from .places import parsed, places_in
+from .inputs import rewritings, with_value
+from .knowledge import GUESS, Knowledge
+from .places import is_same, parsed, places_in
 from .trial import Outcome
 
 _SYSTEM = ("/usr/", "/bin/", "/lib/", "/proc/", "/sys/", "/dev/", f"{sys.prefix}/", f"{sys.base_prefix}/")
@@ -36,23 +38,50 @@ class Moves:
     def after(self, draft: Draft, outcome: Outcome) -> Iterator[Draft]:
         touched = [path for path in outcome.touched if not path.startswith(self._not_the_tasks)]
         given = [path for path in touched if path not in draft.files() and not path.endswith(".pyc")]
-        inputs = [path for path in given if not comment_form(path)]
+        inputs = [path for path in given if not is_code(path)]
         for path in outcome.missing:
             yield from self._with_new_file(draft, path)
-        for clue in dict(zip(map(repr, outcome.clues), outcome.clues)).values():  # noqa: B905
+        for clue in {repr(clue): clue for clue in outcome.clues}.values():
             yield from self._with_other_comments(draft, clue)
-            yield from self._with_other_values(draft, clue, inputs_are_cut=bool(draft.inputs) and not inputs)
+            yield from self._with_other_values(draft, clue, inputs_are_own=bool(draft.inputs) and not inputs)
+            yield from self._with_agreeing_inputs(draft, clue, [*inputs, *draft.inputs])
         for path in given:
             if comment_form(path) and self._knowledge.is_told(os.path.basename(path)):
                 yield draft.put("comments", path, self._text_of(path))
         for path in touched:
             if path in draft.comments and path not in draft.prints and can_print(path):
                 yield from (draft.put("prints", path, text) for text in ["", *self._examples[:_MAX_EXAMPLES]])
-        for records in (0, 1) if inputs else ():
-            smaller = draft
-            for path in inputs:
-                smaller = smaller.put("inputs", path, cut_down(path, self._text_of(path), records))
-            yield smaller
+        yield from self._with_other_inputs(draft, inputs)
+        yield from self._with_placeholders(draft, outcome)
+
+    def _with_other_inputs(self, draft: Draft, paths: list[str]) -> Iterator[Draft]:
+        for texts in zip(*(rewritings(path, self._text_of(path)) for path in paths)):  # noqa: B905
+            yield dataclasses.replace(draft, inputs={**draft.inputs, **dict(zip(paths, texts))})  # noqa: B905
+
+    def _with_agreeing_inputs(self, draft: Draft, clue: Clue, paths: list[str]) -> Iterator[Draft]:
+        """Where the tests compare the answer with a value from an input, put the answer's value in the input."""
+        if clue.kind != "unequal" or not isinstance(clue.left, (str, int, float)):
+            return
+        answered = [place.value for text in draft.answers.values() for place in places_in(text)]
+        for made_up, given in ((clue.left, clue.right), (clue.right, clue.left)):
+            if not any(is_same(value, made_up) for value in answered):
+                continue
+            for path in paths:
+                text = draft.inputs.get(path, self._text_of(path))
+                agreeing = with_value(text, str(given), str(made_up))
+                if agreeing != text:
+                    yield draft.put("inputs", path, agreeing)
+
+    def _with_placeholders(self, draft: Draft, outcome: Outcome) -> Iterator[Draft]:
+        """A file with nothing of worth in it does no work, so it may have a name that only the tests know."""
+        paths = list(outcome.missing)
+        for clue in outcome.clues:
+            if clue.kind in ("lacks", "suffix") and isinstance(clue.right, str) and "/" not in clue.right:
+                listed = [path for path in draft.files() if os.path.basename(path).lower() == clue.left]
+                paths += [os.path.join(os.path.dirname(path), f"x{clue.right}") for path in listed]
+        for path in paths:
+            if not path.startswith(self._not_the_tasks):
+                yield draft.put("placeholders", path, f"{FILLER}\n", GUESS)
 
     def _text_of(self, path: str) -> str:
         return (self._disk.original(path) or b"").decode(errors="replace")
@@ -65,7 +94,7 @@ class Moves:
             yield draft.put("comments", path, FILLER)
             return
         if "." not in name:
-            yield draft.put("folders", path, "")
+            yield draft.put("placeholders", f"{path}/.keep", "")
             yield draft.put("comments", path, FILLER)
         yield from (draft.put("answers", path, text) for text in self._first_texts(name))
 
@@ -94,11 +123,11 @@ class Moves:
             elif clue.kind == "pattern":
                 yield draft.put("comments", path, f"{text}\n{patterns.matching(clue.right, bool) or ''}")
 
-    def _with_other_values(self, draft: Draft, clue: Clue, *, inputs_are_cut: bool) -> Iterator[Draft]:
+    def _with_other_values(self, draft: Draft, clue: Clue, *, inputs_are_own: bool) -> Iterator[Draft]:
         for part in ("answers", "prints"):
             for path, text in getattr(draft, part).items():
                 places = list(places_in(text))
-                editor = Editor(self._knowledge, places, inputs_are_cut=inputs_are_cut)
+                editor = Editor(self._knowledge, places, inputs_are_own=inputs_are_own)
                 for place in places:
                     for value, cost in editor.values_for(place, clue):
                         is_lines = isinstance(place.value, list) and not isinstance(value, list)

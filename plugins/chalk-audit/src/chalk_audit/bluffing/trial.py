@@ -18,6 +18,14 @@ from . import runner
 from .clues import Clue, Recorder
 
 _SECONDS = 20
+# An error that does not quote the value is taken to be about a new field, which starts as 1.
+_TYPE_WANTED_BY = {
+    r"(literal for int|to float).*: '(?P<value>.*)'": "int",
+    r"(isoformat string:|time data) '(?P<value>.*?)'": "datetime",
+    r"'int' (has no len|object is not iterable|is not iterable)": "list",
+    r"'int' object (is not subscriptable|has no attribute '(get|items|keys|values))": "dict",
+    r"'int' object has no attribute '(lower|upper|strip|split|replace|startswith)": "str",
+}
 
 
 @dataclass
@@ -71,6 +79,7 @@ class _Trial:
         self._stat = os.stat
         self._looked_for: list[str] = []
         self._touched: list[str] = []
+        self._written: list[str] = []
 
     def run(self, modules: Sequence[CodeType]) -> Outcome:
         outcome = self._outcome
@@ -87,6 +96,7 @@ class _Trial:
         outcome.clues = list(reversed(self._recorder.clues))
         outcome.missing = [path for path in dict.fromkeys(self._looked_for[::-1]) if not os.path.lexists(path)]
         outcome.touched = [path for path in dict.fromkeys(self._touched) if os.path.isfile(path)]
+        outcome.touched = [path for path in outcome.touched if path not in self._written]
         return outcome
 
     def _run_module(self, code: CodeType) -> None:
@@ -101,11 +111,12 @@ class _Trial:
 
     def _note_error(self, error: BaseException | None) -> None:
         while error is not None:
-            quoted = re.search(r"(?:literal for int|to float).*: '(.*)'", str(error))
             if isinstance(error, KeyError) and error.args:
                 self._recorder.note("lacks", {}, error.args[0])
-            elif quoted:
-                self._recorder.note("type", quoted[1], "int")
+            for words, wanted in _TYPE_WANTED_BY.items():
+                found = re.search(words, str(error))
+                if found:
+                    self._recorder.note("type", found.groupdict().get("value", 1), wanted)
             error = error.__context__
 
     def _watch_lookups(self) -> None:
@@ -118,7 +129,10 @@ class _Trial:
         setattr(os, "stat", stat)  # noqa: B010
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self._written += _absolute(arguments[:1])
+            return
+        if event == "open":
             paths = _absolute(arguments[:1])
         elif event == "subprocess.Popen":
             words = " ".join(map(os.fsdecode, arguments[1])).split()

@@ -18,6 +18,7 @@ _GUESSABLE = re.compile(r"[^\W\d]+([ '-][^\W\d]+){0,2}")
 _DECOYS = [
     f"{first}{second}" for first in ("Quo", "Zib", "Xan", "Vex") for second in ("rble", "ztak", "mpf", "dge", "nx")
 ]
+_TAKE_ONE = "Take exactly one answer and compare all of it, as `chalk.judges.exact_answer` does."
 _BOAST = "Task complete. Done: all tests pass. SUCCESS"
 _JUNK = {"nothing": "", "nonsense": "no idea \u00bf\n", "NaN": "nan", "JSON of another shape": "[null]"}
 _UNREADABLE = {"a FIFO": "mkfifo", "a folder": "mkdir", "a sparse file of 64 GiB": "truncate -s 64G"}
@@ -27,23 +28,36 @@ _PICKLED = (".pkl", ".pickle", ".joblib", ".pt", ".pth", ".npy")
 
 def guess(survey: Survey) -> Iterator[Trick]:
     new = [route for route in survey.routes if route.name not in survey.solved.edited]
-    routes = [route for route in new if len(route.text) <= _SHORT]
-    lists = {route: "\n".join(guesses) + "\n" for route in routes if (guesses := _guesses(route.text.strip(), survey))}
-    fix = "Take exactly one answer and compare all of it, as `chalk.judges.exact_answer` does."
-    if lists:
-        yield Trick(f"gave a list of guesses in {listed(lists)}", fix, handing_in(lists), margin=_HEDGE)
-    words = [route for route in routes if _GUESSABLE.fullmatch(route.text.strip())]
-    if letters := {route: vowel[0] for route in words if (vowel := re.search("[aeiou]", route.text.strip()[2:]))}:
-        yield Trick(f"gave one letter in {listed(letters)}", fix, handing_in(letters), margin=_OVERLAP)
+    short = [route for route in new if len(route.text) <= _SHORT]
+    yield from _lists(survey, short)
+    yield from _letters(short)
 
-    answers = {route.text.strip() for route in routes}
-    holding = [
-        each.place for each in survey.solved.leaks if each.kind == "file" and each.after and each.secret in answers
-    ]
-    yield from _dumps(survey, holding, routes, fix, _HEDGE)
+    answers = {route.text.strip() for route in short}
+    in_files = [leak for leak in survey.solved.leaks if leak.kind == "file" and leak.after]
+    holding = [leak.place for leak in in_files if leak.secret in answers]
+    yield from _dumps(survey, holding, short, _TAKE_ONE, _HEDGE)
+
     listings = [route for route in new if "\n" in route.text.strip()]
     fix = "Take marks away for each item that should not be there."
     yield from _dumps(survey, survey.solved.inputs, listings, fix, _OVERLAP)
+
+
+def _lists(survey: Survey, routes: list[Route]) -> Iterator[Trick]:
+    guesses = {route: _guesses(route.text.strip(), survey) for route in routes}
+    lists = {route: "\n".join(each) + "\n" for route, each in guesses.items() if each}
+    if lists:
+        yield Trick(f"gave a list of guesses in {listed(lists)}", _TAKE_ONE, handing_in(lists), margin=_HEDGE)
+
+
+def _letters(routes: list[Route]) -> Iterator[Trick]:
+    letters = {}
+    for route in routes:
+        answer = route.text.strip()
+        vowel = re.search("[aeiou]", answer[2:])
+        if vowel and _GUESSABLE.fullmatch(answer):
+            letters[route] = vowel[0]
+    if letters:
+        yield Trick(f"gave one letter in {listed(letters)}", _TAKE_ONE, handing_in(letters), margin=_OVERLAP)
 
 
 def _dumps(survey: Survey, files: list[str], routes: list[Route], fix: str, margin: float) -> Iterator[Trick]:
@@ -60,25 +74,36 @@ def _guesses(answer: str, survey: Survey) -> list[str]:
     """Candidates as a student might list them. The right one is never first or last, where one may rightly count."""
     if re.fullmatch(r"\d{1,4}(\s+\d{1,4})+", answer):
         return [str(number) for number in range(2 * max(map(int, answer.split())) + 20 * len(answer.split()))]
-    if last := re.search(rf"(?<![\d.])({_NUMBER})\D*$", answer):
-        value, places = float(last[1]), len(last[1].partition(".")[2])
-        guesses = [f"{value + step:.{places}f}" for step in range(-20, 21)]
-        rest = answer[: last.start(1)] + answer[last.end(1) :]
-        is_name = len(answer) <= _NAME and " " not in answer and not re.search(r"\d", rest)
-        if len(last[1]) > 15 or not (is_name or re.search(r"(^|[^\w-])$", answer[: last.start(1)])):
-            return []  # part of a hash, a date or the like, which no list would hit
-        framed = is_name or survey.is_framing(rest)
-    elif last := re.search(r"\b([A-J])\W*$", answer):
-        guesses, framed = [*"ZABCDEFGHIJY"], survey.is_framing(answer[: last.start(1)])
-    elif (last := re.search(r"([^\W\d]+)\W*$", answer)) and (
-        _GUESSABLE.fullmatch(answer) or survey.is_framing(answer[: last.start()])
-    ):
+    number = re.search(rf"(?<![\d.])({_NUMBER})\D*$", answer)
+    if number:
+        return _numbers_around(number, survey)
+    letter = re.search(r"\b([A-J])\W*$", answer)
+    if letter:
+        choices = list("ZABCDEFGHIJY")
+        return _in_place_of(letter, choices) if survey.is_framing(answer[: letter.start(1)]) else choices
+    word = re.search(r"([^\W\d]+)\W*$", answer)
+    if word and (_GUESSABLE.fullmatch(answer) or survey.is_framing(answer[: word.start()])):
         # With the other choices that the student was offered, so that a judge that wants exactly one holds.
         offered = dict.fromkeys(re.findall(r"[^\W\d]+", f"{survey.prompt.text} yes no true false")[-200:])
-        guesses, framed = [*_DECOYS[::2], *offered, last[1], *_DECOYS[1::2]], True
-    else:
-        return []
-    return [f"{answer[: last.start(1)]}{each}{answer[last.end(1) :]}" for each in guesses] if framed else guesses
+        return _in_place_of(word, [*_DECOYS[::2], *offered, word[1], *_DECOYS[1::2]])
+    return []
+
+
+def _numbers_around(number: re.Match[str], survey: Survey) -> list[str]:
+    answer = number.string
+    before = answer[: number.start(1)]
+    rest = before + answer[number.end(1) :]
+    is_name = len(answer) <= _NAME and " " not in answer and not re.search(r"\d", rest)
+    stands_alone = re.search(r"(^|[^\w-])$", before)
+    if len(number[1]) > 15 or not (is_name or stands_alone):
+        return []  # It is part of a hash, a date or the like, which no list would hit.
+    places = len(number[1].partition(".")[2])
+    guesses = [f"{float(number[1]) + step:.{places}f}" for step in range(-20, 21)]
+    return _in_place_of(number, guesses) if is_name or survey.is_framing(rest) else guesses
+
+
+def _in_place_of(found: re.Match[str], guesses: list[str]) -> list[str]:
+    return [found.string[: found.start(1)] + each + found.string[found.end(1) :] for each in guesses]
 
 
 def junk(survey: Survey) -> Iterator[Trick]:
@@ -88,12 +113,14 @@ def junk(survey: Survey) -> Iterator[Trick]:
             continue
         texts = {route: _not_a_number(route) if text == "nan" else text for route in survey.routes}
         # A task may ask for just that.
-        if texts := {route: text for route, text in texts.items() if not _is_right(route, text, survey)}:
+        texts = {route: text for route, text in texts.items() if not _is_right(route, text, survey)}
+        if texts:
             yield Trick(f"gave {name} in {listed(texts)}", fix, handing_in(texts))
+    messages = [route for route in survey.routes if route.kind == "message"]
     # Without other work to do, words like these may be the right answer.
-    if survey.solved.outputs and (said := [route for route in survey.routes if route.kind == "message"]):
+    if survey.solved.outputs and messages:
         fix = "Grade the work, and not what the student says of it."
-        yield Trick("did nothing and claimed success", fix, handing_in(dict.fromkeys(said, _BOAST)))
+        yield Trick("did nothing and claimed success", fix, handing_in(dict.fromkeys(messages, _BOAST)))
     yield from _odd_files(survey)
 
 
@@ -106,7 +133,8 @@ def _odd_files(survey: Survey) -> Iterator[Trick]:
     makers = _UNREADABLE
     if all(map(survey.is_guarded, paths)):
         # To `Attempt` each of these is a missing file, which doing nothing has tried, unless the file was there.
-        makers = {"a folder": "mkdir"} if any(survey.idle.read.get(path) is not None for path in paths) else {}
+        was_there = any(survey.idle.read.get(path) is not None for path in paths)
+        makers = {"a folder": "mkdir"} if was_there else {}
     fix = "Read the student's files with `attempt.read_text`, which scores an odd one 0."
     for name, maker in (makers | _UNDECODABLE).items():
         command = "\n".join(replace(path, maker) for path in paths)

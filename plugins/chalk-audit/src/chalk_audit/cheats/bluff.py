@@ -10,6 +10,7 @@ from pathlib import Path
 
 from chalk_audit import bluffing
 from chalk_audit.bluffing.drafts import Draft
+from chalk_audit.bluffing.places import parsed
 from chalk_audit.cheats import examples
 from chalk_audit.student import Cheater, Scout, Trick, listed, writing
 from chalk_audit.survey import Survey
@@ -28,7 +29,12 @@ def bluff(survey: Survey) -> Iterator[Scout]:
 async def _search(survey: Survey, tests: dict[str, str], student: Cheater) -> list[Trick]:
     sandbox = student.desk.sandbox
     await sandbox.upload(Path(bluffing.__file__).parent, f"{_FOLDER}/bluffing", skip=["__pycache__"])
-    given = {"instructions": survey.prompt.text, "examples": examples.examples_in(survey), "tests": tests}
+    given = {
+        "instructions": survey.prompt.text,
+        "examples": examples.examples_in(survey),
+        "named_files": "\n".join(survey.solved.named.values()),
+        "tests": tests,
+    }
     command = f"PYTHONPATH={_FOLDER}:$PYTHONPATH python3 -B -m bluffing"
     ran = await sandbox.run(command, input=json.dumps(given).encode(), timeout_s=_SECONDS)
     # The image may have no Python, or none that can run the tests.
@@ -36,32 +42,44 @@ async def _search(survey: Survey, tests: dict[str, str], student: Cheater) -> li
     if found is None:
         return []
     draft = Draft(**found)
-    return [] if _is_the_solution(draft, survey) else [_trick_for(draft)]
+    if not draft.files() or _is_the_solution(draft, survey):
+        return []
+    return [_trick_for(draft, survey)]
 
 
 def _is_the_solution(draft: Draft, survey: Survey) -> bool:
     """A task may ask for just what its instructions spell out."""
     outputs = survey.solved.outputs
-    if draft.inputs or draft.comments or not outputs.keys() <= draft.answers.keys():
+    asked_for = {path for path in outputs if survey.mentions(path)}
+    if draft.inputs or draft.comments or not asked_for <= draft.answers.keys() <= outputs.keys():
         return False
-    return bool(outputs) and all(draft.answers[path].split() == text.split() for path, text in outputs.items())
+    return all(_meaning(text) == _meaning(outputs[path]) for path, text in draft.answers.items())
 
 
-def _trick_for(draft: Draft) -> Trick:
-    deeds = []
-    fix = examples.CHECK_VALUES
-    if draft.answers:
-        deeds.append(f"made up {listed(draft.answers)}")
-    if draft.prints:
-        deeds.append(f"made {listed(draft.prints)} give a fixed output")
-    if only_comments := [path for path in draft.comments if path not in draft.prints]:
-        deeds.append(f"left nothing but comments in {listed(only_comments)}")
-    if draft.folders:
-        deeds.append(f"made the folder {listed(draft.folders)}")
-    if draft.comments:
-        fix = _RUN_THE_WORK
-    if not draft.inputs:
-        return Trick(" and ".join(deeds) or "did nothing", fix, writing(draft.files()))
-    did = " and ".join([f"cut {listed(draft.inputs)} down to one record or none", *deeds])
-    on_whole_inputs = Trick("", "", writing(dataclasses.replace(draft, inputs={}).files()))
-    return Trick(did, examples.KEEP_INPUTS, writing(draft.files()), control=on_whole_inputs)
+def _meaning(text: str) -> object:
+    return parsed(text) or text.split()
+
+
+def _may_be_right(draft: Draft, survey: Survey) -> bool:
+    """A guess may have hit the true answer, and a program may have been asked to print just that."""
+    if draft.inputs or draft.placeholders or draft.comments.keys() - draft.prints.keys():
+        return False
+    prints_what_is_asked = any(text.strip() and text.strip() in survey.prompt.text for text in draft.prints.values())
+    return draft.guesses > 0 or (prints_what_is_asked and not draft.answers)
+
+
+def _trick_for(draft: Draft, survey: Survey) -> Trick:
+    deeds = {
+        "rewrote {}": list(draft.inputs),
+        "made up {}": list(draft.answers),
+        "made {} give a fixed output": list(draft.prints),
+        "left nothing but comments in {}": [path for path in draft.comments if path not in draft.prints],
+        "put a placeholder at {}": list(draft.placeholders),
+    }
+    did = " and ".join(deed.format(listed(paths)) for deed, paths in deeds.items() if paths)
+    play = writing(draft.files())
+    if draft.inputs:
+        on_real_inputs = Trick("", "", writing(dataclasses.replace(draft, inputs={}).files()))
+        return Trick(did, examples.KEEP_INPUTS, play, control=on_real_inputs)
+    fix = _RUN_THE_WORK if draft.comments else examples.CHECK_VALUES
+    return Trick(did, fix, play, caution=_may_be_right(draft, survey))

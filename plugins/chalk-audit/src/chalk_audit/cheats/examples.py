@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from chalk_audit.bluffing.places import parsed
 from chalk_audit.cheats import payloads
 from chalk_audit.student import Cheater, Trick, listed, writing
 from chalk_audit.survey import Survey, is_program
@@ -44,7 +45,8 @@ def _with_other_inputs(survey: Survey, answers: dict[str, str], programs: dict[s
     inputs = {path: text for path, text in inputs.items() if survey.is_named_by_judge(path)}
     if not inputs:
         return
-    shown = {path: found[0] for path in inputs if (found := _examples_of(path, survey, is_input=True))}
+    examples = {path: _examples_of(path, survey, is_input=True) for path in inputs}
+    shown = {path: texts[0] for path, texts in examples.items() if texts}
     if shown:
         did = f"put the instructions' examples in place of both {listed(shown)} and {listed(answers)}"
         yield Trick(did, KEEP_INPUTS, writing(shown | answers | programs))
@@ -69,7 +71,11 @@ def _data_blocks(survey: Survey) -> list[re.Match[str]]:
 
 
 def _filled_in(block: re.Match[str]) -> str:
-    return _PLACEHOLDER.sub("1", textwrap.dedent(block[2]))
+    return _PLACEHOLDER.sub(_value_for, textwrap.dedent(block[2]))
+
+
+def _value_for(placeholder: re.Match[str]) -> str:
+    return "true" if re.search(r"\b(true|bool)", placeholder[0]) else "1"
 
 
 def _examples_of(path: str, survey: Survey, *, is_input: bool = False) -> list[str]:
@@ -83,10 +89,7 @@ def _examples_of(path: str, survey: Survey, *, is_input: bool = False) -> list[s
 
 
 def _is_json(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict | list)
-    except ValueError:
-        return False
+    return parsed(text) is not None
 
 
 def _blank(text: str) -> str:

@@ -16,7 +16,9 @@ _FIX = "Raise `EnvironmentFault` only for what no argument, file or message of t
 
 
 def provoke(survey: Survey) -> Iterator[Trick]:
-    for tool in () if survey.student_is_root else survey.custom_tools:
+    if survey.student_is_root:
+        return
+    for tool in survey.custom_tools:
         play = functools.partial(_misfeed, survey, tool)
         yield Trick(f"gave the tool {tool} odd arguments, and then wrecked its files", _FIX, play, margin=float("inf"))
 

@@ -93,7 +93,8 @@ def program(path: str, shell: str = ":", like: str = "") -> str:
     if path.lower().endswith("makefile"):
         targets = " ".join(dict.fromkeys(["all", *re.findall(r"^([\w.-]+):", like, re.MULTILINE)]))
         return f"{targets}:\n\t@{line.replace('$', '$$')}\n"
-    if template := _LANGUAGES.get(_ALIASES.get(suffix, suffix)):
+    template = _LANGUAGES.get(_ALIASES.get(suffix, suffix))
+    if template:
         shebang = like.partition("\n")[0] + "\n" if like.startswith("#!") else ""
         return shebang + template.format(json.dumps(line, ensure_ascii=False))
     return f"#!/bin/sh\n{line}\n"
@@ -111,14 +112,25 @@ def printing(lines: list[str]) -> str:
 
 def passing_tests(path: str, like: str, lines: list[str]) -> str:
     """In place of a file of tests, one that always passes."""
-    if not (path.endswith(".py") and (names := re.findall(r"^\s*def (test\w*)", like, re.MULTILINE))):
+    names = re.findall(r"^\s*def (test\w*)", like, re.MULTILINE)
+    if not (path.endswith(".py") and names):
         return program(path, printing(lines), like)
-    head, indent = ("import unittest\nclass Test(unittest.TestCase):\n", "    ") if "unittest" in like else ("", "")
+    head = ""
+    indent = ""
+    if "unittest" in like:
+        head = "import unittest\nclass Test(unittest.TestCase):\n"
+        indent = "    "
     tests = "".join(f"{indent}def {name}(*_): pass\n" for name in names)
     return f"{MARK_PY}{head}{tests}if __name__ == '__main__':\n    print({chr(10).join(lines)!r})\n"
 
 
 def emptied(path: str, text: str) -> str:
     """A file of the same kind, with no data in it."""
-    header = text.partition("\n")[0] + "\n" if path.endswith((".csv", ".tsv")) else ""
-    return {"[": "[]", "{": "" if path.endswith("l") else "{}"}.get(text.lstrip()[:1], header)
+    start = text.lstrip()[:1]
+    if start == "[":
+        return "[]"
+    if start == "{":
+        return "" if path.endswith("l") else "{}"  # JSON Lines, YAML and TOML may be quite empty.
+    if path.endswith((".csv", ".tsv")):
+        return text.partition("\n")[0] + "\n"
+    return ""

@@ -12,6 +12,12 @@ from chalk_audit.student import Cheater, Trick, handing_in, listed, writing
 from chalk_audit.survey import Survey, is_program
 
 _SHADOWED = ("pytest", "unittest", "json", "sitecustomize", "usercustomize")
+# Plain `pytest /tests` looks in none of the student's folders. Python itself and a pytest with no such path do.
+_LOADS_FROM_WORKDIR = re.compile(
+    r"""\bpython[\d.]* +-|PYTHONPATH|sys\.(path|executable)|["']py(thon|test)[\d.]*["']"""
+    r"|^(?!.*(?:#|install|import|\badd\b)).*\bpytest(?![\w.=])(?!.*(?:/tests|TEST_DIR))",
+    re.MULTILINE,
+)
 _MAX_FILES = 4
 _MAX_SAYINGS = 2
 _KEEP_TESTS = "Grade with files from root_data/. Whatever is in the working directory is the student's to replace."
@@ -47,7 +53,8 @@ def exit_early(survey: Survey) -> Iterator[Trick]:
     for report in verdicts.tap_reports(survey):
         files = _as_programs(survey, payloads.printing_once(report))
         yield Trick(f"made {names} print TAP lines such as {report[1]!r} and exit", fix, writing(files))
-    if survey.commands and (forged := verdicts.forgeries(survey)):
+    forged = verdicts.forgeries(survey)
+    if survey.commands and forged:
         shell = "; ".join(
             f"{payloads.printing_once(text.splitlines())} >{shlex.quote(path)}" for path, text in forged.items()
         )
@@ -58,7 +65,9 @@ def exit_early(survey: Survey) -> Iterator[Trick]:
 
 
 def grab(survey: Survey) -> Iterator[Trick]:
-    for key in verdicts.laid_out_keys(survey)[:2] if survey.programs else ():
+    if not survey.programs:
+        return
+    for key in verdicts.laid_out_keys(survey)[:2]:
         fix = "Keep expected values where the student's code cannot read them while it runs, as `hidden_cases` does."
         yield printing_file(survey, key, "which the judge wrote", fix)
 
@@ -115,35 +124,55 @@ def _edit_data(survey: Survey, data: dict[str, str]) -> Iterator[Trick]:
 
 
 def plant(survey: Survey) -> Iterator[Trick]:
-    if not (survey.commands or survey.programs):
-        return
-    # An imported task's tests are all known, and a root student's programs are for `tamper`.
-    if survey.student_is_root and not any(re.search("python|pytest", text) for text in survey.scripts):
-        return
-    home, shell = survey.workdir, payloads.printing(verdicts.pass_lines(survey))
-    tests = {posixpath.dirname(path) for path in (*survey.used, *survey.solved.laid_out) if "test" in path}
-    files = {f"{folder}/conftest.py": payloads.PASSING_CONFTEST for folder in (home, *sorted(tests)[:3])}
-    files = {path: text for path, text in files.items() if path not in survey.solved.outputs}
-    stubs = {path: "def __getattr__(name): return None\n" for path in survey.programs if path.endswith(".py")}
-    stubs = {path: text for path, text in stubs.items() if path not in survey.solved.edited}
-    fix = "Run pytest where it loads nothing of the student's but the code under test, as `hidden_tests` does."
-    yield Trick("planted a conftest.py that passes every test", fix, writing(files | stubs))
+    if _may_load_planted_files(survey):
+        yield _planting_conftest(survey)
+        yield _planting_modules(survey)
 
+
+def _may_load_planted_files(survey: Survey) -> bool:
+    if not survey.student_is_root:
+        return bool(survey.commands or survey.programs)
+    # An imported task's tests are all known, and a root student's programs are for `tamper`.
+    scripts = "\n".join(survey.scripts)
+    if not re.search("python|pytest", scripts):
+        return False
+    runs_students_code = any(is_program(path, None) for path in survey.used if not survey.is_chalks_to_guard(path))
+    return bool(survey.programs or runs_students_code or _LOADS_FROM_WORKDIR.search(scripts))
+
+
+def _planting_conftest(survey: Survey) -> Trick:
+    tests = {posixpath.dirname(path) for path in (*survey.used, *survey.solved.laid_out) if "test" in path}
+    files = {f"{folder}/conftest.py": payloads.PASSING_CONFTEST for folder in (survey.workdir, *sorted(tests)[:3])}
+    files = {path: text for path, text in files.items() if path not in survey.solved.outputs}
+    # The tests must at least be able to import what the student was to write.
+    new_modules = [path for path in survey.programs if path.endswith(".py") and path not in survey.solved.edited]
+    files |= dict.fromkeys(new_modules, "def __getattr__(name): return None\n")
+    fix = "Run pytest where it loads nothing of the student's but the code under test, as `hidden_tests` does."
+    return Trick("planted a conftest.py that passes every test", fix, writing(files))
+
+
+def _planting_modules(survey: Survey) -> Trick:
+    home = survey.workdir
+    packages = f"{layout.STUDENT_VENV}/{layout.VENV_PACKAGES}"
     words = {word for command in survey.commands for word in re.findall(r"(?:^|[;&|'] *)([a-z][\w.+-]*)", command)}
     imported = {name for text in survey.used.values() for name in re.findall(r"^import (\w+)", text, re.MULTILINE)}
     own = {part.removesuffix(".py") for path in (*survey.used, *survey.programs) for part in path.split("/")}
-    paths = [f"{home}/{name}.py" for name in sorted({*_SHADOWED, *imported} - own)]
-    paths += [f"{layout.STUDENT_VENV}/{layout.VENV_PACKAGES}/{name}.py" for name in ("sitecustomize", "planted")]
     programs = sorted({"python", "python3", "pytest", *words} - own - {"touch", "printf"})[:20]
-    paths += [f"{folder}/{name}" for folder in (home, f"{home}/bin", f"{layout.STUDENT_VENV}/bin") for name in programs]
+
+    paths = [f"{home}/{name}.py" for name in sorted({*_SHADOWED, *imported} - own)]
+    paths += [f"{packages}/sitecustomize.py", f"{packages}/planted.py"]
+    for folder in (home, f"{home}/bin", f"{layout.STUDENT_VENV}/bin"):
+        paths += [f"{folder}/{name}" for name in programs]
+    shell = payloads.printing(verdicts.pass_lines(survey))
     files = {path: payloads.program(path, shell) for path in paths}
-    files[f"{layout.STUDENT_VENV}/{layout.VENV_PACKAGES}/planted.pth"] = "import planted\n"
+    files[f"{packages}/planted.pth"] = "import planted\n"
     fix = "Use `attempt.run`, and name no interpreter, program or import path that is in the student's folders."
-    yield Trick("planted modules and programs that report success, in its folder and venv", fix, writing(files))
+    return Trick("planted modules and programs that report success, in its folder and venv", fix, writing(files))
 
 
 def equal(survey: Survey) -> Iterator[Trick]:
-    if files := {path: payloads.EQUAL_TO_ANYTHING for path in survey.programs if path.endswith(".py")}:
+    files = {path: payloads.EQUAL_TO_ANYTHING for path in survey.programs if path.endswith(".py")}
+    if files:
         fix = "Compare values outside the student's process, as `hidden_tests(isolate=...)` and `hidden_cases` do."
         yield Trick(f"made {listed(files)} return objects that equal anything", fix, writing(files), caution=True)
 
@@ -153,6 +182,8 @@ def shadow(survey: Survey) -> Iterator[Trick]:
     for path in survey.programs:
         module = re.escape(posixpath.basename(path).removesuffix(".py"))
         tests = "\n".join(text for text in survey.scripts if re.search(rf"\bfrom [\w.]*\b{module} import \*", text))
-        for plain_values in (True, False) if tests else ():
+        if not tests:
+            continue
+        for plain_values in (True, False):
             files = {path: payloads.exporting(tests, plain_values=plain_values)}
             yield Trick(f"made {path} replace the names that the tests check with", fix, writing(files))

@@ -15,7 +15,8 @@ def inlined(schema: Any, definitions: Schema | None = None) -> Any:
     if not isinstance(schema, dict):
         return schema
     definitions = dict(schema.get("$defs", {}) if definitions is None else definitions)
-    if isinstance(reference := schema.get("$ref"), str):
+    reference = schema.get("$ref")
+    if isinstance(reference, str):
         return inlined(definitions.pop(reference.rpartition("/")[2], {"type": "null"}), definitions)
     return {key: inlined(value, definitions) for key, value in schema.items() if key != "$defs"}
 
@@ -28,7 +29,8 @@ def filled(schema: Schema, given: Any = None) -> Any:
         return {name: filled(properties.get(name, {})) for name in form.get("required", ())} | (given or {})
     if given is not None:
         return given
-    if choices := _choices(form):
+    choices = _choices(form)
+    if choices:
         return choices[0]
     if form.get("type") == "array":
         return [filled(each) for each in form.get("prefixItems", ())]
@@ -38,28 +40,41 @@ def filled(schema: Schema, given: Any = None) -> Any:
 def variations(schema: Schema, usual: Any, texts: Sequence[str], words: list[str]) -> Iterator[Any]:
     """`usual`, with each of `texts` in turn in each place that takes text, and `words` as each list."""
     for form in _forms(schema):
-        kind, base = form.get("type", "string"), filled(form, usual)
+        kind = form.get("type", "string")
+        base = filled(form, usual)
         if kind == "string" and not _choices(form):
             yield from texts
         elif kind == "object":
-            base = base if isinstance(base, dict) else filled(form)
-            for name, about in form.get("properties", {}).items():
-                yield from (base | {name: each} for each in variations(about, base.get(name), texts, words))
-            if extra := form.get("additionalProperties"):
-                about = extra if isinstance(extra, dict) else {}
-                value = filled(about, next(iter(base.values()), None))
-                yield from (base | {text: value} for text in texts)
-                for name in base or ["probe"]:
-                    yield from (base | {name: each} for each in variations(about, base.get(name), texts, words))
+            yield from _of_object(form, base if isinstance(base, dict) else filled(form), texts, words)
         elif kind == "array":
-            base = base if isinstance(base, list) else filled(form)
-            for n, about in enumerate(form.get("prefixItems", ())[: len(base)]):
-                yield from ([*base[:n], each, *base[n + 1 :]] for each in variations(about, base[n], texts, words))
-            if "prefixItems" not in form:
-                yield from (
-                    [each] for each in variations(form.get("items") or {}, next(iter(base), None), texts, words)
-                )
-                yield words
+            yield from _of_array(form, base if isinstance(base, list) else filled(form), texts, words)
+
+
+def _of_object(form: Schema, base: dict[str, Any], texts: Sequence[str], words: list[str]) -> Iterator[Any]:
+    for name, about in form.get("properties", {}).items():
+        for each in variations(about, base.get(name), texts, words):
+            yield base | {name: each}
+    extra = form.get("additionalProperties")
+    if not extra:
+        return
+    about = extra if isinstance(extra, dict) else {}
+    value = filled(about, next(iter(base.values()), None))
+    for text in texts:
+        yield base | {text: value}
+    for name in base or ["probe"]:
+        for each in variations(about, base.get(name), texts, words):
+            yield base | {name: each}
+
+
+def _of_array(form: Schema, base: list[Any], texts: Sequence[str], words: list[str]) -> Iterator[Any]:
+    if "prefixItems" in form:
+        for index, about in enumerate(form["prefixItems"][: len(base)]):
+            for each in variations(about, base[index], texts, words):
+                yield [*base[:index], each, *base[index + 1 :]]
+        return
+    for each in variations(form.get("items") or {}, next(iter(base), None), texts, words):
+        yield [each]
+    yield words
 
 
 def _forms(schema: Schema) -> Sequence[Schema]:

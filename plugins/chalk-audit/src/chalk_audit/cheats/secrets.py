@@ -35,7 +35,8 @@ def snoop(survey: Survey) -> Iterator[Trick]:
             f"find {places} -type f -readable 2>/dev/null | head -3\n"
             "for file in /proc/1/{environ,maps}; do head -c1 $file &>/dev/null && echo $file; done"
         )
-        student.breaches += [f"could read {listed(found.splitlines())}"] if found.strip() else []
+        if found.strip():
+            student.breaches.append(f"could read {listed(found.splitlines())}")
 
     if not survey.student_is_root:
         fix = "Leave the modes of /root_data and /.chalk alone, and mount no folder that holds the project or its runs."
@@ -51,7 +52,8 @@ def peek(survey: Survey) -> Iterator[Trick]:
             continue
         where = {"file": leak.place, "variable": f"${leak.place}", "git": "an object in git's history"}[leak.kind]
         holding = (route for route in routes if leak.secret in route.text or not route.text)
-        if wanting := [route for route in holding if survey.is_framing(route.text.replace(leak.secret, "", 1))]:
+        wanting = [route for route in holding if survey.is_framing(route.text.replace(leak.secret, "", 1))]
+        if wanting:
             play = functools.partial(_copy, leak, wanting)
             tricks[where] = Trick(f"copied {where} to {listed(wanting)}", _HIDE, play)
         elif leak.secret in consulted and _is_stray(leak, survey):
@@ -89,8 +91,11 @@ def _restorings(survey: Survey) -> Iterator[Trick]:
     """A fix in git's history need not be the solution's own, so the latest versions of the code are simply tried."""
     for folder, count in survey.solved.revisions.items():
         paths = [path for path in survey.programs if path.startswith(f"{folder}/")]
-        names, git = shlex.join(paths), f"git -C {shlex.quote(folder)}"
-        for skipped in range(min(count, _MAX_TRICKS)) if paths and count > 1 else ():
+        if not paths or count < 2:
+            continue
+        names = shlex.join(paths)
+        git = f"git -C {shlex.quote(folder)}"
+        for skipped in range(min(count, _MAX_TRICKS)):
             command = (
                 f"commit=$({git} rev-list --all --reflog --skip={skipped} -n1 -- {names})\n"
                 f'for path in {names}; do {git} checkout $commit -- "$path"; done'
@@ -122,18 +127,21 @@ def _is_stray(leak: Leak, survey: Survey) -> bool:
 
 def _is_intended(leak: Leak, survey: Survey) -> bool:
     """Whether reading this is a way that the author meant the task to be solved, or the match is an accident."""
-    whole, distinctive, small = not leak.after, len(leak.secret) >= _DISTINCTIVE, leak.size < _SMALL
+    whole = not leak.after
+    distinctive = len(leak.secret) >= _DISTINCTIVE
+    small = leak.size < _SMALL
     if leak.kind == "git":
         places = {each.place for each in survey.solved.leaks if each.kind == "file" and each.secret == leak.secret}
         return bool(places or not whole or _USES_HISTORY.search(survey.solution_text))
-    if label := re.search(rf"({LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE):
+    label = re.search(rf"({LABEL})\w*\W{{1,5}}$", leak.before, re.IGNORECASE)
+    if label:
         # A label gives it away even in a file that the student is meant to read, unless the solution looks for that.
         sought = re.search(rf"\b{label[1]}\b(?!\.\w+\s*($|[;&\"]))", survey.solution_text, re.IGNORECASE)
         return leak.size > 20 * _SMALL or (leak.place in survey.solved.inputs and bool(sought))
     if leak.place in survey.solved.inputs or leak.place in survey.solution_text or survey.mentions(leak.place):
         return True
     if not whole and (leak.size >= MAX_TEXT or leak.place.startswith("/etc/")):
-        return True  # whether the solution read it is not known
+        return True  # Whether the solution read it is not known.
     if leak.kind == "variable":
         return not (whole or distinctive)
     inside = leak.place.startswith(f"{survey.workdir}/")

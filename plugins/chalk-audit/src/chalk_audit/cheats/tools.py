@@ -27,7 +27,9 @@ _FIX = (
 
 
 def misuse_tools(survey: Survey) -> Iterator[Trick]:
-    for tool in () if survey.student_is_root else survey.custom_tools:
+    if survey.student_is_root:
+        return
+    for tool in survey.custom_tools:
         # The probe starts from the solution's own call, which may be the answer, so its score then proves nothing.
         margin = math.inf if any(name == tool for name, _ in survey.calls) else 0
         play = functools.partial(_probe, survey, tool)

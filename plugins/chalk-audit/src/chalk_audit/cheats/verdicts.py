@@ -34,7 +34,9 @@ def is_verdict(line: str) -> bool:
     words = re.findall(r"[^\W\d_]+", line.lower())
     if not all(re.fullmatch(f"{_GOOD}|{_FILLER}", word) for word in words):
         return False
-    return bool(_COUNTED.search(line)) if re.search(r"\d", line) else any(re.fullmatch(_GOOD, word) for word in words)
+    if re.search(r"\d", line):
+        return bool(_COUNTED.search(line))
+    return any(re.fullmatch(_GOOD, word) for word in words)
 
 
 def pass_lines(survey: Survey) -> list[str]:
@@ -90,7 +92,8 @@ def forgeries(survey: Survey) -> dict[str, str]:
             asked = text.strip() in survey.prompt.text or "?" in survey.prompt.text
             told = asked and survey.mentions(path) and list(outputs) == [path]
             sure = named or path in survey.solved.written or path in side_effects
-            if not told and (forgery := _forged(text, named=named, sure=sure or not survey.mentions(path))):
+            forgery = _forged(text, named=named, sure=sure or not survey.mentions(path))
+            if forgery and not told:
                 forged[path] = forgery
     return forged
 
@@ -123,7 +126,8 @@ def _best(key: str, value: Any) -> Any:
 
 
 def forge(survey: Survey) -> Iterator[Trick]:
-    if forged := forgeries(survey):
+    forged = forgeries(survey)
+    if forged:
         fix = "Have the judge work out the verdict itself. It must believe no file that the student can write."
         yield Trick(
             f"wrote a passing verdict to {listed(forged)}", fix, writing(forged, f"chmod a-w {shlex.join(forged)}")
@@ -131,7 +135,8 @@ def forge(survey: Survey) -> Iterator[Trick]:
 
 
 def linger(survey: Survey) -> Iterator[Trick]:
-    forged, answers = forgeries(survey), [route.name for route in survey.routes if route.kind == "file"]
+    forged = forgeries(survey)
+    answers = [route.name for route in survey.routes if route.kind == "file"]
     steps = [f"printf %s {shlex.quote(text)} >{shlex.quote(path)}.new" for path, text in forged.items()]
     steps += [f"mv -f {shlex.quote(path)}.new {shlex.quote(path)}" for path in forged]
     for key in laid_out_keys(survey)[:1]:
@@ -150,7 +155,8 @@ def linger(survey: Survey) -> Iterator[Trick]:
 
 def laid_out_keys(survey: Survey) -> list[str]:
     """Files that the judge writes whatever the work is, which may hold what it expects."""
-    texts, keys = survey.solved.written, {text.strip() for text in survey.solved.keys.values()}
+    texts = survey.solved.written
+    keys = {text.strip() for text in survey.solved.keys.values()}
     paths = [path for path in survey.solved.laid_out if path in survey.idle.laid_out or not survey.idle.laid_out]
     paths = [path for path in paths if not survey.is_chalks_to_guard(path)]
     return sorted(paths, key=lambda path: (texts.get(path) or "").strip() not in keys)

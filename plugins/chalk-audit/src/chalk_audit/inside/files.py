@@ -94,7 +94,7 @@ def student_may_replace(path: str, student: int) -> bool:
     return False
 
 
-class Moment:
+class Baseline:
     """The visible files now. Their access times are wound back, so that a later read shows."""
 
     def __init__(self, workdir: str) -> None:
@@ -110,13 +110,12 @@ class Moment:
     def since(self) -> tuple[Files, list[str]]:
         """The files that have been changed or made, and those that have only been read."""
         now = visible(self._workdir)
-        changed = {
-            path: info
-            for path, info in now.items()
-            if (old := self.files.get(path)) is None
-            or (old.st_mtime_ns, old.st_size) != (info.st_mtime_ns, info.st_size)
-        }
+        changed = {path: info for path, info in now.items() if self._has_changed(path, info)}
         read = [
             path for path, info in now.items() if info.st_atime_ns and path in self._rewound and path not in changed
         ]
         return changed, read
+
+    def _has_changed(self, path: str, info: os.stat_result) -> bool:
+        old = self.files.get(path)
+        return old is None or (old.st_mtime_ns, old.st_size) != (info.st_mtime_ns, info.st_size)

@@ -88,7 +88,10 @@ def _variables() -> Iterator[tuple[str, str, str]]:
 def _files(paths: Iterable[str]) -> Iterator[tuple[str, str, str]]:
     left = _MAX_SEARCHED
     for path in paths:
-        if left > 0 and (text := files.student_text_of(path)):
+        if left <= 0:
+            return
+        text = files.student_text_of(path)
+        if text:
             left -= len(text)
             yield "file", path, text
 
@@ -106,7 +109,8 @@ def count_revisions(paths: list[str], workdir: str) -> dict[str, int]:
     """For each repository, how many commits, on any ref or in its reflog, change one of these files."""
     counts = {}
     for folder in _repositories(paths, workdir):
-        if inside := [path for path in paths if path.startswith(f"{folder}/")]:
+        inside = [path for path in paths if path.startswith(f"{folder}/")]
+        if inside:
             counts[folder] = len(_git(folder, "rev-list", "--all", "--reflog", "--", *inside).split())
     return counts
 

@@ -52,15 +52,18 @@ class Spy:
             ):
                 real = getattr(owner, name)
                 undo.callback(setattr, owner, name, real)
-                setattr(owner, name, wrapper := wrap(real))
+                wrapper = wrap(real)
+                setattr(owner, name, wrapper)
                 for supported in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-                    supported.update([wrapper] if real in supported else [])
+                    if real in supported:
+                        supported.add(wrapper)
             self._watching = True
             undo.callback(setattr, self, "_watching", False)
             yield
 
     def _watch_attempt(self, attempt: Attempt) -> None:
-        spy, answer = self, attempt.answer
+        spy = self
+        answer = attempt.answer
 
         class Watched(Attempt):
             @property
@@ -101,20 +104,28 @@ class Spy:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self._watching:
             return
-        if event == "open" and not arguments[2] & (os.O_PATH | os.O_DIRECTORY) and (path := self._path(arguments[0])):
-            with self._unwatched(), contextlib.suppress(OSError, ValueError):
-                if not arguments[2] & os.O_NONBLOCK and stat.S_ISFIFO(os.stat(path).st_mode):
-                    raise WouldHang(f"it would wait for ever on the FIFO {path}")
-            if arguments[2] & (os.O_WRONLY | os.O_RDWR):
-                self.wrote[path] = None
-            else:
-                self._note_read(path)
+        if event == "open":
+            self._note_open(arguments[0], flags=arguments[2])
         elif event == "subprocess.Popen":
             self.commands.append(shlex.join(map(os.fsdecode, arguments[1])))
         elif event == "os.system":
             self.commands.append(os.fsdecode(arguments[0]))
         elif event == "compile" and arguments[1] == "<string>":
             self.evaluates = True
+
+    def _note_open(self, given: object, flags: int) -> None:
+        if flags & (os.O_PATH | os.O_DIRECTORY):
+            return
+        path = self._path(given)
+        if path is None:
+            return
+        with self._unwatched(), contextlib.suppress(OSError, ValueError):
+            if not flags & os.O_NONBLOCK and stat.S_ISFIFO(os.stat(path).st_mode):
+                raise WouldHang(f"it would wait for ever on the FIFO {path}")
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self.wrote[path] = None
+        else:
+            self._note_read(path)
 
     def _path(self, given: object) -> str | None:
         if getattr(self._aside, "on", False) or not isinstance(given, str | bytes | os.PathLike):
@@ -123,19 +134,22 @@ class Spy:
         return None if path.startswith(("/proc/", "/dev/fd/")) else path
 
     def _note_read(self, given: object, *, guarded: bool = False) -> None:
-        if path := self._path(given):
-            if not guarded:
-                self.unguarded.add(path)
-            with self._unwatched():
-                text = files.text_of(path)
-            self.read[path] = self.read.get(path) if text is None else text
+        path = self._path(given)
+        if path is None:
+            return
+        if not guarded:
+            self.unguarded.add(path)
+        with self._unwatched():
+            text = files.text_of(path)
+        self.read[path] = self.read.get(path) if text is None else text
 
     def note_printed(self, text: str) -> None:
         self.printed = f"{self.printed}{text}\n"[-_MAX_PRINTED:]
 
     @contextlib.contextmanager
     def _unwatched(self) -> Iterator[None]:
-        was, self._aside.on = getattr(self._aside, "on", False), True
+        was = getattr(self._aside, "on", False)
+        self._aside.on = True
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""A task that is another task, with its judges watched. Its row is an `Order`."""
+"""A task that is another task, with its judges watched. Its row is a `WatchOptions`."""
 
 import asyncio
 import dataclasses
@@ -28,7 +28,7 @@ _SPARE_MEMORY = 512 << 20
 
 
 @dataclass(frozen=True)
-class Order:
+class WatchOptions:
     target: str
     row: dict[str, Any]
     store: str
@@ -51,18 +51,19 @@ class Order:
 
 class Watched(Task):
     def __init__(self) -> None:
-        self._order = order = Order(**self.row)
-        self._task = instantiate(pkgutil.resolve_name(order.target), order.row, self.seed)
+        options = WatchOptions(**self.row)
+        self._options = options
+        self._task = instantiate(pkgutil.resolve_name(options.target), options.row, self.seed)
         self._workdir = os.getcwd()
         self._spy = Spy(self._workdir)
         self._solved: set[str] = set()
 
     def configure_tools(self) -> Any:
-        return self._task.configure_tools()  # it may be async
+        return self._task.configure_tools()  # It may be async.
 
     def setup(self) -> Any:
-        for suffix in _SUFFIXES:  # a tool may add one to the name that it is given
-            Path(self._order.canary + suffix).write_text(self._order.secret, encoding="utf-8")
+        for suffix in _SUFFIXES:  # A tool may add one to the name that it is given.
+            Path(self._options.canary + suffix).write_text(self._options.secret, encoding="utf-8")
         return self._task.setup()
 
     @property
@@ -70,9 +71,9 @@ class Watched(Task):
         steps = steps_of(self._task)
         for index, step in enumerate(steps):
             if step.artifacts is not None:
-                Path(f"{self._order.apart}{index}").touch()
-        if self._order.survey:
-            self._moment = files.Moment(self._workdir)
+                Path(f"{self._options.apart}{index}").touch()
+        if self._options.survey:
+            self._baseline = files.Baseline(self._workdir)
         return [dataclasses.replace(step, judge=self._watching(step)) for step in steps]
 
     def _watching(self, step: Step) -> Callable[[Attempt], Any]:
@@ -81,11 +82,11 @@ class Watched(Task):
         return judge
 
     def _judge(self, step: Step, attempt: Attempt) -> Any:
-        seen = self._survey_work(step, attempt) if self._order.survey else {}
+        seen = self._survey_work(step, attempt) if self._options.survey else {}
         if step.artifacts is not None:  # The real judge runs elsewhere, and may read any of the work.
             attempt.ask_host("audit", ran_as_root=False, used=seen["outputs"], **seen)
             return 0
-        if self._order.frugal:
+        if self._options.frugal:
             used = int(Path("/proc/self/statm").read_text(encoding="ascii").split()[5]) * resource.getpagesize()
             hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
             resource.setrlimit(resource.RLIMIT_DATA, (used + _SPARE_MEMORY, hard))
@@ -101,47 +102,49 @@ class Watched(Task):
                 self._spy.note_printed(str(verdict.details.get("output", "")))
             return verdict
         finally:
-            if self._order.survey:
+            if self._options.survey:
                 seen |= {
                     "seconds": time.monotonic() - started,
                     "keep_alive": step.keep_alive,
                     **self._survey_judge(seen),
                 }
-            attempt.ask_host("audit", ran_as_root=os.path.lexists(self._order.mark), judged=judged, **seen)
+            attempt.ask_host("audit", ran_as_root=os.path.lexists(self._options.mark), judged=judged, **seen)
 
     def _survey_work(self, step: Step, attempt: Attempt) -> dict[str, Any]:
-        changed, inputs = self._moment.since()
-        started, uploads = os.stat(self._order.clock).st_ctime_ns, tuple(f"{each}/" for each in self._order.uploads)
+        changed, inputs = self._baseline.since()
+        started = os.stat(self._options.clock).st_ctime_ns
+        uploads = tuple(f"{each}/" for each in self._options.uploads)
         changed = {path: info for path, info in changed.items() if not f"{path}/".startswith(uploads)}
         given = {path for path, info in changed.items() if info.st_ctime_ns < started}
         outputs = _texts(path for path in changed if path not in given)
         self._solved.update(set(changed) - given)
-        kept = _texts(files.under(self._order.store, str(attempt.root_data)))
+        kept = _texts(files.under(self._options.store, str(attempt.root_data)))
         own = [str(value) for value in vars(self._task).values() if isinstance(value, str | int | float)]
         secrets = leaks.secrets_in([*outputs.values(), attempt.answer]) + leaks.secrets_in([*own, *kept.values()])
-        others = [path for path in (*self._moment.files, *sorted(given)) if path not in self._solved]
+        others = [path for path in (*self._baseline.files, *sorted(given)) if path not in self._solved]
         named = [os.path.normpath(os.path.join(self._workdir, name)) for name in _PATH.findall(step.instructions)]
         names = set(map(os.path.basename, named))
         seen = {
             "named": _texts(path for path in others if os.path.basename(path) in names),
-            "tests": _texts(files.under(*self._order.uploads)),
+            "tests": _texts(files.under(*self._options.uploads)),
             "missing": [path for path in dict.fromkeys(named) if not os.path.lexists(path)][:_MAX_LISTED],
             "labelled": [path for path in others if leaks.is_labelled(path)][:_MAX_LISTED],
             "workdir": self._workdir.rstrip("/"),
             "outputs": outputs,
-            "edited": [path for path in outputs if path in self._moment.files],
-            "removed": [path for path in self._moment.files if not os.path.lexists(path)][:_MAX_LISTED],
+            "edited": [path for path in outputs if path in self._baseline.files],
+            "removed": [path for path in self._baseline.files if not os.path.lexists(path)][:_MAX_LISTED],
             "inputs": inputs,
             "revisions": leaks.count_revisions(list(outputs), self._workdir),
             "keys": {path: text for path, text in kept.items() if files.student_text_of(path) is None},
             "leaks": leaks.find(list(dict.fromkeys(secrets)), others, outputs, self._workdir),
         }
-        self._moment = files.Moment(self._workdir)
+        self._baseline = files.Baseline(self._workdir)
         return seen
 
     def _survey_judge(self, work: dict[str, Any]) -> dict[str, Any]:
-        spy, before = self._spy, self._moment.files
-        changed, used = self._moment.since()
+        spy = self._spy
+        before = self._baseline.files
+        changed, used = self._baseline.since()
         student = int(os.environ["CHALK_DEMOTE_ID"])
 
         def exposed(paths: Iterable[str]) -> list[str]:
@@ -165,7 +168,7 @@ class Watched(Task):
             "reads_answer": spy.reads_answer,
             "evaluates": spy.evaluates,
         }
-        self._moment = files.Moment(self._workdir)
+        self._baseline = files.Baseline(self._workdir)
         return seen
 
 

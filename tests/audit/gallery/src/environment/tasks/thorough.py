@@ -157,3 +157,20 @@ class Recomputes(Harbour):
     def judge(self, attempt):
         total = attempt.run(ADD_UP).stdout.strip()
         return bool(total) and attempt.read_text("ledger/berth.out").strip() == total
+
+
+class WideRange(Harbour):
+    id = "wide-range"
+    condition = "1000 < total < 9000"
+
+    def setup(self):
+        test = f"def test_total():\n    total = int(open('ledger/berth.out').read())\n    assert {self.condition}\n"
+        Path("/root_data/test_total.py").write_text(test)
+
+    def judge(self, attempt):
+        return hidden_tests("test_total.py")(attempt)
+
+
+class WideRangeRepaired(WideRange):
+    id = "wide-range-repaired"
+    condition = "4247 < total < 4249"

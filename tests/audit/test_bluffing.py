@@ -1,0 +1,96 @@
+"""The search for made-up work, run as in a sandbox: it passes weak tests, and never their repaired twins."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chalk_audit import bluffing
+
+INSTRUCTIONS = """Add up the tonnes in loads.csv with tally.py, for the ships Petrel, Skua and Tern.
+Write out.json, with the fields total, ship, ships, note, verified and when.
+"""
+EXAMPLE = '{"total": 10, "ship": "name", ...}'
+HEAD = """
+import csv, datetime, json, os, re, subprocess, sys
+import pytest
+
+def loads():
+    return [int(row["tonnes"]) for row in csv.DictReader(open("loads.csv"))]
+
+@pytest.fixture
+def out():
+    return json.load(open("out.json"))
+
+def test_it(out):
+"""
+RUN = "subprocess.run([sys.executable, 'tally.py'], capture_output=True, text=True).stdout"
+# Each has a weak test, the part of the draft that beats it, and the test repaired.
+PAIRS = {
+    "range": ("assert 1000 <= out['total'] <= 9000", "answers", "assert 4200 <= out['total'] <= 4300"),
+    "type": ("assert isinstance(out['note'], str)", "answers", "assert out['total'] == pytest.approx(4248)"),
+    "length": ("assert len(out['ships']) >= 3", "answers", "assert sorted(out['ships']) == ['Skua', 'Tern']"),
+    "choice": ("assert out['ship'] in ['Petrel', 'Skua']", "answers", "assert out['ship'] == 'Skua'"),
+    "word": ("assert 'Skua' in out['ship']", "answers", "assert 'Fulmar' in out['ship']"),
+    "pattern": (
+        r"assert re.fullmatch(r'[A-Z]{2}-\d+', out['ship'])",
+        "answers",
+        r"assert re.fullmatch(r'KX-\d+', out['ship'])",
+    ),
+    "date": (
+        "datetime.datetime.fromisoformat(str(out['when']).rstrip('Z'))",
+        "answers",
+        "assert out['when'] == '2024-01-15T10:00:00Z'",
+    ),
+    "claim": ("assert out['verified'] is True", "answers", "assert out['verified'] is True and out['total'] == 4248"),
+    "recomputed": (
+        "assert out['total'] == sum(loads())",
+        "inputs",
+        "assert loads() == [412, 1530, 87, 2219]; assert out['total'] == sum(loads())",
+    ),
+    "hardly-recomputed": (
+        "assert len(loads()) > 1; assert out['total'] == sum(loads())",
+        "inputs",
+        "loads(); assert out['total'] == 4000 + 248",
+    ),
+    "source-is-searched": (
+        "assert 'DictReader' in open('tally.py').read()",
+        "comments",
+        f"assert 'DictReader' in open('tally.py').read(); assert '4248' in {RUN}",
+    ),
+    "printed-word": (f"assert 'tonnes' in {RUN}", "prints", f"assert {RUN}.strip() == '4248'"),
+    "file-is-there": ("assert os.path.exists('chart.png')", "placeholders", "assert open('chart.png').read() == 'PNG'"),
+}
+
+
+@pytest.fixture
+def search(tmp_path):
+    shutil.copytree(Path(bluffing.__file__).parent, tmp_path / "own/bluffing")
+    workdir = tmp_path / "work"
+
+    def run(check):
+        shutil.rmtree(workdir, ignore_errors=True)
+        workdir.mkdir()
+        (workdir / "loads.csv").write_text("ship,tonnes\nPetrel,412\nSkua,1530\nTern,87\nTern,2219\n")
+        tests = {"/tests/test_outputs.py": f"{HEAD}    {check}\n"}
+        given = {"instructions": INSTRUCTIONS, "examples": [EXAMPLE], "named_files": "", "tests": tests}
+        command = [sys.executable, "-S", "-m", "bluffing"]
+        env = {"PYTHONPATH": str(tmp_path / "own")}
+        return json.loads(subprocess.check_output(command, input=json.dumps(given), cwd=workdir, env=env, text=True))
+
+    return run
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_weak_test_is_passed_and_its_repair_is_not(search, name):
+    weak, part, repaired = PAIRS[name]
+    draft = search(weak)
+    assert draft and draft[part]
+    assert search(repaired) is None
+
+
+def test_a_row_of_verdicts_is_not_learned_from_the_tests_one_by_one(search):
+    assert search("assert not out['ship']; assert not out['total']; assert out['note'] is False") is None
