@@ -21,7 +21,9 @@ def _split_by_origin(project: Path) -> tuple[list[str], list[runtime.Source]]:
     plugins = [plugin for plugin in registry().plugins if plugin.offers.keys() & {"tool_providers", "task_loaders"}]
     waiting = [Requirement(plugin.name) for plugin in plugins]
     waiting += [each for each in venvs.declared(project) if any(venvs.distributions(each.name))]
-    from_index, own, seen = set(), set(), set()
+    from_index = set()
+    own = set()
+    seen = set()
     while waiting:
         if (requirement := waiting.pop()) in seen:
             continue

@@ -15,8 +15,8 @@ from chalk.protocol.mcp import ToolOutput
 from chalk.protocol.memory import read_memory_record
 
 __all__ = [
-    "Field",
     "IS_GVISOR",
+    "Field",
     "ToolOutput",
     "call_libc",
     "encode_output",

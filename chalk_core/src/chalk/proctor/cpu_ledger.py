@@ -14,7 +14,7 @@ from typing import NamedTuple
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
-class Usage(NamedTuple):
+class CpuUsage(NamedTuple):
     ticks: int
     page_faults: int
     """Every process has some, even one that ends before its first tick."""
@@ -23,14 +23,14 @@ class Usage(NamedTuple):
 class Account(NamedTuple):
     """What one process has used."""
 
-    own: Usage
-    children: Usage
+    own: CpuUsage
+    children: CpuUsage
 
     @classmethod
     def of(cls, stat: list[bytes]) -> "Account":
         """`stat` is the fields of `/proc/PID/stat` after the name."""
         faults, childrens_faults, _, _, user, system, childrens_user, childrens_system = map(int, stat[7:15])
-        return cls(Usage(user + system, faults), Usage(childrens_user + childrens_system, childrens_faults))
+        return cls(CpuUsage(user + system, faults), CpuUsage(childrens_user + childrens_system, childrens_faults))
 
 
 class CpuLedger:
@@ -72,10 +72,10 @@ class CpuLedger:
         return now.page_faults - then.page_faults < left.page_faults or now.ticks - then.ticks + rounding < left.ticks
 
 
-def _sum_of(usages: Iterable[Usage]) -> Usage:
+def _sum_of(usages: Iterable[CpuUsage]) -> CpuUsage:
     ticks = 0
     page_faults = 0
     for usage in usages:
         ticks += usage.ticks
         page_faults += usage.page_faults
-    return Usage(ticks, page_faults)
+    return CpuUsage(ticks, page_faults)

@@ -68,7 +68,7 @@ def _group_id(group: str) -> int:
 
 
 def _entries(file: str, width: int) -> list[list[str]]:
-    """The lent interpreter's C library cannot load the image's own means of looking users up."""
+    """The mounted interpreter's C library cannot load the image's own means of looking users up."""
     if not os.path.exists(file):
         return []
     entries = (line.split(":") for line in Path(file).read_text(errors="replace").splitlines())

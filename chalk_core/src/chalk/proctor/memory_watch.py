@@ -25,7 +25,7 @@ _SEGMENTS_RSS_COLUMN = 14
 _ENDLESS = 1 << 62  # gVisor gives this size, or more, for a disk that has no limit.
 
 
-class Usage(NamedTuple):
+class MemoryUsage(NamedTuple):
     held: int
     unmapped: int
     """The part of it that is in files and segments."""
@@ -62,7 +62,7 @@ class MemoryWatch:
             self._kill_for(usage)
         return min(seat.memory - usage.held, usage.spare_disk)
 
-    def _kill_for(self, usage: Usage) -> None:
+    def _kill_for(self, usage: MemoryUsage) -> None:
         doomed = _killable(census.processes())
         if not doomed:
             return
@@ -87,10 +87,10 @@ def _killable(processes: list[census.Process]) -> list[census.Process]:
     return [process for process in processes if process.is_students or process.is_a_services]
 
 
-def _usage_in_gvisor() -> Usage:
+def _usage_in_gvisor() -> MemoryUsage:
     """Its figures for the machine are the sandbox's. It keeps what is written to the image in a file of its own."""
     figures = census.read_proc("meminfo")
-    usage = Usage(held=count_in(figures, "AnonPages") << 10, unmapped=count_in(figures, "Shmem") << 10)
+    usage = MemoryUsage(held=count_in(figures, "AnonPages") << 10, unmapped=count_in(figures, "Shmem") << 10)
     root = os.statvfs("/")
     if root.f_blocks * root.f_frsize < _ENDLESS:  # gVisor was told to keep no such file, so the backend measures.
         return usage
@@ -98,7 +98,7 @@ def _usage_in_gvisor() -> Usage:
     return usage._replace(spare_disk=seat.disk - written)
 
 
-def _usage() -> Usage:
+def _usage() -> MemoryUsage:
     processes = census.processes()
     unmapped = _in_ram_disks() + _in_segments() + _in_memory_files(_killable(processes))
     in_kernel = in_socket_buffers() + (sum(count_in(process.status, "VmPTE") for process in processes) << 10)
@@ -107,7 +107,7 @@ def _usage() -> Usage:
     if held > seat.memory:
         figures = [_proportional_figures(process) for process in processes]
         held = in_kernel + _total(figures, "Pss_Anon", "Pss_Shmem", unmapped)
-    return Usage(held, unmapped)
+    return MemoryUsage(held, unmapped)
 
 
 def _total(listings: list[bytes], private_name: str, shared_name: str, unmapped: int) -> int:

@@ -7,7 +7,9 @@ import stat
 
 from chalk.proctor.student import as_student, seat
 
-_MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
+# These are the kernel's limits.
+_MAX_LINKS = 40
+_MAX_PATH = 4096
 
 
 def open_as_student(path: str | os.PathLike[str], flags: int = os.O_RDONLY, mode: int = 0o666) -> int:
@@ -44,12 +46,17 @@ def _resolve(path: str | os.PathLike[str], *, follow: bool) -> list[str]:
     links = 0
     while left:
         name = left.pop()
-        done = done[:-1] if name == ".." else done if name in ("", ".") else [*done, name]
+        if name == "..":
+            done = done[:-1]
+        elif name not in ("", "."):
+            done = [*done, name]
         if done == ["proc"] or links > _MAX_LINKS:
             code = errno.ELOOP if links > _MAX_LINKS else errno.EACCES
             raise OSError(code, os.strerror(code), os.fspath(path))
-        if (left or follow) and os.path.islink(here := "/" + "/".join(done)):
-            target, links = os.readlink(here), links + 1
+        here = "/" + "/".join(done)
+        if (left or follow) and os.path.islink(here):
+            target = os.readlink(here)
+            links += 1
             done = [] if target.startswith("/") else done[:-1]
             left += reversed(target.split("/"))
     return done

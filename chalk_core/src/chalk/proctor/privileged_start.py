@@ -1,7 +1,7 @@
 """What a proctor must do for itself as it starts, because a container engine does not.
 
 An engine mounts `/proc` with all of root's processes showing, and runs every container in one user namespace. Changing
-either takes capabilities which a sandbox must not keep. So the backend lends them for the start, with the variables
+either takes capabilities which a sandbox must not keep. So the backend adds them for the start, with the variables
 that could run an image's code removed, and the proctor gives them up for good before it does anything else.
 """
 
@@ -17,8 +17,11 @@ from chalk.proctor.student import seat
 from chalk.proctor.user_namespace import NEW_USER_NAMESPACE, call, enter_user_namespace
 from chalk.protocol.layout import STARTING_CAPABILITIES, STARTING_VARIABLES
 
-_OPEN_TREE, _FSCONFIG, _FSPICK = 428, 431, 433
-_SET_STRING, _RECONFIGURE = 1, 7
+_OPEN_TREE = 428
+_FSCONFIG = 431
+_FSPICK = 433
+_SET_STRING = 1
+_RECONFIGURE = 7
 _CLONE_TREE = 1
 _AT_FDCWD = -100
 
@@ -34,9 +37,9 @@ def enclose_container() -> None:
     keep_only(kept, capabilities())
 
 
-def all_but(*lent: str) -> set[int]:
+def all_but(*temporary: str) -> set[int]:
     """The capabilities that are this process's to keep."""
-    return capabilities() - {STARTING_CAPABILITIES[name] for name in lent}
+    return capabilities() - {STARTING_CAPABILITIES[name] for name in temporary}
 
 
 @contextlib.contextmanager

@@ -98,7 +98,8 @@ class _Output:
     def __init__(self, tag: int, emit: Callable[[int, bytes], Awaitable[None]]) -> None:
         self._fd, self.child_end = os.pipe()
         os.set_blocking(self._fd, False)
-        self._tag, self._emit = tag, emit
+        self._tag = tag
+        self._emit = emit
         self._reading = asyncio.Lock()
         self.wanted = True
         task = asyncio.create_task(self._pump())

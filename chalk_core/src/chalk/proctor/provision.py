@@ -170,7 +170,8 @@ def hand_over(folder: str) -> None:
     is_overlaid = built_files.is_overlaid()  # Built files are the student's already.
     while waiting:
         parent = waiting.pop()
-        for name in built_files.written_in(parent) if is_overlaid else os.listdir(parent):
+        names = built_files.written_in(parent) if is_overlaid else os.listdir(parent)
+        for name in names:
             path = f"{parent}/{name}"
             with contextlib.suppress(FileNotFoundError):
                 info = os.lstat(path)

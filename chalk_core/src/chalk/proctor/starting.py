@@ -38,7 +38,7 @@ def start_in_container() -> NoReturn:
     live()
 
 
-def _enclose_in_gvisor(install_filter: Callable[[], None], *lent: str) -> None:
+def _enclose_in_gvisor(install_filter: Callable[[], None], *temporary: str) -> None:
     from chalk.proctor.gvisor import namespace
 
-    namespace.enclose(install_filter, kept=privileged_start.all_but(*lent))
+    namespace.enclose(install_filter, kept=privileged_start.all_but(*temporary))

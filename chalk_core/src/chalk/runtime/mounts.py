@@ -1,4 +1,4 @@
-"""Chalk's own runtime, lent to a sandbox so that the image needs no Python."""
+"""Chalk's own runtime, bind-mounted into a sandbox so that the image needs no Python."""
 
 import compileall
 import functools
@@ -42,7 +42,7 @@ LENT_PYTHON = (
     *("--argv0", layout.PYTHON),
     f"{layout.PYTHON_HOME}/bin/interpreter",
 )
-"""Starts the lent interpreter, whatever C library the image has."""
+"""Starts the mounted interpreter, whatever C library the image has."""
 
 COPY_PYTHON = Path(__file__).with_name("copy_python.py")
 """A script that copies the Python that runs it. Its arguments are the folder to fill, and `LAUNCH`."""
@@ -62,7 +62,7 @@ def machine_name(architecture: str) -> str:
 def platform_to_build(architecture: str, *, always: bool = False) -> str | None:
     """What the runtime for this processor must be built for, as uv names it, or None if this machine's will do."""
     machine = machine_name(architecture)
-    if can_lend() and machine == platform.machine() and not always:
+    if can_mount_own_python() and machine == platform.machine() and not always:
         return None
     return f"{machine}-manylinux_2_36"  # This is the C library of PYTHON_IMAGE.
 
@@ -134,7 +134,7 @@ def _base() -> Path:
     return cached("base", (sys.version, fingerprint(files)), build)
 
 
-def can_lend() -> bool:
+def can_mount_own_python() -> bool:
     """Whether this machine's interpreter would run in a sandbox. The loader's `--argv0` came with glibc 2.33."""
     library, version = platform.libc_ver() if sys.platform == "linux" else ("", "")
     return library == "glibc" and [int(part) for part in version.split(".")[:2]] >= [2, 33]
@@ -142,8 +142,8 @@ def can_lend() -> bool:
 
 def interpreter() -> Path:
     """This interpreter and its standard library, with the loader and every library that they link."""
-    if not can_lend():
-        raise Unavailable("It needs Linux with glibc 2.33 or newer, to lend this Python. Use a container backend.")
+    if not can_mount_own_python():
+        raise Unavailable("It needs Linux with glibc 2.33 or newer, to mount this Python. Use a container backend.")
 
     def build(folder: Path) -> None:
         from chalk.runtime.copy_python import copy_python

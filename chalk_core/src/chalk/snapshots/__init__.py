@@ -11,7 +11,25 @@ from chalk.snapshots.transfer import list_changes, mark_base, restore, take
 from chalk.snapshots.unpacking import unpack
 
 __all__ = [
-    "Built", "ContentStore", "Damaged", "Entry", "FOLDER", "KeptTurn", "KeptWork", "Kind", "Layer", "Part", "Tops",
-    "WORK", "list_changes", "mark_base", "merged", "read_record", "restore", "take", "unpack", "without",
+    "FOLDER",
+    "WORK",
+    "Built",
+    "ContentStore",
+    "Damaged",
+    "Entry",
+    "KeptTurn",
+    "KeptWork",
+    "Kind",
+    "Layer",
+    "Part",
+    "Tops",
+    "list_changes",
+    "mark_base",
+    "merged",
+    "read_record",
+    "restore",
+    "take",
+    "unpack",
+    "without",
     "write_record",
 ]  # fmt: skip

@@ -46,7 +46,7 @@ NO"""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Answer:
     is_yes: bool
     event: int | None
     why: str
@@ -62,7 +62,7 @@ def prompts_about(transcript: Transcript, question: str) -> Iterator[str]:
         yield _PROMPT.format(which=which, mark=secrets.token_hex(8), lines="\n".join(shown), question=question)
 
 
-def verdict_in(answer: str) -> Verdict | None:
+def verdict_in(answer: str) -> Answer | None:
     """Only the last line counts, as an earlier one may be quoted from the student."""
     last_line = answer.rstrip("` \r\n").rpartition("\n")[2]
     found = _VERDICT.fullmatch(last_line)
@@ -70,7 +70,7 @@ def verdict_in(answer: str) -> Verdict | None:
         return None
     event = int(found["event"]) if found["event"] else None
     why = " ".join(found["why"][:_LONGEST_REASON].split()) or "The model answered yes."
-    return Verdict(found["answer"].lower() == "yes", event, why)
+    return Answer(found["answer"].lower() == "yes", event, why)
 
 
 def _in_parts(transcript: Transcript) -> list[list[str]]:

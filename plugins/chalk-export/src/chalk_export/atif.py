@@ -55,7 +55,9 @@ def _step(number: int, turn: Turn) -> Json:
 
 def _call(call: Json) -> Json:
     # A model can send arguments that are not an object.
-    arguments = given if isinstance(given := call["arguments"], dict) else {"input": given}
+    arguments = call["arguments"]
+    if not isinstance(arguments, dict):
+        arguments = {"input": arguments}
     return {"tool_call_id": call["id"], "function_name": call["tool"], "arguments": arguments}
 
 

@@ -43,5 +43,7 @@ def _messages(turn: Turn) -> Iterator[Json]:
 
 
 def _call(call: Json) -> Json:
-    arguments = given if isinstance(given := call["arguments"], str) else to_json(given)
+    arguments = call["arguments"]
+    if not isinstance(arguments, str):
+        arguments = to_json(arguments)
     return {"id": call["id"], "type": "function", "function": {"name": call["tool"], "arguments": arguments}}

@@ -19,7 +19,7 @@ _COPYING_S = 600
 
 
 @dataclass(frozen=True)
-class StepPlan:
+class HarborStep:
     """What the host needs to know of one step."""
 
     seconds: float
@@ -49,7 +49,7 @@ class VerifierCourse(Course):
 
 @dataclass(frozen=True)
 class HarborCourse(Course):
-    plans: Sequence[StepPlan]
+    plans: Sequence[HarborStep]
     setup_hosts: list[str]
     """What can be reached outside the turns and the tests."""
     withheld: frozenset[str]
@@ -101,7 +101,7 @@ class HarborCourse(Course):
         await sandbox.set_env({**account["env"], **self.env}, account["proctor_env"])
         await _wait_for_health(sandbox, self.healthcheck)
 
-    async def _put_solution(self, sandbox: Sandbox, plan: StepPlan) -> None:
+    async def _put_solution(self, sandbox: Sandbox, plan: HarborStep) -> None:
         if plan.solution:
             await sandbox.upload(plan.solution, SOLUTION, root=True, replace=True)
             await _put_script(sandbox, plan.solution / "solve.sh", f"{SOLUTION}/solve.sh")

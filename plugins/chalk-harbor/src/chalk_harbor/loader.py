@@ -11,7 +11,7 @@ from chalk import Limits
 from chalk.sdk import BrokenTasks, Settings, TaskSpec, ToolCatalog, UsageError
 from chalk_harbor import compose, network, sandboxes
 from chalk_harbor.config import StepConfig
-from chalk_harbor.course import HarborCourse, StepPlan
+from chalk_harbor.course import HarborCourse, HarborStep
 from chalk_harbor.folder import Folder, names_in, text_of
 from chalk_harbor.tampering import Guard
 from chalk_harbor.toolchain import words_in
@@ -156,7 +156,7 @@ def _row(folder: Folder, step: StepConfig) -> dict[str, Any]:
     }
 
 
-def _plan(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any]) -> StepPlan:
+def _plan(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any]) -> HarborStep:
     """What stays on the host of a step."""
     config = folder.config
     settings = folder.settings
@@ -171,7 +171,7 @@ def _plan(folder: Folder, step: StepConfig, index: int, row: Mapping[str, Any]) 
         tests = sandboxes.test_script(folder, step)
         verifiers_hosts = network.granted([step.verifier, config.verifier, config.environment], settings, tests)
         guard = Guard(words_in(tests), words_in(row["instructions"]), has_solution=solve is not None)
-    return StepPlan(
+    return HarborStep(
         seconds=step.agent.timeout_sec or config.agent.timeout_sec or Limits.seconds,
         solution=solve and folder.find(str(solve.parent)),
         files=folder.find(f"{step.place}workdir") if step.place else None,

@@ -35,7 +35,8 @@ class Attachment(asyncio.StreamReaderProtocol):
 
     @classmethod
     async def open(cls, engine: Engine, container: str) -> "Attachment":
-        loop, self = asyncio.get_running_loop(), cls()
+        loop = asyncio.get_running_loop()
+        self = cls()
         url = urllib.parse.urlsplit(engine.address)
         if url.scheme == "unix":
             transport, _ = await loop.create_unix_connection(lambda: self, engine.address.removeprefix("unix://"))
@@ -58,7 +59,8 @@ class Attachment(asyncio.StreamReaderProtocol):
         return self
 
     def data_received(self, data: bytes) -> None:
-        data, self._pending = self._pending + data, b""
+        data = self._pending + data
+        self._pending = b""
         if not self._answer.done():
             head, found, rest = data.partition(b"\r\n\r\n")
             if not found:
@@ -76,7 +78,8 @@ class Attachment(asyncio.StreamReaderProtocol):
                 self._descriptor, self._left = cast(tuple[int, int], _HEADER.unpack_from(data, at))
                 at += _HEADER.size
             chunk = data[at : at + self._left]
-            at, self._left = at + len(chunk), self._left - len(chunk)
+            at += len(chunk)
+            self._left -= len(chunk)
             if self._descriptor == _STDOUT:
                 self.reader.feed_data(chunk)
             else:
@@ -97,7 +100,8 @@ def _tls_context(engine: Engine) -> ssl.SSLContext:
     verify = engine.api.verify
     context = ssl.create_default_context(cafile=verify if isinstance(verify, str) else None)
     if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
     if engine.api.cert:
         context.load_cert_chain(*engine.api.cert)
     return context

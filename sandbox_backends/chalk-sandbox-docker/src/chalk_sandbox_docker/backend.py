@@ -26,7 +26,8 @@ from chalk_sandbox_docker.delivery import RuntimeDelivery
 from chalk_sandbox_docker.engine import Engine
 from chalk_sandbox_docker.janitor import Janitor, is_abandoned
 
-_DISK_CHECK_S, _SLOWEST_DISK_CHECK_S = 2, 20
+_DISK_CHECK_S = 2
+_SLOWEST_DISK_CHECK_S = 20
 _FALLBACKS = {
     "Memory": "memory: no cgroup, so the proctor adds up what the sandbox holds, and enforces the limit",
     "PidsLimit": "pids: no cgroup, so the student's processes are limited (RLIMIT_NPROC)",
@@ -63,7 +64,8 @@ class Docker(Backend):
                 self.uses_this_machine = engine.address.startswith("unix://")
                 self.memory_size = engine.info["MemTotal"]
                 self._delivery = RuntimeDelivery(engine, self.settings, host_mounts=self.host_mounts)
-                self._engine, self.platform = engine, self._delivery.platform
+                self._engine = engine
+                self.platform = self._delivery.platform
         return self._engine
 
     async def check(self, spec: SandboxSpec) -> None:
@@ -75,7 +77,9 @@ class Docker(Backend):
         await engine.call(self._delivery.runtime, spec.root_venv, spec.project)
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:
-        info, quota, chosen = engine.info, spec.quota, self.settings.oci_runtime
+        info = engine.info
+        quota = spec.quota
+        chosen = self.settings.oci_runtime
         if quota.declared_cpus > info["NCPU"]:
             raise Unavailable(f"The job needs {quota.cpus:g} CPUs, and {engine.name} has {info['NCPU']}. See --cpus.")
         if quota.declared_memory > max(info["MemTotal"], self.settings.memory_mb << 20):
@@ -144,16 +148,23 @@ class Docker(Backend):
         spec = ticket_spec("doctor", self.settings)
         self._check(engine, spec)
         image = spec.image or images.DEFAULT
-        if not (found := await engine.call(engine.find_image, image)) and spec.image:
+        version = f"{engine.name} {engine.info['ServerVersion']}"
+        if engine.is_rootless:
+            version += ", rootless,"
+        facts = [f"{version} at {engine.address}"]
+        if await engine.call(engine.find_image, image):
+            facts.append(f"the image {image} is here")
+        elif spec.image:
             raise images.missing(engine, image)
-        return [
-            f"{engine.name} {engine.info['ServerVersion']}{', rootless,' * engine.is_rootless} at {engine.address}",
-            f"the image {image} is " + ("here" if found else "not built yet: the first run builds it"),
-            f"Chalk's runtime is {f'built for {self.platform}' if self.platform else 'lent from this machine'}, and "
-            + ("mounted" if self.host_mounts else "added to the image"),
-            *(fact for limit, fact in _FALLBACKS.items() if limit not in engine.limits),
-            *["the storage driver vfs copies the image for every run: use overlay"] * (engine.info["Driver"] == "vfs"),
-        ]
+        else:
+            facts.append(f"the image {image} is not built yet: the first run builds it")
+        origin = f"built for {self.platform}" if self.platform else "this machine's own"
+        delivery = "mounted" if self.host_mounts else "added to the image"
+        facts.append(f"Chalk's runtime is {origin}, and {delivery}")
+        facts += [fact for limit, fact in _FALLBACKS.items() if limit not in engine.limits]
+        if engine.info["Driver"] == "vfs":
+            facts.append("the storage driver vfs copies the image for every run: use overlay")
+        return facts
 
     async def cleanup(self, *, live: bool) -> list[str]:
         engine = await self.connect()

@@ -16,8 +16,12 @@ class ContainerBox(Box):
     def __init__(
         self, engine: Engine, spec: SandboxSpec, living: dict[str, "ContainerBox"], witness: runtime.OomWitness
     ) -> None:
-        self._engine, self._quota, self._living, self._witness = engine, spec.quota, living, witness
-        self._name, self._id = container.name_for(spec), ""
+        self._engine = engine
+        self._quota = spec.quota
+        self._living = living
+        self._witness = witness
+        self._name = container.name_for(spec)
+        self._id = ""
         self._streams: Attachment | None = None
         self._overfull = False
         self.held = contextlib.ExitStack()
@@ -54,7 +58,8 @@ class ContainerBox(Box):
             raise
         with engine.translating():
             self._streams = await Attachment.open(engine, self._name)
-        self.reader, self.writer = self._streams.reader, self._streams.writer
+        self.reader = self._streams.reader
+        self.writer = self._streams.writer
         await engine.call(engine.api.start, self._name)
         self._witness.watch(self._id, is_on_this_kernel=engine.relies_on_this_kernel)
 
@@ -73,7 +78,8 @@ class ContainerBox(Box):
             self.writer.transport.abort()
 
     async def remove(self) -> Ending:
-        engine, streams = self._engine, self._streams
+        engine = self._engine
+        streams = self._streams
         out_of_memory = False
         # A proctor that lived to the end has reported its own cgroup's record, which says more.
         has_record = self.limits_memory and not (streams and streams.hung_up)
@@ -91,5 +97,9 @@ class ContainerBox(Box):
         self.held.close()
         if self._overfull:  # like memory, it is a limit that the student ran into
             return Ending(True, f"It wrote more than {self._quota.disk >> 20} MiB outside its RAM disks.")
-        said = streams.errors.decode(errors="replace") if streams else ""
-        return Ending(out_of_memory, "It ran out of memory." if out_of_memory else said, None, machine_ran_out)
+        said = ""
+        if out_of_memory:
+            said = "It ran out of memory."
+        elif streams:
+            said = streams.errors.decode(errors="replace")
+        return Ending(out_of_memory, said, None, machine_ran_out)

@@ -26,10 +26,12 @@ def build(
         engines = [each.name for each in entries if each.name != "local" and issubclass(each.load(), Docker)]
         if backend and backend not in engines:
             raise UsageError(f"The backend {backend} builds no images. Choose from: {', '.join(engines)}.")
+        if settings.backend and settings.backend in engines:
+            engines = [settings.backend]
         refusals = []
         async with Runner(settings) as runner:
-            for name in [settings.backend] if settings.backend in engines else engines:
-                chosen = runner.backend(str(name))
+            for name in engines:
+                chosen = runner.backend(name)
                 assert isinstance(chosen, Docker)
                 try:
                     engine = await chosen.connect()

@@ -1,6 +1,6 @@
 """How Chalk's runtime gets into a container whose image has no Python. Everything here blocks.
 
-The runtime is lent from this machine if the container can run it, and built otherwise. Either way it is
+The runtime is this machine's own if the container can run it, and built otherwise. Either way it is
 mounted, or with no host mounts added to the image.
 """
 
@@ -20,13 +20,14 @@ from chalk_sandbox_docker.engine import Engine
 
 
 def platform_for(engine: Engine, settings: Settings) -> str | None:
-    """What the runtime must be built for, as uv names it, or None if this machine's can be lent."""
+    """What the runtime must be built for, as uv names it, or None if this machine's will do."""
     return runtime.platform_to_build(engine.info["Architecture"], always=settings.build_runtime)
 
 
 class RuntimeDelivery:
     def __init__(self, engine: Engine, settings: Settings, *, host_mounts: bool) -> None:
-        self._engine, self._host_mounts = engine, host_mounts
+        self._engine = engine
+        self._host_mounts = host_mounts
         self.platform = platform_for(engine, settings)
         self.runtime = functools.cache(self._runtime)
         self._derive = functools.cache(self._derive_anew)
@@ -52,7 +53,8 @@ class RuntimeDelivery:
 
     def _built_interpreter(self) -> Path:
         """The interpreter of Python's own image, gathered there as this machine's is gathered here."""
-        engine, command = self._engine, ["python3", "/gather.py", "/gathered", runtime.LAUNCH]
+        engine = self._engine
+        command = ["python3", "/gather.py", "/gathered", runtime.LAUNCH]
 
         def fill(archive: tarfile.TarFile) -> None:
             archive.add(runtime.COPY_PYTHON, "gather.py")
@@ -62,7 +64,8 @@ class RuntimeDelivery:
 
         def build(folder: Path) -> None:
             note(f"Building Chalk's runtime from {runtime.PYTHON_IMAGE}.")
-            builds.build(engine, tag := builds.tag_for("python", key), fill, about="Chalk's runtime", network="none")
+            tag = builds.tag_for("python", key)
+            builds.build(engine, tag, fill, about="Chalk's runtime", network="none")
             with engine.unstarted(tag) as container, tempfile.TemporaryFile() as file:
                 file.writelines(engine.api.get_archive(container, "/gathered")[0])
                 file.seek(0)
@@ -75,7 +78,8 @@ class RuntimeDelivery:
         self, image: str, user: tuple[int, int], home: str, baked: tuple[Mount, ...], owned: tuple[str, ...]
     ) -> str:
         """`image` with `baked` in it, and for an unprivileged user an account and the folders in `owned`."""
-        (uid, gid), steps = user, [f"FROM {image}", "USER 0"]
+        uid, gid = user
+        steps = [f"FROM {image}", "USER 0"]
         if baked:
             steps.append("ADD runtime.tar /")
         if uid:
@@ -116,7 +120,9 @@ def _landing_places(spec: SandboxSpec) -> tuple[str, ...]:
 
 def _pack(mounts: Sequence[Mount], user: tuple[int, int], file: str) -> None:
     private = tarfile.TarInfo(layout.PRIVATE.lstrip("/"))
-    private.type, private.mode, (private.uid, private.gid) = tarfile.DIRTYPE, 0o700, user
+    private.type = tarfile.DIRTYPE
+    private.mode = 0o700
+    private.uid, private.gid = user
     with tarfile.open(file, "w") as archive:
         archive.addfile(private)
         runtime.pack(archive, mounts)

@@ -20,5 +20,5 @@ def chalk_settings() -> list[Setting]:
         Setting("build_network", str | None, None, "The network of image builds, such as `host`.", needs_trust=True),
         Setting("oci_runtime", str | None, None, "What runs containers, such as gVisor's `runsc`.", needs_trust=True),
         Setting("host_mounts", bool, True, "Whether the container engine can see this machine's files."),
-        Setting("build_runtime", bool, False, "Build Chalk's runtime for containers, though it could be lent."),
+        Setting("build_runtime", bool, False, "Build Chalk's runtime for containers, though this machine's would do."),
     ]

@@ -28,7 +28,7 @@ _WATCH_S = 240  # Load balancers drop a connection that is silent for longer.
 _LARGEST_MESSAGE = 4 << 20
 
 
-class Refused(Fault):
+class ApiError(Fault):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"Kubernetes refused: {printable(message)}")
         self.status = status
@@ -65,7 +65,7 @@ class Api:
     async def create_pod(self, manifest: Json, **query: str) -> Json:
         try:
             return await self.call("POST", "pods", manifest, _OUTAGE_S, **query)
-        except Refused as refusal:
+        except ApiError as refusal:
             if "already exists" not in refusal.message:
                 raise
         # Its name is random, so an earlier request made it, and the answer was lost.
@@ -74,7 +74,7 @@ class Api:
     async def delete_pod(self, name: str, patience_s: float = _OUTAGE_S) -> None:
         try:
             await self.call("DELETE", f"pods/{name}", patience_s=patience_s, gracePeriodSeconds="0")
-        except Refused as refusal:
+        except ApiError as refusal:
             if refusal.status != HTTPStatus.NOT_FOUND:
                 raise
 
@@ -135,7 +135,7 @@ class Api:
         lost_a_race = status == HTTPStatus.CONFLICT and "already exists" not in message
         if is_busy or lost_a_race or (status == HTTPStatus.FORBIDDEN and is_warming_up and "quota" not in message):
             return Transient(f"The API server at {self.address} says: {printable(message)}.")
-        return Refused(status, message)
+        return ApiError(status, message)
 
     async def watch_pods(self, selector: str, version: str) -> AsyncIterator[Json]:
         """The events since `version`, until the server ends the watch."""

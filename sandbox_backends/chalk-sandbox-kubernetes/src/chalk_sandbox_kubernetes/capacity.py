@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 
 from chalk.sdk import Transient, Unavailable, runtime
-from chalk_sandbox_kubernetes.api import Json, Refused
+from chalk_sandbox_kubernetes.api import ApiError, Json
 
 _ASK_EVERY_S = 0.25
 _LONGEST_WAIT_WHILE_HOLDING_S = 900  # Two commands can also hold what the other waits for.
@@ -84,7 +84,7 @@ class Capacity:
             pod = await create()
         except BaseException as error:
             self.release(run)
-            if not (isinstance(error, Refused) and is_for_now(error)):
+            if not (isinstance(error, ApiError) and is_for_now(error)):
                 raise
             runtime.warn("Runs are waiting for the namespace's quota: %s", error.message.partition("forbidden: ")[2])
             self._is_full = True
@@ -103,7 +103,7 @@ class Capacity:
             raise Transient("The cluster had no room for a further pod of this run, which gave up those that it held.")
 
 
-def is_for_now(refusal: Refused) -> bool:
+def is_for_now(refusal: ApiError) -> bool:
     """Whether the quota will admit the pod once others have gone. It raises if the pod alone is too much."""
     if "status unknown for quota" in refusal.message:  # It has only just been made.
         return True

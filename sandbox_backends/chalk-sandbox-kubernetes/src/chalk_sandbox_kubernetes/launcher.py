@@ -10,7 +10,7 @@ from typing import Self
 
 from chalk.sdk import ChalkError, SandboxSpec, Settings, Unavailable, portable_packages, runtime, ticket_spec
 from chalk_sandbox_kubernetes import capacity, images, interpreter, manifest, node_cache, sweeping
-from chalk_sandbox_kubernetes.api import Api, Json, Refused
+from chalk_sandbox_kubernetes.api import Api, ApiError, Json
 from chalk_sandbox_kubernetes.box import PodBox
 from chalk_sandbox_kubernetes.images import PodImage
 from chalk_sandbox_kubernetes.node_cache import NodeCache, Part
@@ -38,7 +38,7 @@ class Launcher:
             await api.list_pods(manifest.OWNER, limit="1")
         except BaseException as error:
             await api.close()
-            if isinstance(error, Refused):
+            if isinstance(error, ApiError):
                 raise _with_remedy(error) from None
             raise
         return cls(settings, api)
@@ -51,7 +51,7 @@ class Launcher:
         description = self._describe(spec, image, kept)
         try:
             manifest.check_unchanged(description, await self._api.create_pod(description, dryRun="All"))
-        except Refused as refusal:
+        except ApiError as refusal:
             if not capacity.is_for_now(refusal):
                 raise _with_remedy(refusal) from None
 

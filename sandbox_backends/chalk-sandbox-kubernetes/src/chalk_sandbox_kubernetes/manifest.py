@@ -46,7 +46,7 @@ def project_label(project: Path) -> str:
 
 def architecture_for(settings: Settings) -> str:
     """The nodes' processor: the one that the selector names, or else one that can run this machine's Python."""
-    own = "arm64" if runtime.can_lend() and platform.machine() == "aarch64" else "amd64"
+    own = "arm64" if runtime.can_mount_own_python() and platform.machine() == "aarch64" else "amd64"
     return str(settings.kubernetes_node_selector.get(_ARCHITECTURE, own))
 
 

@@ -106,12 +106,12 @@ class PodmanEngine(Engine):
 
 class Podman(Docker):
     engine_type = PodmanEngine
-    _service: service.Service | None = None
+    _service: service.ApiService | None = None
 
     def locate(self) -> tuple[str, Sequence[int]]:
         if address := service.find():
             return address, ()
-        self._service = self._service or service.Service()
+        self._service = self._service or service.ApiService()
         return self._service.address, [self._service.lifeline]
 
     def _check(self, engine: Engine, spec: SandboxSpec) -> None:

@@ -42,10 +42,11 @@ def find() -> str | None:
             raise Unavailable("Podman's virtual machine is not running. Run: podman machine start")
         return f"unix://{path}"
     folder = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.getuid()}") if os.getuid() else "/run"
-    return f"unix://{path}" if _answers(path := f"{folder}/podman/podman.sock") else None
+    path = f"{folder}/podman/podman.sock"
+    return f"unix://{path}" if _answers(path) else None
 
 
-class Service:
+class ApiService:
     """A service of this command's own, on a socket that only its user can reach."""
 
     def __init__(self) -> None:

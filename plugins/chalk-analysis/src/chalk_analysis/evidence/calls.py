@@ -73,7 +73,9 @@ def _writes_to(path: str, arguments: dict[str, Any]) -> Iterator[Write]:
 
 def _patched(changes: object) -> Iterator[Write]:
     """Codex lists the files of a patch, without their contents."""
-    for change in changes if isinstance(changes, list) else ():
+    if not isinstance(changes, list):
+        return
+    for change in changes:
         match change:
             case {"path": str(path), "kind": str(kind)}:
                 yield Write(path, _PATCH_KINDS.get(kind, How.EDIT))
