@@ -143,7 +143,7 @@ def test_an_agent_is_refused_by_open_run_and_played_by_rollout(project):
 
 def test_a_group_that_is_opened_before_it_is_used_waits_for_no_memory_and_loses_no_time(project, monkeypatch):
     monkeypatch.setattr("chalk.runtime.admission.free_memory", lambda: 0)
-    monkeypatch.setattr("chalk.builtin.resources._PATIENCE_S", 3)
+    monkeypatch.setattr("chalk.builtin.resources._ADMISSION_TIMEOUT_S", 3)
     project.task("limits = Limits(seconds=2.5)")
 
     async def train():

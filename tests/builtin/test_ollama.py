@@ -28,7 +28,7 @@ def converse(local, project, monkeypatch):
         handler._send(200, {"models": [{"name": "tiny:latest", "context_length": CONTEXT}]})
 
     monkeypatch.setitem(scripted._FORMS, "/v1/chat/completions", as_ollama)
-    monkeypatch.setattr(scripted._Handler, "do_GET", list_loaded_models, raising=False)
+    monkeypatch.setattr(scripted._ModelHandler, "do_GET", list_loaded_models, raising=False)
 
     def run(*commands):
         def answer(request):

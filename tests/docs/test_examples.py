@@ -33,7 +33,7 @@ def defined_by(source):
 
 def commands(text):
     """The arguments of each call of `chalk` in some lines of shell."""
-    found = re.findall(r"(?:^|&& |^\w+=\S+ )chalk ([^&<>|\n]*)", text, re.MULTILINE)
+    found = re.findall(r"(?:^|&& |^\w+=\S+ )chalk ([^&<>|\n]*)", text.replace("\\\n", ""), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in found]
 
 

@@ -13,7 +13,14 @@ from uv import find_uv_bin
 from chalk.testing import Project
 
 pytestmark = pytest.mark.timeout(900)
-OPTIONAL = {"chalk-agent-claude", "chalk-agent-codex", "chalk-ray", "chalk-sandbox-podman", "chalk-train"}
+OPTIONAL = {
+    "chalk-agent-claude",
+    "chalk-agent-codex",
+    "chalk-ray",
+    "chalk-sandbox-kubernetes",
+    "chalk-sandbox-podman",
+    "chalk-train",
+}
 MEMBERS = {
     path.parent.name: path.parent.relative_to(REPOSITORY) for path in REPOSITORY.glob("*/chalk-*/pyproject.toml")
 }
