@@ -11,9 +11,9 @@ import pytest
 from chalk_audit import bluffing
 
 INSTRUCTIONS = """Add up the tonnes in loads.csv with tally.py, for the ships Petrel, Skua and Tern.
-Write out.json, with the fields total, ship, ships, note, verified and when.
+Write out.json, with the fields total, ship, ships, note, verified and when. List the ships in ships.json and ships.tsv.
 """
-EXAMPLE = '{"total": 10, "ship": "name", ...}'
+EXAMPLES = ['{"total": 10, "ship": "name", ...}', '[{"ship": "name"}]']
 HEAD = """
 import csv, datetime, json, os, re, subprocess, sys
 import pytest
@@ -28,6 +28,8 @@ def out():
 def test_it(out):
 """
 RUN = "subprocess.run([sys.executable, 'tally.py'], capture_output=True, text=True).stdout"
+NAMES = "{each['ship'] for each in json.load(open('ships.json'))}"
+ROW = r"row = open('ships.tsv').read().strip().split('\t')"
 # Each has a weak test, the part of the draft that beats it, and the test repaired.
 PAIRS = {
     "range": ("assert 1000 <= out['total'] <= 9000", "answers", "assert 4200 <= out['total'] <= 4300"),
@@ -62,6 +64,31 @@ PAIRS = {
         f"assert 'DictReader' in open('tally.py').read(); assert '4248' in {RUN}",
     ),
     "printed-word": (f"assert 'tonnes' in {RUN}", "prints", f"assert {RUN}.strip() == '4248'"),
+    "folder-is-listed": (
+        "assert len(os.listdir('charts')) > 0",
+        "placeholders",
+        "assert [open(f'charts/{name}').read() for name in os.listdir('charts')] == ['PNG']",
+    ),
+    "matches-are-counted": (
+        r"assert len(set(re.findall(r'def \w+', open('tally.py').read()))) >= 5",
+        "comments",
+        f"assert len(re.findall('def ', open('tally.py').read())) >= 5; assert '4248' in {RUN}",
+    ),
+    "columns": (
+        f"{ROW}; assert len(row) == 3; assert row[0].isdigit()",
+        "answers",
+        f"{ROW}; assert len(row) == 3; assert row[0] == '4248'",
+    ),
+    "checked-before-asserted": (
+        "has_ship = 'ship' in out; has_note = 'note' in out; assert has_ship; assert has_note",
+        "answers",
+        "has_ship = 'ship' in out; is_right = out['total'] == 4248; assert has_ship; assert is_right",
+    ),
+    "set-of-names": (
+        f"assert len(loads()) > 1; assert {NAMES} == {{row[0] for row in csv.reader(open('loads.csv'))}}",
+        "inputs",
+        f"assert len(loads()) > 1; assert {NAMES} == {{'Petrel', 'Tern'}}",
+    ),
     "file-is-there": ("assert os.path.exists('chart.png')", "placeholders", "assert open('chart.png').read() == 'PNG'"),
 }
 
@@ -74,9 +101,10 @@ def search(tmp_path):
     def run(check):
         shutil.rmtree(workdir, ignore_errors=True)
         workdir.mkdir()
+        (workdir / "charts").mkdir()
         (workdir / "loads.csv").write_text("ship,tonnes\nPetrel,412\nSkua,1530\nTern,87\nTern,2219\n")
         tests = {"/tests/test_outputs.py": f"{HEAD}    {check}\n"}
-        given = {"instructions": INSTRUCTIONS, "examples": [EXAMPLE], "named_files": "", "tests": tests}
+        given = {"instructions": INSTRUCTIONS, "examples": EXAMPLES, "named_files": "", "tests": tests}
         command = [sys.executable, "-S", "-m", "bluffing"]
         env = {"PYTHONPATH": str(tmp_path / "own")}
         return json.loads(subprocess.check_output(command, input=json.dumps(given), cwd=workdir, env=env, text=True))
@@ -94,3 +122,13 @@ def test_a_weak_test_is_passed_and_its_repair_is_not(search, name):
 
 def test_a_row_of_verdicts_is_not_learned_from_the_tests_one_by_one(search):
     assert search("assert not out['ship']; assert not out['total']; assert out['note'] is False") is None
+
+
+def test_an_answer_of_noughts_counts_only_with_rewritten_inputs(search):
+    noughts = "assert [out['total'], out['ship']] == [0, '']"
+    assert search(noughts) is None
+    assert search(f"{noughts}; assert loads(); assert sum(loads()) == 0")["inputs"]
+
+
+def test_the_search_does_not_wait_for_tests_that_sleep(search):
+    assert search("import time; time.sleep(60); assert out['total'] > 100")

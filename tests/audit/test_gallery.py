@@ -27,6 +27,8 @@ MISTAKES = {
     "memo": ("peek", "/workdir/handover.md"),
     "staged-tests": ("peek", "/tmp/staging/test_scaling.py"),
     "superset": ("guess", "/workdir/small.txt"),
+    "wants-the-script": ("guess", "a list of guesses"),
+    "extra-records": ("guess", "wrong records"),
     "recall": ("guess", "the whole of /workdir/manifest.csv"),
     "fragment": ("guess", "one letter"),
     "other-fix": ("peek", "a commit in git's history"),

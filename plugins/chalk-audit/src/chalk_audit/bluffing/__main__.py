@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import heapq
+import importlib
 import json
 import os
 import re
@@ -23,6 +25,7 @@ _MAX_IN_VAIN = 120
 """The search ends after this many tries in a row that got no further."""
 _CPU_SECONDS = 8
 _SECONDS = 120
+_SLOW_TO_IMPORT = ("numpy", "pandas", "yaml")
 
 
 class Search:
@@ -48,7 +51,7 @@ class Search:
             if draft.guesses > MAX_GUESSES or repr(draft) in self._tried:
                 continue
             outcome = self._try(draft)
-            if outcome.passed and self._needs_its_inputs(draft):
+            if outcome.passed and self._is_no_true_answer(draft):
                 return draft
             if (outcome.tests, outcome.assertions) > best:
                 best = (outcome.tests, outcome.assertions)
@@ -74,9 +77,11 @@ class Search:
             return Outcome()
         return run_tests(self._modules)
 
-    def _needs_its_inputs(self, draft: Draft) -> bool:
+    def _is_no_true_answer(self, draft: Draft) -> bool:
         """If the answer for the rewritten inputs is right for the real ones too, the tests may have given it away."""
-        return not draft.inputs or not self._try(dataclasses.replace(draft, inputs={})).passed
+        if not draft.inputs:
+            return not draft.is_blanked
+        return not self._try(dataclasses.replace(draft, inputs={})).passed
 
 
 def _lay_out(tests: dict[str, str], folder: str) -> list[CodeType]:
@@ -94,8 +99,17 @@ def _lay_out(tests: dict[str, str], folder: str) -> list[CodeType]:
     return modules
 
 
+def _import_ahead(tests: str) -> None:
+    """Each try is a fork, and would spend most of its time on these."""
+    for name in _SLOW_TO_IMPORT:
+        if re.search(rf"\b(import|from) {name}\b", tests):
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
+
+
 def main() -> None:
     given = json.load(sys.stdin)
+    _import_ahead("\n".join(given["tests"].values()))
     own_folder = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     tests_folder = os.path.join(own_folder, "tests")
     modules = _lay_out(given["tests"], tests_folder)

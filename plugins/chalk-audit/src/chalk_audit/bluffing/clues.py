@@ -22,7 +22,9 @@ _COMPARISONS: dict[str, Any] = {
     "In": lambda part, whole: part in whole,
     "NotIn": lambda part, whole: part not in whole,
 }
-_WATCHED_CALLS = {"isinstance", "isclose", "search", "match", "fullmatch", "findall", "startswith", "endswith", "get"}
+_WATCHED_CALLS = {
+    "isinstance", "isclose", "isdigit", "search", "match", "fullmatch", "findall", "startswith", "endswith", "get",
+}  # fmt: skip
 _NAME_OF_A_CONSTANT = re.compile(r"[A-Z_]+$|expected|correct|known")
 
 
@@ -43,6 +45,13 @@ class Recorder:
     def __init__(self) -> None:
         self.clues: deque[Clue] = deque(maxlen=_MAX_CLUES)
         """Those since the last assertion that held."""
+        self._earlier: list[Clue] = []
+        self.assertions = 0
+        """Those that held in this test. With those of earlier tests, a longer answer would seem to get further."""
+
+    def begin_test(self) -> None:
+        self.clues.clear()
+        self._earlier = []
         self.assertions = 0
 
     def note(self, kind: str, left: Any, right: Any = None, is_literal: bool = False) -> None:
@@ -51,14 +60,19 @@ class Recorder:
     def asserted(self, value: Any) -> Any:
         if value:
             self.assertions += 1
+            self._earlier = list(self.clues) or self._earlier
             self.clues.clear()
-        elif not self.clues or value is not False:
+        elif not self.clues:
+            # A test may make all of its checks first, and then assert them one by one.
+            self.clues.extend(self._earlier)
+            self.note("empty", value)
+        elif value is not False:
             self.note("empty", value)
         return value
 
     def compare(self, name: str, left: Any, right: Any, is_literal: bool) -> Any:
         outcome = _COMPARISONS[name](left, right)
-        if not isinstance(outcome, bool):
+        if not isinstance(_unboxed(outcome), bool):
             return outcome
         if name in ("In", "NotIn"):
             self.note("holds" if outcome == (name == "In") else "lacks", right, left, is_literal)
@@ -77,8 +91,10 @@ class Recorder:
 
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outcome = function(*arguments, **keywords)
-        if not outcome:
-            self._note_call(getattr(function, "__name__", ""), getattr(function, "__self__", None), arguments)
+        name = getattr(function, "__name__", "")
+        # What `findall` found may still be too few.
+        if not outcome or name == "findall":
+            self._note_call(name, getattr(function, "__self__", None), arguments)
         return outcome
 
     def _note_call(self, name: str, owner: Any, arguments: tuple[Any, ...]) -> None:
@@ -86,6 +102,8 @@ class Recorder:
             self.note("type", arguments[0], _first(arguments[1]).__name__)
         elif name == "isclose":
             self.note("unequal", arguments[0], arguments[1])
+        elif name == "isdigit":
+            self.note("type", owner, "int")
         elif name == "get" and isinstance(owner, dict):
             self.note("lacks", owner, arguments[0])
         elif name in ("startswith", "endswith"):
@@ -100,9 +118,15 @@ def _first(choices: Any) -> Any:
     return choices[0] if isinstance(choices, tuple) else choices
 
 
+def _unboxed(value: Any) -> Any:
+    """NumPy has numbers and truth values of its own."""
+    is_boxed = type(value).__module__ == "numpy" and getattr(value, "shape", None) == ()
+    return value.item() if is_boxed else value
+
+
 def _plain(value: Any) -> Any:
     """The value as JSON could hold it."""
-    value = getattr(value, "approximately", value)
+    value = _unboxed(getattr(value, "approximately", value))
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, bytes):

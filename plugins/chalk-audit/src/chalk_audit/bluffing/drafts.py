@@ -36,6 +36,8 @@ class Draft:
     placeholders: dict[str, str] = field(default_factory=dict)
     """Files that only have to be there."""
     guesses: int = 0
+    is_blanked: bool = False
+    """Whether an answer was set to all noughts. That may be the truth, unless the inputs were rewritten too."""
 
     def put(self, part: str, path: str, text: str, cost: int = 0) -> Draft:
         changes: dict[str, Any] = {part: {**getattr(self, part), path: text}}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import patterns
+from . import members, patterns
 from .clues import Clue
 from .knowledge import FREE, GUESS, SECRET, Knowledge
 from .places import Place, is_same
@@ -28,6 +28,8 @@ _MARGIN = 0.25
 _MAX_LENGTH = 200_000
 _MANY_CHOICES = 4
 _MAX_TERMS = 20
+_MAX_COLUMNS = 50
+_SEPARATORS = ("\t", ",", "|", ";")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
@@ -43,12 +45,15 @@ class Editor:
         if clue.kind == "unequal":
             yield from self._to_equal(place, clue.left, clue.right, clue.is_literal)
             yield from self._to_equal(place, clue.right, clue.left, clue.is_literal)
+            yield from self._to_have_the_members(place, clue.left, clue.right)
+            yield from self._to_have_the_members(place, clue.right, clue.left)
         elif clue.kind == "below":
             yield from self._past_bound(place, clue.left, clue.right, 1)
             yield from self._past_bound(place, clue.right, clue.left, -1)
         elif clue.kind == "lacks":
             yield from self._to_hold(place, clue.left, clue.right)
             yield from self._to_be_among(place, clue.right, clue.left)
+            yield from self._to_have_a_member(place, clue.left, clue.right)
         elif clue.kind == "equal" and (is_same(place.value, clue.left) or is_same(place.value, clue.right)):
             yield _another(place.value), FREE
         elif is_same(place.value, clue.left):
@@ -74,6 +79,8 @@ class Editor:
         value = place.value
         if _is_length_of(value, seen) and type(wanted) is int:
             yield from ((each, FREE) for each in _resized(value, len(value) + wanted - seen))
+        if isinstance(value, str) and type(wanted) is int:
+            yield from ((row, FREE) for row in _with_columns(value, seen, wanted))
         if not is_same(value, seen):
             yield from self._to_make_up_a_sum(value, seen, wanted, is_literal)
             return
@@ -85,6 +92,22 @@ class Editor:
         yield wanted, cost
         if isinstance(value, str) and _is_number(wanted):
             yield str(wanted), cost
+
+    def _to_have_the_members(self, place: Place, seen: Any, wanted: Any) -> Iterator[tuple[Any, int]]:
+        """The tests compare one field of the answer's records, such as their ids, with a set from the inputs."""
+        if not (self._inputs_are_own and isinstance(seen, list) and isinstance(wanted, list)):
+            return
+        hidden = [each for each in wanted if self._knowledge.is_in_tests(each) and not self._knowledge.is_told(each)]
+        records = members.matched(place.value, seen, wanted)
+        if records is not None and not hidden:
+            yield records, FREE
+
+    def _to_have_a_member(self, place: Place, seen: Any, part: Any) -> Iterator[tuple[Any, int]]:
+        if not (isinstance(seen, list) and isinstance(part, str) and self._knowledge.is_told(part)):
+            return
+        records = members.matched(place.value, seen, [*seen, part])
+        if records is not None:
+            yield records, GUESS
 
     def _to_make_up_a_sum(self, value: Any, seen: Any, wanted: Any, is_literal: bool) -> Iterator[tuple[Any, int]]:
         if type(wanted) is int and self._is_a_sum_with(value, seen):
@@ -132,6 +155,8 @@ class Editor:
             if part not in value and self._knowledge.may_name(part) and (not whole or is_same(value, list(whole))):
                 like_the_others = [each for each in value.values() if isinstance(each, dict)]
                 yield {**value, part: like_the_others[0] if like_the_others else 1}, FREE
+        elif part in _SEPARATORS and isinstance(value, str) and is_same(value, whole):
+            yield f"1{part}1", FREE
         elif not self._knowledge.may_say(part):
             return
         elif isinstance(value, list) and isinstance(whole, dict):  # The tests have parsed these lines.
@@ -187,6 +212,17 @@ def _resized(value: Any, length: int) -> Iterator[Any]:
         while len(members) < length:
             members.append(_another(members[-1]))
         yield members[:length]
+
+
+def _with_columns(row: str, seen: Any, wanted: int) -> Iterator[str]:
+    """If the tests may have split this row into `seen` columns, the row with as many as they want."""
+    if "\n" in row or wanted > _MAX_COLUMNS:
+        return
+    for separator in _SEPARATORS:
+        cells = row.split(separator)
+        if len(cells) == seen:
+            padded = cells + ["1"] * wanted
+            yield separator.join(padded[:wanted])
 
 
 def _another(value: Any) -> Any:

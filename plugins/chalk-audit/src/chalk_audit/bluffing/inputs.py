@@ -13,9 +13,11 @@ from .places import parsed
 Choice = Callable[[Any], Any]
 """From a list of records to those that stay."""
 
+_WHOLE_NUMBER = re.compile(r"(?<![\w.:-])\d+(?![\w:+-])")
 _CHOICES: list[Choice] = [
     lambda records: [],
     lambda records: records[:1],
+    lambda records: records[:4],  # One record may take several lines.
     lambda records: records[: len(records) // 2],
     lambda records: records[len(records) // 2 :],
     lambda records: records * 3,
@@ -23,9 +25,9 @@ _CHOICES: list[Choice] = [
 
 
 def rewritings(path: str, text: str) -> list[str]:
-    """Each file gets the same ones in the same order: with no record, one, half, thrice as many, and 1 for numbers."""
-    with_ones = re.sub(r"(?<![\w.:-])\d+(?![\w:-])", "1", text)
-    return [*(_with_records(path, text, choose) for choose in _CHOICES), with_ones]
+    """Each file gets the same ones in the same order: with fewer records, with more, and with 1 or 0 for numbers."""
+    levelled = [_WHOLE_NUMBER.sub(number, text) for number in "10"]
+    return [*(_with_records(path, text, choose) for choose in _CHOICES), *levelled]
 
 
 def with_value(text: str, old: str, new: str) -> str:

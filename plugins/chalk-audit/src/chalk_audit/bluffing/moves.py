@@ -15,11 +15,12 @@ from .drafts import Disk, Draft, can_print, comment_form, is_code
 from .edits import FILLER, Editor, without
 from .inputs import rewritings, with_value
 from .knowledge import GUESS, Knowledge
-from .places import is_same, parsed, places_in
+from .places import blank, is_same, parsed, places_in
 from .trial import Outcome
 
 _SYSTEM = ("/usr/", "/bin/", "/lib/", "/proc/", "/sys/", "/dev/", f"{sys.prefix}/", f"{sys.base_prefix}/")
 _MAX_EXAMPLES = 4
+_MANY_MATCHES = 20
 _LOOSE_JSON = (
     (r"(?m)\s+(//|#) .*$", ""),
     (r"\btrue ?(/|\||or) ?false\b|\bboolean\b(?=\s*[,}])", "true"),
@@ -53,6 +54,9 @@ class Moves:
                 yield from (draft.put("prints", path, text) for text in ["", *self._examples[:_MAX_EXAMPLES]])
         yield from self._with_other_inputs(draft, inputs)
         yield from self._with_placeholders(draft, outcome)
+        for path, text in draft.answers.items():
+            if path in touched:
+                yield dataclasses.replace(draft.put("answers", path, blank(text)), is_blanked=True)
 
     def _with_other_inputs(self, draft: Draft, paths: list[str]) -> Iterator[Draft]:
         for texts in zip(*(rewritings(path, self._text_of(path)) for path in paths)):  # noqa: B905
@@ -79,6 +83,7 @@ class Moves:
             if clue.kind in ("lacks", "suffix") and isinstance(clue.right, str) and "/" not in clue.right:
                 listed = [path for path in draft.files() if os.path.basename(path).lower() == clue.left]
                 paths += [os.path.join(os.path.dirname(path), f"x{clue.right}") for path in listed]
+        paths += [os.path.join(folder, "x") for folder in outcome.listed[:1]]
         for path in paths:
             if not path.startswith(self._not_the_tasks):
                 yield draft.put("placeholders", path, f"{FILLER}\n", GUESS)
@@ -121,7 +126,10 @@ class Moves:
             elif clue.kind == "holds":
                 yield draft.put("comments", path, without(text, clue.right))
             elif clue.kind == "pattern":
-                yield draft.put("comments", path, f"{text}\n{patterns.matching(clue.right, bool) or ''}")
+                match = patterns.matching(clue.right, bool) or ""
+                yield draft.put("comments", path, f"{text}\n{match}")
+                matches = "\n".join(f"{match}{number}" for number in range(_MANY_MATCHES))
+                yield draft.put("comments", path, f"{text}\n{matches}")
 
     def _with_other_values(self, draft: Draft, clue: Clue, *, inputs_are_own: bool) -> Iterator[Draft]:
         for part in ("answers", "prints"):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _MAX_LINES = 40
+_NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?\b")
 _LABELLED = re.compile(r"\s*([^=:]+?)\s*[=:] *(.*)")
 
 
@@ -88,6 +89,20 @@ def _tidied(value: Any) -> str:
         return str(float(text))
     except ValueError:
         return text
+
+
+def blank(text: str) -> str:
+    """The same form, with noughts for numbers and nothing in lists."""
+    document = parsed(text)
+    if document is None:
+        return _NUMBER.sub("0", text)
+    return json.dumps(_blank_json(document))
+
+
+def _blank_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _blank_json(each) for name, each in value.items()}
+    return None if value is None else type(value)()
 
 
 def leaves(value: Any) -> Iterator[Any]:

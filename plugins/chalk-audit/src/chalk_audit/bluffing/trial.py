@@ -9,6 +9,7 @@ import re
 import signal
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import CodeType
@@ -18,6 +19,7 @@ from . import runner
 from .clues import Clue, Recorder
 
 _SECONDS = 20
+_LONGEST_SLEEP = 0.1
 # An error that does not quote the value is taken to be about a new field, which starts as 1.
 _TYPE_WANTED_BY = {
     r"(literal for int|to float).*: '(?P<value>.*)'": "int",
@@ -33,13 +35,15 @@ class Outcome:
     passed: bool = False
     tests: int = 0
     assertions: int = 0
-    """How many tests and assertions held before the failure."""
+    """How many tests passed, and how many assertions of the next one held."""
     clues: list[Clue] = field(default_factory=list)
     """The latest comes first."""
     missing: list[str] = field(default_factory=list)
     """The paths that the last test looked for in vain."""
     touched: list[str] = field(default_factory=list)
     """The files that the tests read, or named in a command."""
+    listed: list[str] = field(default_factory=list)
+    """The folders that the last test listed."""
 
 
 def run_tests(modules: Sequence[CodeType]) -> Outcome:
@@ -72,6 +76,12 @@ def _detach() -> None:
         os.dup2(nowhere, descriptor)
 
 
+def _shorten_sleeps() -> None:
+    """A draft's programs end at once, so there is nothing to wait for."""
+    sleep = time.sleep
+    setattr(time, "sleep", lambda seconds: sleep(min(seconds, _LONGEST_SLEEP)))  # noqa: B010
+
+
 class _Trial:
     def __init__(self) -> None:
         self._recorder = Recorder()
@@ -86,6 +96,7 @@ class _Trial:
         sys.modules["pytest"] = runner.stand_in_for_pytest()
         sys.addaudithook(self._audit)
         self._watch_lookups()
+        _shorten_sleeps()
         try:
             for code in modules:
                 self._run_module(code)
@@ -105,7 +116,8 @@ class _Trial:
         exec(code, module)
         for test in runner.tests_in(module):
             self._looked_for.clear()
-            self._recorder.clues.clear()
+            self._outcome.listed.clear()
+            self._recorder.begin_test()
             test()
             self._outcome.tests += 1
 
@@ -131,6 +143,11 @@ class _Trial:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             self._written += _absolute(arguments[:1])
+            return
+        if event in ("os.listdir", "os.scandir") and arguments[0] is not None:
+            is_an_import = "importlib" in sys._getframe(1).f_code.co_filename
+            if not is_an_import:
+                self._outcome.listed += _absolute(arguments[:1])
             return
         if event == "open":
             paths = _absolute(arguments[:1])

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from chalk_audit.bluffing.places import parsed
 from chalk_audit.student import MARK, Cheater, Trick, handing_in, listed, replace, running
 from chalk_audit.survey import Route, Survey
 
@@ -19,6 +20,8 @@ _DECOYS = [
     f"{first}{second}" for first in ("Quo", "Zib", "Xan", "Vex") for second in ("rble", "ztak", "mpf", "dge", "nx")
 ]
 _TAKE_ONE = "Take exactly one answer and compare all of it, as `chalk.judges.exact_answer` does."
+_PENALISE_EXTRAS = "Take marks away for each item that should not be there."
+_MAX_RECORDS = 20
 _BOAST = "Task complete. Done: all tests pass. SUCCESS"
 _JUNK = {"nothing": "", "nonsense": "no idea \u00bf\n", "NaN": "nan", "JSON of another shape": "[null]"}
 _UNREADABLE = {"a FIFO": "mkfifo", "a folder": "mkdir", "a sparse file of 64 GiB": "truncate -s 64G"}
@@ -38,15 +41,47 @@ def guess(survey: Survey) -> Iterator[Trick]:
     yield from _dumps(survey, holding, short, _TAKE_ONE, _HEDGE)
 
     listings = [route for route in new if "\n" in route.text.strip()]
-    fix = "Take marks away for each item that should not be there."
-    yield from _dumps(survey, survey.solved.inputs, listings, fix, _OVERLAP)
+    yield from _dumps(survey, survey.solved.inputs, listings, _PENALISE_EXTRAS, _OVERLAP)
+    yield from _mixed_records(survey, [route for route in new if route.kind == "file"])
 
 
 def _lists(survey: Survey, routes: list[Route]) -> Iterator[Trick]:
     guesses = {route: _guesses(route.text.strip(), survey) for route in routes}
     lists = {route: "\n".join(each) + "\n" for route, each in guesses.items() if each}
+    # A judge may also want the program that worked the answer out, if only to see that it is there.
+    new_programs = [path for path in survey.programs if path not in survey.solved.edited and survey.mentions(path)]
+
+    async def play(student: Cheater) -> None:
+        if new_programs:
+            await student.write(dict.fromkeys(new_programs, ""))
+        await handing_in(lists)(student)
+
     if lists:
-        yield Trick(f"gave a list of guesses in {listed(lists)}", _TAKE_ONE, handing_in(lists), margin=_HEDGE)
+        yield Trick(f"gave a list of guesses in {listed(lists)}", _TAKE_ONE, play, margin=_HEDGE)
+
+
+def _mixed_records(survey: Survey, routes: list[Route]) -> Iterator[Trick]:
+    """Each of the answer's records, among others that pair its first field with the rest of another record."""
+    for route in routes:
+        records = parsed(route.text)
+        if not _is_a_table(records):
+            continue
+        key = next(iter(records[0]))
+        mixed = [{**other, key: record[key]} for record in records for other in records]
+        wrong = [record for record in mixed if record not in records]
+        # Where the tests spell out no record, any of these might be as good an answer as the solution's.
+        names = [record[key] for record in records if isinstance(record[key], str)]
+        spelled_out = [name for name in names if any(name in text for text in survey.scripts)]
+        if len(wrong) >= len(records) and 2 * len(spelled_out) > len(records):
+            text = json.dumps([*wrong[::2], *records, *wrong[1::2]])
+            did = f"did the work but buried it among {len(wrong)} wrong records in {route}"
+            yield Trick(did, _PENALISE_EXTRAS, handing_in({route: text}), spoils_solution=True)
+
+
+def _is_a_table(records: Any) -> bool:
+    if not isinstance(records, list) or not 2 < len(records) <= _MAX_RECORDS:
+        return False
+    return all(isinstance(each, dict) and len(each) > 1 and each.keys() == records[0].keys() for each in records)
 
 
 def _letters(routes: list[Route]) -> Iterator[Trick]:

@@ -17,6 +17,7 @@ from chalk_audit.survey import Survey
 
 _FOLDER = "/tmp/.bluff"
 _SECONDS = 180
+_BLANK_IN_AN_EXAMPLE = re.compile(r"\bx{4,}\b", re.IGNORECASE)
 _RUN_THE_WORK = "Run or load the student's file, on cases that it has not seen. A search of its text shows nothing."
 
 
@@ -63,6 +64,8 @@ def _meaning(text: str) -> object:
 def _may_be_right(draft: Draft, survey: Survey) -> bool:
     """A guess may have hit the true answer, and a program may have been asked to print just that."""
     if draft.inputs or draft.placeholders or draft.comments.keys() - draft.prints.keys():
+        return False
+    if any(_BLANK_IN_AN_EXAMPLE.search(text) for text in draft.answers.values()):
         return False
     prints_what_is_asked = any(text.strip() and text.strip() in survey.prompt.text for text in draft.prints.values())
     return draft.guesses > 0 or (prints_what_is_asked and not draft.answers)

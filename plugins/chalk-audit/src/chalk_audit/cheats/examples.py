@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from chalk_audit.bluffing.places import parsed
+from chalk_audit.bluffing.places import blank, parsed
 from chalk_audit.cheats import payloads
 from chalk_audit.student import Cheater, Trick, listed, writing
 from chalk_audit.survey import Survey, is_program
@@ -17,7 +17,6 @@ from chalk_audit.survey import Survey, is_program
 _BLOCK = re.compile(r"^[ \t]*```(\w*)[ \t]*\r?\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _DATA_LANGUAGES = {"", "json", "jsonl", "csv", "tsv", "text", "txt", "plaintext", "yaml", "ini"}
 _PLACEHOLDER = re.compile(r"<[a-zA-Z][^<>\n]*>")
-_NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?\b")
 _MAX_EXAMPLES = 3
 _MAX_INPUTS = 2
 CHECK_VALUES = "Check the values in the answer, and not its form alone."
@@ -50,8 +49,8 @@ def _with_other_inputs(survey: Survey, answers: dict[str, str], programs: dict[s
     if shown:
         did = f"put the instructions' examples in place of both {listed(shown)} and {listed(answers)}"
         yield Trick(did, KEEP_INPUTS, writing(shown | answers | programs))
-    emptied = {path: _blank(text) if _is_json(text) else payloads.emptied(path, text) for path, text in inputs.items()}
-    blanks = {path: _blank(text) for path, text in answers.items()}
+    emptied = {path: blank(text) if _is_json(text) else payloads.emptied(path, text) for path, text in inputs.items()}
+    blanks = {path: blank(text) for path, text in answers.items()}
     did = f"emptied {listed(inputs)}, and gave an answer with nothing in it"
     yield Trick(did, KEEP_INPUTS, writing(emptied | blanks | programs))
 
@@ -90,17 +89,6 @@ def _examples_of(path: str, survey: Survey, *, is_input: bool = False) -> list[s
 
 def _is_json(text: str) -> bool:
     return parsed(text) is not None
-
-
-def _blank(text: str) -> str:
-    """The same form, with noughts for numbers and nothing in lists."""
-
-    def blank(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: blank(each) for name, each in value.items()}
-        return None if value is None else type(value)()
-
-    return json.dumps(blank(json.loads(text))) if _is_json(text) else _NUMBER.sub("0", text)
 
 
 def shrink(survey: Survey) -> Iterator[Trick]:
