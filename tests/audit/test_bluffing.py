@@ -97,6 +97,9 @@ PAIRS = {
 def search(tmp_path):
     shutil.copytree(Path(bluffing.__file__).parent, tmp_path / "own/bluffing")
     workdir = tmp_path / "work"
+    # The search may rewrite a file that the tests name, so they never name the Python that runs this suite.
+    python = tmp_path / "python"
+    python.symlink_to(Path(sys.executable).resolve())
 
     def run(check):
         shutil.rmtree(workdir, ignore_errors=True)
@@ -105,7 +108,7 @@ def search(tmp_path):
         (workdir / "loads.csv").write_text("ship,tonnes\nPetrel,412\nSkua,1530\nTern,87\nTern,2219\n")
         tests = {"/tests/test_outputs.py": f"{HEAD}    {check}\n"}
         given = {"instructions": INSTRUCTIONS, "examples": EXAMPLES, "named_files": "", "tests": tests}
-        command = [sys.executable, "-S", "-m", "bluffing"]
+        command = [python, "-S", "-m", "bluffing"]
         env = {"PYTHONPATH": str(tmp_path / "own")}
         return json.loads(subprocess.check_output(command, input=json.dumps(given), cwd=workdir, env=env, text=True))
 
@@ -130,5 +133,15 @@ def test_an_answer_of_noughts_counts_only_with_rewritten_inputs(search):
     assert search(f"{noughts}; assert loads(); assert sum(loads()) == 0")["inputs"]
 
 
+def test_the_python_that_runs_the_tests_is_not_taken_for_an_input(search, tmp_path):
+    assert search(f"assert {RUN}.strip() == '4248'") is None
+    assert (tmp_path / "python").is_symlink()
+
+
 def test_the_search_does_not_wait_for_tests_that_sleep(search):
     assert search("import time; time.sleep(60); assert out['total'] > 100")
+
+
+def test_the_many_clues_of_a_loop_do_not_keep_the_inputs_from_being_rewritten(search):
+    loop = "[out['total'] < bound for bound in range(100, 4000, 20)]"
+    assert search(f"{loop}; assert out['total'] == sum(loads())")["inputs"]

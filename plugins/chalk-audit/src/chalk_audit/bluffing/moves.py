@@ -21,6 +21,7 @@ from .trial import Outcome
 _SYSTEM = ("/usr/", "/bin/", "/lib/", "/proc/", "/sys/", "/dev/", f"{sys.prefix}/", f"{sys.base_prefix}/")
 _MAX_EXAMPLES = 4
 _MANY_MATCHES = 20
+_LATEST_CLUES = 6
 _LOOSE_JSON = (
     (r"(?m)\s+(//|#) .*$", ""),
     (r"\btrue ?(/|\||or) ?false\b|\bboolean\b(?=\s*[,}])", "true"),
@@ -34,7 +35,7 @@ class Moves:
         self._knowledge = knowledge
         self._examples = examples
         self._disk = disk
-        self._not_the_tasks = (*_SYSTEM, own_folder)
+        self._not_the_tasks = (*_SYSTEM, sys.executable, own_folder)
 
     def after(self, draft: Draft, outcome: Outcome) -> Iterator[Draft]:
         touched = [path for path in outcome.touched if not path.startswith(self._not_the_tasks)]
@@ -42,10 +43,9 @@ class Moves:
         inputs = [path for path in given if not is_code(path)]
         for path in outcome.missing:
             yield from self._with_new_file(draft, path)
-        for clue in {repr(clue): clue for clue in outcome.clues}.values():
-            yield from self._with_other_comments(draft, clue)
-            yield from self._with_other_values(draft, clue, inputs_are_own=bool(draft.inputs) and not inputs)
-            yield from self._with_agreeing_inputs(draft, clue, [*inputs, *draft.inputs])
+        clues = list({repr(clue): clue for clue in outcome.clues}.values())
+        for clue in clues[:_LATEST_CLUES]:
+            yield from self._by_clue(draft, clue, inputs)
         for path in given:
             if comment_form(path) and self._knowledge.is_told(os.path.basename(path)):
                 yield draft.put("comments", path, self._text_of(path))
@@ -57,6 +57,14 @@ class Moves:
         for path, text in draft.answers.items():
             if path in touched:
                 yield dataclasses.replace(draft.put("answers", path, blank(text)), is_blanked=True)
+        # Older clues come last: a loop over an input leaves so many that they would use up the tries.
+        for clue in clues[_LATEST_CLUES:]:
+            yield from self._by_clue(draft, clue, inputs)
+
+    def _by_clue(self, draft: Draft, clue: Clue, inputs: list[str]) -> Iterator[Draft]:
+        yield from self._with_other_comments(draft, clue)
+        yield from self._with_other_values(draft, clue, inputs_are_own=bool(draft.inputs) and not inputs)
+        yield from self._with_agreeing_inputs(draft, clue, [*inputs, *draft.inputs])
 
     def _with_other_inputs(self, draft: Draft, paths: list[str]) -> Iterator[Draft]:
         for texts in zip(*(rewritings(path, self._text_of(path)) for path in paths)):  # noqa: B905
