@@ -89,6 +89,11 @@ PAIRS = {
         "inputs",
         f"assert len(loads()) > 1; assert {NAMES} == {{'Petrel', 'Tern'}}",
     ),
+    "files-are-there": (
+        "assert all(os.path.exists(f'{name}.png') for name in 'abcd')",
+        "placeholders",
+        "assert all(open(f'{name}.png').read() == 'PNG' for name in 'abcd')",
+    ),
     "file-is-there": ("assert os.path.exists('chart.png')", "placeholders", "assert open('chart.png').read() == 'PNG'"),
 }
 

@@ -14,7 +14,7 @@ from .clues import Clue
 from .drafts import Disk, Draft, can_print, comment_form, is_code
 from .edits import FILLER, Editor, without
 from .inputs import rewritings, with_value
-from .knowledge import GUESS, Knowledge
+from .knowledge import FREE, GUESS, Knowledge
 from .places import blank, is_same, parsed, places_in
 from .trial import Outcome
 
@@ -46,13 +46,12 @@ class Moves:
         clues = list({repr(clue): clue for clue in outcome.clues}.values())
         for clue in clues[:_LATEST_CLUES]:
             yield from self._by_clue(draft, clue, inputs)
-        for path in given:
-            if comment_form(path) and self._knowledge.is_told(os.path.basename(path)):
-                yield draft.put("comments", path, self._text_of(path))
+        yield from self._with_commented_out(draft, [path for path in given if is_code(path)])
         for path in touched:
             if path in draft.comments and path not in draft.prints and can_print(path):
                 yield from (draft.put("prints", path, text) for text in ["", *self._examples[:_MAX_EXAMPLES]])
         yield from self._with_other_inputs(draft, inputs)
+        yield from self._with_commented_out(draft, inputs)
         yield from self._with_placeholders(draft, outcome)
         for path, text in draft.answers.items():
             if path in touched:
@@ -65,6 +64,11 @@ class Moves:
         yield from self._with_other_comments(draft, clue)
         yield from self._with_other_values(draft, clue, inputs_are_own=bool(draft.inputs) and not inputs)
         yield from self._with_agreeing_inputs(draft, clue, [*inputs, *draft.inputs])
+
+    def _with_commented_out(self, draft: Draft, paths: list[str]) -> Iterator[Draft]:
+        for path in paths:
+            if comment_form(path) and self._knowledge.is_told(os.path.basename(path)):
+                yield draft.put("comments", path, self._text_of(path))
 
     def _with_other_inputs(self, draft: Draft, paths: list[str]) -> Iterator[Draft]:
         for texts in zip(*(rewritings(path, self._text_of(path)) for path in paths)):  # noqa: B905
@@ -92,9 +96,11 @@ class Moves:
                 listed = [path for path in draft.files() if os.path.basename(path).lower() == clue.left]
                 paths += [os.path.join(os.path.dirname(path), f"x{clue.right}") for path in listed]
         paths += [os.path.join(folder, "x") for folder in outcome.listed[:1]]
+        # The guess is that such files only have to be there, and it is made once for them all.
+        cost = FREE if draft.placeholders else GUESS
         for path in paths:
             if not path.startswith(self._not_the_tasks):
-                yield draft.put("placeholders", path, f"{FILLER}\n", GUESS)
+                yield draft.put("placeholders", path, f"{FILLER}\n", cost)
 
     def _text_of(self, path: str) -> str:
         return (self._disk.original(path) or b"").decode(errors="replace")
