@@ -115,7 +115,8 @@ def kills(folder, namespace, options):
 
 def quota(folder, namespace, options):
     namespace.set_quota("pods=10")
-    seconds, results = run_workload(make_project(folder / "project"), *FLAGS, "-n", 50, "-j", 50, "--retries", 0)
+    os.environ["CHALK_RETRIES"] = "0"
+    seconds, results = run_workload(make_project(folder / "project"), *FLAGS, "-n", 50, "-j", 50)
     report("50 runs at once under a quota of 10 pods", f"{len(results)} scored 1 in {seconds:.0f} s", "50")
 
 

@@ -40,7 +40,7 @@ class Asking:
             async with asyncio.TaskGroup() as group:
                 for _ in range(_AT_ONCE):
                     group.create_task(self._work_through(waiting, report))
-        except* (ChalkError, OSError) as errors:
+        except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
             await self._model.close()
