@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from chalk.sdk import ChalkError, Settings, Stop, UsageError
+from chalk.sdk import Settings, Stop, UsageError
 from chalk_analysis.evidence.transcript import Transcript
 from chalk_analysis.question import prompts_about, verdict_in
 from chalk_analysis.scanning import Hit, Scanned
