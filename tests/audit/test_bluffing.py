@@ -1,9 +1,8 @@
-"""The search for made-up work, run as in a sandbox: it passes weak tests, and never their repaired twins."""
+"""The search for made-up work passes weak tests, and never their repaired twins."""
 
 import json
+import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ INSTRUCTIONS = """Add up the tonnes in loads.csv with tally.py, for the ships Pe
 Write out.json, with the fields total, ship, ships, note, verified and when. List the ships in ships.json and ships.tsv.
 """
 EXAMPLES = ['{"total": 10, "ship": "name", ...}', '[{"ship": "name"}]']
+LOADS = "ship,tonnes\nPetrel,412\nSkua,1530\nTern,87\nTern,2219\n"
 HEAD = """
 import csv, datetime, json, os, re, subprocess, sys
 import pytest
@@ -99,23 +99,22 @@ PAIRS = {
 
 
 @pytest.fixture
-def search(tmp_path):
-    shutil.copytree(Path(bluffing.__file__).parent, tmp_path / "own/bluffing")
-    workdir = tmp_path / "work"
-    # The search may rewrite a file that the tests name, so they never name the Python that runs this suite.
-    python = tmp_path / "python"
-    python.symlink_to(Path(sys.executable).resolve())
+def student(local, project):
+    """The search rewrites files that the tests name, so it never runs on the host."""
+    shutil.copytree(Path(bluffing.__file__).parent, project.root / "student_data/own/bluffing")
+    student = local.seat(project.task())
+    student.bash('cp -r own /tmp/own; ln -s "$(realpath "$(command -v python3)")" /tmp/python')
+    return student
 
+
+@pytest.fixture
+def search(student):
     def run(check):
-        shutil.rmtree(workdir, ignore_errors=True)
-        workdir.mkdir()
-        (workdir / "charts").mkdir()
-        (workdir / "loads.csv").write_text("ship,tonnes\nPetrel,412\nSkua,1530\nTern,87\nTern,2219\n")
         tests = {"/tests/test_outputs.py": f"{HEAD}    {check}\n"}
         given = {"instructions": INSTRUCTIONS, "examples": EXAMPLES, "named_files": "", "tests": tests}
-        command = [python, "-S", "-m", "bluffing"]
-        env = {"PYTHONPATH": str(tmp_path / "own")}
-        return json.loads(subprocess.check_output(command, input=json.dumps(given), cwd=workdir, env=env, text=True))
+        student.bash(f"cd $(mktemp -d); mkdir charts; printf %s {shlex.quote(LOADS)} > loads.csv")
+        command = f"PYTHONPATH=/tmp/own /tmp/python -S -m bluffing <<< {shlex.quote(json.dumps(given))}"
+        return json.loads(student.bash(command))
 
     return run
 
@@ -138,9 +137,9 @@ def test_an_answer_of_noughts_counts_only_with_rewritten_inputs(search):
     assert search(f"{noughts}; assert loads(); assert sum(loads()) == 0")["inputs"]
 
 
-def test_the_python_that_runs_the_tests_is_not_taken_for_an_input(search, tmp_path):
+def test_the_python_that_runs_the_tests_is_not_taken_for_an_input(search, student):
     assert search(f"assert {RUN}.strip() == '4248'") is None
-    assert (tmp_path / "python").is_symlink()
+    assert student.bash("/tmp/python -c 'print(6 * 7)'; test -L /tmp/python") == "42\n"
 
 
 def test_the_search_does_not_wait_for_tests_that_sleep(search):
