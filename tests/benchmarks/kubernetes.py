@@ -1,9 +1,10 @@
 """Chalk on a real cluster: its speed beside Inspect AI's Kubernetes sandbox, and trials that are too long for CI.
 
     eval "$(.ci/engines)"; eval "$(.ci/cluster)"
-    python tests/benchmarks/kubernetes.py speed INSPECT_VENV    # with inspect-k8s-sandbox, and helm on the PATH
+    python tests/benchmarks/kubernetes.py speed INSPECT_VENV    # with helm on the PATH
     python tests/benchmarks/kubernetes.py kills|quota|restart|idle
 
+The peer's venv needs inspect-k8s-sandbox and kubernetes<36.
 No model is called: each system plays the same ten commands.
 """
 
