@@ -142,6 +142,8 @@ USES = {
     "str(EARLY.pop() == ToolResult('a'))": "True",
     "changed(EARLY.pop())": "b",
     "copy.deepcopy(EARLY.pop())": "a",
+    "copy.deepcopy(changed(EARLY.pop()))": "b",
+    "str(pickle.dumps(EARLY[-1]) == pickle.dumps(looked_into(EARLY.pop())))": "True",
     "ToolResult(structured_content={'a': 1})": '{"a":1}',
     "ToolResult(['a', 1])": '["a",1]',
     "str(isinstance(ToolResult(1), ToolResult))": "True",
@@ -154,7 +156,7 @@ def test_the_stand_in_for_a_result_does_all_that_the_real_one_does(project):
     project.task("tools = ['use']").write(
         "src/environment/tools/use.py",
         """
-        import copy, sys
+        import copy, pickle, sys
         from fastmcp.tools import ToolResult
 
         EARLY = [ToolResult("a") for _ in range(10)]
@@ -162,6 +164,9 @@ def test_the_stand_in_for_a_result_does_all_that_the_real_one_does(project):
         def changed(result):
             result.content[0].text = "b"
             return result
+
+        def looked_into(result):
+            return result.content and result
 
         def use(code: str) -> ToolResult:
             'Evaluate.'

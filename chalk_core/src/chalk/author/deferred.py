@@ -74,6 +74,9 @@ class ToolResult(metaclass=_StandsIn):
 
     @functools.cached_property
     def _real(self) -> Any:
+        return self._new_real()
+
+    def _new_real(self) -> Any:
         return _real_class()(self._text, is_error=self._is_error)
 
     def __getattr__(self, name: str) -> Any:
@@ -89,6 +92,9 @@ class ToolResult(metaclass=_StandsIn):
         return repr(self._real)
 
     def __reduce__(self) -> Any:
+        """A module's variables are pickled as it is imported, for snapshots. That must not import fastmcp."""
+        if untouched_text(self) or self._real == self._new_real():
+            return ToolResult, (self._text, None, None, self._is_error)
         return self._real.__reduce__()
 
 
