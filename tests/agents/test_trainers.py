@@ -5,8 +5,8 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
+from support.processes import has_ended
 
 import chalk
 from chalk import blocking
@@ -206,4 +206,4 @@ print(*(child.pid for child in psutil.Process().children(recursive=True)))
     assert (ended.returncode, ended.stderr) == (0, "")
     children = [int(pid) for pid in ended.stdout.split()]
     assert children
-    wait_until(lambda: not any(map(psutil.pid_exists, children)))
+    wait_until(lambda: all(map(has_ended, children)))
