@@ -45,7 +45,9 @@ def test_the_cluster_sees_neither_variables_nor_what_the_channel_carries(pods, n
     secret = secrets.token_hex(16)
     monkeypatch.setenv("MADE_UP_KEY", secret)
     student = pods.seat(project.task(), pass_env=["MADE_UP_KEY"])
-    assert student.bash("echo $MADE_UP_KEY; seq 1000").startswith(secret)
+    assert student.bash("echo $MADE_UP_KEY").startswith(secret)
+    for _ in range(10):  # The node logs a line that has no end only once it is 16 KiB long.
+        student.bash("seq 1000")
     (pod,) = namespace.pods()
     assert secret not in json.dumps(pod)
     log = wait_until(lambda: (text := namespace.kubectl("logs", pod["metadata"]["name"]))[3000:] and text)
