@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.processes import cgroups_of
+from support.processes import cgroups_of, has_ended
 
 from chalk.sdk import read_events
 from chalk.testing import wait_until
@@ -29,13 +29,6 @@ async def block(line: str) -> ToolResult:
 
 def marked(mark):
     return [each for each in psutil.process_iter(["cmdline"]) if (each.info["cmdline"] or [""])[0] == mark]
-
-
-def gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(
@@ -60,7 +53,7 @@ def test_no_process_mount_or_cgroup_is_left(project, backend, phase, signals):
             assert chalk.wait(60) in (-signals[0], 128 + signals[0])
         finally:
             chalk.kill()
-        wait_until(lambda: all(map(gone, started)))
+        wait_until(lambda: all(has_ended(each.pid) for each in started))
         assert "Traceback" not in chalk.stderr.read()
     assert not cgroups_of(chalk.pid)
     assert str(project.root).replace(" ", r"\040") not in Path("/proc/mounts").read_text()
@@ -76,7 +69,7 @@ def test_a_sandbox_that_dies_is_an_error_and_is_tried_again(project):
             for _ in range(2):
                 (sleeper,) = wait_until(lambda: marked(mark), 120)
                 os.kill(sleeper.ppid(), signal.SIGKILL)  # the proctor of the sandbox that this test started
-                wait_until(lambda: gone(sleeper))  # noqa: B023
+                wait_until(lambda: has_ended(sleeper.pid))  # noqa: B023
             stdout, _ = chalk.communicate(timeout=60)
         finally:
             chalk.kill()
