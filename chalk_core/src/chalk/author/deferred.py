@@ -92,8 +92,12 @@ class ToolResult(metaclass=_StandsIn):
         return repr(self._real)
 
     def __reduce__(self) -> Any:
-        """A module's variables are pickled as it is imported, for snapshots. That must not import fastmcp."""
-        if untouched_text(self) or self._real == self._new_real():
+        """A module's variables are pickled as it is imported, for snapshots. That must not import fastmcp.
+
+        A result that was only read gives the same pickle as before, or a snapshot would take it for changed.
+        """
+        is_unchanged = untouched_text(self) or self._real == self._new_real()
+        if is_unchanged:
             return ToolResult, (self._text, None, None, self._is_error)
         return self._real.__reduce__()
 
